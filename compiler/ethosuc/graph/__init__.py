@@ -1,0 +1,1 @@
+"""The typed, immutable graph that front ends produce, and its text form."""

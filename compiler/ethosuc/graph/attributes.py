@@ -1,0 +1,124 @@
+"""The typed settings of operators. Pairs are (height, width)."""
+
+from typing import Literal, NamedTuple
+
+Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
+PaddingMode = Literal["SAME", "VALID"]
+
+
+class Window(NamedTuple):
+    """CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV and the pools."""
+
+    padding: PaddingMode
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    activation: Activation = "NONE"
+    size: tuple[int, int] | None = None  # Pools only: a convolution's weights give its size.
+
+
+class Fused(NamedTuple):
+    """ADD, SUB, MUL, DIV, FULLY_CONNECTED and L2_NORMALIZATION."""
+
+    activation: Activation = "NONE"
+    pot_scale_int16: bool = False  # ADD and SUB only.
+    shuffled_weights: bool = False  # FULLY_CONNECTED only.
+
+
+class Axis(NamedTuple):
+    """CONCATENATION, PACK, UNPACK and GATHER. The axis may be negative."""
+
+    axis: int
+    activation: Activation = "NONE"  # CONCATENATION only.
+    batch_dims: int = 0  # GATHER only.
+
+
+class Factor(NamedTuple):
+    """SOFTMAX's beta and LEAKY_RELU's alpha."""
+
+    value: float
+
+
+class Gelu(NamedTuple):
+    approximate: bool
+
+
+class Resize(NamedTuple):
+    align_corners: bool = False
+    half_pixel_centers: bool = False
+
+
+class SliceMasks(NamedTuple):
+    """STRIDED_SLICE."""
+
+    begin: int = 0
+    end: int = 0
+    ellipsis: int = 0
+    new_axis: int = 0
+    shrink_axis: int = 0
+    offset: bool = False
+
+
+class Mirror(NamedTuple):
+    mode: Literal["REFLECT", "SYMMETRIC"]
+
+
+class BlockSize(NamedTuple):
+    """SPACE_TO_DEPTH and DEPTH_TO_SPACE."""
+
+    size: int
+
+
+class MatMul(NamedTuple):
+    adjoint_x: bool = False
+    adjoint_y: bool = False
+
+
+class Lstm(NamedTuple):
+    activation: Activation
+    cell_clip: float
+    projection_clip: float
+    time_major: bool
+    diagonal_recurrent: bool = False
+
+
+class Svdf(NamedTuple):
+    rank: int
+    activation: Activation
+
+
+class Calls(NamedTuple):
+    """Indices into `Model.graphs`: WHILE's condition and body, IF's two branches, CALL_ONCE's one."""
+
+    graphs: tuple[int, ...]
+
+
+class VariableName(NamedTuple):
+    """VAR_HANDLE."""
+
+    container: str
+    shared_name: str
+
+
+class Custom(NamedTuple):
+    code: str
+    options: bytes
+
+
+Attributes = (
+    Window
+    | Fused
+    | Axis
+    | Factor
+    | Gelu
+    | Resize
+    | SliceMasks
+    | Mirror
+    | BlockSize
+    | MatMul
+    | Lstm
+    | Svdf
+    | Calls
+    | VariableName
+    | Custom
+    | None
+)

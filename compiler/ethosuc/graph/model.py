@@ -1,0 +1,88 @@
+"""Tensors, operators, graphs and models. Everything refers to a tensor by its index in the graph.
+
+Operators have TFLite's names and operand orders, with these additions:
+
+    TABLE        (x, constant of 256 entries) -> y: y = entries[x - minimum of x's type]
+    READ_STATE   (state) -> value
+    WRITE_STATE  (value) -> state
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ethosuc.graph.attributes import Attributes
+from ethosuc.graph.dtype import DType
+
+ABSENT = -1  # An optional operand that was left out.
+
+
+class Quantization(NamedTuple):
+    """real = scale * (stored - zero point); one pair, or one for each index along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    quantization: Quantization | None = None
+    data: "np.ndarray[Any, Any] | None" = None  # Read-only, in the tensor's type and shape.
+    # Set for a tensor that keeps its contents between inferences. Tensors with the same number,
+    # in any graph, are the same bytes. A reset fills int8 with its zero point and others with 0.
+    state: int | None = None
+    shape_signature: tuple[int, ...] | None = None
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.size_bytes
+
+    @property
+    def scale(self) -> float:
+        """The first scale, or 1 for plain numbers."""
+        return self.quantization.scales[0] if self.quantization else 1.0
+
+    @property
+    def zero_point(self) -> int:
+        """The first zero point, or 0 for plain numbers."""
+        return self.quantization.zero_points[0] if self.quantization else 0
+
+
+class Operator(NamedTuple):
+    kind: str  # "CONV_2D", "CUSTOM", ...
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    attributes: Attributes = None
+    intermediates: tuple[int, ...] = ()
+    # What the file said beyond the above, for writing a CPU operator back unchanged.
+    encoding: object = None
+
+
+class Graph(NamedTuple):
+    name: str
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]  # In an order in which they can run.
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Signature(NamedTuple):
+    key: str
+    graph: int
+    inputs: tuple[tuple[str, int], ...]  # Name and tensor.
+    outputs: tuple[tuple[str, int], ...]
+
+
+class Model(NamedTuple):
+    graphs: tuple[Graph, ...]  # The first is the one that an inference runs.
+    signatures: tuple[Signature, ...] = ()
+    metadata: tuple[tuple[str, bytes], ...] = ()
+    description: str = ""

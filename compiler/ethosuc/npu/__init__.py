@@ -1,0 +1,1 @@
+"""What the NPUs can do, and one back end for each generation."""

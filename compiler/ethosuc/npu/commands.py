@@ -1,0 +1,75 @@
+"""What scheduling hands to a back end: operations and transfers at their addresses, in order."""
+
+from typing import NamedTuple
+
+from ethosuc.npu.primitives import Padding, Primitive, Shape
+
+CONSTANTS_REGION = 0
+ARENA_REGION = 1
+FAST_REGION = 2
+BRICK_DEPTH = 16
+ALIGNMENT_BYTES = 16
+
+
+class Map(NamedTuple):
+    """The part of a view that one operation touches, where it lies."""
+
+    region: int
+    address: int
+    shape: Shape
+    stride_y_bytes: int
+    stride_x_bytes: int
+    stride_brick_bytes: int  # Above 0 for NHCWB16, and 0 for NHWC.
+    wrap_row: int  # The first row that lies at `wrap_address`; the height, if none does.
+    wrap_address: int
+    origin_bytes: int  # The first element's offset in the packed buffer: what the access means.
+
+
+class Block(NamedTuple):
+    """How a back end walks an operation's output. Scheduling reads only `shape`."""
+
+    shape: Shape
+    part_kernel_first: bool = False
+    microblock: Shape | None = None  # Where the generation offers a choice.
+    fast_weights: bool = False
+    sparse_weights: bool = False
+
+
+class EncodedWeights(NamedTuple):
+    """Everything that one operation reads of its weights and scale records, ready to copy whole."""
+
+    data: bytes  # A multiple of 16 bytes, as is each part.
+    weight_parts: tuple[range, ...]  # Offsets into `data`, for each core or decoder.
+    scale_parts: tuple[range, ...]
+    weight_count: int  # Values in the streams, padding included.
+
+
+class WeightsAt(NamedTuple):
+    encoded: EncodedWeights
+    region: int
+    address: int
+
+
+class Operation(NamedTuple):
+    """A primitive, or some rows or channels of it."""
+
+    primitive: Primitive
+    block: Block
+    reads: tuple[Map, ...]  # One for each of `primitive.reads`.
+    writes: Map
+    padding: Padding
+    weights: WeightsAt | None = None
+    table_addresses: tuple[int, ...] = ()  # In the constants, for each of `Generation.tables`.
+
+
+class Transfer(NamedTuple):
+    """A DMA copy."""
+
+    source_region: int
+    source_address: int
+    target_region: int
+    target_address: int
+    size_bytes: int
+
+
+Command = Operation | Transfer

@@ -1,0 +1,96 @@
+"""The one interface through which lowering and scheduling know an NPU generation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ethosuc.npu.commands import Block, Command, EncodedWeights
+from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.target.types import Target
+
+
+class Features(NamedTuple):
+    """What lowering may use. Each field is a fact of the hardware, never a product name."""
+
+    ops: frozenset[Op]
+    address_bits: int
+    upscaling: bool
+    negative_strides: bool  # In an OFM.
+    reorders: bool
+    chain_links: int  # Elementwise links that may follow a primitive.
+    broadcasts_both: bool  # Otherwise only one operand may be broadcast or a scalar.
+    scalar_bits: int
+    scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
+    wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
+    int16_zero_points: bool
+
+
+class BlockRequest(NamedTuple):
+    """Asks for the fastest way to run a piece of a primitive."""
+
+    primitive: Primitive
+    piece: Shape  # Of the result, before any reordering.
+    read_regions: tuple[int, ...]  # For each of `primitive.reads`.
+    read_bricks: tuple[bool, ...]
+    write_region: int
+    write_bricks: bool
+    weights_region: int
+    weights_bytes: int  # Estimated, for the piece's channels, scale records included.
+
+
+class BlockChoice(NamedTuple):
+    block: Block
+    cycles: int  # With the pipeline full: the busiest of the units and the buses.
+    constants_bus_cycles: int  # How long it occupies the bus that the constants are on.
+    fill_cycles: int  # Added if it must wait for the operation before it to finish.
+    drain_cycles: int  # Added if the operation after it must wait for it to finish.
+
+
+class WeightRequest(NamedTuple):
+    primitive: Primitive
+    channels: range  # Starts at a multiple of 16.
+    block: Block
+
+
+class Stream(NamedTuple):
+    payload: bytes  # For the driver, from "COP1" on.
+    cycles: int  # An estimate.
+    command_cycles: tuple[int, ...]  # Each command's share of that.
+    command_bounds: tuple[str, ...]  # What limits each: "MACs", "output", "flash", ...
+
+
+class Generation(Protocol):
+    """A back end, bound to one target. It takes whole lists, so that NumPy can do the work."""
+
+    @property
+    def features(self) -> Features: ...
+
+    @property
+    def transfers_in_flight(self) -> int: ...
+
+    def estimate_weights_bytes(self, primitives: Sequence[Primitive]) -> list[int]:
+        """Return about how large each one's `EncodedWeights.data` will be; 0 where it has none."""
+
+    def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
+        """Return blocks that are also legal for any piece with fewer rows or channels."""
+
+    def encode_weights(self, requests: Sequence[WeightRequest]) -> list[EncodedWeights]: ...
+
+    def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
+        """Return the tables that the constants must hold for a primitive and its chain."""
+
+    def transfer_cycles(self, size_bytes: int) -> int:
+        """Return how long a lone copy from the constants to SRAM takes."""
+
+    def emit(self, commands: Sequence[Command]) -> Stream:
+        """Encode one job, adding the table loads, waits and block dependencies that it needs."""
+
+
+def generation_for(target: Target) -> Generation:
+    # Imported here so that a compilation loads only the back end that it uses.
+    if target.accelerator.family == "u85":
+        from ethosuc.npu.u85.backend import U85
+
+        return U85(target)
+    from ethosuc.npu.u55.backend import U55
+
+    return U55(target)

@@ -1,0 +1,25 @@
+"""Real factors as the integer multipliers and shifts of TFLite's reference kernels."""
+
+import math
+from typing import NamedTuple
+
+
+class Scale(NamedTuple):
+    """The factor `multiplier / 2**shift`."""
+
+    multiplier: int
+    shift: int
+
+
+UNIT_SCALE = Scale(1, 0)
+
+
+def quantize_scale(factor: float) -> Scale:
+    """Return TFLite's 31-bit multiplier for `factor`; its exponent e appears as shift 31 - e."""
+    fraction, exponent = math.frexp(factor)
+    multiplier = math.floor(fraction * 2**31 + 0.5)
+    if multiplier == 2**31:
+        multiplier, exponent = 2**30, exponent + 1
+    if multiplier == 0 or exponent < -31:
+        return Scale(0, 31)
+    return Scale(multiplier, 31 - exponent)

@@ -1,0 +1,109 @@
+"""A compiled model: what every output format is written from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ethosuc.graph.model import Model, Operator
+from ethosuc.npu.commands import Command
+from ethosuc.placement.types import Verdict
+from ethosuc.target.types import Target
+
+
+class NpuJob(NamedTuple):
+    """One `ethos-u` operator. It reaches its tensors through region 1, at their arena offsets."""
+
+    payload: bytes
+    constants: range  # The part of `CompiledModel.constants` that is its region 0.
+    inputs: tuple[int, ...]  # With every state that it uses.
+    outputs: tuple[int, ...]
+    cycles: int
+    # What the payload was made from, so that the simulator can check what each access means.
+    # Both are empty for a job from another compiler.
+    commands: tuple[Command, ...] = ()
+    input_buffers: tuple[int, ...] = ()  # The number that views use for each of `inputs`.
+
+
+class CompiledGraph(NamedTuple):
+    steps: tuple[NpuJob | Operator, ...]  # An operator here runs on the CPU.
+    # Arena offsets of the graph's inputs and outputs and of all that steps name, bar constants.
+    offsets: Mapping[int, int]
+
+
+class Layer(NamedTuple):
+    """What one graph operator costs. One that was fused into another, or costs nothing, has none."""
+
+    operator: str
+    name: str
+    cycles: int
+    bound: str  # What limits it most.
+    weights_bytes: int
+    operations: int  # As issued: one for each stripe and slice of each primitive.
+    live_bytes: int  # The most that is alive, in the memory that was minimised, while it runs.
+
+
+class Allocation(NamedTuple):
+    """A buffer in memory and time, for reports."""
+
+    name: str
+    region: int
+    address: int
+    size_bytes: int
+    steps: range  # Indices into `CompiledModel.occupancy`.
+
+
+class Occupancy(NamedTuple):
+    """One step of the schedule: a CPU operator, an NPU operation or a cascade."""
+
+    layers: tuple[str, ...]
+    live_bytes: int
+    cycles: int
+
+
+class Tradeoff(NamedTuple):
+    """A schedule that the search found, by its own estimate."""
+
+    sram_bytes: int
+    cycles: int
+    chosen: bool
+
+
+class CompiledModel(NamedTuple):
+    model: Model  # Has the tensors that steps name. Its operators are history: read `graphs`.
+    target: Target
+    graphs: tuple[CompiledGraph, ...]
+    constants: bytes
+    arena_bytes: int  # Inputs, outputs, CPU tensors and state included.
+    fast_bytes: int
+    state: range  # Of the arena. Nothing else ever uses it.
+    cpu_operators: tuple[Verdict, ...] = ()
+    inexact_operators: tuple[Verdict, ...] = ()
+    layers: tuple[Layer, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
+    occupancy: tuple[Occupancy, ...] = ()
+    tradeoffs: tuple[Tradeoff, ...] = ()
+
+    @property
+    def jobs(self) -> list[NpuJob]:
+        return [step for graph in self.graphs for step in graph.steps if isinstance(step, NpuJob)]
+
+    @property
+    def command_stream_bytes(self) -> int:
+        """All payloads, each starting on 16 bytes after the last."""
+        sizes = [len(job.payload) for job in self.jobs]
+        return sum(size + -size % 16 for size in sizes[:-1]) + sum(sizes[-1:])
+
+    @property
+    def flash_bytes(self) -> int:
+        return len(self.constants) + self.command_stream_bytes
+
+    @property
+    def sram_bytes(self) -> int:
+        """Every byte that the memory mode puts in SRAM."""
+        arena_bytes = self.arena_bytes if self.target.arena.bus == 0 else 0
+        constants_bytes = self.flash_bytes if self.target.constants.bus == 0 else 0
+        return arena_bytes + constants_bytes + self.fast_bytes
+
+    @property
+    def cycles(self) -> int:
+        """The estimate for running every NPU job once. CPU operators are not counted."""
+        return sum(job.cycles for job in self.jobs)

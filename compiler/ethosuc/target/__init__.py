@@ -1,0 +1,1 @@
+"""Accelerators, memory systems and the ini reader, resolved into one frozen `Target`."""
