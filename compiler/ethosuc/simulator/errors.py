@@ -1,0 +1,7 @@
+"""How the simulator refuses a stream."""
+
+from ethosuc.errors import EthosucError
+
+
+class StreamError(EthosucError):
+    """A command stream breaks a rule of the hardware, which would give wrong results or hang."""

@@ -1,0 +1,1 @@
+"""Whole compiled models in the simulator, against a reference interpreter."""
