@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
 from ethosuc.npu.primitives import Op, Primitive, Shape
-from ethosuc.target.types import Target
+from ethosuc.target.types import Accelerator, Target
 
 
 class Features(NamedTuple):
@@ -22,6 +22,25 @@ class Features(NamedTuple):
     scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
     wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
     int16_zero_points: bool
+
+
+def features_for(accelerator: Accelerator) -> Features:
+    """Return what an accelerator offers, without loading its back end."""
+    u85 = accelerator.family == "u85"
+    u55_ops = (op for op in Op if op < Op.MATMUL or Op.MUL <= op < Op.LSR)
+    return Features(
+        ops=frozenset(Op if u85 else u55_ops),
+        address_bits=32 if accelerator.family == "u55" else 40,
+        upscaling=not u85,
+        negative_strides=not u85,
+        reorders=u85,
+        chain_links=3 if u85 else 0,
+        broadcasts_both=u85,
+        scalar_bits=32 if u85 else 16,
+        scales_32_bit_elementwise=u85,
+        wide_multiplier_bits=15 if u85 else 32,
+        int16_zero_points=not u85,
+    )
 
 
 class BlockRequest(NamedTuple):

@@ -1,0 +1,1 @@
+"""The Ethos-U55 and U65."""
