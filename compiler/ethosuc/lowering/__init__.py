@@ -1,0 +1,1 @@
+"""Turns operators into the NPU's few primitives."""

@@ -1,0 +1,144 @@
+"""Strided arrays of any rank over a buffer: NumPy's views, with no data."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ethosuc.graph.dtype import DType
+from ethosuc.npu.primitives import Shape, View
+
+
+def packed_strides(shape: Sequence[int], element_bytes: int) -> tuple[int, ...]:
+    strides = []
+    for size in reversed(shape):
+        strides.append(element_bytes)
+        element_bytes *= size
+    return tuple(reversed(strides))
+
+
+class Array(NamedTuple):
+    """Strides and the offset are in bytes. The stride of an axis of size 1 means nothing."""
+
+    buffer: int
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+    zero_point: int = 0
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_addressable(self) -> bool:
+        """Whether the NPU can read it as it lies: forwards, with adjacent channels."""
+        shape, strides = self.shape, self.strides
+        if shape and shape[-1] > 1 and strides[-1] != self.dtype.size_bytes:
+            return False
+        return min(strides, default=1) > 0 or all(
+            stride > 0 or size == 1 for size, stride in zip(shape, strides, strict=True)
+        )
+
+    def with_zero_point(self, zero_point: int) -> "Array":
+        return Array(self.buffer, self.dtype, self.shape, self.strides, self.offset, zero_point)
+
+    def as_type(self, dtype: DType) -> "Array":
+        """Read the same bytes as another type of the same size."""
+        return Array(self.buffer, dtype, self.shape, self.strides, self.offset, self.zero_point)
+
+    def split_elements(self, dtype: DType) -> "Array":
+        """Read each element as several of a smaller type, along a new last axis."""
+        shape = (*self.shape, self.dtype.size_bytes // dtype.size_bytes)
+        return Array(self.buffer, dtype, shape, (*self.strides, dtype.size_bytes), self.offset)
+
+    def restride(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> "Array":
+        """Lay other axes over the buffer, starting `skip` bytes further on."""
+        offset = self.offset + skip
+        return Array(self.buffer, self.dtype, tuple(shape), tuple(strides), offset, self.zero_point)
+
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "Array":
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis] = count
+        strides[axis] *= step
+        return self.restride(shape, strides, start * self.strides[axis])
+
+    def pick(self, axis: int, index: int) -> "Array":
+        """Take one index along an axis, which disappears."""
+        shape, strides = list(self.shape), list(self.strides)
+        del shape[axis]
+        return self.restride(shape, strides, index * strides.pop(axis))
+
+    def reverse(self, axis: int) -> "Array":
+        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
+    def transpose(self, order: Sequence[int]) -> "Array":
+        return self.restride([self.shape[a] for a in order], [self.strides[a] for a in order])
+
+    def broadcast_to(self, shape: Sequence[int]) -> "Array":
+        """Repeat axes of size 1, and add leading ones, by giving them stride 0."""
+        kept = [
+            0 if size == 1 else stride
+            for size, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        return self.restride(shape, [0] * (len(shape) - len(kept)) + kept)
+
+    def try_reshape(self, shape: Sequence[int]) -> "Array | None":
+        """Return the same elements in another shape, if strides can express that."""
+        if shape == self.shape:
+            return self
+        runs = self.runs()
+        strides = []
+        left, stride = 1, self.dtype.size_bytes
+        for size in reversed(shape):
+            if left == 1 and size > 1:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left //= size
+            stride *= size
+        return self.restride(shape, strides[::-1])
+
+    def reshape(self, shape: Sequence[int]) -> "Array":
+        """Reshape where that cannot fail: a packed array, or axes that are only split or added."""
+        reshaped = self.try_reshape(shape)
+        assert reshaped is not None
+        return reshaped
+
+    def runs(self) -> list[tuple[int, int]]:
+        """Return the fewest (size, stride) axes that list the same elements in the same order."""
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if size == 1:
+                continue
+            if runs and runs[-1][1] == size * stride:
+                size *= runs.pop()[0]
+            runs.append((size, stride))
+        return runs
+
+    def view(self) -> View:
+        """Return an addressable array as a feature map. All but three last axes have size 1."""
+        height, width, depth = (1, 1, 1, *self.shape)[-3:]
+        stride_y, stride_x, _ = (0, 0, 0, *self.strides)[-3:]
+        if width == 1 and not stride_x > 0:
+            stride_x = depth * self.dtype.size_bytes
+        if height == 1 and not stride_y > 0:
+            stride_y = width * abs(stride_x)
+        shape = Shape(height, width, depth)
+        return View(
+            self.buffer, self.dtype, shape, self.offset, stride_y, stride_x, self.zero_point
+        )
+
+
+def array_of(view: View) -> Array:
+    strides = (view.stride_y_bytes, view.stride_x_bytes, view.dtype.size_bytes)
+    return Array(view.buffer, view.dtype, view.shape, strides, view.offset_bytes, view.zero_point)
+
+
+class Move(NamedTuple):
+    """A plain copy between arrays of one shape. Most never become primitives."""
+
+    target: Array
+    origin: Array
+    source: int  # As in `Primitive.source`.

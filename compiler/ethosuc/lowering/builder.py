@@ -1,0 +1,162 @@
+"""Collects the buffers of a graph and the primitives of its jobs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Graph
+from ethosuc.lowering.array import Array, Move, packed_strides
+from ethosuc.lowering.program import Buffer
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Primitive, Shape
+from ethosuc.placement.node import Node
+
+Step = Primitive | Move
+Lowering = Callable[["Builder", Node], None]
+
+
+class Padded(NamedTuple):
+    """A tensor that is `inner` with a border, which its readers may be able to leave unwritten."""
+
+    inner: Array
+    before: tuple[int, ...]
+    value: int
+
+
+def fold_pixels(pixels: int) -> tuple[int, int]:
+    """Spread a run of pixels over rows and columns, so that blocks are full and stripes exist."""
+    if pixels <= 16:
+        return 1, pixels
+    widths = [width for width in range(2, 33) if pixels % width == 0]
+    if not widths:
+        return 1, pixels
+    # Microblocks are up to 2 high and 4 wide. Among the widths that waste least, take one near 8.
+    width = min(widths, key=lambda w: ((w + w % 2) / w, pixels // w % 2, w % 4 > 0, abs(w - 8)))
+    return pixels // width, width
+
+
+def map_shape(shape: Sequence[int]) -> Shape:
+    """Return the rows, columns and channels that a packed tensor is taken to have."""
+    if len(shape) >= 4:
+        return Shape(math.prod(shape[:-2]), shape[-2], shape[-1])
+    return Shape(*fold_pixels(math.prod(shape[:-1])), shape[-1] if shape else 1)
+
+
+class Builder:
+    """What a lowering works with. It reads its inputs, then writes new arrays or binds views.
+
+    A lowering need not think of its neighbours: copies, tables and rescales that could be part of
+    another primitive are merged afterwards, and primitives whose result nobody reads are dropped.
+    """
+
+    def __init__(self, graph: Graph, features: Features) -> None:
+        self.graph = graph
+        self.features = features
+        self.buffers: list[Buffer] = []
+        self.tensor_buffers: dict[int, int] = {}
+        self.steps: list[Step] = []
+        self.source = -1  # The operator being lowered.
+        self.values: dict[int, Array] = {}  # By tensor, within the current job.
+        self.padded: dict[int, Padded] = {}
+        self._constants: dict[tuple[bytes, Shape], int] = {}
+
+    def read(self, node: Node, position: int = 0) -> Array:
+        """Return an input, with its shape and zero point, laid out so that the NPU can read it."""
+        array = self.peek(node, position)
+        if not array.is_addressable:
+            array = self.values[node.operator.inputs[position]] = self.pack(array)
+        return array
+
+    def peek(self, node: Node, position: int = 0) -> Array:
+        """Return an input with whatever strides it has, for taking views or copies of it."""
+        index = node.operator.inputs[position]
+        array = self.values.get(index)
+        if array is not None:
+            return array
+        tensor = self.graph.tensors[index]
+        if tensor.data is not None and tensor.state is None:
+            return self.constant(tensor.data, tensor.zero_point)
+        return self.home(index)
+
+    def result(self, node: Node, position: int = 0) -> Array:
+        """Return a new packed array for an output, with its shape and zero point."""
+        index = node.operator.outputs[position]
+        tensor = self.graph.tensors[index]
+        array = self.temporary(tensor.shape, tensor.dtype, tensor.zero_point, tensor.name)
+        self.values[index] = array
+        return array
+
+    def bind(self, node: Node, array: Array, position: int = 0) -> None:
+        """Make an output a view of existing elements, in the output's shape and zero point."""
+        index = node.operator.outputs[position]
+        tensor = self.graph.tensors[index]
+        array = self.reshape(array, tensor.shape)
+        self.values[index] = Array(
+            array.buffer, tensor.dtype, array.shape, array.strides, array.offset, tensor.zero_point
+        )
+
+    def temporary(
+        self, shape: Sequence[int], dtype: DType, zero_point: int = 0, name: str = ""
+    ) -> Array:
+        """Return a new packed array."""
+        name = name or self.graph.tensors[self.graph.operators[self.source].outputs[0]].name
+        self.buffers.append(Buffer(name, map_shape(shape), dtype.size_bytes))
+        return self._whole(len(self.buffers) - 1, shape, dtype, zero_point)
+
+    def constant(self, values: "np.ndarray[Any, Any]", zero_point: int = 0) -> Array:
+        """Return an array that holds `values`. Equal constants share a buffer."""
+        dtype = DType(values.dtype.name)
+        data, shape = key = values.tobytes(), map_shape(values.shape)
+        if key not in self._constants:
+            self._constants[key] = len(self.buffers)
+            self.buffers.append(Buffer("constant", shape, dtype.size_bytes, data))
+        return self._whole(self._constants[key], values.shape, dtype, zero_point)
+
+    def home(self, index: int) -> Array:
+        """Return where a tensor lies outside jobs. A state is always there."""
+        tensor = self.graph.tensors[index]
+        if index not in self.tensor_buffers:
+            self.tensor_buffers[index] = len(self.buffers)
+            shape = map_shape(tensor.shape)
+            self.buffers.append(
+                Buffer(tensor.name, shape, tensor.dtype.size_bytes, state=tensor.state)
+            )
+        return self._whole(
+            self.tensor_buffers[index], tensor.shape, tensor.dtype, tensor.zero_point
+        )
+
+    def emit(self, primitive: Primitive) -> None:
+        """Add a primitive that is within the hardware's limits."""
+        self.steps.append(primitive._replace(source=self.source))
+
+    def copy(self, target: Array, origin: Array) -> None:
+        """Copy elements unchanged, whatever their type and strides. `origin` may be broadcast."""
+        if origin.shape != target.shape:
+            origin = origin.broadcast_to(target.shape)
+        if 0 not in target.shape:
+            self.steps.append(Move(target, origin, self.source))
+
+    def pack(self, array: Array) -> Array:
+        """Return a packed copy."""
+        packed = self.temporary(array.shape, array.dtype, array.zero_point)
+        self.copy(packed, array)
+        return packed
+
+    def addressable(self, array: Array) -> Array:
+        """Return the array, or a packed copy if the NPU cannot read it as it lies."""
+        return array if array.is_addressable else self.pack(array)
+
+    def reshape(self, array: Array, shape: Sequence[int]) -> Array:
+        """Return the elements in another shape, copying them only if strides will not do."""
+        reshaped = array.try_reshape(shape)
+        if reshaped is None:
+            reshaped = self.temporary(shape, array.dtype, array.zero_point)
+            self.copy(reshaped.reshape(array.shape), array)
+        return reshaped
+
+    def _whole(self, buffer: int, shape: Sequence[int], dtype: DType, zero_point: int) -> Array:
+        strides = packed_strides(shape, dtype.size_bytes)
+        return Array(buffer, dtype, tuple(shape), strides, 0, zero_point)

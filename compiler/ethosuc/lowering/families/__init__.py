@@ -1,0 +1,1 @@
+"""How each operator is made from primitives. Each module gives `LOWERINGS`."""

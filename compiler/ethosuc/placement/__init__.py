@@ -1,0 +1,1 @@
+"""Decides for each operator between the NPU and the CPU, and says why."""

@@ -1,0 +1,1 @@
+"""What the NPU needs of each operator. Each module gives `rules(features)`."""

@@ -1,0 +1,19 @@
+"""Which family each kind of operator belongs to.
+
+A family is a module of one name in both `placement.families` and `lowering.families`. It is
+imported only when a model uses it.
+"""
+
+_KINDS = {
+    "convolution": "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+    "pooling": "AVERAGE_POOL_2D MAX_POOL_2D",
+    "arithmetic": "ABS ADD ADD_N MAXIMUM MINIMUM MUL NEG SUB",
+    "conversion": "CAST QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1",
+    "views": "EXPAND_DIMS RESHAPE SLICE SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK",
+    "joins": "CONCATENATION MIRROR_PAD PACK PAD PADV2",
+    "blocks": "BATCH_TO_SPACE_ND DEPTH_TO_SPACE SPACE_TO_BATCH_ND SPACE_TO_DEPTH",
+    "indexing": "BROADCAST_TO GATHER GATHER_ND REVERSE_V2 TILE",
+    "state": "READ_STATE WRITE_STATE",
+}
+
+FAMILY_OF = {kind: family for family, kinds in _KINDS.items() for kind in kinds.split()}
