@@ -1,10 +1,15 @@
 """What a user may ask of one compilation, apart from the target."""
 
-from typing import Literal, NamedTuple
+import re
+from typing import Literal, NamedTuple, get_args
+
+from ethosuc.errors import EthosucError
 
 Optimise = Literal["Performance", "Size"]
 Runtime = Literal["direct", "tflm"]
 Emit = Literal["tflite", "c", "json", "html", "raw"]
+
+SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 
 
 class Options(NamedTuple):
@@ -21,3 +26,75 @@ class Options(NamedTuple):
     integer_io: bool = False
     runtime: Runtime = "direct"
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
+
+
+def parse_size(text: str) -> int:
+    """Return the bytes in a size. K, M and G are powers of 1024, as in a linker script."""
+    match = re.fullmatch(
+        r"(?:0x([0-9a-f]{1,12})|([0-9]{1,15})(?:\.([0-9]{1,9}))?) *(?:([kmg])i?)?b?",
+        text.strip().lower(),
+    )
+    # "262.144" is more likely a thousands separator than a fraction of a byte.
+    if match is None or ((match[3] or "").strip("0") and not match[4]):
+        raise EthosucError(f"{text!r} is not {SIZE_FORMS}.")
+    hexadecimal, whole, fraction, unit = match.groups("")
+    mantissa = int(hexadecimal, 16) if hexadecimal else int(whole + fraction)
+    scale: int = 10 ** len(fraction)
+    return (mantissa << 10 * " kmg".index(unit or " ")) // scale
+
+
+def c_identifier(text: str) -> str:
+    """Return a file's stem as a name that C, a linker script and any file system accept."""
+    if not text.isascii():
+        from unicodedata import combining, normalize
+
+        text = "".join(letter for letter in normalize("NFKD", text) if not combining(letter))
+    # C reserves names that start with an underscore, and C++ those with two in a row.
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))
+    return name if name[:1].isalpha() and not _is_reserved(name) else f"model_{name}".rstrip("_")
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that cannot start the generated files' names and C symbols."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or _is_reserved(name):
+        cause = "taken by the runtime" if _is_reserved(name) else "not a C identifier"
+        raise EthosucError(f"the name {name!r} is {cause}. Use {c_identifier(name)!r}, say.")
+
+
+def check_options(options: Options) -> None:
+    """Refuse values that the command line could not have produced."""
+    sizes = (options.max_sram, options.max_flash, options.arena_cache_size)
+    sram, flash, cache = (size is None or (type(size) is int and size >= 0) for size in sizes)
+    size, switch = "a whole number of bytes, or None", "True or False"
+    cpu_ops, emit = options.cpu_ops, options.emit
+    for field, valid, expected in (
+        ("name", isinstance(options.name, str), "a string"),
+        ("optimise", options.optimise in get_args(Optimise), f"one of {get_args(Optimise)}"),
+        ("max_sram", sram, size),
+        ("max_flash", flash, size),
+        ("arena_cache_size", cache, size),
+        (
+            "cpu_ops",
+            cpu_ops in (None, "all") or _are_words(cpu_ops),
+            "None, 'all' or a tuple of names",
+        ),
+        ("exact", isinstance(options.exact, bool), switch),
+        ("integer_io", isinstance(options.integer_io, bool), switch),
+        ("runtime", options.runtime in get_args(Runtime), f"one of {get_args(Runtime)}"),
+        (
+            "emit",
+            _are_words(emit) and set(emit) <= set(get_args(Emit)),
+            f"some of {get_args(Emit)}",
+        ),
+    ):
+        if not valid:
+            raise EthosucError(f"{field} is {getattr(options, field)!r}. It must be {expected}.")
+    check_name(options.name)
+
+
+def _are_words(value: object) -> bool:
+    return isinstance(value, tuple | list) and all(isinstance(word, str) for word in value)
+
+
+def _is_reserved(name: str) -> bool:
+    return name.lower() == "ethosuc"

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Family = Literal["u55", "u65", "u85"]
+MemoryKind = Literal["Sram", "Dram", "OnChipFlash", "OffChipFlash"]
 
 
 class Accelerator(NamedTuple):
@@ -27,7 +28,7 @@ ACCELERATORS = {
 class Memory(NamedTuple):
     """A memory as the NPU sees it through one of its two buses. Cycles are the NPU's."""
 
-    kind: Literal["Sram", "Dram", "OnChipFlash", "OffChipFlash"]
+    kind: MemoryKind
     bus: Literal[0, 1]  # 0 is AXI0 (SRAM on the U85), 1 is AXI1 (EXT).
     bytes_per_cycle: float  # Over all its ports.
     burst_bytes: int
