@@ -1,0 +1,1 @@
+"""Reads weight streams back into arrays. It shares no code with the encoder that it checks."""
