@@ -196,8 +196,8 @@ def _quotients(digits: Array, closing: Array, completed: Array, slices: Array) -
     closed = np.zeros(len(completed), np.uint8)
     last_round = np.append(slices[1:] != slices[:-1], True)
     for digit, closes in zip(digits, closing, strict=True):
-        spent = last_round & (closed >= completed)
-        if digit[spent].any():
+        spent = closed >= completed
+        if digit[spent & last_round].any():
             raise WeightStreamError("an exhausted queue supplies digits that are not zero")
         closes &= ~spent
         closed += closes

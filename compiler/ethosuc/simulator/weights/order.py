@@ -123,7 +123,7 @@ def _u85_slice_depth(layout: WeightLayout, macs: int) -> int:
 
 
 def _u85_steps(layout: WeightLayout, slice_depth: int, macs: int) -> tuple[int, int, int, int]:
-    """Return the inputs in a piece, those that lie side by side, a group's taps and its idle slots."""
+    """Return a piece's inputs, those that lie side by side, a group's taps and its idle slots."""
     if layout.depthwise:
         return 1, 1, 10, 6 if macs > 512 else 2 if macs == 512 or layout.ifm_bits == 16 else 0
     if not layout.part_kernel_first:
