@@ -1,0 +1,102 @@
+"""The fixed-point arithmetic of TFLite's reference kernels, on int64 arrays of 32-bit values."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ethosuc.numerics.fixed_point import Scale
+
+Integers: TypeAlias = "np.ndarray[Any, Any]"
+
+INT32_MAX = 2**31 - 1
+
+# Newton's method for 1 / d starts from 48/17 - 32/17 d, here with 29 fractional bits.
+RECIPROCAL_INTERCEPT = 1515870810
+RECIPROCAL_SLOPE = -1010580540
+
+# exp(-2**k) for k from -2 to 4, with 31 fractional bits.
+_EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
+_EXP_OF_AN_EIGHTH = 1895147668
+_ONE_THIRD = 715827883
+
+
+def high_product(a: Integers, b: "Integers | int") -> Integers:
+    """Return a * b / 2**31, with halves rounded up."""
+    return np.asarray(np.minimum((a * b + 2**30) >> 31, INT32_MAX))
+
+
+def shift_right(values: Integers, bits: "Integers | int") -> Integers:
+    """Return values / 2**bits, with halves rounded away from zero."""
+    half = (np.int64(1) << bits) >> 1
+    return np.asarray(np.sign(values) * ((np.abs(values) + half) >> bits))
+
+
+def shift_left(values: Integers, bits: "Integers | int") -> Integers:
+    """Return values * 2**bits, saturated to 32 bits."""
+    return np.asarray(np.clip(values << bits, -(2**31), INT32_MAX))
+
+
+def wrap(values: Integers) -> Integers:
+    """Return what C leaves of the values in an int32."""
+    return values.astype(np.int32).astype(np.int64)
+
+
+def rescale(values: Integers, scale: Scale) -> Integers:
+    """Multiply by a scale from `quantize_scale`, rounding twice as TFLite does."""
+    return rescale_each(values, scale.multiplier, scale.shift)
+
+
+def rescale_each(
+    values: Integers, multipliers: "Integers | int", shifts: "Integers | int"
+) -> Integers:
+    """As `rescale`, with multipliers and shifts that are broadcast over the values."""
+    lifted = wrap(np.asarray(values, np.int64) << np.maximum(31 - shifts, 0))
+    return shift_right(high_product(lifted, multipliers), np.maximum(shifts - 31, 0))
+
+
+def bit_length(values: Integers) -> Integers:
+    return np.asarray(np.frexp(values)[1], np.int64)
+
+
+def exp_of_negative(x: Integers, integer_bits: int) -> Integers:
+    """Return exp(x) with 31 fractional bits, for x <= 0 with up to 5 integer bits."""
+    quarter = 1 << (29 - integer_bits)
+    rest = (x & (quarter - 1)) - quarter
+    # A Taylor series about -1/8 covers the last quarter; whole quarters are factors.
+    t = (rest << integer_bits) + 2**28
+    square = high_product(t, t)
+    cubic = shift_right(high_product(square, square), 2) + high_product(square, t)
+    series = t + shift_right(high_product(cubic, _ONE_THIRD) + square, 1)
+    result = _EXP_OF_AN_EIGHTH + high_product(series, _EXP_OF_AN_EIGHTH)
+    for bit, factor in enumerate(_EXP_OF_POWERS[: integer_bits + 2]):
+        result = np.where((rest - x) & (quarter << bit), high_product(result, factor), result)
+    return np.where(x == 0, INT32_MAX, result)
+
+
+def half_reciprocal(d: Integers) -> Integers:
+    """Return 1 / d with 29 fractional bits, for d from 1/2 to 1 with 31."""
+    x = RECIPROCAL_INTERCEPT + high_product(d, RECIPROCAL_SLOPE)
+    for _ in range(3):
+        x = x + 4 * high_product(x, 2**29 - high_product(d, x))
+    return x
+
+
+def reciprocal(values: Integers) -> tuple[Integers, Integers]:
+    """Return m and n such that 1 / value is m / 2**(31 + n), for values above 0."""
+    bits = bit_length(values)
+    return shift_left(half_reciprocal(values << (31 - bits)), 1), bits - 1
+
+
+def inverse_square_root(values: Integers) -> tuple[Integers, Integers]:
+    """Return the multipliers and shifts, as in a `Scale`, of 1 / sqrt(value). 0 counts as 1."""
+    # Bring the value to 28 or 29 bits, moving an even number of places.
+    pairs = (29 - bit_length(np.maximum(values, 2))) >> 1
+    x = np.where(pairs >= 0, values << 2 * pairs.clip(0), values >> -2 * pairs.clip(None, 0))
+    half = shift_right(x >> 1, 1)
+    root = np.full_like(x, 2**28)
+    for _ in range(5):
+        cube = shift_left(high_product(high_product(root, root), root), 6)
+        root = shift_left(high_product(root, 3 * 2**27) - high_product(half, cube), 3)
+    multipliers = high_product(root, 1518500250) << (pairs - 11).clip(0)  # Times sqrt(1/2).
+    shifts = 31 + (11 - pairs).clip(0)
+    return np.where(values > 1, multipliers, INT32_MAX), np.where(values > 1, shifts, 31)
