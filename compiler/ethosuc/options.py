@@ -25,6 +25,7 @@ class Options(NamedTuple):
     exact: bool = False
     integer_io: bool = False
     runtime: Runtime = "direct"
+    self_test: bool = False
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
 
 
@@ -80,6 +81,7 @@ def check_options(options: Options) -> None:
         ),
         ("exact", isinstance(options.exact, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
+        ("self_test", isinstance(options.self_test, bool), switch),
         ("runtime", options.runtime in get_args(Runtime), f"one of {get_args(Runtime)}"),
         (
             "emit",

@@ -8,7 +8,7 @@ from ethosuc.target.stock import STOCK_FILE, stock_sections
 
 
 class Catalogue:
-    """Every section on offer. Files merge key by key, the later winning, and hide stock sections."""
+    """Every section on offer. Files hide stock sections, and merge key by key: the last wins."""
 
     def __init__(self, configs: Sequence[tuple[str, bytes]]) -> None:
         self._stock = {section.heading: section for section in stock_sections()}

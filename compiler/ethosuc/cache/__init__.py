@@ -1,0 +1,1 @@
+"""Outputs stored under a hash of everything that decides them."""

@@ -1,0 +1,1 @@
+"""The command line and the Bazel worker: the only code that prints or exits."""

@@ -1,0 +1,163 @@
+"""The options of `compile` and `bundle`, declared once.
+
+click's help and usage errors, the lean parser and the manual are all made from this table, and
+tests hold the Bazel attributes and CMake keywords to it.
+"""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple, get_args
+
+from ethosuc.errors import EthosucError
+from ethosuc.options import Emit, Optimise, Runtime, check_name, parse_size
+from ethosuc.target.types import ACCELERATORS
+
+
+class Parameter(NamedTuple):
+    """An option. Left out, its value is None, or False for a switch, or () if it repeats."""
+
+    name: str
+    help: str
+    metavar: str | None = None  # None makes it a switch.
+    convert: Callable[[str], object] = str  # Raises EthosucError for wrong usage.
+    repeats: bool = False
+    if_missing: str | None = None  # Makes it required, and says what to give.
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+
+def _pick(text: str, choices: Collection[str]) -> str:
+    for choice in choices:
+        if choice.lower() == text.strip().lower():
+            return choice
+    raise EthosucError(f"{text!r} is not one of: {', '.join(choices)}.")
+
+
+def _formats(text: str) -> tuple[str, ...]:
+    chosen = [_pick(word, get_args(Emit)) for word in text.split(",")]
+    return tuple(name for name in get_args(Emit) if name in chosen)
+
+
+def _cpu_operators(text: str) -> str | tuple[str, ...]:
+    names = tuple(sorted({word.strip() for word in text.split(",")} - {""}))
+    if not names or (len(names) > 1 and {"all", "none"} & {name.lower() for name in names}):
+        raise EthosucError(f"{text!r} is not none, all or a list such as GATHER,ARG_MAX.")
+    return {"all": "all", "none": ()}.get(names[0].lower(), names)
+
+
+def _name(text: str) -> str:
+    check_name(text)
+    return text
+
+
+ACCELERATOR = Parameter(
+    "accelerator_config",
+    f"The NPU: {', '.join(ACCELERATORS)}.",
+    "NPU",
+    lambda text: _pick(text, ACCELERATORS),
+    if_missing=f"Choose from: {', '.join(ACCELERATORS)}.",
+)
+
+MEMORY_SYSTEM = (
+    Parameter(
+        "config",
+        "A Vela ini file that defines system configs and memory modes. Arm's are built in.",
+        "FILE",
+        repeats=True,
+    ),
+    Parameter(
+        "system_config",
+        "The clock and memories around the NPU. The default depends on the NPU.",
+        "NAME",
+    ),
+    Parameter(
+        "memory_mode",
+        "What lies in which memory: Shared_Sram, Sram_Only, Dedicated_Sram or an ini file's own. "
+        "The default is Dedicated_Sram on a U65, else Shared_Sram.",
+        "NAME",
+    ),
+)
+
+# Each of these sets the field of `Options` that has its name.
+OPTIONS = (
+    Parameter(
+        "optimise",
+        "Performance (the default) takes the least SRAM within 2% of the fastest schedule. Size "
+        "takes the least SRAM that is worth its cycles and flash.",
+        "|".join(get_args(Optimise)),
+        lambda text: _pick(text, get_args(Optimise)),
+    ),
+    Parameter(
+        "max_sram",
+        "Fit in this much SRAM, or fail. 98304, 96K and 96KiB are the same size.",
+        "SIZE",
+        parse_size,
+    ),
+    Parameter(
+        "max_flash",
+        "Fit the weights and command streams in this size, or fail.",
+        "SIZE",
+        parse_size,
+    ),
+    Parameter(
+        "arena_cache_size",
+        "The size of the fast memory under Dedicated_Sram, else a limit on the arena. It overrides "
+        "the ini file's.",
+        "SIZE",
+        parse_size,
+    ),
+    Parameter(
+        "cpu_ops",
+        "The operators that may stay on the CPU: none, all, or their names. By default any may, "
+        "with a warning, provided that the NPU gets some work.",
+        "none|all|OP,...",
+        _cpu_operators,
+    ),
+    Parameter("exact", "Put operators that the NPU cannot compute bit-exactly on the CPU."),
+    Parameter(
+        "integer_io",
+        "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales.",
+    ),
+    Parameter(
+        "runtime",
+        "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro.",
+        "|".join(get_args(Runtime)),
+        lambda text: _pick(text, get_args(Runtime)),
+    ),
+    Parameter("self_test", "Add NAME_self_test(), a known-answer test for board bring-up."),
+    Parameter(
+        "emit",
+        f"The formats to write, of {', '.join(get_args(Emit))}. The default is tflite, c and json.",
+        "FORMAT,...",
+        _formats,
+    ),
+)
+
+CACHE_DIR = Parameter(
+    "cache_dir",
+    "Where to cache outputs. The default is ETHOSUC_CACHE_DIR, else the user's cache folder.",
+    "DIR",
+)
+
+_DELIVERY = (
+    Parameter("output_dir", "Where to write. The default is output.", "DIR"),
+    Parameter("check", "Write nothing, and fail if the files there are missing or stale."),
+    Parameter("quiet", "Print warnings and errors only."),
+    CACHE_DIR,
+    Parameter("no_cache", "Neither read nor write the cache."),
+)
+
+_MODEL_NAME = Parameter(
+    "name",
+    "The name of the files and the prefix of C symbols. The default is the model file's stem.",
+    "NAME",
+    _name,
+)
+_BUNDLE_NAME = _MODEL_NAME._replace(
+    help="The name of the bundle's own files and the prefix of its C symbols.",
+    if_missing="Give the bundle a C identifier.",
+)
+
+COMPILE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _MODEL_NAME, *_DELIVERY)
+BUNDLE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _BUNDLE_NAME, *_DELIVERY)

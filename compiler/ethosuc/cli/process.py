@@ -1,0 +1,55 @@
+"""How a command ends: its exit status, and what a failure prints."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from ethosuc import __version__
+from ethosuc.errors import EthosucError
+
+
+def exit_status(action: Callable[[], object]) -> int:
+    """Run a command. Return 0 if it is done, 1 if it refused or failed, 2 for wrong usage."""
+    try:
+        action()
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader, `head` say, has seen enough.
+        return 1
+    except (EthosucError, OSError) as error:
+        message = str(error)
+    except MemoryError:
+        message = "out of memory. Free some, or use a smaller model."
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        message = (
+            f"ethosuc {__version__} has a bug: {error!r}. Please report it, with the model and "
+            "the traceback that PYTHONDEVMODE=1 shows."
+        )
+    else:
+        return 0
+    print(f"error: {message}", file=sys.stderr)
+    return 1
+
+
+def prepare_to_compile() -> None:
+    """Switch off what a short compilation would pay for and not use."""
+    # Importing NumPy starts a thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The stages' types are immutable, so they form no cycles for the collector to find.
+    gc.disable()
+
+
+def exit_now(status: int) -> NoReturn:
+    """Exit without freeing every module and object one by one."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except OSError:
+        status = status or 1
+    os._exit(status)
