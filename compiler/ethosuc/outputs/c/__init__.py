@@ -1,0 +1,1 @@
+"""NAME.h and NAME.c: a compiled model as a C library."""

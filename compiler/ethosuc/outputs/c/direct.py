@@ -1,0 +1,159 @@
+"""`--runtime direct`: a library that runs the whole model, with no interpreter."""
+
+from ethosuc.graph.dtype import DType
+from ethosuc.options import Options
+from ethosuc.outputs.c import header
+from ethosuc.outputs.c.program import Program
+from ethosuc.outputs.c.text import LONG_STRINGS, braces, byte_array, encode, indented, public_type
+from ethosuc.scheduling.compiled import CompiledModel
+
+_MEMORY = "const ethosuc_memory *memory"
+_PAYLOAD_ALIGNMENT = 16
+
+
+def direct_library(
+    compiled: CompiledModel, options: Options
+) -> tuple[list[str], list[bytes | memoryview]]:
+    """Return the lines of the header and the pieces of the source."""
+    name = options.name
+    program = Program(compiled, name)
+    stream, jobs = _jobs(compiled, name)
+    code = [*jobs, *_programs(program, name), *_interface(compiled, program, name)]
+    if options.self_test:
+        from ethosuc.outputs.c.self_test import self_test
+
+        code += self_test(compiled, name)
+    runtime = [*program.includes, *["self_test"] * options.self_test]
+    placement = f"ETHOSUC_MODEL_PLACEMENT({header.port(compiled.target.constants)})"
+    includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
+    includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
+    source = [
+        encode([*includes, *[""] * bool(runtime), LONG_STRINGS, ""]),
+        *program.constants,
+        encode([*program.kernels, *code, ""]),
+        *byte_array(f"const uint8_t {name}_command_stream[] {placement}", stream),
+        *byte_array(f"const uint8_t {name}_weights[] {placement}", compiled.constants),
+    ]
+    return header.guarded(name, ["ethosuc"], _declarations(compiled, program, options)), source
+
+
+def _declarations(compiled: CompiledModel, program: Program, options: Options) -> list[str]:
+    name = options.name
+    lines = [
+        *header.target_facts(name, compiled.target),
+        "",
+        *header.defines(
+            name,
+            ARENA_BYTES=header.whole_lines(compiled.arena_bytes),
+            FAST_BYTES=header.fast_bytes(compiled),
+            STATE_BYTES=len(compiled.state),
+            COMMAND_STREAM_BYTES=compiled.command_stream_bytes,
+            WEIGHTS_BYTES=len(compiled.constants),
+            NPU_JOBS=len(compiled.jobs),
+        ),
+        *header.edge_counts(name, compiled),
+        "",
+        f"extern const uint8_t {name}_command_stream[];",
+        f"extern const uint8_t {name}_weights[];",
+        "",
+        *header.define_memory(name, compiled.target, compiled.fast_bytes > 0),
+        "",
+        "/* Checks the memory's sizes and alignment, and resets the model's state. */",
+        f"ethosuc_status {name}_init({_MEMORY});",
+        "",
+        "/* Runs one inference. It may overwrite the inputs, and inputs may overwrite outputs. */",
+        f"ethosuc_status {name}_invoke({_MEMORY});",
+        "",
+        "/* The same without blocking: after starting, poll while the result is ETHOSUC_RUNNING. */",
+        f"ethosuc_status {name}_start({_MEMORY}, ethosuc_run *run);",
+        f"static inline ethosuc_status {name}_poll(ethosuc_run *run) {{ return ethosuc_poll(run); }}",
+    ]
+    if options.self_test:
+        lines += [
+            "",
+            f"/* Runs each NPU job on a pattern and checks its answer; then calls {name}_init. */",
+            f"ethosuc_status {name}_self_test({_MEMORY});",
+        ]
+    for label, _, tensor in header.edges(compiled):
+        lines += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
+        lines.append(f"{_edge_type(label, tensor.dtype)}{name}_{label}({_MEMORY});")
+    if program.user_functions:
+        lines += ["", "/* Custom operators, for the firmware to define. */"]
+    return [*lines, *program.user_functions]
+
+
+def _edge_type(label: str, dtype: DType) -> str:
+    return f"{'const ' * label.startswith('output')}{public_type(dtype)} *"
+
+
+def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
+    """Return all payloads, and the table that finds each with its weights."""
+    stream, rows = bytearray(), []
+    for job in compiled.jobs:
+        stream += bytes(-len(stream) % _PAYLOAD_ALIGNMENT)
+        payload = f"{name}_command_stream + {len(stream)}", len(job.payload)
+        weights = f"{name}_weights + {job.constants.start}", len(job.constants)
+        rows.append(braces(payload + weights) + ",")
+        stream += job.payload
+    table = ["static const ethosuc_job jobs[] = {", *indented(rows), "};", ""]
+    return bytes(stream), table if rows else []
+
+
+def _programs(program: Program, name: str) -> list[str]:
+    sizes = (f"ETHOSUC_PADDED({name.upper()}_{region}_BYTES)" for region in ("ARENA", "FAST"))
+    needs = ", ".join(sizes)
+    return [
+        line
+        for role, body in (("inference", program.inference), ("setup", program.setup))
+        if body
+        for line in (
+            f"static ethosuc_status run_{role}(ethosuc_run *run) {{",
+            *indented(body),
+            "}",
+            "",
+            f"static const ethosuc_model {role} = {{\n    run_{role}, {needs}}};",
+            "",
+        )
+    ]
+
+
+def _interface(compiled: CompiledModel, program: Program, name: str) -> list[str]:
+    lines = [
+        f"ethosuc_status {name}_init({_MEMORY}) {{",
+        "  ETHOSUC_TRY(ethosuc_check_memory(&inference, memory));",
+        *indented(_state_resets(compiled)),
+        f"  return {'ethosuc_invoke(&setup, memory)' if program.setup else 'ETHOSUC_OK'};",
+        "}",
+        "",
+        f"ethosuc_status {name}_invoke({_MEMORY}) {{",
+        "  return ethosuc_invoke(&inference, memory);",
+        "}",
+        "",
+        f"ethosuc_status {name}_start({_MEMORY}, ethosuc_run *run) {{",
+        "  return ethosuc_start(&inference, memory, run);",
+        "}",
+    ]
+    for label, index, tensor in header.edges(compiled):
+        kind = _edge_type(label, tensor.dtype)
+        lines += [
+            "",
+            f"{kind}{name}_{label}({_MEMORY}) {{",
+            "  uint8_t *const arena = (uint8_t *)memory->arena;",
+            *["  (void)arena;"] * (index not in compiled.graphs[0].offsets),
+            f"  return ({kind}){program.address(0, index)};",
+            "}",
+        ]
+    return lines
+
+
+def _state_resets(compiled: CompiledModel) -> list[str]:
+    fills = {
+        offset: (tensor.zero_point if tensor.dtype == DType.INT8 else 0, tensor.size_bytes)
+        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
+        for index, offset in plan.offsets.items()
+        if (tensor := graph.tensors[index]).state is not None
+    }
+    return [
+        f"memset((uint8_t *)memory->arena + {offset}, {value}, {size_bytes});"
+        for offset, (value, size_bytes) in sorted(fills.items())
+    ]

@@ -1,0 +1,119 @@
+/* Hands jobs to `ethosuc simulate`, from a host program or, by semihosting, from QEMU.
+ *
+ * The server leaves two pipes open in the command that it runs. Every field is a little-endian
+ * uint64. A request is a magic number, a count, and that many blocks of (address, size, bytes): the
+ * payload, then each region. The reply is blocks to store, ended by (status, 0).
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ethosuc/port.h"
+
+#define REQUEST_PATH "/dev/fd/200"
+#define REPLY_PATH "/dev/fd/201"
+#define REQUEST_MAGIC UINT64_C(0x3153554f48544521)
+
+enum { NPU_ALIGNMENT = 16, WORD_BYTES = 4 };
+enum { ACTION_CHECK_TARGET = 1, ACTION_COMMANDS = 2, ACTION_PADDING = 5 };
+
+/* The checks that Arm's driver makes of a payload, bar the one for the right NPU: the simulator
+ * becomes whichever the payload names. */
+static bool payload_is_valid(const uint8_t *payload, size_t bytes) {
+  size_t offset = WORD_BYTES;
+  if (bytes < WORD_BYTES || bytes % WORD_BYTES != 0 || memcmp(payload, "COP1", 4) != 0) return false;
+  while (offset < bytes) {
+    const uint8_t *const action = payload + offset;
+    offset += WORD_BYTES;
+    if (action[0] == ACTION_CHECK_TARGET) {
+      offset += 2 * WORD_BYTES;
+    } else if (action[0] == ACTION_COMMANDS) {
+      const size_t words = (size_t)action[1] << 16 | (size_t)action[3] << 8 | action[2];
+      if ((uintptr_t)(payload + offset) % NPU_ALIGNMENT != 0) return false;
+      offset += words * WORD_BYTES;
+    } else if (action[0] != ACTION_PADDING) {
+      return false;
+    }
+  }
+  return offset == bytes;
+}
+
+static bool job_is_valid(const ethosuc_run *run) {
+  for (int region = 0; region < ethosuc_region_count(run); region++) {
+    if (run->bases[region] % NPU_ALIGNMENT != 0) return false;
+  }
+  return payload_is_valid(run->job->payload, run->job->payload_bytes);
+}
+
+/* Moves all of `bytes`, however short each transfer is. */
+static bool transfer(int pipe_end, bool sending, uintptr_t address, size_t bytes) {
+  while (bytes > 0) {
+    const long moved = sending ? (long)write(pipe_end, (const void *)address, bytes)
+                               : (long)read(pipe_end, (void *)address, bytes);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return false;
+    address += (size_t)moved;
+    bytes -= (size_t)moved;
+  }
+  return true;
+}
+
+static bool send_pair(int requests, uint64_t first, uint64_t second) {
+  const uint64_t pair[2] = {first, second};
+  return transfer(requests, true, (uintptr_t)pair, sizeof pair);
+}
+
+static bool send_block(int requests, uintptr_t address, size_t bytes) {
+  return send_pair(requests, address, bytes) && transfer(requests, true, address, bytes);
+}
+
+static bool send_request(int requests, const ethosuc_run *run) {
+  const int regions = ethosuc_region_count(run);
+  bool sent = send_pair(requests, REQUEST_MAGIC, 1 + (uint64_t)regions) &&
+              send_block(requests, (uintptr_t)run->job->payload, run->job->payload_bytes);
+  for (int region = 0; sent && region < regions; region++) {
+    sent = send_block(requests, (uintptr_t)run->bases[region], run->sizes_bytes[region]);
+  }
+  return sent;
+}
+
+static ethosuc_status receive_reply(int replies) {
+  uint64_t pair[2];
+  while (transfer(replies, false, (uintptr_t)pair, sizeof pair)) {
+    if (pair[1] == 0) return pair[0] == 0 ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_FAILED;
+    if (!transfer(replies, false, (uintptr_t)pair[0], (size_t)pair[1])) break;
+  }
+  return ETHOSUC_ERROR_NO_NPU;
+}
+
+static ethosuc_status exchange(const ethosuc_run *run) {
+  ethosuc_status status = ETHOSUC_ERROR_NO_NPU;
+  const int replies = open(REPLY_PATH, O_RDONLY);
+  if (replies >= 0) {
+    const int requests = open(REQUEST_PATH, O_WRONLY);
+    if (requests >= 0) {
+      if (send_request(requests, run)) status = receive_reply(replies);
+      close(requests);
+    }
+    close(replies);
+  }
+  return status;
+}
+
+ethosuc_status ethosuc_port_invoke(ethosuc_run *run) {
+  return job_is_valid(run) ? exchange(run) : ETHOSUC_ERROR_JOB_REJECTED;
+}
+
+ethosuc_status ethosuc_port_start(ethosuc_run *run) {
+  run->npu = NULL;
+  return job_is_valid(run) ? ETHOSUC_RUNNING : ETHOSUC_ERROR_JOB_REJECTED;
+}
+
+/* A job stays busy for one poll, so that firmware which reads outputs too early fails here as it
+ * would on a board. */
+ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {
+  if (block || run->npu) return exchange(run);
+  run->npu = run;
+  return ETHOSUC_RUNNING;
+}
