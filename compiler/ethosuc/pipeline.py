@@ -1,0 +1,146 @@
+"""The compiler from end to end: a pure function from model bytes, target and options to files."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ethosuc.errors import EthosucError
+from ethosuc.frontends.precompiled import is_compiled
+from ethosuc.frontends.read import read_model
+from ethosuc.graph.model import Model
+from ethosuc.lowering.lower import lower
+from ethosuc.lowering.program import LoweredModel
+from ethosuc.npu.generation import features_for
+from ethosuc.options import Options, check_options
+from ethosuc.outputs.render import render
+from ethosuc.outputs.warnings import warnings_for
+from ethosuc.passes.simplify import simplify
+from ethosuc.placement.place import place
+from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.scheduling.schedule import schedule, state_sizes
+from ethosuc.target.types import Target
+
+
+class Compilation(NamedTuple):
+    files: Mapping[str, bytes]  # By file name.
+    warnings: tuple[str, ...]
+    compiled: CompiledModel
+
+
+class Bundle(NamedTuple):
+    files: Mapping[str, bytes]  # The bundle's own, and each member's.
+    warnings: tuple[str, ...]
+    compiled: Mapping[str, CompiledModel]
+
+
+def compile_model(
+    model_bytes: bytes, target: Target, options: Options | None = None
+) -> Compilation:
+    """Compile a .tflite or .tosa file's contents. Raise `EthosucError` to refuse it."""
+    options = Options() if options is None else options
+    check_options(options)
+    return _finish(model_bytes, _prepare(model_bytes, target, options), target, options, (0, 0))
+
+
+def compile_bundle(models: Mapping[str, bytes], target: Target, options: Options) -> Bundle:
+    """Compile models, given by name, to take turns in one arena that keeps each one's state."""
+    from ethosuc.outputs.c.bundle import render_bundle
+
+    check_options(options)
+    _check_members(models, options)
+    prepared = {}
+    for name, model_bytes in models.items():
+        with _naming(name):
+            prepared[name] = _prepare(model_bytes, target, options._replace(name=name))
+    states_bytes = [
+        sum(state_sizes(model).values()) if isinstance(model, LoweredModel) else 0
+        for model in prepared.values()
+    ]
+    members = {}
+    for index, (name, model) in enumerate(prepared.items()):
+        reserved = sum(states_bytes[:index]), sum(states_bytes[index + 1 :])
+        with _naming(name):
+            members[name] = _finish(
+                models[name], model, target, options._replace(name=name), reserved
+            )
+    compiled = {name: member.compiled for name, member in members.items()}
+    _check_together(compiled, options)
+    files = {file: data for member in members.values() for file, data in member.files.items()}
+    if "c" in options.emit:
+        files.update(render_bundle(options.name, compiled))
+    warnings = [f"{name}: {text}" for name, member in members.items() for text in member.warnings]
+    return Bundle(files, tuple(warnings), compiled)
+
+
+def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredModel | Model:
+    """Take a model up to scheduling. One that is already compiled is returned as it is."""
+    model = read_model(model_bytes)
+    if is_compiled(model):
+        return model
+    placed = place(simplify(model, options), target, options)
+    return lower(placed, features_for(target.accelerator))
+
+
+def _finish(
+    model_bytes: bytes,
+    prepared: LoweredModel | Model,
+    target: Target,
+    options: Options,
+    reserved: tuple[int, int],
+) -> Compilation:
+    if isinstance(prepared, LoweredModel):
+        compiled = schedule(prepared, target, options, reserved)
+    else:
+        from ethosuc.scheduling.adopt import adopt
+
+        compiled = adopt(prepared, target, options)
+    files = render(compiled, options, hashlib.sha256(model_bytes).hexdigest())
+    return Compilation(files, warnings_for(compiled, options), compiled)
+
+
+@contextmanager
+def _naming(member: str) -> Iterator[None]:
+    try:
+        yield
+    except EthosucError as error:
+        raise EthosucError(f"{member}: {error}") from error
+
+
+def _check_members(models: Mapping[str, bytes], options: Options) -> None:
+    if not models:
+        raise EthosucError("a bundle needs at least one model.")
+    if options.runtime != "direct":
+        raise EthosucError("TFLite Micro cannot run a bundle. Use --runtime direct.")
+    taken = {options.name.upper(): options.name}
+    for name in models:
+        check_options(options._replace(name=name))
+        if name.upper() in taken:
+            other = taken[name.upper()]
+            raise EthosucError(f"{name!r} and {other!r} would give the same C macros. Rename one.")
+        taken[name.upper()] = name
+
+
+def _check_together(members: Mapping[str, CompiledModel], options: Options) -> None:
+    """Refuse what each member is innocent of alone."""
+    for name, member in members.items():
+        # Another compiler's plan knows nothing of the other members.
+        if any(not job.commands for job in member.jobs) and any(m.state for m in members.values()):
+            raise EthosucError(
+                f"{name} is already compiled, so its memory cannot be kept apart from the "
+                "bundle's state. Give the bundle its source model."
+            )
+    flash_bytes = sum(member.flash_bytes for member in members.values())
+    in_sram = any(member.target.constants.bus == 0 for member in members.values())
+    sram_bytes = flash_bytes * in_sram + max(
+        member.sram_bytes - member.flash_bytes * in_sram for member in members.values()
+    )
+    for option, limit_bytes, size_bytes in (
+        ("--max-flash", options.max_flash, flash_bytes),
+        ("--max-sram", options.max_sram, sram_bytes),
+    ):
+        if limit_bytes is not None and size_bytes > limit_bytes:
+            raise EthosucError(
+                f"the models need {size_bytes} bytes together, but {option} allows {limit_bytes}. "
+                "Raise the limit, or leave a model out."
+            )

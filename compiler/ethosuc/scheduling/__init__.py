@@ -1,0 +1,1 @@
+"""Order, cascades, stripes, weight buffering and memory: from primitives to command streams."""

@@ -1,0 +1,144 @@
+"""The cascades worth costing: runs of primitives that could lower the peak by advancing together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ethosuc.scheduling.homes import Homes, occupancy
+from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
+from ethosuc.scheduling.timeline import Timeline
+
+_LONGEST = 40
+_SHORTEST_LIMIT = 8
+_STAGES_TRIED = 12_000  # Large models get shorter cascades, so that compile time stays in bounds.
+_LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
+
+
+class Overlap(NamedTuple):
+    source: int
+    result: int
+    shared_bytes: int
+
+
+class Cascade(NamedTuple):
+    length: int
+    rings_bytes: int  # At their peak.
+    outputs: tuple[int, ...]
+    overlaps: tuple[Overlap, ...]
+
+
+class Family(NamedTuple):
+    """Cascades with the same last stage. Each takes the first `length` of the stages."""
+
+    stages: Sequence[Stage]  # Last first.
+    rings: Mapping[int, Ring]
+    cascades: Sequence[Cascade]
+
+
+def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
+    floor_bytes = _floor_bytes(timeline, homes)
+    heavy = [live_bytes > floor_bytes for live_bytes in homes.live_bytes]
+    entry_bytes = homes.entry_bytes
+    singles, ends = [], []
+    for last, node in enumerate(timeline.nodes):
+        if node.rows < 2:
+            continue
+        # If the last stage frees no memory, the cascade is better off without it.
+        near = any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
+        if near and entry_bytes[last + 1] < entry_bytes[last]:
+            ends += [(last, rows) for rows in _stripe_heights(node.rows)]
+        elif heavy[last]:
+            singles += [(last, rows) for rows in _stripe_heights(node.rows)]
+    longest = max(_SHORTEST_LIMIT, min(_LONGEST, _STAGES_TRIED // max(1, len(ends))))
+    families = [
+        _grow(timeline, homes, heavy, Sweep(timeline, last, rows), length)
+        for starts, length in ((singles, 1), (ends, longest))
+        for last, rows in starts
+    ]
+    return [family for family in families if family.cascades]
+
+
+def _floor_bytes(timeline: Timeline, homes: Homes) -> int:
+    """Return a size below which layers have room to spare, whatever the schedule."""
+    unavoidable_bytes = 0
+    for node in timeline.nodes:
+        if node.rows < 2:
+            whole_bytes = sum(homes.pool_bytes[value] for value in set(node.touches))
+            # A primitive that is not divided may still work in place, or be fed by a cascade.
+            unavoidable_bytes = max(unavoidable_bytes, whole_bytes // (2 if node.write else 1))
+    shared = [
+        (size_bytes, value.first, value.first)
+        for size_bytes, value in zip(homes.pool_bytes, timeline.values, strict=True)
+        if value.shared
+    ]
+    unavoidable_bytes = max(unavoidable_bytes, *occupancy(shared, len(timeline.nodes)))
+    # Leave a margin for weight buffers.
+    return max(unavoidable_bytes * 7 // 8, max(homes.live_bytes) // 16)
+
+
+def _stripe_heights(height: int) -> list[int]:
+    """Return heights from one row to half of them, roughly doubling."""
+    heights = [rows for rows in (1, 2, 4) if 3 * rows <= height]
+    for stripes in 8, 4, 2:
+        rows = -(-height // stripes)
+        rows += rows % 2 if 1 < rows < height - 1 else 0  # Microblocks are up to two rows high.
+        if not heights or 2 * rows >= 3 * heights[-1]:
+            heights.append(rows)
+    return heights
+
+
+def _grow(
+    timeline: Timeline, homes: Homes, heavy: Sequence[bool], sweep: Sweep, longest: int
+) -> Family:
+    cascades = []
+    lasting_bytes = whole_bytes = light_run = 0
+    transient_bytes: list[int] = []  # For each stage.
+    any_heavy = False
+    while len(sweep.stages) < longest and light_run <= _LIGHT_MARGIN and sweep.extend():
+        first = sweep.first
+        any_heavy |= heavy[first]
+        light_run = 0 if heavy[first] else light_run + 1
+        whole_bytes = max(whole_bytes, homes.live_bytes[first])
+        transient_bytes.append(0)
+        value = timeline.nodes[first].touches[-1]
+        if (ring := sweep.rings.get(value)) is not None:
+            if ring.transient:
+                for stage in range(sweep.last - timeline.values[value].last, len(sweep.stages)):
+                    transient_bytes[stage] += ring.size_bytes
+            else:
+                lasting_bytes += ring.size_bytes
+        if lasting_bytes >= whole_bytes:
+            break
+        # Likewise, the first stage must be one that would leave more alive than it found.
+        grows = first == sweep.last or homes.entry_bytes[first] < homes.entry_bytes[first + 1]
+        if any_heavy and grows:
+            rings_bytes = lasting_bytes + max(transient_bytes)
+            overlaps = tuple(possible_overlaps(timeline, sweep))
+            if overlaps or rings_bytes:
+                cascades.append(
+                    Cascade(len(sweep.stages), rings_bytes, tuple(sweep.outputs), overlaps)
+                )
+    return Family(sweep.stages, sweep.rings, cascades)
+
+
+def possible_overlaps(timeline: Timeline, sweep: Sweep) -> Iterator[Overlap]:
+    """Yield the ways in which an output can take over the rows that an input is done with."""
+    values = timeline.values
+    for source in sweep.inputs:
+        for result in sweep.outputs:
+            size_bytes = shared_bytes(
+                values[source].aligned_bytes,
+                values[result].aligned_bytes,
+                sweep.clearance_bytes(source, result),
+            )
+            if size_bytes:
+                yield Overlap(source, result, size_bytes)
+
+
+def best_overlap(overlaps: Sequence[Overlap], homes: Homes) -> Overlap | None:
+    """A cascade runs in one direction, so only one pair is allowed to chase each other."""
+    best = None
+    for overlap in overlaps:
+        pooled = homes.pool_bytes[overlap.source] and homes.pool_bytes[overlap.result]
+        if pooled and (best is None or overlap.shared_bytes > best.shared_bytes):
+            best = overlap
+    return best

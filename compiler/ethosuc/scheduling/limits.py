@@ -1,0 +1,82 @@
+"""The user's budgets, and the refusal when no schedule meets them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ethosuc.errors import EthosucError
+from ethosuc.options import Options
+from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.target.types import Target
+
+_NAMES_SHOWN = 6
+
+
+class Limit(NamedTuple):
+    option: str
+    measure: str  # A property of `CompiledModel`.
+    what: str
+    size_bytes: int
+
+    def excess_bytes(self, compiled: CompiledModel) -> int:
+        return max(0, int(getattr(compiled, self.measure)) - self.size_bytes)
+
+
+def limits_for(target: Target, options: Options) -> list[Limit]:
+    cache_bytes = options.arena_cache_size
+    cache_option = "--arena-cache-size" if cache_bytes is not None else "the ini's arena_cache_size"
+    cached = ("fast_bytes", "fast memory") if target.fast else ("arena_bytes", "arena")
+    asked = (
+        ("--max-sram", "sram_bytes", "SRAM", options.max_sram),
+        (cache_option, *cached, target.arena_cache_bytes if cache_bytes is None else cache_bytes),
+        ("--max-flash", "flash_bytes", "flash", options.max_flash),
+    )
+    return [Limit(o, measure, what, size) for o, measure, what, size in asked if size is not None]
+
+
+def meets(compiled: CompiledModel, limits: Sequence[Limit]) -> bool:
+    return not any(limit.excess_bytes(compiled) for limit in limits)
+
+
+def refusal(attempts: Sequence[CompiledModel], limits: Sequence[Limit]) -> EthosucError:
+    """Explain the first limit that no attempt meets together with those before it."""
+    for limit in limits:
+        fitting = [attempt for attempt in attempts if not limit.excess_bytes(attempt)]
+        if not fitting:
+            break
+        attempts = fitting
+    closest = min(attempts, key=limit.excess_bytes)
+    least_bytes = limit.size_bytes + limit.excess_bytes(closest)
+    lines = [
+        f"the model needs at least {least_bytes} bytes of {limit.what}, "
+        f"but {limit.option} allows {limit.size_bytes}.",
+        _flash_users(closest) if limit.measure == "flash_bytes" else _peak_users(closest),
+        f"Raise the limit to {least_bytes}, or make those layers smaller.",
+    ]
+    return EthosucError("\n".join(filter(None, lines)))
+
+
+def _flash_users(compiled: CompiledModel) -> str:
+    largest = sorted(compiled.layers, key=lambda layer: -layer.weights_bytes)
+    names = [f"{layer.name!r} ({layer.weights_bytes})" for layer in largest if layer.weights_bytes]
+    text = f"Commands take {compiled.command_stream_bytes} bytes"
+    text += f" and constants {len(compiled.constants)}."
+    return f"{text} The layers with the most weights: {_some(names)}." if names else text
+
+
+def _peak_users(compiled: CompiledModel) -> str:
+    steps = compiled.occupancy
+    if not steps:
+        return ""
+    peak = max(range(len(steps)), key=lambda i: (steps[i].live_bytes, bool(steps[i].layers)))
+    alive = [allocation for allocation in compiled.allocations if peak in allocation.steps]
+    alive.sort(key=lambda allocation: -allocation.size_bytes)
+    layers = [repr(name) for name in steps[peak].layers] or ["the model's inputs and outputs"]
+    buffers = [f"{allocation.name!r} ({allocation.size_bytes})" for allocation in alive]
+    if compiled.state:
+        buffers.append(f"state ({len(compiled.state)})")
+    return f"The layers at the peak: {_some(layers)}.\nAlive there, in bytes: {_some(buffers)}."
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,189 @@
+"""When weights are copied to SRAM, and where to: as early as the bus and the gaps in memory allow.
+
+Time is counted in the cycles for which operations leave the constants' bus idle, since only those
+can bring weights early at no cost. Prefetching uses only memory that the plan leaves free.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.scheduling.costs import (
+    FRESH_OPERATION_BYTES,
+    REPEAT_OPERATION_BYTES,
+    TRANSFER_BYTES,
+    Costs,
+)
+from ethosuc.scheduling.steps import Part, Step
+
+_OBSTACLES_PASSED = 48  # Bounds the work for each load.
+_SMALLEST_HEAD_BYTES = 512
+_CUT_BYTES = 3 * REPEAT_OPERATION_BYTES  # One more operation, and one more stream header.
+
+
+class Held(NamedTuple):
+    """Memory that is in use from one step to another."""
+
+    last: int
+    first: int
+    address: int
+    end: int
+
+
+class Load(NamedTuple):
+    after: int  # The step behind which the transfer is issued.
+    address: int
+    depth: int  # How many of the part's channels it brings.
+
+
+class Room(NamedTuple):
+    """The memory that loads must fit into."""
+
+    size_bytes: int
+    held: Sequence[Held]
+    slots: Mapping[tuple[int, int], Held]  # Those of `held` that await a part, by its key.
+
+
+def part_key(part: Part) -> tuple[int, int]:
+    return part.position, part.channels.start
+
+
+class Prefetcher:
+    """Decides loads in the order of their use, which is also the order of their transfers."""
+
+    def __init__(
+        self, costs: Costs, room: Room, cycles_per_stream_byte: float, cuttable: frozenset[int]
+    ) -> None:
+        self._costs, self._room = costs, room
+        self._byte_price = cycles_per_stream_byte
+        self._cuttable = cuttable  # Positions of which just the first channels may be loaded.
+        self._waiting = sorted(room.held, key=lambda held: -held.first)
+        self._held: list[Held] = []
+        self._idle_before = [0]  # For each step.
+        self._booked = 0  # The idle time that earlier loads have used.
+        self._earliest = 0  # The first step during which another load may run.
+
+    def plan(self, steps: Sequence[Step]) -> dict[tuple[int, int], Load]:
+        uses: dict[tuple[int, int], list[int]] = {}
+        for index, step in enumerate(steps):
+            if step.part and step.part.size_bytes:
+                uses.setdefault(part_key(step.part), []).append(index)
+        loads: dict[tuple[int, int], Load] = {}
+        for index, (_, part, rows) in enumerate(steps):
+            idle_cycles = 0
+            if part is None:
+                self._earliest = index + 1  # Nothing is under way between jobs.
+            else:
+                key = part_key(part)
+                starts = key in uses and uses[key][0] == index
+                if starts and (load := self._load(part, uses[key])):
+                    loads[key] = load
+                idle_cycles = self._idle_cycles(part, rows, loads.get(key))
+            self._idle_before.append(self._idle_before[-1] + idle_cycles)
+        return loads
+
+    def _idle_cycles(self, part: Part, rows: range | None, load: Load | None) -> int:
+        loaded_depth = load.depth if load else 0
+        depths = len(part.channels) - loaded_depth, loaded_depth
+        idle_cycles = 0
+        for choice, depth in zip(part.cost, depths, strict=True):
+            cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
+            idle_cycles += max(0, cycles - choice.constants_bus_cycles) * depth // part.piece_depth
+        return max(0, idle_cycles - self._costs.fetch_cycles(FRESH_OPERATION_BYTES // 2))
+
+    def _load(self, part: Part, uses: Sequence[int]) -> Load | None:
+        direct, buffered = part.cost
+        depth = len(part.channels)
+        saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
+        if not part.buffered and saved_cycles <= self._byte_price * TRANSFER_BYTES:
+            return None
+        cuttable = part.position in self._cuttable and not part.buffered and len(uses) == 1
+        least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
+        slot = self._room.slots.get(part_key(part))
+        best_gain, best = -(2**62) if part.buffered else 0, None
+        for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
+            idle_cycles = self._idle_before[uses[0]] - max(self._booked, self._idle_before[start])
+            room_bytes = max([end - address for address, end in gaps])
+            for taken, gain in self._offers(part, room_bytes, idle_cycles, saved_cycles, cuttable):
+                if gain >= best_gain:
+                    best_gain, best = gain, (start, gaps, taken)
+        return self._book(part, uses, slot, *best) if best else None
+
+    def _offers(
+        self, part: Part, room_bytes: int, idle_cycles: int, saved_cycles: int, cuttable: bool
+    ) -> Iterator[tuple[int, int]]:
+        """Yield how many channels could be loaded, with the cycles that it would gain."""
+        depth, size_bytes = len(part.channels), part.size_bytes
+        load_cycles = self._costs.transfer_cycles(size_bytes)
+        gain_price = int(self._byte_price * TRANSFER_BYTES)
+        if size_bytes <= room_bytes:
+            yield depth, saved_cycles - max(0, load_cycles - idle_cycles) - gain_price
+        if cuttable:
+            # Leave a margin, for the size is only an estimate.
+            head = min(
+                depth * room_bytes * 15 // 16 // size_bytes, depth * idle_cycles // load_cycles
+            )
+            head -= head % BRICK_DEPTH
+            if 0 < head < depth:
+                price = self._costs.fetch_cycles(_CUT_BYTES) + int(self._byte_price * _CUT_BYTES)
+                yield head, saved_cycles * head // depth - gain_price - 2 * price
+
+    def _openings(
+        self, use: int, last_use: int, least_bytes: int, slot: Held | None
+    ) -> Iterator[tuple[int, list[tuple[int, int]]]]:
+        """Yield ever earlier steps, with the gaps that stay free from there to the last use."""
+        busy_until = bisect_right(self._idle_before, self._booked) - 1
+        earliest = self._earliest = max(self._earliest, min(busy_until, use - 1))
+        while self._waiting and self._waiting[-1].first <= last_use:
+            self._held.append(self._waiting.pop())
+        self._held = sorted([held for held in self._held if held.last >= earliest], reverse=True)
+        gaps = [(0, self._room.size_bytes)] if self._room.size_bytes >= least_bytes else []
+        start, passed = use, 0
+        for held in self._held:
+            if not gaps:
+                return
+            if held.last < start:
+                start, passed = held.last, passed + 1
+                yield start + 1, gaps
+                if passed == _OBSTACLES_PASSED:
+                    self._earliest = start + 1
+                    return
+            if held is not slot and held.first <= last_use:
+                gaps = _without(gaps, held, least_bytes)
+        if gaps:
+            yield earliest, gaps
+
+    def _book(
+        self,
+        part: Part,
+        uses: Sequence[int],
+        slot: Held | None,
+        start: int,
+        gaps: Sequence[tuple[int, int]],
+        depth: int,
+    ) -> Load:
+        size_bytes = part.size_bytes * depth // len(part.channels)
+        size_bytes += -size_bytes % 16
+        fits = [(end - address, address) for address, end in gaps if end - address >= size_bytes]
+        address = min(fits)[1]
+        if slot and any(low <= slot.address <= high - size_bytes for low, high in gaps):
+            address = slot.address
+        self._held.append(Held(uses[-1], start, address, address + size_bytes))
+        begins = max(self._booked, self._idle_before[start])
+        ends = begins + self._costs.transfer_cycles(size_bytes)
+        self._booked = min(ends, self._idle_before[uses[0]])
+        self._earliest = start
+        return Load(min(start, uses[0] - 1), address, depth)
+
+
+def _without(
+    gaps: Sequence[tuple[int, int]], held: Held, least_bytes: int
+) -> list[tuple[int, int]]:
+    rest = []
+    for address, end in gaps:
+        if min(end, held.address) - address >= least_bytes:
+            rest.append((address, min(end, held.address)))
+        if end - max(address, held.end) >= least_bytes:
+            rest.append((max(address, held.end), end))
+    return rest

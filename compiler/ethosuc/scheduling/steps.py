@@ -1,0 +1,93 @@
+"""Groups unrolled into the operations that are issued, and the parts of weights that those read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ethosuc.npu.commands import Block, EncodedWeights
+from ethosuc.scheduling.costs import Costs, PieceCost, result_shape
+from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.homes import Homes
+from ethosuc.scheduling.sweep import Sweep
+from ethosuc.scheduling.timeline import Timeline
+
+
+class Part(NamedTuple):
+    """Some output channels of a primitive, with their own stream of weights if it has any."""
+
+    position: int
+    channels: range
+    block: Block
+    cost: PieceCost  # Of a piece with `piece_rows` and `piece_depth`.
+    piece_rows: int
+    piece_depth: int
+    size_bytes: int  # Of its weights: an estimate, until they are encoded.
+    buffered: bool  # The search counted on its weights being in the pool.
+    encoded: EncodedWeights | None = None
+
+
+class Step(NamedTuple):
+    """One operation, or a node that is no primitive."""
+
+    position: int
+    part: Part | None = None
+    rows: range | None = None  # None is all of them.
+
+
+def list_parts(
+    timeline: Timeline,
+    homes: Homes,
+    costs: Costs,
+    groups: Sequence[Group],
+    sweeps: Sequence[Sweep | None],
+) -> dict[int, list[Part]]:
+    """Return the parts of each primitive, by position."""
+    pieces = []
+    for group, sweep in zip(groups, sweeps, strict=True):
+        if sweep:
+            pieces += [costs.piece(homes, s.position, s.rows, 0, sweep.rings) for s in sweep.stages]
+        elif timeline.nodes[group.first].primitive:
+            pieces.append(costs.piece(homes, group.first, 0, group.slice_depth))
+    costs.learn(pieces, homes)
+    all_buffered = {position for group in groups for position in group.buffered}
+    parts = {}
+    for piece in pieces:
+        position, cost = piece.position, costs[piece]
+        primitive = timeline.nodes[position].primitive
+        assert primitive is not None
+        height, _, depth = result_shape(primitive)
+        rows, step, buffered = piece.rows or height, piece.depth or depth, position in all_buffered
+        block = (cost.buffered if buffered else cost.direct).block
+        slices = [range(start, min(start + step, depth)) for start in range(0, depth, step)]
+        weights_bytes = costs.weights_bytes[position]
+        parts[position] = [
+            Part(position, s, block, cost, rows, step, weights_bytes * len(s) // depth, buffered)
+            for s in slices
+        ]
+    return parts
+
+
+def unroll(
+    groups: Sequence[Group], sweeps: Sequence[Sweep | None], parts: Mapping[int, Sequence[Part]]
+) -> list[Step]:
+    steps: list[Step] = []
+    for group, sweep in zip(groups, sweeps, strict=True):
+        if sweep:
+            steps += _stripes(sweep, parts)
+        elif group.first in parts:
+            steps += [Step(group.first, part) for part in parts[group.first]]
+        else:
+            steps.append(Step(group.first))
+    return steps
+
+
+def _stripes(sweep: Sweep, parts: Mapping[int, Sequence[Part]]) -> Iterator[Step]:
+    stripes = []
+    for stage in sweep.stages:
+        position, rows, lead, height = stage
+        for k in stage.rounds:
+            start, stop = max(0, (k - 1) * rows + lead), min(height, k * rows + lead)
+            if sweep.upward:
+                start, stop = height - stop, height - start
+            stripes.append((k, position, start, stop))
+    for _, position, start, stop in sorted(stripes):
+        yield Step(position, parts[position][0], range(start, stop))

@@ -1,0 +1,177 @@
+"""The geometry of a cascade: consecutive primitives that advance together, a stripe at a time.
+
+A cascade runs in rounds. In round k, a stage makes the result rows from (k - 1) * rows + lead up to
+k * rows + lead, as far as those exist; rounds below 1 fill the pipeline. So the bytes that a round
+touches in any buffer move at a constant rate, and ring sizes and overlaps have closed forms.
+"""
+
+from typing import NamedTuple
+
+from ethosuc.npu.commands import ALIGNMENT_BYTES
+from ethosuc.scheduling.layout import Access, round_up
+from ethosuc.scheduling.timeline import Node, Timeline
+
+
+class Stage(NamedTuple):
+    position: int
+    rows: int
+    lead: int
+    height: int
+
+    @property
+    def rounds(self) -> range:
+        """The rounds in which it has rows to make."""
+        return range(-self.lead // self.rows + 1, -((self.lead - self.height) // self.rows) + 1)
+
+
+class Front(NamedTuple):
+    """Round k touches a buffer only from `low_bytes` to `high_bytes`, both plus k * `rate_bytes`."""
+
+    rate_bytes: int  # 0 if its accesses do not keep pace with each other.
+    low_bytes: int
+    high_bytes: int
+    follows_rows: bool
+    written: bool
+    last: int  # The position of the last stage that touches it.
+
+
+class Ring(NamedTuple):
+    """The few rows that are kept of a buffer which lives and dies within the cascade."""
+
+    size_bytes: int
+    phase_bytes: int  # The offset in the whole buffer that is stored first.
+    transient: bool  # Nothing carries over between rounds, so other stages may use its memory.
+
+
+class Sweep:
+    """A cascade that grows backwards from its last primitive."""
+
+    def __init__(self, timeline: Timeline, last: int, rows: int, upward: bool = False) -> None:
+        self._nodes, self._values = timeline.nodes, timeline.values
+        self._pace = rows, timeline.nodes[last].rows
+        self.upward = upward  # If so, rows and bytes are counted from the far end.
+        self.first = last + 1
+        self.last = last
+        self.stages: list[Stage] = []  # Last first.
+        self.fronts: dict[int, Front] = {}
+        self.rings: dict[int, Ring] = {}
+        self.inputs: list[int] = []  # Those that it only reads, and is the last to need.
+        self.outputs: list[int] = []  # Those that it is the first to write, and keeps whole.
+
+    def extend(self) -> bool:
+        """Add the preceding primitive. On False it cannot join, and the sweep is spoilt."""
+        position = self.first - 1
+        node, last_node = self._nodes[position], self._nodes[self.last]
+        if not node.rows or node.step != last_node.step or node.write is None:
+            return False
+        write, reads = node.write, node.reads
+        if self.upward:
+            write = write.mirrored(self._values[write.value].size_bytes)
+            reads = tuple(read.mirrored(self._values[read.value].size_bytes) for read in reads)
+        stage = self._stage(position, node, write, reads)
+        if stage is None:
+            return False
+        self._advance(stage, write, True)
+        for read in reads:
+            front = self.fronts.get(read.value)
+            if front is not None and front.written:
+                return False  # The later stage would overwrite rows that this one has yet to read.
+            self._advance(stage, read, False)
+        self._settle(position, write.value)
+        self.stages.append(stage)
+        self.first = position
+        return True
+
+    def _stage(
+        self, position: int, node: Node, write: Access, reads: tuple[Access, ...]
+    ) -> Stage | None:
+        """Set the pace of a new stage: just fast enough for the stages that need its result."""
+        demand = self.fronts.get(write.value)
+        if demand is None:
+            last_rows, last_height = self._pace
+            rows, lead = max(1, (2 * last_rows * node.rows + last_height) // (2 * last_height)), 0
+        elif demand.rate_bytes and demand.follows_rows and write.follows_rows:
+            rows, remainder = divmod(demand.rate_bytes, write.stride_bytes)
+            lead = -((write.start_bytes - demand.high_bytes) // write.stride_bytes)
+            if remainder:
+                return None
+        else:
+            return None
+        if reads and reads[0].window.upscale_bits:
+            # A stripe must start on an even upscaled row.
+            window = reads[0].window
+            upscaled_rows = node.rows - 1 + window.reach - window.pad_before - window.pad_after
+            if rows % 2 or (self.upward and (window.reach % 2 == 0 or upscaled_rows % 2)):
+                return None
+            lead += (lead - window.pad_before) % 2
+        return Stage(position, rows, lead, node.rows)
+
+    def _advance(self, stage: Stage, access: Access, written: bool) -> None:
+        value, _, window, start_bytes, stride_bytes, extent_bytes, follows_rows = access
+        stride, reach, pad, _, upscale_bits = window
+        position, rows, lead, _ = stage
+        rate_bytes = (rows * stride >> upscale_bits) * stride_bytes
+        low_bytes = start_bytes + ((lead - rows) * stride - pad >> upscale_bits) * stride_bytes
+        last_row = (lead - 1) * stride - pad + reach - 1 >> upscale_bits
+        high_bytes = start_bytes + last_row * stride_bytes + extent_bytes
+        known = self.fronts.get(value)
+        if known is None:
+            front = Front(rate_bytes, low_bytes, high_bytes, follows_rows, written, position)
+            stored = self._values[value]
+            if not written and stored.last == position and stored.is_planned:
+                self.inputs.append(value)
+        else:
+            front = Front(
+                rate_bytes if rate_bytes == known.rate_bytes else 0,
+                min(low_bytes, known.low_bytes),
+                max(high_bytes, known.high_bytes),
+                follows_rows and known.follows_rows,
+                written or known.written,
+                known.last,
+            )
+            if written and value in self.inputs:
+                self.inputs.remove(value)
+        self.fronts[value] = front
+
+    def _settle(self, position: int, value: int) -> None:
+        """Once a buffer's first writer has joined, decide how much of it to keep."""
+        stored, front = self._values[value], self.fronts[value]
+        if stored.first != position or not stored.is_planned:
+            return
+        size_bytes = max(front.high_bytes - front.low_bytes, front.rate_bytes)
+        internal = stored.last <= self.last and not stored.shared
+        if internal and front.follows_rows and size_bytes < stored.size_bytes:
+            transient = size_bytes == front.rate_bytes
+            self.rings[value] = Ring(size_bytes, front.high_bytes, transient)
+        else:
+            self.outputs.append(value)
+
+    def clearance_bytes(self, source: int, result: int) -> int:
+        """Return how far an output must start before an input, to overwrite only its dead bytes."""
+        read, write = self.fronts[source], self.fronts[result]
+        stored = self._values[result]
+        if not (read.rate_bytes and write.rate_bytes):
+            return stored.aligned_bytes
+        low_bytes = read.low_bytes + (read.rate_bytes if read.last < stored.first else 0)
+        # The gap is concave in k, so it peaks where the input starts to die or the output is full.
+        dying = -low_bytes // read.rate_bytes
+        full = (stored.size_bytes - write.high_bytes) // write.rate_bytes
+        gap_bytes = 0
+        for k in dying, dying + 1, full, full + 1:
+            written_bytes = min(stored.size_bytes, write.high_bytes + k * write.rate_bytes)
+            gap_bytes = max(gap_bytes, written_bytes - max(0, low_bytes + k * read.rate_bytes))
+        return round_up(gap_bytes, ALIGNMENT_BYTES)
+
+
+def sweep_of(timeline: Timeline, first: int, last: int, rows: int, upward: bool) -> Sweep | None:
+    """Return the whole cascade, or None if it cannot run in that direction."""
+    sweep = Sweep(timeline, last, rows, upward)
+    while sweep.first > first:
+        if not sweep.extend():
+            return None
+    return sweep
+
+
+def shared_bytes(input_bytes: int, output_bytes: int, clearance_bytes: int) -> int:
+    """Return how many bytes an input and an output can have in common."""
+    return max(0, min(input_bytes, output_bytes - clearance_bytes))
