@@ -1,11 +1,14 @@
 """The one interface through which lowering and scheduling know an NPU generation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
 from ethosuc.npu.primitives import Op, Primitive, Shape
 from ethosuc.target.types import Accelerator, Target
+
+if TYPE_CHECKING:
+    from ethosuc.npu.hardware import Hardware
 
 
 class Features(NamedTuple):
@@ -18,7 +21,7 @@ class Features(NamedTuple):
     reorders: bool
     chain_links: int  # Elementwise links that may follow a primitive.
     broadcasts_both: bool  # Otherwise only one operand may be broadcast or a scalar.
-    scalar_bits: int
+    scalar_bits: int  # Of a `Scalar`'s type. Wider ones must be read from memory.
     scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
     wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
     int16_zero_points: bool
@@ -113,3 +116,14 @@ def generation_for(target: Target) -> Generation:
     from ethosuc.npu.u55.backend import U55
 
     return U55(target)
+
+
+def hardware_for(target: Target) -> "Hardware":
+    """Return only what the cycle model needs of a generation."""
+    if target.accelerator.family == "u85":
+        from ethosuc.npu.u85.hardware import U85Hardware
+
+        return U85Hardware(target)
+    from ethosuc.npu.u55.hardware import U55Hardware
+
+    return U55Hardware(target)

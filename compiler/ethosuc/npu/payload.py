@@ -87,5 +87,5 @@ def parse_payload(payload: bytes) -> Payload:
 
 def _damaged(cause: str) -> EthosucError:
     return EthosucError(
-        f"the ethos-u operator's command stream is damaged: {cause}. Compile the source model again."
+        f"the ethos-u operator's command stream is damaged: {cause}. Compile its source again."
     )

@@ -10,6 +10,13 @@ HAS_PAYLOAD = 0x4000
 STOP_MASK = 0xFFFF
 DMA_TO_TABLES = 0x103  # The DMA0_DST_REGION of a table load.
 TABLE_MEMORY_BYTES = 2048
+RECORD_BYTES = 10  # A channel's bias and scale.
+REDUCE_SUM_MODE = 2  # The parameter of POOL.
+SUB_KERNEL_REACH = 8  # The hardware cuts larger kernels into pieces of this height and width.
+UPSCALES = {"none": 0, "nearest": 1, "zeros": 2}
+PART_KERNEL_FIRST = 1 << 2  # In KERNEL_STRIDE.
+BRICKS = 1 << 6  # In a PRECISION: the map is NHCWB16.
+GLOBAL_SCALE = 1 << 8  # In OFM_PRECISION: use OFM_SCALE, not scale records.
 
 
 class Action:

@@ -1,0 +1,42 @@
+"""Helpers for working on many operations at once, with one array for each of their properties."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+Number = TypeVar("Number", int, Array)
+
+
+def ceil_div(dividend: Number, divisor: int | Number) -> Number:
+    return -(-dividend // divisor)
+
+
+def round_up(value: Number, multiple: int | Number) -> Number:
+    return -(-value // multiple) * multiple
+
+
+def columns(rows: Iterable[Iterable[int]], width: int) -> Array:
+    """Return an array whose element i is column i of `rows`."""
+    return np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, width).T.copy()
+
+
+def take(arrays: Arrays, indices: Array | slice) -> Arrays:
+    """Index every array in a tuple, however deeply it is nested."""
+    items = [take(item, indices) if isinstance(item, tuple) else item[indices] for item in arrays]
+    return cast(Arrays, tuple.__new__(type(arrays), items))
+
+
+def starts(counts: Array) -> Array:
+    """Return where each of some consecutive groups begins."""
+    result: Array = counts.cumsum() - counts
+    return result
+
+
+def ragged(counts: Array) -> tuple[Array, Array]:
+    """Return the group of each member of some consecutive groups, and its place in that group."""
+    groups = np.arange(len(counts)).repeat(counts)
+    return groups, np.arange(len(groups)) - starts(counts)[groups]

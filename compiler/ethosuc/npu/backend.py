@@ -1,0 +1,35 @@
+"""The part of `Generation` that is the same for every generation."""
+
+from collections.abc import Sequence
+
+from ethosuc.npu.commands import Command
+from ethosuc.npu.emission import emit
+from ethosuc.npu.generation import BlockChoice, BlockRequest, Features, Stream, features_for
+from ethosuc.npu.hardware import Hardware
+from ethosuc.npu.primitives import Primitive
+from ethosuc.npu.search import choose_blocks
+from ethosuc.npu.setups import Setups
+from ethosuc.npu.work import Ports
+
+
+class Backend:
+    def __init__(self, hardware: Hardware) -> None:
+        self.features: Features = features_for(hardware.target.accelerator)
+        self.transfers_in_flight = hardware.transfers_in_flight
+        self._hardware = hardware
+        self._setups = Setups(hardware)
+        self._ports = Ports(hardware)
+
+    def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
+        return choose_blocks(self._hardware, self._setups, self._ports, requests)
+
+    def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
+        return tuple(filter(None, self._hardware.link_tables(primitive)))
+
+    def transfer_cycles(self, size_bytes: int) -> int:
+        constants = self._hardware.target.constants
+        rate = self._hardware.channel_bytes_per_cycle("streamed", constants)
+        return int(size_bytes / rate) + constants.read_latency_cycles
+
+    def emit(self, commands: Sequence[Command]) -> Stream:
+        return emit(self._hardware, self._setups, self._ports, commands)

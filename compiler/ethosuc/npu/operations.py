@@ -1,0 +1,200 @@
+"""From operations at their addresses to their registers, and to the bytes that they touch."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array, ceil_div, columns, take
+from ethosuc.npu.blockdep import block_dependencies
+from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights, Operation
+from ethosuc.npu.geometry import Geometry, element_bytes
+from ethosuc.npu.hardware import Hardware
+from ethosuc.npu.maps import REGION_SHIFT, Maps, bytes_of, load_maps, set_map_registers, whole
+from ethosuc.npu.matrix import UNUSED, Matrix
+from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
+from ethosuc.npu.registers import CommonRegister as Register
+from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
+from ethosuc.npu.waits import Footprints, Spans, join
+from ethosuc.npu.work import Chains, read_chains
+
+TABLES_REGION = 8  # Stands for the NPU's table memory, which has no region of its own.
+
+
+class TableUse(NamedTuple):
+    link: int
+    offset_bytes: int
+    size_bytes: int
+
+
+class Encoded(NamedTuple):
+    chains: Chains
+    footprints: Footprints
+    after_own_weights: Array  # The operation before it writes its weights.
+
+
+class _Inputs(NamedTuple):
+    """All the operations' reads, laid end to end."""
+
+    maps: Maps
+    readers: Array
+    windowed: Array  # It is the IFM of a first link.
+
+
+def encode_operations(
+    hardware: Hardware,
+    setups: Setups,
+    operations: Sequence[Operation],
+    tables: Mapping[int, Sequence[TableUse]],
+) -> Encoded:
+    draft = setups.draft([setups.number(operation.primitive) for operation in operations])
+    matrix = draft.matrix
+    inputs = _set_inputs(hardware, draft, operations)
+    sizes_bytes = element_bytes(matrix[OFM.precision][draft.lasts], 1)
+    outputs = load_maps([operation.writes for operation in operations], sizes_bytes)
+    assert outputs.region.all(), "an operation writes to the constants"
+    set_map_registers(matrix, OFM, draft.lasts, outputs, hardware.address_bits)
+    _set_shapes(draft, operations, inputs, outputs)
+    set_blocks(hardware, draft, [operation.block for operation in operations])
+    weights = _set_weights(hardware, draft, operations)
+    table_reads, table_writes = _set_tables(hardware, draft, tables)
+
+    chains = read_chains(hardware, matrix)
+    _check_extents(chains.heads, chains.reading.geometry, inputs)
+    reads, writes = _spans(inputs.maps), _spans(outputs)
+    near = (inputs.readers > 0) & reads.overlap(writes.of(inputs.readers - 1))
+    dependencies = block_dependencies(
+        chains.reading, *take(inputs, np.flatnonzero(near)), outputs, hardware.max_blockdep
+    )
+    matrix[Register.BLOCKDEP] = dependencies[draft.owners]
+    hardware.finish(matrix, chains.reading)
+
+    reads = _by_operation(reads, inputs.readers, len(operations))
+    footprints = Footprints(join(reads, weights, table_reads), join(writes, table_writes))
+    previous = np.arange(len(operations)) - 1
+    return Encoded(chains, footprints, (previous >= 0) & weights.overlap(writes.of(previous)))
+
+
+def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> _Inputs:
+    maps = [read for operation in operations for read in operation.reads]
+    assert len(maps) == sum(len(each.reads) for each in draft.inputs), "wrong number of reads"
+    sizes_bytes, links = np.zeros((2, len(maps)), np.int64)
+    for registers, using, reads in draft.inputs:
+        sizes_bytes[reads] = element_bytes(draft.matrix[registers.precision][using], 2)
+        links[reads] = using
+    loaded = load_maps(maps, sizes_bytes)
+    for registers, using, reads in draft.inputs:
+        set_map_registers(
+            draft.matrix, registers, using, take(loaded, reads), hardware.address_bits
+        )
+    readers = draft.owners[links]
+    windowed = links == draft.firsts[readers]
+    windowed[draft.inputs[1].reads] = False
+    return _Inputs(loaded, readers, windowed)
+
+
+def _set_shapes(
+    draft: Draft, operations: Sequence[Operation], inputs: _Inputs, outputs: Maps
+) -> None:
+    sizes = np.stack([outputs.height, outputs.width, outputs.depth])
+    for index, operation in enumerate(operations):
+        order = operation.primitive.reorder
+        if order != "HWC" and order[0] != "-":
+            sizes[:, index] = [operation.writes.shape[order.index(axis)] for axis in "HWC"]
+    input_depths = sizes[2].copy()
+    input_depths[inputs.readers[inputs.windowed]] = inputs.maps.depth[inputs.windowed]
+    set_sizes(draft, sizes, input_depths)
+
+    padded = np.flatnonzero(draft.matrix[Register.IFM_PAD_TOP][draft.firsts] != UNUSED)
+    paddings = columns((operations[index].padding for index in padded.tolist()), 4)
+    assert paddings.min(initial=0) >= 0, "negative padding"
+    r = Register
+    codes = (r.IFM_PAD_TOP, r.IFM_PAD_LEFT, r.IFM_PAD_BOTTOM, r.IFM_PAD_RIGHT)
+    for code, padding in zip(codes, paddings, strict=True):
+        draft.matrix[code][draft.firsts[padded]] = padding
+
+
+def _check_extents(heads: Matrix, geometry: Geometry, inputs: _Inputs) -> None:
+    """The IFM has no size registers: the hardware reads what the kernel and padding imply."""
+    chosen = inputs.windowed & (geometry.opcode[inputs.readers] <= Action.POOL)
+    readers = inputs.readers[chosen]
+    for axis, kernel, pad_after, size in (
+        (geometry.rows, Register.KERNEL_HEIGHT_M1, Register.IFM_PAD_BOTTOM, inputs.maps.height),
+        (geometry.columns, Register.KERNEL_WIDTH_M1, Register.IFM_PAD_RIGHT, inputs.maps.width),
+    ):
+        reach = (axis.size - 1) * axis.stride + heads[kernel] + 1
+        extent = ceil_div(reach - axis.pad_before - heads[pad_after], axis.upscale)
+        assert (extent[readers] <= size[chosen]).all(), "an operation would read beyond its input"
+
+
+def _set_weights(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> Spans:
+    pairs = (*hardware.weight_registers, *hardware.record_registers)
+    layouts: dict[int, tuple[int, ...]] = {}
+    rows = []
+    for index, operation in enumerate(operations):
+        if operation.weights:
+            encoded, region, address = operation.weights
+            if id(encoded) not in layouts:
+                layouts[id(encoded)] = _weights_layout(hardware, encoded)
+            rows.append((index, region, address, *layouts[id(encoded)]))
+    users, regions, addresses, sizes_bytes, *parts = columns(rows, 4 + 2 * len(pairs))
+    assert not (addresses % ALIGNMENT_BYTES).any(), "weights are not aligned"
+    matrix, links = draft.matrix, draft.firsts[users]
+    for (base, length), offsets, lengths in zip(pairs, parts[::2], parts[1::2], strict=True):
+        # The draft has a length of 0 for each stream that an operation reads.
+        reads = matrix[length][links] != UNUSED
+        assert (matrix[length] != UNUSED).sum() == reads.sum(), "an operation lacks its weights"
+        matrix[base][links] = np.where(reads, (addresses + offsets) * (lengths > 0), UNUSED)
+        matrix[length][links] = np.where(reads, lengths, UNUSED)
+    for code in (Register.WEIGHT_REGION, Register.SCALE_REGION):
+        matrix[code][links] = np.where(matrix[code][links] != UNUSED, regions, UNUSED)
+    start, stop = np.zeros((2, 1, len(operations)), np.int64)
+    start[0, users] = regions << REGION_SHIFT | addresses
+    stop[0, users] = start[0, users] + sizes_bytes
+    return Spans(start, stop)
+
+
+def _weights_layout(hardware: Hardware, encoded: EncodedWeights) -> tuple[int, ...]:
+    """Return the whole size, then the offset and length for each pair of registers."""
+    layout = [len(encoded.data)]
+    for parts, registers in (
+        (encoded.weight_parts, hardware.weight_registers),
+        (encoded.scale_parts, hardware.record_registers),
+    ):
+        for part in parts:
+            layout += (part.start, len(part))
+        layout += (0, 0) * (len(registers) - len(parts))
+    return tuple(layout)
+
+
+def _set_tables(
+    hardware: Hardware, draft: Draft, tables: Mapping[int, Sequence[TableUse]]
+) -> tuple[Spans, Spans]:
+    """Return the table memory that each operation reads, and that which it overwrites."""
+    rows = (
+        (operation, rank, *use, hardware.table_bits(use.offset_bytes, use.size_bytes))
+        for operation, uses in tables.items()
+        for rank, use in enumerate(uses)
+    )
+    users, ranks, links, offsets, sizes_bytes, bits = columns(rows, 6)
+    draft.matrix[Register.ACTIVATION][draft.firsts[users] + links] += bits
+    origin = TABLES_REGION << REGION_SHIFT
+    start, stop = np.zeros((2, ranks.max(initial=-1) + 1, len(draft.firsts)), np.int64)
+    start[ranks, users] = origin + offsets
+    stop[ranks, users] = origin + offsets + sizes_bytes
+    covered = np.full((int(hardware.buffers_cover_tables), len(draft.firsts)), origin)
+    covered_stop = covered + TABLE_MEMORY_BYTES
+    covered_stop[:, users] = 0
+    return Spans(start, stop), Spans(covered, covered_stop)
+
+
+def _spans(maps: Maps) -> Spans:
+    lattice = bytes_of(maps, whole(maps))
+    return Spans(lattice.start, lattice.stop)
+
+
+def _by_operation(reads: Spans, readers: Array, operations: int) -> Spans:
+    ranks = np.arange(len(readers)) - readers.searchsorted(readers)
+    table = np.zeros((2, 2, ranks.max(initial=0) + 1, operations), np.int64)
+    table[:, :, ranks, readers] = reads
+    return Spans(*table.reshape(2, -1, operations))

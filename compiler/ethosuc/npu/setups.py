@@ -1,0 +1,99 @@
+"""Starts the register matrix from the primitives, working each of them out only once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array, columns, ragged, starts
+from ethosuc.npu.commands import Block
+from ethosuc.npu.fields import LARGEST_SIDE
+from ethosuc.npu.hardware import NOT_IN_MEMORY, Hardware, Link, Style
+from ethosuc.npu.matrix import Matrix
+from ethosuc.npu.primitives import Primitive
+from ethosuc.npu.registers import IFM, IFM2, MapRegisters
+from ethosuc.npu.registers import CommonRegister as Register
+
+
+class Reads(NamedTuple):
+    """The uses of one set of input registers."""
+
+    registers: MapRegisters
+    links: Array
+    reads: Array  # Indices into all the operations' reads, laid end to end.
+
+
+class Draft(NamedTuple):
+    """A matrix that lacks sizes, addresses and blocks."""
+
+    matrix: Matrix
+    owners: Array  # The operation that each link belongs to.
+    firsts: Array  # The first link of each operation.
+    lasts: Array
+    inputs: tuple[Reads, Reads]
+
+
+class Setups:
+    """Numbers primitives. Those that need the same registers get the same number."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._links: list[tuple[Link, ...]] = []
+        self._by_value: dict[tuple[object, ...], int] = {}
+        self._by_identity: dict[int, int] = {}
+        self._kept_alive: list[Primitive] = []  # So that no identity is used again.
+
+    def number(self, primitive: Primitive) -> int:
+        number = self._by_identity.get(id(primitive))
+        if number is None:
+            links = self._hardware.links(primitive)
+            value = tuple((a, *r, *r.values(), ifm, ifm2) for a, r, ifm, ifm2 in links)
+            number = self._by_value.setdefault(value, len(self._links))
+            if number == len(self._links):
+                self._links.append(links)
+            self._by_identity[id(primitive)] = number
+            self._kept_alive.append(primitive)
+        return number
+
+    def draft(self, numbers: Sequence[int]) -> Draft:
+        places: dict[int, int] = {}
+        which = np.array([places.setdefault(number, len(places)) for number in numbers])
+        chains = [self._links[number] for number in places]
+        actions, settings, *operands = zip(*(link for c in chains for link in c), strict=True)
+        lengths = np.array([len(chain) for chain in chains])
+        owners, ranks = ragged(lengths[which])
+        sources = starts(lengths)[which][owners] + ranks
+        matrix = Matrix.of(self._hardware.operation_rows, actions, settings).take(sources)
+
+        firsts = starts(lengths[which])
+        reads = np.array(operands)[:, sources]
+        in_memory = reads != NOT_IN_MEMORY
+        reads += starts(in_memory.sum(axis=0))[firsts][owners]
+        ifm, ifm2 = (
+            Reads(registers, np.flatnonzero(in_memory[side]), reads[side][in_memory[side]])
+            for side, registers in enumerate((IFM, IFM2))
+        )
+        return Draft(matrix, owners, firsts, firsts + lengths[which] - 1, (ifm, ifm2))
+
+
+def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:
+    """`sizes` has the height, width and depth of each result, before any reordering."""
+    assert 0 < sizes.min() <= sizes.max() <= LARGEST_SIDE >= input_depths.max(), "bad map size"
+    codes = (Register.OFM_HEIGHT_M1, Register.OFM_WIDTH_M1, Register.OFM_DEPTH_M1)
+    for code, size in zip(codes, sizes, strict=True):
+        draft.matrix[code] = size[draft.owners] - 1
+    draft.matrix[Register.IFM_DEPTH_M1][draft.firsts] = input_depths - 1
+
+
+def set_blocks(hardware: Hardware, draft: Draft, blocks: Sequence[Block]) -> None:
+    places: dict[Block, int] = {}
+    which = np.array([places.setdefault(block, len(places)) for block in blocks])
+    rows = (
+        (*shape, part_kernel_first, *(microblock or (0, 0))[:2], fast, sparse)
+        for shape, part_kernel_first, microblock, fast, sparse in places
+    )
+    height, width, depth, *style = columns(rows, 8).take(which[draft.owners], axis=1)
+    draft.matrix[Register.OFM_BLK_HEIGHT_M1] = height - 1
+    draft.matrix[Register.OFM_BLK_WIDTH_M1] = width - 1
+    draft.matrix[Register.OFM_BLK_DEPTH_M1] = depth - 1
+    hardware.set_style(draft.matrix, Style(*style))
