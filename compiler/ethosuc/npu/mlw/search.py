@@ -1,0 +1,183 @@
+"""Decides how each cell of 16 weights is coded. A slice begins wherever that changes.
+
+A section has two books: one for plain slices and one for slices with zero runs. A cell is in one of
+eleven modes, and the cheapest sequence of modes is a shortest path in which every change of mode
+costs a slice header.
+"""
+
+import functools
+
+import numpy as np
+
+from ethosuc.npu.mlw.books import Books
+from ethosuc.npu.mlw.format import (
+    CODES,
+    FIXED_WIDTH,
+    MAX_QUOTIENT,
+    MAX_REMAINDER_BITS,
+    MAX_RUN_REMAINDER_BITS,
+    ROUND_DIGITS,
+    SLICE_HEADER_BITS,
+    Array,
+)
+
+CELL = 16
+# Modes below this are plain, with that many remainder bits.
+FIXED_MODE = MAX_REMAINDER_BITS + 1
+# From here on, they have zero runs with 0, 1, ... remainder bits, and their book's one divisor.
+RUN_MODE = FIXED_MODE + 1
+_MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
+
+_IMPOSSIBLE_BITS = 2000  # More than any way round a cell, and far from overflowing an int16.
+_FAN_OUTS = (16, 8, 4)
+
+
+def choose_modes(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
+    """Return the mode of each cell.
+
+    Section s has `cells[s]` cells, and books 2s (plain) and 2s + 1 (with runs), whose `indices` are
+    given. A weight's key is 512 times its section, plus its code.
+    """
+    costs = _cell_bits(keys, nonzero, cells, books, indices)
+    # Each queue leaves its last round half empty, on average.
+    same_book = SLICE_HEADER_BITS + np.array([[ROUND_DIGITS // 2], [ROUND_DIGITS]])
+    other_book = same_book + books.header_bits.reshape(-1, 2).T
+    switches = np.vstack([same_book.repeat(len(cells), 1), other_book]).astype(np.int16)
+    switches = switches.repeat(cells, 1)
+    switches[:, cells.cumsum()[:-1]] = 0  # A section starts afresh in any case.
+    return _cheapest_path(costs, switches, _FAN_OUTS)
+
+
+def _cell_bits(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
+    """Return (modes, cells): what each cell takes in each mode."""
+    # A weight's quotients under all eight codings are the bytes of one word, so that one lookup
+    # and one sum serve them all. Eight quotients of at most 31 cannot overflow a byte.
+    sums = _quotient_bytes(books, indices).view(np.uint64).ravel().take(keys)
+    for _ in range(3):
+        sums = sums[::2] + sums[1::2]
+    halves = sums.view(np.uint8).reshape(-1, 2, 8).transpose(1, 2, 0).astype(np.int16, order="C")
+
+    divisors = np.empty((RUN_MODE + 1, len(cells)), np.int16)
+    divisors[:FIXED_MODE] = np.arange(FIXED_MODE)[:, None]
+    divisors[FIXED_MODE], divisors[RUN_MODE] = FIXED_WIDTH, books.divisors[1::2]
+    widths = books.fixed_widths.reshape(-1, 2).T[[0] * RUN_MODE + [1]]
+    least_bits = np.where(divisors == FIXED_WIDTH, widths, divisors + 1).astype(np.int16)
+    # Half a cell that adds up to the largest quotient may hide one that is too large. It would be
+    # a poor choice anyway, unless there is no larger divisor, and then no quotient is too large.
+    limits = np.where(divisors == MAX_REMAINDER_BITS, 256, MAX_QUOTIENT).astype(np.int16)
+    impossible = np.maximum(halves[0], halves[1]) >= limits.repeat(cells, 1)
+
+    runs = _run_bits().take(np.packbits(nonzero), axis=1)
+    runs = runs[:, ::2] + runs[:, 1::2]
+    index_bits = least_bits.repeat(cells, 1)
+    index_bits[:RUN_MODE] *= CELL
+    index_bits[RUN_MODE] *= runs[-1]
+    index_bits += halves[0] + halves[1] + impossible * np.int16(_IMPOSSIBLE_BITS)
+    return np.vstack([index_bits[:RUN_MODE], index_bits[RUN_MODE] + runs[:-1]])
+
+
+def _quotient_bytes(books: Books, indices: Array) -> Array:
+    """Return (sections, codes, 8): the quotient in each plain mode and then with runs, capped."""
+    plain, with_runs = indices[::2], indices[1::2]
+    widths = books.fixed_widths.astype(np.int16)[:, None]
+    too_wide = (indices >> widths > 0) * np.uint8(MAX_QUOTIENT)
+    divisors = books.divisors[1::2, None].astype(np.int16)
+    by_index = np.minimum(np.arange(CODES)[:, None] >> np.arange(8), MAX_QUOTIENT).astype(np.uint8)
+    quotients: Array = by_index.take(plain, axis=0, mode="clip")
+    quotients[..., FIXED_MODE] = too_wide[::2]
+    quotients[..., RUN_MODE] = np.where(
+        divisors == FIXED_WIDTH, too_wide[1::2], np.minimum(with_runs >> divisors, MAX_QUOTIENT)
+    )
+    quotients[:, 0, RUN_MODE] = 0
+    return quotients
+
+
+@functools.cache
+def _run_bits() -> Array:
+    """For each pattern of 8 weights, return its runs' bits under each ZDIV, then its nonzeros."""
+    patterns = np.arange(256)
+    divisors = np.arange(MAX_RUN_REMAINDER_BITS + 1)[:, None]
+    nonzeros = run = bits = np.zeros(256, np.int64)
+    # The zeros at the two ends count as one run, as they would between cells of the same pattern.
+    for lap in (0, 1):
+        for position in range(8):
+            closes = patterns >> position & 1
+            bits = bits + lap * closes * ((run >> divisors) + 1 + divisors)
+            nonzeros = nonzeros + lap * closes
+            run = (run + 1) * (1 - closes)
+    bits[:, 0] = 8 >> divisors[:, 0]
+    return np.vstack([bits, nonzeros]).astype(np.int16)
+
+
+def _cheapest_path(costs: Array, switches: Array, fan_outs: tuple[int, ...]) -> Array:
+    """Return a nearly cheapest mode for each column of `costs`.
+
+    Viterbi's algorithm is serial, so the columns are cut into short lanes that advance together.
+    The mode in which each lane ends comes from the same search, with a whole lane as one column.
+    `switches` holds the cost of entering a plain mode and a run mode before each column, first
+    from the same book and then from the other.
+    """
+    columns = costs.shape[1]
+    if not fan_outs or columns == 1:
+        cheapest: Array = costs.argmin(0)
+        return cheapest
+    steps = min(fan_outs[0], columns)
+    costs, switches = _in_lanes(costs, steps), _in_lanes(switches, steps)
+    # The step after a lane's last is the next lane's first.
+    switches = np.concatenate([switches, np.roll(switches[:1], -1, axis=2)])
+    switches[-1, :, -1] = 0
+
+    outcomes = _advance(np.zeros_like(costs[0]), costs, switches)[1]
+    ends = _cheapest_path(outcomes - outcomes.min(0), switches[0], fan_outs[1:])
+    starts = np.full_like(outcomes, _IMPOSSIBLE_BITS)
+    starts[np.roll(ends, 1), np.arange(len(ends))] = 0
+    _switch(starts, switches[0], starts)
+    return _trace_back(_advance(starts, costs, switches)[0], switches, ends).T.ravel()[:columns]
+
+
+def _in_lanes(rows: Array, steps: int) -> Array:
+    """Turn (rows, columns) into (steps, rows, lanes), filling the last lane with zeros."""
+    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % steps), np.int16)
+    padded[:, : rows.shape[1]] = rows
+    return padded.reshape(len(rows), -1, steps).transpose(2, 0, 1).copy()
+
+
+def _advance(ready: Array, costs: Array, switches: Array) -> tuple[Array, Array]:
+    """Return the least total that codes each step in each mode, and that leaves the lane in each."""
+    totals = np.empty_like(costs)
+    for total, cost, switch in zip(totals, costs, switches[1:], strict=True):
+        np.add(ready, cost, out=total)
+        _switch(total, switch, ready)
+    return totals, ready
+
+
+def _switch(totals: Array, switches: Array, ready: Array) -> None:
+    """Set `ready` to the cheaper of staying in each mode and switching to it."""
+    plain, runs = totals[:RUN_MODE], totals[RUN_MODE:]
+    best_plain, best_runs = np.minimum.reduce(plain), np.minimum.reduce(runs)
+    np.minimum(
+        plain, np.minimum(best_plain + switches[0], best_runs + switches[2]), ready[:RUN_MODE]
+    )
+    np.minimum(
+        runs, np.minimum(best_runs + switches[1], best_plain + switches[3]), ready[RUN_MODE:]
+    )
+
+
+def _trace_back(totals: Array, switches: Array, ends: Array) -> Array:
+    """Return (steps, lanes): the modes that lead to each lane's end."""
+    path = np.empty((len(totals), len(ends)), np.int8)
+    lanes = np.arange(len(ends))
+    least = totals.min(1) + np.minimum(switches[1:, 0], switches[1:, 1])
+    has_runs = np.arange(_MODES) >= RUN_MODE
+    modes = ends.astype(np.int8)
+    for step in reversed(range(len(totals))):
+        staying = totals[step, modes, lanes]
+        doubtful = (staying > least[step]).nonzero()[0]
+        if len(doubtful):
+            book = has_runs[modes[doubtful], None]
+            entry = switches[step + 1, book + 2 * (book != has_runs), doubtful[:, None]]
+            switching = totals[step, :, doubtful] + entry
+            switches_here = switching.min(1) < staying[doubtful]
+            modes[doubtful[switches_here]] = switching.argmin(1)[switches_here]
+        path[step] = modes
+    return path

@@ -1,0 +1,110 @@
+"""The U55's and U65's weight streams and scale records, one of each for every core."""
+
+import functools
+from collections.abc import Sequence
+
+from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
+from ethosuc.npu.generation import WeightRequest
+from ethosuc.npu.mlw.format import Array
+from ethosuc.npu.primitives import Kernel, Op, Primitive
+from ethosuc.npu.u55.variants import VARIANTS, Variant
+from ethosuc.npu.weights.assemble import (
+    RECORD_BYTES,
+    Stream,
+    assemble,
+    channel_scales,
+    scale_records,
+    weight_streams,
+)
+from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
+from ethosuc.npu.weights.order import Walk, filled, in_order, sub_kernel_sides
+from ethosuc.target.types import Accelerator
+
+_BIAS_BYTES = 5
+_MULTIPLIER_BYTES = 4
+
+
+def encode_weights(
+    accelerator: Accelerator, requests: Sequence[WeightRequest]
+) -> list[EncodedWeights]:
+    """Encode each request. A core with no channel gets empty parts."""
+    variant = VARIANTS[accelerator]
+    cores = range(variant.cores)
+
+    def streams_of(weights: Array, walk: Walk) -> list[Stream]:
+        shares = (weights[core :: variant.cores] for core in cores)
+        return [in_order(share, walk).ravel() if len(share) else b"" for share in shares]
+
+    walks = [
+        _walk(variant, primitive, block.shape.depth, block.part_kernel_first)
+        for primitive, _, block in requests
+    ]
+    encoded = []
+    for request, walk, streams in zip(
+        requests, walks, weight_streams(requests, walks, streams_of), strict=True
+    ):
+        records = scale_records(channel_scales(request), _BIAS_BYTES, _MULTIPLIER_BYTES)
+        shares = [records[core :: variant.cores].tobytes() for core in cores]
+        count = _count(variant, request.primitive, len(request.channels), walk)
+        encoded.append(assemble(streams, shares, count))
+    return encoded
+
+
+def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primitive]) -> list[int]:
+    """Return about how large each one's `EncodedWeights.data` will be; 0 where it has none."""
+    variant = VARIANTS[accelerator]
+    weighted = [(each, each.weights) for each in primitives if each.weights is not None]
+    counts = [
+        min(
+            _count(
+                variant, primitive, len(weights), _walk(variant, primitive, 0, part_kernel_first)
+            )
+            for part_kernel_first in (False, True)
+        )
+        for primitive, weights in weighted
+    ]
+    sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
+    overhead_bytes = variant.cores * (STREAM_OVERHEAD_BYTES + ALIGNMENT_BYTES // 4)
+    return [
+        0
+        if each.weights is None
+        else next(sizes) + RECORD_BYTES * len(each.weights) + overhead_bytes
+        for each in primitives
+    ]
+
+
+def _count(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> int:
+    assert primitive.weights is not None
+    shares = (len(range(core, outputs, variant.cores)) for core in range(variant.cores))
+    return sum(walk.count(share, primitive.weights.shape[3]) for share in shares)
+
+
+def _walk(
+    variant: Variant, primitive: Primitive, block_depth: int, part_kernel_first: bool
+) -> Walk:
+    wide = primitive.ifm.dtype.size_bytes > 1
+    if primitive.op == Op.DEPTHWISE:
+        slice_depth, piece_depth, run_depth, tap_multiple = 1, 1, 1, 4
+    elif part_kernel_first:
+        slice_depth, piece_depth, run_depth, tap_multiple = 16, 8, 8, 2 if wide else 4
+    else:
+        slice_depth = piece_depth = 16 if wide else 32
+        run_depth, tap_multiple = 8, 1
+    return Walk(
+        block_depth=block_depth // variant.cores,
+        slice_depth=slice_depth,
+        sub_kernels=_sub_kernels(primitive.kernel, tap_multiple),
+        piece_depth=piece_depth,
+        microblock_depth=variant.microblock.depth,
+        run_depth=run_depth,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _sub_kernels(kernel: Kernel, tap_multiple: int) -> tuple[tuple[int, ...], ...]:
+    row_sides, column_sides = sub_kernel_sides(kernel)
+    return tuple(
+        tuple(filled([y * kernel.width + x for y in rows for x in columns], tap_multiple))
+        for rows in row_sides
+        for columns in column_sides
+    )
