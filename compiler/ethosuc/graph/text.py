@@ -1,0 +1,88 @@
+"""Graphs as text, for error messages and tests."""
+
+from collections.abc import Iterable
+
+from ethosuc.graph.attributes import Custom
+from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
+from ethosuc.graph.uses import consumers, producers
+
+_MOST_LISTED = 24  # As many operands as an LSTM has.
+
+
+def operator_title(operator: Operator) -> str:
+    """Return an operator's kind, or its code if it is a custom one."""
+    return operator.attributes.code if isinstance(operator.attributes, Custom) else operator.kind
+
+
+def format_type(tensor: Tensor) -> str:
+    return f"{tensor.dtype.value}[{', '.join(map(str, tensor.shape))}]"
+
+
+def format_tensor(tensor: Tensor) -> str:
+    """Return one line. The name is quoted, so that no character of it can pass for ours."""
+    words = [repr(tensor.name), format_type(tensor)]
+    if tensor.quantization and len(tensor.quantization.scales) > 1:
+        words.append(f"scales along axis {tensor.quantization.axis}")
+    elif tensor.quantization:
+        words.append(f"scale {tensor.scale:.7g} zero point {tensor.zero_point}")
+    if tensor.data is not None:
+        words.append("constant")
+    if tensor.state is not None:
+        words.append(f"state {tensor.state}")
+    return " ".join(words)
+
+
+def format_graph(graph: Graph) -> str:
+    """Return a line for each operator. Tensors are `%index`, and constants show as their type."""
+
+    def operand(index: int) -> str:
+        if index == ABSENT:
+            return "none"
+        tensor = graph.tensors[index]
+        if tensor.state is not None:
+            return f"state{tensor.state}"
+        return f"%{index}" if tensor.data is None else format_type(tensor)
+
+    def typed(indices: Iterable[int]) -> str:
+        return ", ".join(f"{operand(i)}: {format_type(graph.tensors[i])}" for i in indices)
+
+    lines = [f"graph {graph.name!r}({typed(graph.inputs)})"]
+    for operator in graph.operators:
+        results = f"{typed(operator.outputs)} = " if operator.outputs else ""
+        operands = ", ".join(map(operand, operator.inputs))
+        lines.append(f"  {results}{operator_title(operator)}({operands})")
+    lines.append(f"  return {', '.join(map(operand, graph.outputs))}".rstrip())
+    return "\n".join(lines)
+
+
+def format_model(model: Model) -> str:
+    return "\n".join(map(format_graph, model.graphs))
+
+
+def describe_operator(graph: Graph, index: int) -> str:
+    """Return lines that show an operator with its inputs, outputs and neighbours."""
+    operator = graph.operators[index]
+    writers, readers = producers(graph), consumers(graph)
+    lines = [f"  {_mention(graph, index)}"]
+    for position, tensor in enumerate(operator.inputs[:_MOST_LISTED]):
+        text = "none" if tensor == ABSENT else format_tensor(graph.tensors[tensor])
+        source = f", from {_mention(graph, writers[tensor])}" if tensor in writers else ""
+        lines.append(f"    input {position}: {text}{source}")
+    for position, tensor in enumerate(operator.outputs[:_MOST_LISTED]):
+        uses = "".join(f", to {_mention(graph, i)}" for i in readers[tensor][:_MOST_LISTED])
+        lines.append(f"    output {position}: {format_tensor(graph.tensors[tensor])}{uses}")
+    return "\n".join(lines)
+
+
+def describe_tensor(graph: Graph, index: int) -> str:
+    """Return lines that show a tensor with the operators that write and read it."""
+    writer = producers(graph).get(index)
+    lines = [f"  tensor {index}: {format_tensor(graph.tensors[index])}"]
+    if writer is not None:
+        lines.append(f"    from {_mention(graph, writer)}")
+    lines += [f"    to {_mention(graph, i)}" for i in consumers(graph)[index][:_MOST_LISTED]]
+    return "\n".join(lines)
+
+
+def _mention(graph: Graph, index: int) -> str:
+    return f"operator {index} ({repr(operator_title(graph.operators[index]))[1:-1]})"

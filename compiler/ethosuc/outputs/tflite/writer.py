@@ -1,0 +1,143 @@
+"""A `Model` as a TFLite file. Each table lists its values in the slot order of TFLite's schema."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ethosuc.frontends.tflite import schema
+from ethosuc.graph.attributes import Custom
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Graph, Model, Operator, Quantization, Signature, Tensor
+from ethosuc.outputs.tflite.encodings import encoding_of, file_kind
+from ethosuc.outputs.tflite.flatbuffer import Builder, Reference
+
+_BUFFER_ALIGNMENT = 16  # The NPU reads streams and weights where they lie in the file.
+_LAST_BYTE_CODE = 127  # What the one-byte field holds for every later operator.
+
+
+def write_model(model: Model) -> bytes:
+    """Return the file. Tensors keep their indices, and equal constants share a buffer."""
+    return _Writer().model(model)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._out = Builder()
+        self._buffer_numbers = {b"": 0}
+        self._buffers = [self._out.table("", ())]
+        self._codes: dict[tuple[str, str, int], int] = {}
+
+    def model(self, model: Model) -> bytes:
+        out = self._out
+        graphs = [self._graph(graph) for graph in model.graphs]
+        metadata = [
+            out.table("rI", (out.text(name), self._buffer(data))) for name, data in model.metadata
+        ]
+        signatures = [self._signature(signature) for signature in model.signatures]
+        fields = (
+            3,
+            out.references([self._code(*code) for code in self._codes]),
+            out.references(graphs),
+            out.text(model.description),
+            out.references(self._buffers),
+            None,
+            out.references(metadata) if metadata else None,
+            out.references(signatures) if signatures else None,
+        )
+        return out.finish(out.table("Irrrrrrr", fields), b"TFL3")
+
+    def _buffer(self, data: bytes) -> int:
+        if data not in self._buffer_numbers:
+            self._buffer_numbers[data] = len(self._buffers)
+            self._buffers.append(self._out.table("r", [self._out.blob(data, _BUFFER_ALIGNMENT)]))
+        return self._buffer_numbers[data]
+
+    def _code(self, kind: str, custom_code: str, version: int) -> Reference:
+        number = schema.OPERATORS.index(kind)
+        name = self._out.text(custom_code) if kind == "CUSTOM" else None
+        return self._out.table("brii", (min(number, _LAST_BYTE_CODE), name, version, number))
+
+    def _graph(self, graph: Graph) -> Reference:
+        out = self._out
+        fields = (
+            out.references([self._tensor(tensor) for tensor in graph.tensors]),
+            out.numbers("i", graph.inputs),
+            out.numbers("i", graph.outputs),
+            out.references([self._operator(each, graph.tensors) for each in graph.operators]),
+            out.text(graph.name),
+        )
+        return out.table("rrrrr", fields)
+
+    def _tensor(self, tensor: Tensor) -> Reference:
+        out = self._out
+        fields = (
+            out.numbers("i", tensor.shape),
+            schema.TYPES.index(tensor.dtype),
+            self._buffer(_contents(tensor)) or None,
+            out.text(tensor.name),
+            self._quantization(tensor.quantization) if tensor.quantization else None,
+            tensor.state is not None or None,
+            None,
+            out.numbers("i", tensor.shape_signature) if tensor.shape_signature else None,
+        )
+        return out.table("rbIrr?rr", fields)
+
+    def _quantization(self, quantization: Quantization) -> Reference:
+        scales = self._out.numbers("f", quantization.scales)
+        zero_points = self._out.numbers("q", quantization.zero_points)
+        fields = None, None, scales, zero_points, None, None, quantization.axis or None
+        return self._out.table("rrrrBri", fields)
+
+    def _operator(self, operator: Operator, tensors: Sequence[Tensor]) -> Reference:
+        out, encoding = self._out, encoding_of(operator, tensors)
+        custom = operator.attributes if isinstance(operator.attributes, Custom) else Custom("", b"")
+        code = file_kind(operator), custom.code, encoding.version
+        union, number = divmod(encoding.options_table, schema.SECOND_UNION)
+        unions: list[tuple[int | None, Reference | None]] = [(None, None), (None, None)]
+        if number:
+            unions[union] = number, self._options(encoding)
+        fields = (
+            self._codes.setdefault(code, len(self._codes)),
+            out.numbers("i", operator.inputs),
+            out.numbers("i", operator.outputs),
+            *unions[0],
+            out.blob(custom.options) if custom.options else None,
+            encoding.custom_format or None,
+            out.numbers("?", encoding.mutated_inputs) if encoding.mutated_inputs else None,
+            out.numbers("i", operator.intermediates) if operator.intermediates else None,
+            None,
+            None,
+            *unions[1],
+        )
+        return out.table("IrrBrrbrr--Br", fields)
+
+    def _options(self, encoding: schema.Encoding) -> Reference:
+        codes, values = [], []
+        for name, code, default in schema.option_fields(encoding.options_table):
+            value = encoding.options.get(name, default)
+            if value == default:
+                value = None
+            elif code == "s":
+                code, value = "r", self._out.text(value)
+            elif code[0] == "[":
+                code, value = "r", self._out.numbers(code[1], value)
+            codes.append(code)
+            values.append(value)
+        return self._out.table(codes, values)
+
+    def _signature(self, signature: Signature) -> Reference:
+        out = self._out
+        inputs, outputs = (
+            out.references([out.table("rI", (out.text(name), index)) for name, index in entries])
+            for entries in (signature.inputs, signature.outputs)
+        )
+        return out.table("rrr-I", (inputs, outputs, out.text(signature.key), None, signature.graph))
+
+
+def _contents(tensor: Tensor) -> bytes:
+    if tensor.data is None:
+        return b""
+    if tensor.dtype is DType.INT4:
+        nibbles = np.pad(tensor.data.ravel(), (0, tensor.data.size % 2)).view(np.uint8) & 15
+        return (nibbles[::2] | nibbles[1::2] << 4).tobytes()
+    return tensor.data.tobytes()

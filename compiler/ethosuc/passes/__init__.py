@@ -1,0 +1,1 @@
+"""Graph to graph: rewrites that keep every output bit and leave less for the CPU."""
