@@ -106,7 +106,7 @@ def _pick(lattice: Lattice, tile: Array, number: Array, read: Array) -> Lattice:
 
 
 def _share_bytes(a: Lattice, b: Lattice) -> Array:
-    """Decide for lattices whose extents overlap: exactly if their strides agree, else cautiously."""
+    """Decide for lattices whose extents overlap: exactly if strides agree, else cautiously."""
     row_stride, rows_agree = _common_stride(a.rows, a.row_stride, b.rows, b.row_stride)
     run_stride, runs_agree = _common_stride(a.runs, a.run_stride, b.runs, b.run_stride)
     a_row_bytes = (a.runs - 1) * a.run_stride + a.run_bytes

@@ -64,7 +64,7 @@ def emit(hardware: Hardware, setups: Setups, ports: Ports, commands: Sequence[Co
 def _by_command(
     commands: Sequence[Command], queues: _Queues, total: int, cycles: list[int], bounds: list[str]
 ) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """An operation is charged for the transfers that it waits for; the last command for the rest."""
+    """An operation pays for the transfers that it waits for, and the last command for the rest."""
     all_cycles, all_bounds = [0] * len(commands), ["DMA"] * len(commands)
     for position, share, bound in zip(queues.operations_at, cycles, bounds, strict=True):
         all_cycles[position], all_bounds[position] = share, bound

@@ -21,7 +21,7 @@ class Output(NamedTuple):
 
 def output_of(primitive: Primitive) -> Output:
     ofm, table = primitive.ofm, primitive.table
-    dtype = table.index if table else ofm.dtype
+    dtype = _as_number(table.index if table else ofm.dtype)
     clamp = primitive.clamp
     if dtype.size_bytes <= 2:
         clamp = clamp or (dtype.minimum, dtype.maximum)
@@ -31,11 +31,11 @@ def output_of(primitive: Primitive) -> Output:
     if table and clamp and dtype is DType.UINT8:
         # Entries are counted from the type's minimum, so an int8 index serves for all tables.
         return Output(True, ofm.zero_point - 128, (clamp[0] - 128, clamp[1] - 128))
-    return Output(_is_signed(dtype), ofm.zero_point, clamp)
+    return Output(dtype.signed, ofm.zero_point, clamp)
 
 
-def _is_signed(dtype: DType) -> bool:
-    return dtype.signed or dtype is DType.BOOL
+def _as_number(dtype: DType) -> DType:
+    return DType.INT8 if dtype is DType.BOOL else dtype
 
 
 def size_field(dtype: DType) -> int:
@@ -56,10 +56,10 @@ def output_registers(primitive: Primitive, output: Output, precision: int) -> di
 
 
 def input_registers(registers: MapRegisters, operand: View | Scalar) -> dict[int, int]:
-    dtype = operand.dtype
+    dtype = _as_number(operand.dtype)
     assert operand.zero_point == 0 or dtype.size_bytes <= 2, "a 32-bit input has a zero point"
     return {
-        registers.precision: _is_signed(dtype) | size_field(dtype) << 2,
+        registers.precision: dtype.signed | size_field(dtype) << 2,
         registers.zero_point: operand.zero_point & 0xFFFF,
     }
 

@@ -86,7 +86,6 @@ class Hardware(ABC):
     record_registers: tuple[tuple[int, int], ...]
     preamble: tuple[int, ...] = ()
     cores: int = 1
-    address_bits: int
     max_blockdep: int
     transfers_in_flight: int
     transfer_alignment_bytes: int = 1

@@ -12,6 +12,7 @@ from ethosuc.npu.registers import BRICKS, MapRegisters
 
 REGION_SHIFT = 42  # A location is region << REGION_SHIFT | address, so regions never overlap.
 _LARGEST_TILE_M1 = 0xFFFF
+_STRIDE_MASK = 2**40 - 1  # Streams known to work extend the sign this far on the U55 too.
 
 
 class Maps(NamedTuple):
@@ -40,9 +41,7 @@ def load_maps(maps: Iterable[Map], element_bytes: Array) -> Maps:
     )
 
 
-def set_map_registers(
-    matrix: Matrix, registers: MapRegisters, links: Array, maps: Maps, address_bits: int
-) -> None:
+def set_map_registers(matrix: Matrix, registers: MapRegisters, links: Array, maps: Maps) -> None:
     """Describe one map for each of `links`. A ring's rows lie in tiles 0 and 2.
 
     Where a register's value cannot matter, it keeps the one before, provided that is well-formed
@@ -61,7 +60,7 @@ def set_map_registers(
         least = np.maximum(np.abs(values), 1)
         roomy = round_up(int(least.max()), ALIGNMENT_BYTES)
         held = _hold(values, matters, lambda v: (v >= least) & (v & misalignment == 0), roomy)
-        return held & (1 << address_bits) - 1
+        return held & _STRIDE_MASK
 
     matrix[registers.precision][links] |= bricks * BRICKS
     for code, values in (

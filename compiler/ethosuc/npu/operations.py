@@ -53,7 +53,7 @@ def encode_operations(
     sizes_bytes = element_bytes(matrix[OFM.precision][draft.lasts], 1)
     outputs = load_maps([operation.writes for operation in operations], sizes_bytes)
     assert outputs.region.all(), "an operation writes to the constants"
-    set_map_registers(matrix, OFM, draft.lasts, outputs, hardware.address_bits)
+    set_map_registers(matrix, OFM, draft.lasts, outputs)
     _set_shapes(draft, operations, inputs, outputs)
     set_blocks(hardware, draft, [operation.block for operation in operations])
     weights = _set_weights(hardware, draft, operations)
@@ -84,9 +84,7 @@ def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation
         links[reads] = using
     loaded = load_maps(maps, sizes_bytes)
     for registers, using, reads in draft.inputs:
-        set_map_registers(
-            draft.matrix, registers, using, take(loaded, reads), hardware.address_bits
-        )
+        set_map_registers(draft.matrix, registers, using, take(loaded, reads))
     readers = draft.owners[links]
     windowed = links == draft.firsts[readers]
     windowed[draft.inputs[1].reads] = False

@@ -1,4 +1,4 @@
-"""The NPU's few primitives, in terms that hold for every generation and before any address exists."""
+"""The NPU's few primitives, in terms that hold for every generation and need no address."""
 
 import enum
 from typing import Any, Literal, NamedTuple

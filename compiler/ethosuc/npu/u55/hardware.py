@@ -8,7 +8,7 @@ from ethosuc.npu.geometry import read_geometry
 from ethosuc.npu.hardware import Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import Matrix, matrix_rows
 from ethosuc.npu.primitives import Op, Primitive, Shape, View
-from ethosuc.npu.registers import GLOBAL_SCALE, PART_KERNEL_FIRST, Action
+from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, PART_KERNEL_FIRST, Action
 from ethosuc.npu.u55 import banks, cycles
 from ethosuc.npu.u55 import registers as codes
 from ethosuc.npu.u55.links import link_of
@@ -37,7 +37,6 @@ class U55Hardware(Hardware):
             (Register.SCALE_BASE, Register.SCALE_LENGTH),
             (Register.SCALE1_BASE, Register.SCALE1_LENGTH),
         )[: variant.cores]
-        self.address_bits = variant.address_bits
         self.transfers_in_flight = variant.transfers_in_flight
         self.tables_address = (variant.banks - banks.TABLE_BANKS) * BANK_BYTES
         self.buffers_cover_tables = variant.banks == banks.SMALL_SHRAM_BANKS
@@ -69,6 +68,9 @@ class U55Hardware(Hardware):
         padding |= matrix[r.IFM_PAD_LEFT] | matrix[r.IFM_PAD_RIGHT]
         averages = matrix.actions == Action.POOL | codes.POOL_MODES[Op.AVERAGE_POOL] << 16
         matrix[r.OFM_SCALE][averages & (padding > 0)] = 1
+        sums = matrix.actions == Action.POOL | codes.POOL_MODES[Op.REDUCE_SUM] << 16
+        sums &= (reading.geometry.input_bytes == 4) | (self.cores > 1)
+        assert not (sums & (matrix[r.IFM_PRECISION] & BRICKS > 0)).any(), "REDUCE_SUM needs NHWC"
         if self.buffers_cover_tables:
             has_table = banks.has_table(matrix)
             matrix[r.BLOCKDEP][1:][has_table[:-1] & ~has_table[1:]] = 0

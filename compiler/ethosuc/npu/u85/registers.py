@@ -1,7 +1,7 @@
 """The registers of the Ethos-U85, and the values of their fields."""
 
 from ethosuc.npu.primitives import Op
-from ethosuc.npu.registers import CommonRegister
+from ethosuc.npu.registers import Action, CommonRegister
 
 MAX_BLOCKDEP = 7
 
@@ -88,6 +88,26 @@ REORDERS = {
 STORAGE_CHAINED = 2
 STORAGE_NONE = 3
 
+# ACC_FORMAT.
+WIDE_ACCUMULATORS = 1
+START_FROM_IFM2 = 2 << 4
+
+# WEIGHT_FORMAT.
+FAST_WEIGHTS = 1
+SPARSE_WEIGHTS = 1 << 4
+
+# Bits 0 to 4 of ACTIVATION, by a table's kind and the bytes of its result. Indices are signed.
+TABLE_KINDS = {
+    ("direct", 1): 4,
+    ("direct", 2): 5,
+    ("direct", 4): 7,
+    ("interpolated", 2): 8,
+    ("interpolated", 4): 9,
+    ("tanh", 2): 10,
+    ("sigmoid", 2): 11,
+}
+
+MATMUL = Action.CONV | 1 << 16
 BROADCAST_SCALAR = 8
 ACTIVATION_NO_CLAMP = 1 << 12
 DMA_INDEXED = 1 << 11
