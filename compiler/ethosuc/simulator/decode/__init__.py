@@ -1,0 +1,1 @@
+"""From a stream's words to steps, refusing register values that the hardware does not allow."""

@@ -1,0 +1,94 @@
+"""Whether a block fits the SHRAM of an Ethos-U55 or U65, as its bank registers divide it."""
+
+from collections.abc import Mapping
+
+from ethosuc.graph.dtype import DType
+from ethosuc.npu.primitives import Op
+from ethosuc.npu.u55.registers import Register as R
+from ethosuc.npu.u55.variants import BANK_BYTES, Variant
+from ethosuc.simulator.decode.common import describe, input_block, require, round_up
+from ethosuc.simulator.errors import StreamError
+from ethosuc.simulator.steps import Operation
+
+OUTPUT_BANKS = 2
+TABLE_BANKS = 2
+_SMALLEST_SHRAM_BANKS = 16
+
+
+def slice_depth(op: Op, dtype: DType, part_kernel_first: bool) -> int:
+    if op not in (Op.CONV, Op.REDUCE_SUM):
+        return 0
+    return 16 if part_kernel_first or dtype.size_bytes == 2 else 32
+
+
+def top_bank(variant: Variant, operation: Operation) -> int:
+    """Return where the buffers end. The smallest NPUs lend them the table area if they can."""
+    lookup = operation.output.lookup
+    if variant.banks == _SMALLEST_SHRAM_BANKS and not (lookup and lookup.table):
+        return variant.banks
+    return variant.banks - TABLE_BANKS
+
+
+def check_block(variant: Variant, operation: Operation, registers: Mapping[int, int]) -> None:
+    block, microblock = operation.blocks.shape, variant.microblock
+    if any(size % unit for size, unit in zip(block, microblock, strict=True)):
+        raise StreamError(
+            f"the block {describe(block)} is no multiple of the microblock {describe(microblock)}"
+        )
+    require(
+        block.depth >= operation.shape.depth or block.depth % 16 == 0,
+        "a block that is shallower than the OFM must be a multiple of 16 deep",
+    )
+    top = top_bank(variant, operation)
+    input_end = OUTPUT_BANKS + _input_banks(variant, operation)
+    if operation.op.is_elementwise:
+        layout = {R.IFM_IB_END: top, R.AB_START: top}
+        needed = input_end
+        if operation.ifm2 and operation.ifm2.stored:
+            layout[R.IFM2_IB_START] = input_end
+            needed += input_end - OUTPUT_BANKS
+    else:
+        accumulator_banks = _accumulator_banks(variant, operation)
+        layout = {R.IFM_IB_END: input_end, R.AB_START: top - accumulator_banks}
+        needed = input_end + accumulator_banks
+    if needed > top:
+        raise StreamError(
+            f"the block {describe(block)} does not fit SHRAM: it needs {needed} banks of {top}"
+        )
+    for name in ("IFM_IB_END", "IFM2_IB_START", "AB_START"):
+        code = getattr(R, name)
+        if code in layout and registers[code] != layout[code]:
+            raise StreamError(
+                f"the banks do not suit the block {describe(block)}: {name} is {registers[code]} "
+                f"and must be {layout[code]}"
+            )
+
+
+def _input_banks(variant: Variant, operation: Operation) -> int:
+    assert operation.ifm and operation.ifm.stored
+    size = operation.ifm.dtype.size_bytes
+    block, slice_channels, _ = operation.blocks
+    rows, columns = input_block(block, operation.window)
+    depth = block.depth
+    if slice_channels:
+        depth = min(operation.ifm.stored.shape.depth, slice_channels)
+        depth = round_up(depth, 4 if size == 2 else 8)
+    pixels = round_up(rows, variant.microblock.height) * round_up(columns, variant.microblock.width)
+    return _banks(pixels * round_up(depth * size, 8), variant.input_granules[size == 4])
+
+
+def _accumulator_banks(variant: Variant, operation: Operation) -> int:
+    height, width, depth = operation.blocks.shape
+    if (
+        variant.microblock.height == 2
+        and operation.shape.height == 1 == operation.window.kernel.height
+    ):
+        height = 1
+    bits = operation.accumulators.bits
+    size_bytes = height * width * round_up(depth, 8) * bits // 8
+    return _banks(size_bytes, variant.accumulator_granules[bits == 40])
+
+
+def _banks(size_bytes: int, granule: int) -> int:
+    """Every buffer is held twice, so that one half can fill while the other is used."""
+    return round_up(2 * -(-size_bytes // BANK_BYTES), granule)

@@ -1,0 +1,1 @@
+"""The arithmetic of decoded steps, a whole operation at a time."""

@@ -1,0 +1,133 @@
+"""Runs a driver payload as the NPU would."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ethosuc.npu.payload import CONFIGURATION_WORDS, Payload, build_payload, parse_payload
+from ethosuc.simulator.decode.common import ACTION_NAMES, Decoder, require
+from ethosuc.simulator.errors import StreamError
+from ethosuc.simulator.execute.core import Core
+from ethosuc.simulator.execute.parameters import Parameters
+from ethosuc.simulator.meaning import Meaning, MeaningCheck
+from ethosuc.simulator.memory import Memory, Region, Store
+from ethosuc.simulator.ordering import OrderingCheck
+from ethosuc.simulator.steps import Branch, Operation, Step, Transfer
+from ethosuc.target.types import Accelerator
+
+_MAX_BRANCHES = 1_000_000
+
+Progress = Callable[[float], None]  # Is told what share of some work is done.
+
+
+class Job:
+    """One payload. Checks that cannot depend on the data are made on its first run alone."""
+
+    def __init__(
+        self, payload: bytes, meaning: Meaning | None = None, npu: Accelerator | None = None
+    ) -> None:
+        """`npu` is the one that runs it; by default, the one that it asks for."""
+        self._payload = parse_payload(payload)
+        _check_header(payload, self._payload, npu or self._payload.accelerator)
+        self.accelerator = self._payload.accelerator
+        self._meaning = meaning
+        self._parameters = Parameters(self.accelerator)
+        self._checked: dict[object, list[tuple[tuple[int, int], Step]]] = {}
+        self._decoder: Decoder | None = None  # While a run is being checked.
+        self._position = (0, 0)  # The byte offset and the code of the command at work.
+        # What the results rest on that no stream known to work confirms, and where it first came.
+        self.assumptions: dict[str, str] = {}
+
+    def run(self, regions: Sequence[Region], progress: Progress | None = None) -> None:
+        memory = Memory(regions)
+        core = Core(memory, self._parameters, self._assume)
+        stores = [region.store for region in regions]
+        layout = tuple((stores.index(store), start, size) for store, start, size in regions)
+        checked = self._checked.get(layout)
+        self._decoder = None
+        try:
+            for self._position, step in checked or self._check(memory, core, layout):
+                if isinstance(step, Operation):
+                    core.operate(step)
+                elif isinstance(step, Transfer):
+                    core.transfer(step)
+                if progress:
+                    progress(self._position[0] / len(self._payload.commands))
+        except StreamError as error:
+            raise StreamError(f"{self._where()}: {error}") from None
+
+    def _check(
+        self, memory: Memory, core: Core, layout: object
+    ) -> Iterator[tuple[tuple[int, int], Step]]:
+        """Decode and check each step just before it is carried out."""
+        decoder, transfers_in_flight = _decoder_for(self._payload, self._assume)
+        self._decoder = decoder
+        ordering = OrderingCheck(memory, transfers_in_flight)
+        meaning = MeaningCheck(self._meaning, memory) if self._meaning else None
+        steps = []
+        branches = 0
+        for step in decoder.steps():
+            ordering.issue(step, decoder.position[0])
+            if isinstance(step, Branch):
+                branches += 1
+                require(branches <= _MAX_BRANCHES, "the stream loops without end")
+                if not step.conditional or core.flag:
+                    decoder.jump(step.offset_bytes)
+            elif meaning and isinstance(step, Operation):
+                meaning.operation(step)
+            elif meaning and isinstance(step, Transfer):
+                meaning.transfer(step)
+            if not branches:
+                steps.append((decoder.position, step))
+            yield decoder.position, step
+        if meaning:
+            meaning.finish()
+        if not branches:
+            self._checked[layout] = steps
+
+    def _assume(self, what: str) -> None:
+        if what not in self.assumptions:
+            self.assumptions[what] = self._where()
+
+    def _where(self) -> str:
+        offset_bytes, code = self._decoder.position if self._decoder else self._position
+        names = ACTION_NAMES | (dict(self._decoder.registers.names) if self._decoder else {})
+        return f"{names.get(code, f'command {code:#x}')} at byte {offset_bytes:#x}"
+
+
+def run_job(payload: bytes, constants: bytes, arena: bytearray, fast_bytes: int = 0) -> None:
+    """Run one job once, on an arena whose every byte counts as written."""
+    stores = [Store.holding(np.frombuffer(each, np.uint8)) for each in (constants, arena)]
+    Job(payload).run([Region.whole(store) for store in (*stores, Store.poisoned(fast_bytes))])
+
+
+def _decoder_for(payload: Payload, assume: Callable[[str], None]) -> tuple[Decoder, int]:
+    """Also returns how many transfers may be in flight. Only the generation in use is loaded."""
+    accelerator, commands, _ = payload
+    if accelerator.family == "u85":
+        from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT
+        from ethosuc.simulator.decode.u85 import U85Decoder
+
+        return U85Decoder(accelerator, commands, assume), TRANSFERS_IN_FLIGHT
+    from ethosuc.npu.u55.variants import VARIANTS
+    from ethosuc.simulator.decode.u55 import U55Decoder
+
+    return U55Decoder(accelerator, commands, assume), VARIANTS[accelerator].transfers_in_flight
+
+
+def _check_header(data: bytes, payload: Payload, npu: Accelerator) -> None:
+    """Make the checks of Arm's driver."""
+    require(len(data) % 4 == 0, "the payload's size is no multiple of 4")
+    require(payload.commands_offset_bytes % 16 == 0, "the commands do not start on 16 bytes")
+    if payload.accelerator != npu:
+        raise StreamError(f"the payload is for {payload.accelerator.name}, not for {npu.name}")
+    header = struct.unpack_from(f"<{payload.commands_offset_bytes // 4}I", data)
+    check = next(index for index, word in enumerate(header) if word & 0xFF == 1)
+    configuration, version = header[check + 1 : check + 3]
+    ports_and_dma = 1 << 27 | (0x700 if npu.family == "u85" else 0)
+    if (configuration ^ CONFIGURATION_WORDS[npu]) & ports_and_dma:
+        raise StreamError(f"the configuration word {configuration:#x} does not suit {npu.name}")
+    (own_version,) = struct.unpack_from("<I", build_payload(npu, b""), 12)
+    if version >> 28 != own_version >> 28 or version >> 20 > own_version >> 20:
+        raise StreamError(f"the architecture version {version:#x} does not suit {npu.name}")

@@ -1,0 +1,143 @@
+"""A model's tensors, where its offline memory plan puts them."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ethosuc.errors import EthosucError
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Model, Tensor
+from ethosuc.simulator.layout import Array
+from ethosuc.simulator.memory import Region, Store
+
+PLAN_NAME = "OfflineMemoryAllocation"
+_MAX_ARENA_BYTES = 2**31
+
+Key = tuple[int, int]  # A graph and one of its tensors.
+
+
+class PlanError(EthosucError):
+    """A compiled model's memory plan would give wrong results."""
+
+
+def planned_offsets(model: Model) -> dict[Key, int]:
+    """Return the arena offset of each tensor that has one."""
+    plan = dict(model.metadata).get(PLAN_NAME)
+    if plan is None:
+        return {}
+    keys = [(g, t) for g, graph in enumerate(model.graphs) for t in range(len(graph.tensors))]
+    words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
+    if words[2:3] != [len(keys)] or len(words) < 3 + len(keys):
+        raise PlanError(
+            f"the {PLAN_NAME} metadata does not hold one offset for each of the {len(keys)} "
+            "tensors, so TFLite Micro would reject the model. Compile the source model again."
+        )
+    return {
+        (g, t): offset
+        for (g, t), offset in zip(keys, words[3:], strict=False)
+        if offset >= 0 and model.graphs[g].tensors[t].data is None
+    }
+
+
+def reset_value(tensor: Tensor) -> Array:
+    fill = tensor.zero_point if tensor.dtype is DType.INT8 else 0
+    return np.full(tensor.shape, fill, tensor.dtype.value)
+
+
+class Arena:
+    """Keeps each tensor's value on the side too, to notice when something else overwrites it.
+
+    A tensor with no offset, or whose value is not of its declared size, lives only on the side.
+    """
+
+    def __init__(self, model: Model, offsets: dict[Key, int]) -> None:
+        self._model = model
+        self._places = {
+            key: slice(offset, offset + self.tensor(key).size_bytes)
+            for key, offset in offsets.items()
+        }
+        size_bytes = max((place.stop for place in self._places.values()), default=0)
+        if size_bytes > _MAX_ARENA_BYTES:
+            raise PlanError(f"the memory plan needs {size_bytes:,} bytes; it must be damaged")
+        self._store = Store.poisoned(size_bytes)
+        self._values: dict[Key, Any] = {}
+        self._variables = [
+            (g, t)
+            for g, graph in enumerate(model.graphs)
+            for t, tensor in enumerate(graph.tensors)
+            if tensor.state is not None and tensor.data is None
+        ]
+        for key in self._variables:
+            self.write(key, reset_value(self.tensor(key)))
+
+    def tensor(self, key: Key) -> Tensor:
+        return self._model.graphs[key[0]].tensors[key[1]]
+
+    def place(self, key: Key) -> slice | None:
+        return self._places.get(key)
+
+    def forget(self) -> None:
+        """Between two inferences nothing survives but variables."""
+        kept = {key: self.read(key, "the next inference") for key in self._variables}
+        self._store.poison()
+        self._values.clear()
+        for key, value in kept.items():
+            self.write(key, value)
+
+    def write(self, key: Key, value: Any) -> None:
+        tensor = self.tensor(key)
+        if isinstance(value, np.ndarray) and value.size == tensor.elements:
+            value = value.reshape(tensor.shape)
+        self._values[key] = value
+        if place := self._place_of(key, value):
+            self._store.data[place] = np.frombuffer(value.tobytes(), np.uint8)
+            self._store.written[place] = True
+
+    def read(self, key: Key, reader: str) -> Any:
+        tensor = self.tensor(key)
+        if tensor.data is not None:
+            return tensor.data
+        if tensor.state is not None and key in self._places:
+            self.adopt(key, reader)
+        if key not in self._values:
+            raise PlanError(f"{reader} reads tensor '{tensor.name}', which nothing has written")
+        value = self._values[key]
+        place = self._place_of(key, value)
+        if place and (
+            self._store.data[place].tobytes() != value.tobytes()
+            or not self._store.written[place].all()
+        ):
+            raise PlanError(
+                f"tensor '{tensor.name}', at bytes {place.start} to {place.stop - 1} of the arena, "
+                f"is overwritten before {reader} reads it"
+            )
+        return value
+
+    def adopt(self, key: Key, user: str) -> None:
+        """Take a tensor's value from the arena, where the NPU has put it."""
+        tensor, place = self.tensor(key), self._places[key]
+        if not self._store.written[place].all():
+            raise PlanError(f"{user} leaves part of tensor '{tensor.name}' unwritten")
+        value = self._store.data[place].copy().view(tensor.dtype.value)
+        self._values[key] = value.reshape(tensor.shape)
+
+    def region(self, key: Key) -> Region:
+        place = self._places[key]
+        return Region(self._store, place.start, place.stop - place.start)
+
+    def check_apart(self, inputs: list[Key], outputs: list[Key], operator: str) -> None:
+        for read, written in itertools.product(inputs, outputs):
+            first, second = self.place(read), self.place(written)
+            if not first or not second or (operator == "RESHAPE" and first == second):
+                continue
+            if max(first.start, second.start) < min(first.stop, second.stop):
+                raise PlanError(
+                    f"the output '{self.tensor(written).name}' of the CPU operator {operator} "
+                    f"overlaps its input '{self.tensor(read).name}'"
+                )
+
+    def _place_of(self, key: Key, value: Any) -> slice | None:
+        place = self._places.get(key)
+        fits = place and isinstance(value, np.ndarray) and value.nbytes == place.stop - place.start
+        return place if fits else None

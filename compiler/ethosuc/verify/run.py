@@ -1,0 +1,193 @@
+"""Runs a whole .tflite as TFLite Micro would: NPU jobs in the simulator, the rest on the CPU."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ethosuc.errors import EthosucError
+from ethosuc.graph.attributes import Calls
+from ethosuc.graph.model import Model, Operator
+from ethosuc.simulator.errors import StreamError
+from ethosuc.simulator.job import Job, Progress
+from ethosuc.simulator.layout import TABLES_REGION, Array
+from ethosuc.simulator.meaning import Meaning
+from ethosuc.simulator.memory import Region, Store
+from ethosuc.verify.arena import Arena, Key, PlanError, planned_offsets, reset_value
+from ethosuc.verify.interpreter import Engine
+from ethosuc.verify.kernels import Kernel, operator_name
+
+_MAX_ITERATIONS = 100_000
+_PAYLOAD, _CONSTANTS, _SCRATCH, _FAST, _FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
+
+
+def npu_operators(model: Model) -> dict[Key, Operator]:
+    """Return the `ethos-u` operators, by graph and place in it."""
+    return {
+        (g, index): operator
+        for g, graph in enumerate(model.graphs)
+        for index, operator in enumerate(graph.operators)
+        if operator_name(operator) == "ethos-u"
+    }
+
+
+def payload_of(model: Model, graph: int, operator: Operator) -> bytes:
+    tensors = model.graphs[graph].tensors
+    data = tensors[operator.inputs[_PAYLOAD]].data if len(operator.inputs) > _SCRATCH else None
+    if data is None:
+        raise EthosucError(
+            "an ethos-u operator lacks its command stream, constants or scratch tensor. "
+            "Compile the source model again."
+        )
+    return data.tobytes()
+
+
+class Runner:
+    """One model, with its state. A model that is not compiled runs operator by operator."""
+
+    def __init__(
+        self, model: Model, meanings: Sequence[Meaning | None] = (), engine: Engine | None = None
+    ) -> None:
+        """`meanings` has one entry for each NPU job, if any. `engine` forces an interpreter."""
+        self._model = model
+        self._engine = engine
+        operators = npu_operators(model)
+        self._arena = Arena(model, planned_offsets(model) if operators else {})
+        self._jobs = {
+            key: Job(payload_of(model, key[0], operator), meanings[number] if meanings else None)
+            for number, (key, operator) in enumerate(operators.items())
+        }
+        if len({job.accelerator for job in self._jobs.values()}) > 1:
+            raise StreamError("the model's ethos-u operators are for different NPUs")
+        self._kernels: dict[Key, Kernel] = {}
+        self._constants: dict[Key, Store] = {}
+        self._resources: dict[object, Array] = {}
+        self._called_once: set[int] = set()
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    @property
+    def engines(self) -> set[Engine]:
+        """The interpreters that have run its CPU operators."""
+        return {kernel.engine for kernel in self._kernels.values()}
+
+    def invoke(
+        self, inputs: Sequence[Array], graph: int = 0, progress: Progress | None = None
+    ) -> list[Array]:
+        self._arena.forget()
+        for index, value in zip(self._model.graphs[graph].inputs, inputs, strict=True):
+            self._arena.write((graph, index), value)
+        self._run_graph(graph, progress)
+        return self._read(graph, self._model.graphs[graph].outputs, "the caller")
+
+    def _read(self, graph: int, tensors: Iterable[int], reader: str) -> list[Any]:
+        return [self._arena.read((graph, index), reader) for index in tensors]
+
+    def _run_graph(self, graph: int, progress: Progress | None = None) -> None:
+        operators = self._model.graphs[graph].operators
+        for index, operator in enumerate(operators):
+
+            def report(share: float, done: int = index) -> None:
+                assert progress
+                progress((done + share) / len(operators))
+
+            if (graph, index) in self._jobs:
+                self._run_job((graph, index), operator, progress and report)
+            elif isinstance(operator.attributes, Calls):
+                self._run_call(graph, operator, operator.attributes.graphs)
+            elif operator.kind in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
+                self._run_resource(graph, operator)
+            else:
+                self._run_kernel((graph, index), operator)
+            if progress:
+                report(1)
+
+    def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
+        graph = key[0]
+        name = f"ethos-u operator {list(self._jobs).index(key)}"
+        self._read(graph, operator.inputs[_FIRST_TENSOR:], name)
+        operands = [*operator.inputs[_CONSTANTS:], *operator.outputs][:TABLES_REGION]
+        regions = [self._region((graph, index), name) for index in operands]
+        if len(operator.inputs) > _FAST and operator.inputs[_FAST] != operator.inputs[_SCRATCH]:
+            # The driver puts its fast memory here, which another model may have used meanwhile.
+            regions[2] = Region.whole(Store.poisoned(regions[2].size_bytes))
+        try:
+            self._jobs[key].run(regions, progress)
+        except StreamError as error:
+            raise StreamError(f"{name}: {error}") from None
+        for index in operator.outputs:
+            self._arena.adopt((graph, index), name)
+
+    def _region(self, key: Key, name: str) -> Region:
+        tensor, place = self._arena.tensor(key), self._arena.place(key)
+        if place:
+            if place.start % 16:
+                raise PlanError(f"the driver refuses {name}: '{tensor.name}' is not on 16 bytes")
+            return self._arena.region(key)
+        if tensor.data is None:
+            return Region.whole(Store.poisoned(tensor.size_bytes))
+        if key not in self._constants:
+            self._constants[key] = Store.holding(np.frombuffer(tensor.data.tobytes(), np.uint8))
+        return Region.whole(self._constants[key])
+
+    def _run_kernel(self, key: Key, operator: Operator) -> None:
+        graph, name = key[0], operator_name(operator)
+        if key not in self._kernels:
+            kernel = self._kernels[key] = Kernel(self._model.graphs[graph], operator, self._engine)
+            self._arena.check_apart(
+                [(graph, index) for index in kernel.inputs],
+                [(graph, index) for index in operator.outputs],
+                name,
+            )
+        kernel = self._kernels[key]
+        outputs = kernel.run(self._read(graph, kernel.inputs, name))
+        for index, value in zip(kernel.outputs, outputs, strict=True):
+            self._arena.write((graph, index), value)
+
+    def _run_resource(self, graph: int, operator: Operator) -> None:
+        if operator.kind == "VAR_HANDLE":
+            self._arena.write((graph, operator.outputs[0]), operator.attributes)
+            return
+        handle, *values = self._read(graph, operator.inputs, operator.kind)
+        if values:
+            self._resources[handle] = values[0]
+            return
+        key = (graph, operator.outputs[0])
+        self._arena.write(key, self._resources.get(handle, reset_value(self._arena.tensor(key))))
+
+    def _run_call(self, graph: int, operator: Operator, callees: tuple[int, ...]) -> None:
+        inputs = [(graph, index) for index in operator.inputs]
+        outputs = [(graph, index) for index in operator.outputs]
+        if operator.kind == "CALL_ONCE":
+            if callees[0] not in self._called_once:
+                self._called_once.add(callees[0])
+                self._run_graph(callees[0])
+        elif operator.kind == "IF":
+            chosen = callees[0] if self._arena.read(inputs[0], "IF").all() else callees[1]
+            self._copy(self._call(chosen, inputs[1:]), outputs)
+        else:
+            self._run_while(inputs, outputs, *callees)
+
+    def _run_while(self, inputs: list[Key], outputs: list[Key], condition: int, body: int) -> None:
+        """Make the same copies in the same order as TFLite Micro."""
+        again = self._arena.read(self._call(condition, inputs)[0], "WHILE").all()
+        self._copy(inputs, [(body, index) for index in self._model.graphs[body].inputs])
+        self._copy(inputs, outputs)
+        for _ in range(_MAX_ITERATIONS):
+            if not again:
+                return
+            self._copy(self._call(body, outputs), outputs)
+            again = self._arena.read(self._call(condition, outputs)[0], "WHILE").all()
+        raise EthosucError(f"a WHILE has not ended after {_MAX_ITERATIONS:,} iterations")
+
+    def _call(self, callee: int, arguments: list[Key]) -> list[Key]:
+        graph = self._model.graphs[callee]
+        self._copy(arguments, [(callee, index) for index in graph.inputs])
+        self._run_graph(callee)
+        return [(callee, index) for index in graph.outputs]
+
+    def _copy(self, sources: list[Key], targets: list[Key]) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            self._arena.write(target, self._arena.read(source, "a WHILE or an IF"))
