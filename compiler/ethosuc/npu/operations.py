@@ -77,7 +77,7 @@ def encode_operations(
 
 def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> _Inputs:
     maps = [read for operation in operations for read in operation.reads]
-    assert len(maps) == sum(len(each.reads) for each in draft.inputs), "wrong number of reads"
+    assert len(maps) == draft.read_count, "wrong number of reads"
     sizes_bytes, links = np.zeros((2, len(maps)), np.int64)
     for registers, using, reads in draft.inputs:
         sizes_bytes[reads] = element_bytes(draft.matrix[registers.precision][using], 2)

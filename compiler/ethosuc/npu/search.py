@@ -45,15 +45,12 @@ class _Candidates(NamedTuple):
 def choose_blocks(
     hardware: Hardware, setups: Setups, ports: Ports, requests: Sequence[BlockRequest]
 ) -> list[BlockChoice]:
-    styles_of: dict[int, tuple[int, tuple[tuple[Block, int], ...]]] = {}
     distinct: dict[tuple[object, ...], int] = {}
     answers, first_trials = [], []
     trials: list[_Trial] = []
     for request in requests:
         primitive = request.primitive
-        if id(primitive) not in styles_of:
-            styles_of[id(primitive)] = setups.number(primitive), hardware.styles(primitive)
-        number, styles = styles_of[id(primitive)]
+        number, styles = setups.number(primitive), setups.styles(primitive)
         views = [view[2:3] + view[5:6] for view in (primitive.ifm, primitive.ofm)]
         answer = distinct.setdefault((number, styles, *views, *request[1:]), len(distinct))
         if answer == len(first_trials):

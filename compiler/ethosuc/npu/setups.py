@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     firsts: Array  # The first link of each operation.
     lasts: Array
     inputs: tuple[Reads, Reads]
+    read_count: int
 
 
 class Setups:
@@ -41,6 +42,7 @@ class Setups:
         self._links: list[tuple[Link, ...]] = []
         self._by_value: dict[tuple[object, ...], int] = {}
         self._by_identity: dict[int, int] = {}
+        self._styles: dict[int, tuple[tuple[Block, int], ...]] = {}
         self._kept_alive: list[Primitive] = []  # So that no identity is used again.
 
     def number(self, primitive: Primitive) -> int:
@@ -55,6 +57,12 @@ class Setups:
             self._kept_alive.append(primitive)
         return number
 
+    def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
+        if id(primitive) not in self._styles:
+            self._styles[id(primitive)] = self._hardware.styles(primitive)
+            self._kept_alive.append(primitive)
+        return self._styles[id(primitive)]
+
     def draft(self, numbers: Sequence[int]) -> Draft:
         places: dict[int, int] = {}
         which = np.array([places.setdefault(number, len(places)) for number in numbers])
@@ -68,12 +76,15 @@ class Setups:
         firsts = starts(lengths[which])
         reads = np.array(operands)[:, sources]
         in_memory = reads != NOT_IN_MEMORY
-        reads += starts(in_memory.sum(axis=0))[firsts][owners]
+        counts = np.maximum.reduceat(reads.max(axis=0), firsts) + 1
+        reads += starts(counts)[owners]
         ifm, ifm2 = (
             Reads(registers, np.flatnonzero(in_memory[side]), reads[side][in_memory[side]])
             for side, registers in enumerate((IFM, IFM2))
         )
-        return Draft(matrix, owners, firsts, firsts + lengths[which] - 1, (ifm, ifm2))
+        return Draft(
+            matrix, owners, firsts, firsts + lengths[which] - 1, (ifm, ifm2), int(counts.sum())
+        )
 
 
 def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:

@@ -16,6 +16,7 @@ from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.links import faster_form, links_of, table_entries
 from ethosuc.npu.u85.registers import Register
 from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT, VARIANTS
+from ethosuc.npu.u85.weights import weight_formats
 from ethosuc.npu.work import memory_of
 from ethosuc.target.types import Memory, Target
 
@@ -179,10 +180,15 @@ class U85Hardware(Hardware):
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
         op = faster_form(primitive).op
-        by_parts = op is Op.CONV and primitive.kernel[:2] != (1, 1)
+        orders = (False, True) if op is Op.CONV and primitive.kernel[:2] != (1, 1) else (False,)
+        fast_bits, can_be_sparse = weight_formats(primitive)
+        formats = [(False, False, 0)] + [(True, False, fast_bits)] * bool(fast_bits)
+        if can_be_sparse:
+            formats += [(False, True, 0)] + [(True, True, 8)] * bool(fast_bits)
         return tuple(
-            (Block(blocks.LARGEST_BLOCK, part_kernel_first, microblock), 0)
-            for part_kernel_first in (False, True)[: 1 + by_parts]
+            (Block(blocks.LARGEST_BLOCK, part_kernel_first, microblock, fast, sparse), bits)
+            for fast, sparse, bits in formats
+            for part_kernel_first in orders
             for microblock in blocks.microblocks(self.variant, op, primitive)
         )
 

@@ -160,12 +160,13 @@ def _accumulating(primitive: Primitive, reads: Iterator[int]) -> Link:
         action = {Op.CONV: Action.CONV, Op.DEPTHWISE: Action.DEPTHWISE, Op.MATMUL: codes.MATMUL}[op]
         registers[Register.WEIGHT_FORMAT] = 0
 
-    if op is Op.PASS:
+    if op is Op.PASS and isinstance(ifm, View):
         registers[Register.ACC_FORMAT] |= codes.START_FROM_IFM2
         _input(registers, IFM2, ifm, 0)
-        _input(registers, IFM, Scalar(DType.INT8, 0), 0)
-        registers[Register.IFM2_BROADCAST] = 0
-        return Link(action, registers, NOT_IN_MEMORY, next(reads))
+        # The IFM is not read. As in streams known to work, it is the same map, taken as int8.
+        _input(registers, IFM, ifm._replace(dtype=DType.INT8), 0)
+        read = next(reads)
+        return Link(action, registers, read, read)
     _input(registers, IFM, ifm, 0)
     if op is Op.MATMUL:
         assert isinstance(primitive.ifm2, View) and primitive.ifm2.shape.height == 1

@@ -1,0 +1,101 @@
+"""Chosen blocks must be legal, also for smaller pieces, and about as fast as any."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from ethosuc.npu.commands import ARENA_REGION, Block
+from ethosuc.npu.primitives import Kernel, Op, Primitive, Shape
+from ethosuc.target.types import ACCELERATORS
+from tests.support.npu_jobs import HandJob, unit_scales
+
+
+def windowed(job, op, shape, kernel, inputs, dtype="int8", weights=None):
+    height, width, depth = shape
+    rows = (height - 1) * kernel.stride_y + kernel.reach_y
+    columns = (width - 1) * kernel.stride_x + kernel.reach_x
+    source = job.buffer((rows, columns, inputs if op is Op.CONV else depth), dtype)
+    primitive = Primitive(op, job.buffer(shape, dtype), source, kernel=kernel)
+    if op not in (Op.CONV, Op.DEPTHWISE):
+        return primitive
+    if weights is None:
+        size = (depth, kernel.height, kernel.width, inputs if op is Op.CONV else 1)
+        weights = np.random.default_rng(0).integers(-127, 128, size).astype(np.int16)
+    return primitive._replace(
+        weights=weights, channel_scales=unit_scales(depth), wide_accumulators=dtype == "int16"
+    )
+
+
+@pytest.mark.parametrize("accelerator", ACCELERATORS)
+def test_blocks_are_legal_for_awkward_shapes_and_their_stripes(accelerator):
+    chance, job = random.Random(accelerator), HandJob(accelerator)
+    for op in (Op.CONV, Op.CONV, Op.DEPTHWISE, Op.MAX_POOL, Op.ABS) * 2:
+        shape = [chance.choice(sizes) for sizes in ((1, 2, 7), (1, 6, 11), (1, 17, 136))]
+        taps = [chance.choice((1, 3, 9)) for _ in "yx"]
+        strides = [chance.randint(1, 3) for _ in "yx"]
+        kernel = Kernel() if op is Op.ABS else Kernel(*taps, *strides)
+        inputs, dtype = chance.choice((1, 9, 70)), chance.choice(("int8", "int16"))
+        primitive = windowed(job, op, shape, kernel, inputs, dtype)
+        job.add(primitive)
+        stripe = {
+            "ofm": job.rows(primitive.ofm, 0, 1),
+            "ifm": job.rows(primitive.ifm, 0, kernel.height),
+        }
+        job.add(primitive._replace(**stripe), job.commands[-1].block)
+    job.run()
+
+
+def test_no_legal_block_is_much_faster_than_the_chosen_one():
+    job = HandJob("ethos-u55-128")
+    job.add(
+        windowed(job, Op.CONV, (10, 12, 48), Kernel(3, 3), 32), weights_buffer=job.reserve(1 << 15)
+    )
+    operation = job.commands[-1]
+    request = job.request(operation.primitive)._replace(weights_region=ARENA_REGION)
+    (choice,) = job.generation.choose_blocks([request])
+
+    def cycles(block):
+        try:
+            return job.generation.emit([operation._replace(block=block)]).cycles
+        except AssertionError:  # It does not fit.
+            return np.inf
+
+    shapes = itertools.product(range(1, 11), range(2, 14, 2), (16, 32, 48))
+    assert cycles(choice.block) <= 1.01 * min(cycles(Block(Shape(*shape))) for shape in shapes)
+    promised = choice.cycles + choice.fill_cycles + choice.drain_cycles
+    assert cycles(choice.block) == pytest.approx(promised, abs=3)
+
+
+def test_weights_in_flash_are_read_once_where_one_block_can_cover_the_map():
+    job = HandJob("ethos-u55-128")
+    request = job.request(windowed(job, Op.CONV, (7, 7, 160), Kernel(), 256))
+    (choice,) = job.generation.choose_blocks([request])
+    assert choice.block.shape[:2] == (7, 8)
+    assert choice.cycles == choice.constants_bus_cycles == request.weights_bytes
+
+
+def test_a_batch_gets_the_answers_of_single_requests():
+    job = HandJob("ethos-u85-512")
+    shapes = ((5, 40, 16), (1, 1, 300), (5, 40, 16))
+    ops = (Op.CONV, Op.DEPTHWISE, Op.ABS)
+    requests = [job.request(windowed(job, op, s, Kernel(), 24)) for op in ops for s in shapes]
+    singly = [job.generation.choose_blocks([request])[0] for request in requests]
+    assert job.generation.choose_blocks(requests) == singly
+
+
+def test_the_u85s_weight_formats_are_used_where_they_pay():
+    job = HandJob("ethos-u85-256")
+    dense = np.random.default_rng(0).integers(-127, 128, (64, 1, 1, 256)).astype(np.int16)
+
+    def block(shape, weights, **changes):
+        primitive = windowed(job, Op.CONV, shape, Kernel(), 256, weights=weights)
+        (choice,) = job.generation.choose_blocks([job.request(primitive)._replace(**changes)])
+        job.add(primitive, choice.block)
+        return choice.block.fast_weights, choice.block.sparse_weights
+
+    assert block((1, 1, 64), dense // 8) == (False, False)  # Bound by DRAM.
+    assert block((2, 2, 64), dense, weights_region=ARENA_REGION) == (True, False)
+    assert block((16, 16, 64), dense * (np.arange(256) % 4 < 2), weights_region=ARENA_REGION)[1]
+    job.run()
