@@ -40,6 +40,21 @@ class Array(NamedTuple):
             stride > 0 or size == 1 for size, stride in zip(shape, strides, strict=True)
         )
 
+    @property
+    def is_broadcast(self) -> bool:
+        return 0 in self.strides and any(
+            size > 1 and not stride for size, stride in zip(self.shape, self.strides, strict=True)
+        )
+
+    def memory_order(self) -> list[int] | None:
+        """Return the axes from outermost to innermost in memory, or None if they are so already."""
+        shape, strides = self.shape, self.strides
+        axes = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+        ordered = sorted(axes, key=lambda axis: -abs(strides[axis]))
+        if ordered == axes:
+            return None
+        return [axis for axis in range(len(shape)) if axis not in axes] + ordered
+
     def with_zero_point(self, zero_point: int) -> "Array":
         return Array(self.buffer, self.dtype, self.shape, self.strides, self.offset, zero_point)
 
@@ -68,6 +83,11 @@ class Array(NamedTuple):
         shape, strides = list(self.shape), list(self.strides)
         del shape[axis]
         return self.restride(shape, strides, index * strides.pop(axis))
+
+    def at(self, index: Sequence[int]) -> "Array":
+        """Take one index along each of the first axes, which disappear."""
+        skip = sum(at * stride for at, stride in zip(index, self.strides, strict=False))
+        return self.restride(self.shape[len(index) :], self.strides[len(index) :], skip)
 
     def reverse(self, axis: int) -> "Array":
         return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
@@ -121,9 +141,9 @@ class Array(NamedTuple):
         """Return an addressable array as a feature map. All but three last axes have size 1."""
         height, width, depth = (1, 1, 1, *self.shape)[-3:]
         stride_y, stride_x, _ = (0, 0, 0, *self.strides)[-3:]
-        if width == 1 and not stride_x > 0:
+        if width == 1:
             stride_x = depth * self.dtype.size_bytes
-        if height == 1 and not stride_y > 0:
+        if height == 1:
             stride_y = width * abs(stride_x)
         shape = Shape(height, width, depth)
         return View(

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Graph
+from ethosuc.graph.model import Graph, Tensor
 from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Primitive, Shape
+from ethosuc.npu.primitives import Primitive, Shape, View
 from ethosuc.placement.node import Node
 
 Step = Primitive | Move
@@ -24,6 +24,7 @@ class Padded(NamedTuple):
     inner: Array
     before: tuple[int, ...]
     value: int
+    write: Callable[[], Array]  # Writes it out, for a reader that needs all of it.
 
 
 def fold_pixels(pixels: int) -> tuple[int, int]:
@@ -45,6 +46,17 @@ def map_shape(shape: Sequence[int]) -> Shape:
     return Shape(*fold_pixels(math.prod(shape[:-1])), shape[-1] if shape else 1)
 
 
+def is_constant(tensor: Tensor) -> bool:
+    return tensor.data is not None and tensor.state is None
+
+
+def covers(part: Array | View, buffer: Buffer) -> bool:
+    """Return whether a part that repeats no element is the whole of its buffer."""
+    return part.dtype.size_bytes == buffer.element_bytes and math.prod(part.shape) == math.prod(
+        buffer.shape
+    )
+
+
 class Builder:
     """What a lowering works with. It reads its inputs, then writes new arrays or binds views.
 
@@ -57,6 +69,7 @@ class Builder:
         self.features = features
         self.buffers: list[Buffer] = []
         self.tensor_buffers: dict[int, int] = {}
+        self.homes: dict[int, int] = {}  # The same, the other way round.
         self.steps: list[Step] = []
         self.source = -1  # The operator being lowered.
         self.values: dict[int, Array] = {}  # By tensor, within the current job.
@@ -72,20 +85,26 @@ class Builder:
 
     def peek(self, node: Node, position: int = 0) -> Array:
         """Return an input with whatever strides it has, for taking views or copies of it."""
-        index = node.operator.inputs[position]
+        return self.value(node.operator.inputs[position])
+
+    def value(self, index: int) -> Array:
+        """As `peek`, by a tensor's index."""
         array = self.values.get(index)
         if array is not None:
             return array
+        if index in self.padded:
+            array = self.values[index] = self.padded[index].write()
+            return array
         tensor = self.graph.tensors[index]
-        if tensor.data is not None and tensor.state is None:
+        if tensor.data is not None and is_constant(tensor):
             return self.constant(tensor.data, tensor.zero_point)
         return self.home(index)
 
-    def result(self, node: Node, position: int = 0) -> Array:
-        """Return a new packed array for an output, with its shape and zero point."""
+    def result(self, node: Node, position: int = 0, like: Array | None = None) -> Array:
+        """Return a new array for an output, with its shape and zero point. See `temporary`."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]
-        array = self.temporary(tensor.shape, tensor.dtype, tensor.zero_point, tensor.name)
+        array = self.temporary(tensor.shape, tensor.dtype, tensor.zero_point, tensor.name, like)
         self.values[index] = array
         return array
 
@@ -99,9 +118,21 @@ class Builder:
         )
 
     def temporary(
-        self, shape: Sequence[int], dtype: DType, zero_point: int = 0, name: str = ""
+        self,
+        shape: Sequence[int],
+        dtype: DType,
+        zero_point: int = 0,
+        name: str = "",
+        like: Array | None = None,
     ) -> Array:
-        """Return a new packed array."""
+        """Return a new packed array.
+
+        Given an array of the same rank to be `like`, it keeps its axes in memory in the same order.
+        That spares a transposed operand from being moved.
+        """
+        if like is not None and len(like.shape) == len(shape) and (order := like.memory_order()):
+            stored = self.temporary([shape[axis] for axis in order], dtype, zero_point, name)
+            return stored.transpose([order.index(axis) for axis in range(len(order))])
         name = name or self.graph.tensors[self.graph.operators[self.source].outputs[0]].name
         self.buffers.append(Buffer(name, map_shape(shape), dtype.size_bytes))
         return self._whole(len(self.buffers) - 1, shape, dtype, zero_point)
@@ -120,6 +151,7 @@ class Builder:
         tensor = self.graph.tensors[index]
         if index not in self.tensor_buffers:
             self.tensor_buffers[index] = len(self.buffers)
+            self.homes[len(self.buffers)] = index
             shape = map_shape(tensor.shape)
             self.buffers.append(
                 Buffer(tensor.name, shape, tensor.dtype.size_bytes, state=tensor.state)
@@ -130,7 +162,18 @@ class Builder:
 
     def emit(self, primitive: Primitive) -> None:
         """Add a primitive that is within the hardware's limits."""
-        self.steps.append(primitive._replace(source=self.source))
+        if primitive.source != self.source:
+            primitive = primitive._replace(source=self.source)
+        self.steps.append(primitive)
+        # A buffer takes its rows from what fills it, and hands them on to whatever reads it.
+        ofm = primitive.ofm
+        if (
+            ofm.buffer >= 0
+            and ofm.shape.height != (buffer := self.buffers[ofm.buffer]).shape.height
+        ):
+            packed = packed_strides(ofm.shape, buffer.element_bytes)[:2]
+            if covers(ofm, buffer) and packed == (ofm.stride_y_bytes, ofm.stride_x_bytes):
+                self.buffers[ofm.buffer] = buffer._replace(shape=ofm.shape)
 
     def copy(self, target: Array, origin: Array) -> None:
         """Copy elements unchanged, whatever their type and strides. `origin` may be broadcast."""

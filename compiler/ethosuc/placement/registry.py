@@ -4,10 +4,16 @@ A family is a module of one name in both `placement.families` and `lowering.fami
 imported only when a model uses it.
 """
 
+import functools
+import importlib
+
+from ethosuc.npu.generation import Features
+from ethosuc.placement.rule import Rule
+
 _KINDS = {
     "convolution": "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
     "pooling": "AVERAGE_POOL_2D MAX_POOL_2D",
-    "arithmetic": "ABS ADD ADD_N MAXIMUM MINIMUM MUL NEG SUB",
+    "arithmetic": "ABS ADD MAXIMUM MINIMUM MUL NEG SUB",
     "conversion": "CAST QUANTIZE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1",
     "views": "EXPAND_DIMS RESHAPE SLICE SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK",
     "joins": "CONCATENATION MIRROR_PAD PACK PAD PADV2",
@@ -17,3 +23,15 @@ _KINDS = {
 }
 
 FAMILY_OF = {kind: family for family, kinds in _KINDS.items() for kind in kinds.split()}
+
+
+@functools.cache
+def _family_rules(family: str, features: Features) -> dict[str, Rule]:
+    module = importlib.import_module(f"ethosuc.placement.families.{family}")
+    rules: dict[str, Rule] = module.rules(features)
+    return rules
+
+
+def rule_for(kind: str, features: Features) -> Rule | None:
+    """Return when this NPU runs a kind of operator, or None if it never does."""
+    return _family_rules(FAMILY_OF[kind], features).get(kind) if kind in FAMILY_OF else None

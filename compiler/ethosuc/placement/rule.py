@@ -11,6 +11,8 @@ Check = Callable[[Node], Iterable[str]]
 EIGHT_BIT = (DType.INT8, DType.UINT8)
 QUANTISED = (*EIGHT_BIT, DType.INT16)
 INTEGERS = (*QUANTISED, DType.INT32)
+# What can be moved about without being looked at.
+MOVABLE = (*INTEGERS, DType.UINT16, DType.UINT32, DType.INT64, DType.UINT64, DType.BOOL)
 
 
 class Constraint(NamedTuple):
@@ -68,3 +70,40 @@ def same_type(*positions: int) -> Constraint:
                 )
 
     return Constraint("Input and output must have the same type.", check)
+
+
+@constraint("The fused activation must be NONE, RELU, RELU6 or RELU_N1_TO_1.")
+def clamping_activation(node: Node) -> Iterator[str]:
+    activation = getattr(node.operator.attributes, "activation", "NONE")
+    if activation not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
+        yield f"'{node.output().name}' has {activation}"
+
+
+def symmetric_int16(*positions: int) -> Constraint:
+    """Return the constraint that the output and these inputs have no zero point, if int16."""
+
+    def check(node: Node) -> Iterator[str]:
+        for tensor in (*map(node.input, positions), node.output()):
+            if tensor.dtype is DType.INT16 and tensor.zero_point:
+                yield f"'{tensor.name}' has zero point {tensor.zero_point}"
+
+    return Constraint("int16 tensors must have zero point 0.", check)
+
+
+def bounded_factor(factor: Callable[[Node], float], limit_bits: int) -> Constraint:
+    """Return the constraint that a rescale, which must fit the NPU's shift, is not too large."""
+
+    def check(node: Node) -> Iterator[str]:
+        if not (value := factor(node)) < 2.0**limit_bits:
+            yield f"'{node.output().name}' has scale {node.output().scale:g}, a factor of {value:g}"
+
+    return Constraint(
+        f"Rescaling to the output must multiply by less than 2^{limit_bits}.",
+        check,
+        "Check the calibration data: the output's range is next to nothing.",
+    )
+
+
+def moving(*constraints: Constraint, data: int = 0) -> Rule:
+    """Return the rule of an operator that moves the stored values of one input."""
+    return Rule(MOVABLE, (same_type(data), *constraints), (data,), quantised=False)

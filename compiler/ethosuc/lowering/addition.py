@@ -1,0 +1,98 @@
+"""The scales of a quantised ADD or SUB, in the fastest form that gives TFLite's every result."""
+
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.model import Tensor
+from ethosuc.npu.primitives import Op, OperandScales
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.integer import Integers, rescale
+
+_MAX_WEIGHT = 2**16 - 1
+_WORTH_PROVING = 512  # Elements. Below this, the faster form saves next to nothing.
+
+
+def addition_fields(
+    op: Op, a: Tensor, b: Tensor, out: Tensor, clamp: tuple[int, int]
+) -> dict[str, Any]:
+    """Return the primitive's `operand_scales` and `scale`."""
+    lift = 20 if out.dtype.size_bytes == 1 else 15
+    common = 2 * max(a.scale, b.scale)
+    first, second = quantize_scale(a.scale / common), quantize_scale(b.scale / common)
+    scale = quantize_scale(common / (2**lift * out.scale))
+    general = OperandScales(first, second, lift), scale
+    plain = None
+    if (
+        lift == 15
+        and first.multiplier == second.multiplier
+        and max(first.shift, second.shift) <= 45
+    ):
+        # Both are halved a whole number of times, which a 16-bit weight does exactly.
+        plain = OperandScales(*(Scale(1 << 45 - s.shift, 0) for s in (first, second))), scale
+    elif lift == 20 and out.elements >= _WORTH_PROVING:
+        plain = _weighted_sum(
+            op, a, b, general, (clamp[0] - out.zero_point, clamp[1] - out.zero_point)
+        )
+    operand_scales, scale = plain or general
+    return {"operand_scales": operand_scales, "scale": scale}
+
+
+def _weighted_sum(
+    op: Op, a: Tensor, b: Tensor, general: tuple[OperandScales, Scale], clamp: tuple[int, int]
+) -> tuple[OperandScales, Scale] | None:
+    """Look for 16-bit weights and one rescale that agree with TFLite on all pairs of 8-bit values."""
+    (first, second, lift), scale = general
+    factors = [s.multiplier / 2 ** (s.shift - lift) for s in (first, second)]
+    unit = scale.multiplier / 2**scale.shift
+    if not (min(factors) > 0 and 0 < unit < 2**-12):
+        return None
+    small, large = _nearest_fraction(min(factors) / max(factors))
+    weights = (large, small) if factors[0] >= factors[1] else (small, large)
+    plain = quantize_scale(max(factors) * unit / large)
+    sign = 1 if op is Op.ADD else -1
+    x = np.arange(a.dtype.minimum - a.zero_point, a.dtype.maximum - a.zero_point + 1)
+    y = sign * np.arange(b.dtype.minimum - b.zero_point, b.dtype.maximum - b.zero_point + 1)
+    terms = rescale(x << lift, first), sign * rescale(sign * y << lift, second)
+    plain_terms = x * weights[0], y * weights[1]
+    # The two can differ only where TFLite's sum lies within this distance of a half.
+    plain_unit = plain.multiplier / 2**plain.shift
+    drift = sum(
+        np.abs(t * unit - p * plain_unit).max() for t, p in zip(terms, plain_terms, strict=True)
+    )
+    margin = (
+        drift
+        + 2.0 ** (30 - scale.shift)
+        + 2.0 ** (30 - plain.shift) * (plain.shift > 31)
+        + 2.0**-30
+    )
+    i, j = _near_halves(terms[0] * unit, terms[1] * unit, margin)
+    wanted = rescale(terms[0][i] + terms[1][j], scale).clip(*clamp)
+    given = rescale(plain_terms[0][i] + plain_terms[1][j], plain).clip(*clamp)
+    if plain.shift < 31 or margin > 0.25 or (wanted != given).any():
+        return None
+    return OperandScales(Scale(weights[0], 0), Scale(weights[1], 0)), plain
+
+
+def _nearest_fraction(ratio: float) -> tuple[int, int]:
+    """Return a close fraction to a ratio of at most 1, with the largest terms that 16 bits hold."""
+    remainder, divisor = ratio.as_integer_ratio()
+    (p, q), (next_p, next_q) = (0, 1), (1, 0)
+    while divisor and (remainder // divisor) * next_q + q <= _MAX_WEIGHT:
+        whole, rest = divmod(remainder, divisor)
+        (p, q), (next_p, next_q) = (next_p, next_q), (whole * next_p + p, whole * next_q + q)
+        remainder, divisor = divisor, rest
+    # Large terms make the rescale's first rounding a fine one, as TFLite's is.
+    return next_p * (_MAX_WEIGHT // next_q), next_q * (_MAX_WEIGHT // next_q)
+
+
+def _near_halves(
+    u: "np.ndarray[Any, Any]", v: "np.ndarray[Any, Any]", margin: float
+) -> tuple[Integers, Integers]:
+    """Return the index pairs for which u + v may be within `margin` of a whole number and a half."""
+    # Fractions as 16-bit numbers wrap round by themselves. Cutting each loses less than one step.
+    steps = min(int(margin * 2**16) + 3, 2**15 - 1)
+    left = (np.floor((u + 0.5) * 2**16).astype(np.int64) + steps).astype(np.uint16)
+    right = np.floor(v * 2**16).astype(np.int64).astype(np.uint16)
+    pairs = np.flatnonzero(left[:, None] + right <= 2 * steps)
+    return pairs >> 8, pairs & 255

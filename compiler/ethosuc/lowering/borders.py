@@ -1,0 +1,60 @@
+"""Fills and borders, made without constants the size of a map."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.pointwise import convert
+
+_SMALL_BYTES = 256  # A constant of this size costs about as much flash as two primitives.
+_MAX_PIECES = 4
+
+
+def fill(builder: Builder, out: Array, value: int, carrier: Array | None = None) -> None:
+    """Set every element to a stored value.
+
+    Every primitive must read a map as large as the one it writes. Any `carrier` of the same rank
+    and type can be that map, since a clamp then hides what it holds.
+    """
+    if carrier is not None and out.dtype.size_bytes <= 2 and carrier.is_addressable:
+        starts = [range(0, *sizes) for sizes in zip(out.shape, carrier.shape, strict=True)]
+        if math.prod(map(len, starts)) <= _MAX_PIECES:
+            for corner in itertools.product(*starts):
+                piece, ignored = out.with_zero_point(0), carrier.with_zero_point(0)
+                for axis, start in enumerate(corner):
+                    count = min(carrier.shape[axis], out.shape[axis] - start)
+                    piece, ignored = piece.slice(axis, start, count), ignored.slice(axis, 0, count)
+                convert(builder, piece, ignored, clamp=(value, value))
+            return
+    seed = list(out.shape)
+    for axis in range(len(seed)):
+        if math.prod(seed) * out.dtype.size_bytes > _SMALL_BYTES:
+            seed[axis] = 1
+    builder.copy(out, builder.constant(np.full(seed, value, out.dtype.value)))
+
+
+def border(out: Array, inner: Sequence[int], before: Sequence[int]) -> tuple[list[Array], Array]:
+    """Return the slabs of `out` that lie around an inner shape, and what they surround."""
+    slabs = []
+    for axis, (size, start) in enumerate(zip(inner, before, strict=True)):
+        for first, count in ((0, start), (start + size, out.shape[axis] - start - size)):
+            if count:
+                slabs.append(out.slice(axis, first, count))
+        out = out.slice(axis, start, size)
+    return slabs, out
+
+
+def pad(
+    builder: Builder, x: Array, before: Sequence[int], shape: Sequence[int], value: int
+) -> Array:
+    """Return a new array of `shape` that holds `x` from `before` on, and `value` elsewhere."""
+    out = builder.temporary(shape, x.dtype, x.zero_point, like=x)
+    slabs, middle = border(out, x.shape, before)
+    builder.copy(middle, x)
+    for slab in slabs:
+        fill(builder, slab, value, x)
+    return out

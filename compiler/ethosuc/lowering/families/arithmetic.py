@@ -1,0 +1,113 @@
+"""Elementwise arithmetic."""
+
+import functools
+from typing import Any
+
+from ethosuc.graph.attributes import Fused
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.addition import addition_fields
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.borders import border
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.pointwise import Operand, elementwise, operand
+from ethosuc.lowering.quantization import activation_range, float32_ratio
+from ethosuc.npu.primitives import Op, Scalar
+from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.placement.node import Node
+
+
+def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: Any) -> Array:
+    """Emit an operator of two inputs. `raw` works on stored values, without their zero points."""
+
+    def emit(out: Array, a: Operand, b: Operand) -> None:
+        if raw:
+            out, a, b = out.with_zero_point(0), a._replace(zero_point=0), b._replace(zero_point=0)
+        elementwise(builder, op, out, a, b, **fields)
+
+    shape = node.output().shape
+    for position in (0, 1):
+        padded = builder.padded.get(node.operator.inputs[position])
+        if padded and node.input(position).shape == shape and padded.inner.shape[:-1] == shape[:-1]:
+            # Added channels all hold one value, so they need not exist.
+            other, out = operand(builder, node, 1 - position), builder.result(node)
+            value = Scalar(out.dtype, padded.value, padded.inner.zero_point)
+            slabs, middle = border(out, padded.inner.shape, padded.before)
+            others: list[Operand] = [other] * (len(slabs) + 1)
+            if isinstance(other, Array):
+                around, within = border(
+                    other.broadcast_to(shape), padded.inner.shape, padded.before
+                )
+                others = [within, *around]
+            own: list[Operand] = [padded.inner, *[value] * len(slabs)]
+            for part, a, b in zip((middle, *slabs), own, others, strict=True):
+                emit(part, *((b, a) if position else (a, b)))
+            return out
+    a, b = operand(builder, node, 0), operand(builder, node, 1)
+    like = next((x for x in (a, b) if isinstance(x, Array) and x.shape == shape), None)
+    out = builder.result(node, like=like)
+    emit(out, a, b)
+    return out
+
+
+def _plain(builder: Builder, node: Node, op: Op) -> None:
+    """Emit int32 arithmetic, whose results the NPU does not clamp."""
+    out = _binary(builder, node, op, raw=True)
+    plain = node.output()._replace(quantization=None)
+    low, high = activation_range(node.attributes(Fused).activation, plain)
+    for limit, extreme in ((low, Op.MAX), (high, Op.MIN)):
+        if DType.INT32.minimum < limit < DType.INT32.maximum:
+            unclamped, out = out.with_zero_point(0), builder.result(node, like=out)
+            elementwise(
+                builder, extreme, out.with_zero_point(0), unclamped, Scalar(out.dtype, limit)
+            )
+
+
+def _additive(op: Op, builder: Builder, node: Node) -> None:
+    output = node.output()
+    if output.dtype is DType.INT32:
+        _plain(builder, node, op)
+        return
+    clamp = activation_range(node.attributes(Fused).activation, output)
+    fields = addition_fields(op, node.input(0), node.input(1), output, clamp)
+    _binary(builder, node, op, clamp=clamp, **fields)
+
+
+def _mul(builder: Builder, node: Node) -> None:
+    output = node.output()
+    if output.dtype is DType.INT32:
+        _plain(builder, node, Op.MUL)
+        return
+    scale = quantize_scale(node.input(0).scale * node.input(1).scale / output.scale)
+    clamp = activation_range(node.attributes(Fused).activation, output)
+    _binary(builder, node, Op.MUL, scale=scale, clamp=clamp)
+
+
+def _extreme(op: Op, builder: Builder, node: Node) -> None:
+    _binary(builder, node, op, raw=True)
+
+
+def _abs(builder: Builder, node: Node) -> None:
+    x = builder.peek(node)
+    out = builder.result(node, like=x)
+    if x.dtype is DType.INT32:
+        elementwise(builder, Op.ABS, out.with_zero_point(0), x.with_zero_point(0))
+    else:
+        scale = quantize_scale(float32_ratio(node.input().scale, node.output().scale))
+        elementwise(builder, Op.ABS, out, x, scale=scale)
+
+
+def _neg(builder: Builder, node: Node) -> None:
+    x = builder.peek(node)
+    out = builder.result(node, like=x)
+    elementwise(builder, Op.SUB, out.with_zero_point(0), Scalar(x.dtype, 0), x.with_zero_point(0))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "ABS": _abs,
+    "ADD": functools.partial(_additive, Op.ADD),
+    "MAXIMUM": functools.partial(_extreme, Op.MAX),
+    "MINIMUM": functools.partial(_extreme, Op.MIN),
+    "MUL": _mul,
+    "NEG": _neg,
+    "SUB": functools.partial(_additive, Op.SUB),
+}

@@ -1,0 +1,149 @@
+"""Operators that repeat, reverse or look up parts of a tensor."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ethosuc.graph.attributes import Axis
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array, packed_strides
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.moves import MAX_PICK_SPAN, pick_channels
+from ethosuc.lowering.pointwise import convert, elementwise, reduce_sum
+from ethosuc.npu.primitives import Op, Primitive
+from ethosuc.numerics.integer import Integers
+from ethosuc.placement.node import Node
+
+_MAX_ROWS = 65535  # Of one indexed transfer.
+
+
+def _broadcast_to(builder: Builder, node: Node) -> None:
+    builder.bind(node, builder.peek(node).broadcast_to(node.output().shape))
+
+
+def _reverse(builder: Builder, node: Node) -> None:
+    x = builder.peek(node)
+    for axis in sorted({axis % len(x.shape) for axis in node.constant(1).ravel().tolist()}):
+        x = x.reverse(axis)
+    builder.bind(node, x)
+
+
+def _tile(builder: Builder, node: Node) -> None:
+    x = builder.peek(node)
+    sizes = zip(node.output().shape, x.shape, strict=True)
+    repeats = [n for whole, size in sizes for n in (whole // size, size)]
+    builder.bind(node, x.reshape([n for size in x.shape for n in (1, size)]).broadcast_to(repeats))
+
+
+def _gather(builder: Builder, node: Node) -> None:
+    x, indices = builder.peek(node), node.input(1)
+    axis, _, batch_axes = node.attributes(Axis)
+    axis, batch_axes = axis % len(x.shape), batch_axes + len(indices.shape) * (batch_axes < 0)
+    if indices.data is not None and not batch_axes:
+        builder.bind(node, _take(builder, x, axis, indices.data))
+        return
+    count = math.prod(indices.shape[batch_axes:])
+    out = builder.result(node).reshape((*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    rows = None if indices.data is not None else _int32(builder, builder.peek(node, 1))
+    for batch in itertools.product(*map(range, x.shape[:batch_axes])):
+        if rows is None:
+            taken = _take(builder, x.at(batch), axis - batch_axes, node.constant(1)[batch])
+            builder.copy(out.at(batch), taken)
+            continue
+        for index in itertools.product(*map(range, x.shape[batch_axes:axis])):
+            _look_up(builder, out.at(batch + index), x.at(batch + index), rows.at(batch))
+
+
+def _gather_nd(builder: Builder, node: Node) -> None:
+    x, indices = builder.peek(node), node.input(1)
+    *places, rank = indices.shape
+    steps = np.array(packed_strides(x.shape[:rank], 1), np.int32)
+    x = builder.reshape(x, (math.prod(x.shape[:rank]), *x.shape[rank:]))
+    if indices.data is not None:
+        builder.bind(node, _take(builder, x, 0, (indices.data * steps).sum(-1)))
+        return
+    rows = _int32(builder, builder.peek(node, 1))
+    if rank > 1:
+        terms, coordinates = builder.temporary(rows.shape, DType.INT32), rows
+        elementwise(builder, Op.MUL, terms, coordinates, builder.constant(steps))
+        rows = builder.temporary((*places, 1), DType.INT32)
+        reduce_sum(builder, rows, terms)
+    _look_up(builder, builder.result(node).reshape((rows.elements, *x.shape[1:])), x, rows)
+
+
+def _int32(builder: Builder, indices: Array) -> Array:
+    indices = indices.with_zero_point(0)
+    if indices.dtype is not DType.INT16:
+        return indices.as_type(DType.INT32)  # Of an int64, that is the low half.
+    wide = builder.temporary(indices.shape, DType.INT32)
+    convert(builder, wide, indices)
+    return wide
+
+
+def _look_up(builder: Builder, out: Array, x: Array, rows: Array) -> None:
+    """Set each `out[i]` to `x[rows[i]]`, for rows that are known only at run time."""
+    depth = math.prod(x.shape[1:])
+    x = builder.addressable(builder.reshape(x, (x.shape[0], depth)))
+    rows = builder.addressable(builder.reshape(rows, (rows.elements,)))
+    out = out.reshape((rows.elements, depth))
+    for start in range(0, rows.elements, _MAX_ROWS):
+        count = min(_MAX_ROWS, rows.elements - start)
+        chosen = rows.slice(0, start, count).reshape((count, 1))
+        builder.emit(
+            Primitive(Op.GATHER, out.slice(0, start, count).view(), x.view(), chosen.view())
+        )
+
+
+def _take(builder: Builder, x: Array, axis: int, indices: Integers) -> Array:
+    """Return `x` with constant indices, flattened, in place of an axis."""
+    flat = indices.ravel()
+    # Evenly spaced indices are one slice. Frames that overlap are so only down the columns.
+    across = [(1, *run) for run in _even_runs(flat.tolist())]
+    if len(across) == 1:
+        return x.slice(axis, *across[0][2:])
+    width = indices.shape[-1]
+    down = [
+        (width, column + width * at, *run)
+        for column in range(width if width < len(across) else 0)
+        for at, *run in _even_runs(flat[column::width].tolist())
+    ]
+    runs = down if 0 < len(down) < len(across) else across
+    out = builder.temporary((*x.shape[:axis], flat.size, *x.shape[axis + 1 :]), x.dtype, like=x)
+    size = x.dtype.size_bytes
+    if (
+        x.strides[axis] == size <= 2
+        and max(x.shape[axis], flat.size) <= MAX_PICK_SPAN
+        and len(runs) > 2
+    ):
+        order = [*(other for other in range(len(x.shape)) if other != axis), axis]
+        if out.strides[axis] == size:
+            dtype = DType.INT8 if size == 1 else DType.INT16
+            pixels = [array.transpose(order).as_type(dtype) for array in (out, x)]
+            pick_channels(builder, pixels[0], pixels[1], flat)
+            return out
+    for spacing, at, start, count, step in runs:
+        builder.copy(out.slice(axis, at, count, spacing), x.slice(axis, start, count, step))
+    return out
+
+
+def _even_runs(indices: list[int]) -> Iterator[tuple[int, int, int, int]]:
+    """Yield where each run of evenly spaced indices lies, and its first index, count and step."""
+    at = 0
+    while at < len(indices):
+        step = indices[at + 1] - indices[at] if at + 1 < len(indices) else 1
+        count = 1
+        while at + count < len(indices) and indices[at + count] == indices[at] + count * step:
+            count += 1
+        yield at, indices[at], count, step
+        at += count
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "BROADCAST_TO": _broadcast_to,
+    "GATHER": _gather,
+    "GATHER_ND": _gather_nd,
+    "REVERSE_V2": _reverse,
+    "TILE": _tile,
+}

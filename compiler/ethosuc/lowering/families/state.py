@@ -1,0 +1,27 @@
+"""Reads and writes of state."""
+
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.placement.node import Node
+
+
+def _read_state(builder: Builder, node: Node) -> None:
+    builder.bind(node, builder.home(node.operator.inputs[0]))
+
+
+def _write_state(builder: Builder, node: Node) -> None:
+    state = builder.home(node.operator.outputs[0])
+    # Views of the old contents get copies of their own. Those that nobody reads are dropped later.
+    for tensor in [
+        t for t, padded in builder.padded.items() if padded.inner.buffer == state.buffer
+    ]:
+        builder.value(tensor)
+        del builder.padded[tensor]
+    for tensor, array in builder.values.items():
+        if array.buffer == state.buffer:
+            builder.values[tensor] = builder.pack(array)
+    value = builder.peek(node)
+    if value.buffer != state.buffer:
+        builder.copy(state.reshape(value.shape), value)
+
+
+LOWERINGS: dict[str, Lowering] = {"READ_STATE": _read_state, "WRITE_STATE": _write_state}

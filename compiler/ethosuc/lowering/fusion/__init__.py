@@ -1,0 +1,1 @@
+"""Merges the steps of one job into fewer that give exactly the same results."""

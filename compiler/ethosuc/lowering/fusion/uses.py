@@ -1,0 +1,86 @@
+"""Which steps of a job read and write each buffer."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from ethosuc.lowering.array import Array, Move
+from ethosuc.lowering.builder import Step
+from ethosuc.lowering.program import Buffer
+from ethosuc.npu.primitives import Scalar, View
+
+
+def written(step: Step) -> Array | View:
+    return step.target if isinstance(step, Move) else step.writes
+
+
+def buffers_read(step: Step) -> list[int]:
+    if isinstance(step, Move):
+        return [step.origin.buffer]
+    if step.ifm2 is None and not step.chain and not isinstance(step.ifm, Scalar):
+        return [step.ifm.buffer]
+    return [view.buffer for view in step.reads]
+
+
+def same_elements(a: View, b: View) -> bool:
+    """Return whether two views, perhaps of different buffers, visit the same places in turn."""
+    return a[2:6] == b[2:6] and a.dtype.size_bytes == b.dtype.size_bytes
+
+
+class Uses:
+    """A job's steps by position, with an index that follows every change."""
+
+    def __init__(self, steps: Sequence[Step], buffers: list[Buffer], kept: Collection[int]) -> None:
+        """Index the steps whose results reach one of the buffers that are `kept` after the job."""
+        self.buffers = buffers
+        self.kept = kept
+        self.steps: dict[int, Step] = {}
+        self.readers: defaultdict[int, set[int]] = defaultdict(set)
+        self.writers: defaultdict[int, set[int]] = defaultdict(set)
+        self._written_bytes: defaultdict[int, int] = defaultdict(int)
+        for position in reversed(range(len(steps))):
+            buffer = written(steps[position]).buffer
+            if buffer in kept or buffer in self.readers:
+                self._add(position, steps[position])
+
+    def positions(self) -> list[int]:
+        return sorted(self.steps)
+
+    def is_settled(self, buffer: int) -> bool:
+        """Return whether a buffer's elements are written at most once, so that reads can move."""
+        stored = self.buffers[buffer]
+        return stored.state is None and self._written_bytes[buffer] in (0, stored.size_bytes)
+
+    def is_private(self, buffer: int) -> bool:
+        """Return whether a settled buffer lives only within the job."""
+        return buffer not in self.kept and bool(self.writers[buffer]) and self.is_settled(buffer)
+
+    def is_complete(self, buffer: int, position: int) -> bool:
+        """Return whether every element of a buffer has been written before a step."""
+        return self.is_settled(buffer) and max(self.writers[buffer], default=-1) < position
+
+    def replace(self, position: int, step: Step) -> None:
+        self.remove(position)
+        self._add(position, step)
+
+    def remove(self, position: int) -> None:
+        step = self.steps.pop(position)
+        result = written(step)
+        self.writers[result.buffer].discard(position)
+        self._written_bytes[result.buffer] -= math.prod(result.shape) * result.dtype.size_bytes
+        for buffer in buffers_read(step):
+            self.readers[buffer].discard(position)
+
+    def remove_unread(self) -> None:
+        for position in reversed(self.positions()):
+            buffer = written(self.steps[position]).buffer
+            if buffer not in self.kept and not self.readers[buffer]:
+                self.remove(position)
+
+    def _add(self, position: int, step: Step) -> None:
+        self.steps[position] = step
+        result = written(step)
+        self.writers[result.buffer].add(position)
+        self._written_bytes[result.buffer] += math.prod(result.shape) * result.dtype.size_bytes
+        for buffer in buffers_read(step):
+            self.readers[buffer].add(position)

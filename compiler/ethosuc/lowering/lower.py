@@ -1,0 +1,96 @@
+"""Lowers a placed model, job by job."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+
+from ethosuc.graph.model import ABSENT, Graph, Operator
+from ethosuc.lowering.array import Move
+from ethosuc.lowering.builder import Builder, Lowering, is_constant
+from ethosuc.lowering.fusion.copies import elide_copies
+from ethosuc.lowering.fusion.uses import Uses
+from ethosuc.lowering.moves import emit_move
+from ethosuc.lowering.program import Job, LoweredModel, Program
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Primitive
+from ethosuc.placement.node import Node
+from ethosuc.placement.registry import FAMILY_OF
+from ethosuc.placement.types import PlacedModel, Segment
+
+
+def lower(placed: PlacedModel, features: Features) -> LoweredModel:
+    graphs = zip(placed.model.graphs, placed.segments, strict=True)
+    return LoweredModel(placed, tuple(_lower_graph(*graph, features) for graph in graphs))
+
+
+@functools.cache
+def _lowering(kind: str) -> Lowering:
+    family = importlib.import_module(f"ethosuc.lowering.families.{FAMILY_OF[kind]}")
+    lowerings: dict[str, Lowering] = family.LOWERINGS
+    return lowerings[kind]
+
+
+def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) -> Program:
+    builder = Builder(graph, features)
+    last_reader = {
+        tensor: number
+        for number, segment in enumerate(segments)
+        for index in segment.operators
+        for tensor in graph.operators[index].inputs
+    }
+    last_reader.update(dict.fromkeys(graph.outputs, len(segments)))
+    for tensor in (*graph.inputs, *graph.outputs):
+        builder.home(tensor)
+    steps: list[Job | Operator] = []
+    for number, segment in enumerate(segments):
+        operators = [graph.operators[index] for index in segment.operators]
+        if segment.on_npu:
+            results = [tensor for operator in operators for tensor in operator.outputs]
+            outputs = [
+                tensor
+                for tensor in results
+                if last_reader.get(tensor, 0) > number and graph.tensors[tensor].state is None
+            ]
+            job = _lower_job(builder, segment.operators, outputs)
+            if job.primitives:
+                steps.append(job)
+        else:
+            steps += operators
+            for tensor in (*operators[0].inputs, *operators[0].outputs):
+                if tensor != ABSENT and not is_constant(graph.tensors[tensor]):
+                    builder.home(tensor)
+    return Program(tuple(builder.buffers), tuple(steps), builder.tensor_buffers)
+
+
+def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int]) -> Job:
+    graph = builder.graph
+    builder.steps, builder.values, builder.padded = [], {}, {}
+    wanted = set(outputs)
+    for index in operators:
+        builder.source = index
+        operator = graph.operators[index]
+        _lowering(operator.kind)(builder, Node(graph, operator))
+        for tensor in operator.outputs:
+            if tensor in wanted:
+                builder.copy(builder.home(tensor), builder.value(tensor))
+    tensor_of = builder.homes
+    uses = Uses(builder.steps, builder.buffers, tensor_of)
+    elide_copies(uses)
+    primitives = _emit_moves(builder, uses)
+    touched = {view.buffer for p in primitives for view in (*p.reads, p.writes)}
+    seen = sorted(tensor_of[buffer] for buffer in touched if buffer in tensor_of)
+    return Job(primitives, tuple(t for t in seen if t not in wanted), tuple(outputs))
+
+
+def _emit_moves(builder: Builder, uses: Uses) -> tuple[Primitive, ...]:
+    builder.steps = []
+    for position in uses.positions():
+        step = uses.steps[position]
+        if isinstance(step, Move):
+            builder.source = step.source
+            emit_move(
+                builder, step.target, step.origin, uses.is_complete(step.origin.buffer, position)
+            )
+        else:
+            builder.steps.append(step)
+    return tuple(step for step in builder.steps if isinstance(step, Primitive))

@@ -1,0 +1,207 @@
+"""Turns the copies that could not be avoided into primitives."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.quantization import plain_scales
+from ethosuc.lowering.tiling import (
+    MAX_SIZE,
+    THIN_DEPTH,
+    Axis,
+    along,
+    joint_axes,
+    pointwise_maps,
+    split_pixels,
+)
+from ethosuc.lowering.windows import convolve, dense
+from ethosuc.npu.primitives import Kernel, Op, Primitive, Reorder, View
+
+_FEW_REPEATS = 3  # Doubling saves primitives only from here on.
+# A convolution that picks channels is faster than thin copies up to this many inputs, and repays
+# its weights from this many pixels.
+MAX_PICK_SPAN = 256
+_MIN_PICK_PIXELS = 8
+_TRANSPOSED_AT_ONCE = 16
+
+
+def emit_move(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
+    """Emit a copy. `is_complete` says that all of the origin's buffer has been written."""
+    if origin.dtype.size_bytes > 2:
+        target, origin = target.split_elements(DType.INT16), origin.split_elements(DType.INT16)
+    dtype = DType.INT16 if origin.dtype.size_bytes == 2 else DType.INT8
+    target, origin = (array.as_type(dtype).with_zero_point(0) for array in (target, origin))
+    for axis, stride in enumerate(target.strides):
+        if stride < 0:
+            target, origin = target.reverse(axis), origin.reverse(axis)
+    axes = joint_axes((target, origin))
+    target, origin = along((target, origin), axes)
+    has_channels = bool(axes) and axes[-1].strides == (dtype.size_bytes,) * 2
+    is_thin = not has_channels or axes[-1].size < THIN_DEPTH
+    if is_thin and _pick_channels(builder, target, origin, is_complete):
+        return
+    if origin.is_broadcast:
+        _repeat(builder, target, origin, is_complete)
+    elif min(origin.strides, default=0) < 0:
+        _reverse(builder, target, origin, is_complete)
+    elif has_channels or not _transpose(builder, target, origin):
+        for ofm, ifm in pointwise_maps(builder.buffers, (target, origin)):
+            builder.emit(Primitive(Op.SUM_POOL, ofm, ifm, source=builder.source))
+
+
+def _repeat(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
+    """Copy once along the outermost repeated axis, then double what is there until it is full."""
+    axis = origin.strides.index(0)
+    size = target.shape[axis]
+    done = size if size <= _FEW_REPEATS else 1
+    for index in range(done):
+        emit_move(builder, target.pick(axis, index), origin.pick(axis, 0), is_complete)
+    while done < size:
+        count = min(done, size - done)
+        emit_move(builder, target.slice(axis, done, count), target.slice(axis, 0, count), False)
+        done += count
+
+
+def _reverse(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
+    """Copy an origin that runs backwards. The NPU reads forwards, but can write backwards."""
+    axes = [axis for axis, stride in enumerate(origin.strides) if stride < 0]
+    if not builder.features.negative_strides:
+        if len(axes) > 1:
+            halfway = builder.temporary(target.shape, target.dtype)
+            emit_move(builder, halfway, origin.reverse(axes[0]), is_complete)
+            emit_move(builder, target, halfway.reverse(axes[0]), True)
+            return
+        axes = axes[:1]
+    for axis in axes:
+        target, origin = target.reverse(axis), origin.reverse(axis)
+    for ofm, ifm in pointwise_maps(builder.buffers, (target, origin)):
+        reorder: Reorder = "HWC"
+        if not builder.features.negative_strides:
+            ofm, reorder = _forwards(ofm)
+        builder.emit(Primitive(Op.SUM_POOL, ofm, ifm, reorder=reorder, source=builder.source))
+
+
+def _forwards(view: View) -> tuple[View, Reorder]:
+    """Return a map with at most one negative stride as the map that is stored, and its reversal."""
+    _, _, (height, width, _), offset, stride_y, stride_x, _ = view
+    if stride_y < 0:
+        return view._replace(
+            offset_bytes=offset + (height - 1) * stride_y, stride_y_bytes=-stride_y
+        ), "-H"
+    if stride_x < 0:
+        return view._replace(
+            offset_bytes=offset + (width - 1) * stride_x, stride_x_bytes=-stride_x
+        ), "-W"
+    return view, "HWC"
+
+
+def _pick_channels(builder: Builder, target: Array, origin: Array, is_complete: bool) -> bool:
+    """Copy by a 1x1 convolution, if each pixel of the target draws on a short run of the origin."""
+    size = target.dtype.size_bytes
+    axes, inner = _pixel_axes(builder, target, origin)
+    if not inner or (len(inner) == 1 and inner[0].strides[1] == size):
+        return False
+    places = np.zeros(1, np.int64)
+    for axis in inner:
+        places = np.add.outer(places, np.arange(axis.size) * (axis.strides[1] // size)).ravel()
+    first = int(places.min())
+    span = int(places.max()) - first + 1
+    is_dense = len(set(places.tolist())) == span
+    if (
+        math.prod(axis.size for axis in axes) < _MIN_PICK_PIXELS
+        or any(axis.strides[1] < span * size for axis in axes)
+        or not (is_complete or is_dense)
+    ):
+        return False
+    # Whole pixels can be read from bricks, and cost little more.
+    depth = builder.buffers[origin.buffer].shape.depth
+    channel = (origin.offset // size + first) % depth
+    in_one_pixel = channel + span <= depth < span + THIN_DEPTH
+    if is_complete and in_one_pixel and all(axis.strides[1] % (depth * size) == 0 for axis in axes):
+        first, span = first - channel, depth
+    target, origin = along((target, origin), axes)
+    pick_channels(
+        builder,
+        target.restride((*target.shape, len(places)), (*target.strides, size)),
+        origin.restride((*origin.shape, span), (*origin.strides, size), first * size),
+        places - first,
+    )
+    return True
+
+
+def pick_channels(builder: Builder, out: Array, x: Array, channels: "np.ndarray[Any, Any]") -> None:
+    """Set `out` to `x[..., channels]`, for 8- or 16-bit data."""
+    weights = np.zeros((len(channels), x.shape[-1]), np.int8)
+    weights[np.arange(len(channels)), channels] = 1
+    scales, is_wide = plain_scales(len(channels)), x.dtype.size_bytes > 1
+    dense(
+        builder,
+        out.with_zero_point(0),
+        x.with_zero_point(0),
+        weights,
+        scales,
+        wide_accumulators=is_wide,
+    )
+
+
+def _pixel_axes(builder: Builder, target: Array, origin: Array) -> tuple[list[Axis], list[Axis]]:
+    """Part the axes into those between pixels and those within one, which is packed in the target."""
+    size = target.dtype.size_bytes
+    axes = joint_axes((target, origin))
+    inner: list[Axis] = []
+    depth = span = 1
+    while axes and axes[-1].strides[0] == depth * size and depth < THIN_DEPTH:
+        *outer, axis = split_pixels(axes.pop(), 1, builder.buffers[origin.buffer])
+        step = abs(axis.strides[1]) // size
+        most = min((MAX_PICK_SPAN - span) // step + 1 if step else MAX_SIZE, MAX_PICK_SPAN // depth)
+        if axis.size > most:
+            count = max(n for n in range(1, min(most, 32) + 1) if axis.size % n == 0)
+            if count == 1:
+                return [*axes, *outer, axis], inner
+            *rest, axis = axis.split(count)
+            outer += rest
+        axes += outer
+        inner.insert(0, axis)
+        depth, span = depth * axis.size, span + (axis.size - 1) * step
+    return axes, inner
+
+
+def _transpose(builder: Builder, target: Array, origin: Array) -> bool:
+    """Copy between arrays whose adjacent elements lie along different axes, if they do."""
+    size = target.dtype.size_bytes
+    if size not in origin.strides or target.strides[-1] != size or max(target.shape) > MAX_SIZE:
+        return False
+    across = origin.strides.index(size)
+    rank = len(target.shape)
+    order = [*(axis for axis in range(rank - 1) if axis != across), rank - 1, across]
+    target, origin = target.transpose(order), origin.transpose(order)
+    *outer, rows, columns = target.shape
+    if builder.features.reorders:
+        outer = sorted(range(rank - 2), key=lambda axis: outer[axis])
+        origin = origin.transpose((*outer, rank - 2, rank - 1))
+        target = target.transpose((*outer, rank - 1, rank - 2))
+        for index in itertools.product(*map(range, origin.shape[:-3])):
+            ofm, ifm = target.at(index), origin.at(index)
+            builder.emit(
+                Primitive(Op.SUM_POOL, ofm.view(), ifm.view(), reorder="HCW", source=builder.source)
+            )
+        return True
+    if rows < 3 or min(rows, _TRANSPOSED_AT_ONCE) * columns < 128:
+        return False
+    # A kernel as tall as some rows of one channel sets each row into a channel of its own.
+    for index in itertools.product(*map(range, outer), range(0, rows, _TRANSPOSED_AT_ONCE)):
+        out, x = target.at(index[:-1]), origin.at(index[:-1])
+        count = min(_TRANSPOSED_AT_ONCE, rows - index[-1])
+        out = out.slice(0, index[-1], count).transpose((1, 0)).reshape((1, 1, columns, count))
+        x = x.slice(0, index[-1], count).reshape((1, count, columns, 1))
+        weights = np.eye(count, dtype=np.int8)[:, :, None, None]
+        scales = plain_scales(count)
+        convolve(
+            builder, Op.CONV, out, x, weights, scales, Kernel(count, 1), wide_accumulators=size > 1
+        )
+    return True

@@ -1,0 +1,69 @@
+"""Clamps and multipliers, worked out as TFLite's reference kernels work them out."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.model import Tensor
+from ethosuc.npu.primitives import ChannelScales
+
+_LIMITS = {
+    "NONE": (None, None),
+    "RELU": (0.0, None),
+    "RELU6": (0.0, 6.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+}
+
+
+def float32_ratio(numerator: float, denominator: float) -> float:
+    """Divide as kernels do that never leave single precision."""
+    # Rounding a double-precision quotient of two floats again gives the correctly rounded float.
+    return float(np.float32(max(-3e38, min(numerator / denominator, 3e38))))
+
+
+def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
+    """Return the least and greatest stored values that an activation lets through."""
+    lowest, highest = tensor.dtype.minimum, tensor.dtype.maximum
+
+    def stored(real: float) -> int:
+        steps = math.floor(abs(float32_ratio(real, tensor.scale)) + 0.5) if real else 0
+        return max(lowest, min(tensor.zero_point + (steps if real > 0 else -steps), highest))
+
+    low, high = _LIMITS[activation]
+    return lowest if low is None else stored(low), highest if high is None else stored(high)
+
+
+def channel_scales(
+    biases: "np.ndarray[Any, Any]", factors: "np.ndarray[Any, Any]", reduced: bool = False
+) -> ChannelScales:
+    """Return each channel's `quantize_scale`. One factor may stand for all.
+
+    `reduced` gives the 15-bit multipliers that TFLite applies to 64-bit sums.
+    """
+    fractions, exponents = np.frexp(factors)
+    multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
+    carries = multipliers >> 31
+    multipliers >>= carries
+    shifts = 31 - carries - exponents
+    if shifts.max() > 62:
+        multipliers, shifts = (
+            np.where(shifts > 62, 0, multipliers),
+            np.where(shifts > 62, 31, shifts),
+        )
+    if reduced:
+        multipliers, shifts = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1), shifts - 16
+    if multipliers.size != biases.size:
+        multipliers, shifts = multipliers.repeat(biases.size), shifts.repeat(biases.size)
+    return ChannelScales(biases.astype(np.int64), multipliers, shifts)
+
+
+def plain_scales(channels: int) -> ChannelScales:
+    """Return scales that leave every channel's sum as it is."""
+    zeros = np.zeros(channels, np.int64)
+    return ChannelScales(zeros, zeros + 1, zeros)
+
+
+def pick_channels(scales: ChannelScales, channels: "slice | np.ndarray[Any, Any]") -> ChannelScales:
+    return ChannelScales(*(field[channels] for field in scales))

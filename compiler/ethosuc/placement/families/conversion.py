@@ -1,0 +1,38 @@
+"""Changes of type or scale, and clamps."""
+
+from collections.abc import Iterator
+
+from ethosuc.graph.dtype import DType
+from ethosuc.npu.generation import Features
+from ethosuc.placement.node import Node
+from ethosuc.placement.rule import (
+    INTEGERS,
+    MOVABLE,
+    QUANTISED,
+    Rule,
+    bounded_factor,
+    constraint,
+    same_type,
+    symmetric_int16,
+)
+
+
+@constraint("Only 8-bit types, int16 and int32 can be cast to bool.")
+def bool_from_narrow(node: Node) -> Iterator[str]:
+    x = node.input()
+    if node.output().dtype is DType.BOOL and x.dtype not in (*INTEGERS, DType.BOOL):
+        yield f"'{x.name}' is {x.dtype.value}"
+
+
+def _factor(node: Node) -> float:
+    scales = node.input().scale, node.output().scale
+    return scales[0] / scales[1] if min(scales) > 0 else float("inf")
+
+
+def rules(features: Features) -> dict[str, Rule]:
+    clamp = Rule(QUANTISED, (same_type(0), symmetric_int16(0), bounded_factor(_factor, 23)))
+    return {
+        "CAST": Rule(MOVABLE, (bool_from_narrow,), quantised=False),
+        "QUANTIZE": Rule(INTEGERS, (bounded_factor(_factor, 30),)),
+        **dict.fromkeys(("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"), clamp),
+    }

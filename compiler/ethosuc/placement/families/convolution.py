@@ -1,0 +1,133 @@
+"""Convolutions and FULLY_CONNECTED."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ethosuc.graph.attributes import Fused, Window
+from ethosuc.graph.dtype import DType
+from ethosuc.npu.generation import Features
+from ethosuc.placement.general import HOW_TO_QUANTISE
+from ethosuc.placement.node import Node
+from ethosuc.placement.rule import (
+    QUANTISED,
+    Constraint,
+    Rule,
+    bounded_factor,
+    clamping_activation,
+    constant_inputs,
+    constraint,
+    same_type,
+    symmetric_int16,
+)
+
+WEIGHTS = 1
+_MAX_WEIGHT_SUM = 127 * 2**16
+
+
+def data_position(node: Node) -> int:
+    return 2 if node.operator.kind == "TRANSPOSE_CONV" else 0
+
+
+def bias_position(node: Node) -> int:
+    return 3 if node.operator.kind == "TRANSPOSE_CONV" else 2
+
+
+def _channel_axis(node: Node) -> int:
+    return 3 if node.operator.kind == "DEPTHWISE_CONV_2D" else 0
+
+
+@constraint("Weights must be int8, or uint8 with uint8 data.", HOW_TO_QUANTISE)
+def weight_type(node: Node) -> Iterator[str]:
+    weights = node.input(WEIGHTS)
+    if weights.dtype is not (DType.UINT8 if node.output().dtype is DType.UINT8 else DType.INT8):
+        yield f"'{weights.name}' is {weights.dtype.value}"
+
+
+@constraint("Weights must have one finite scale, or if int8 one for each output channel.")
+def weight_scales(node: Node) -> Iterator[str]:
+    weights = node.input(WEIGHTS)
+    scales = weights.quantization.scales if weights.quantization else ()
+    channels = weights.shape[_channel_axis(node)] if weights.dtype is DType.INT8 else 1
+    if len(scales) not in (1, channels):
+        yield f"'{weights.name}' has {len(scales)} scales"
+    elif not (min(scales) >= 0 and sum(scales) < math.inf):
+        yield f"'{weights.name}' has scale {next(s for s in scales if not 0 <= s < math.inf):g}"
+    elif not weights.dtype.minimum <= weights.zero_point <= weights.dtype.maximum:
+        yield f"'{weights.name}' has zero point {weights.zero_point}"
+
+
+@constraint("The bias must be int32 or, with int16 data, int64 within 40 bits.")
+def bias_range(node: Node) -> Iterator[str]:
+    if not node.has_input(bias_position(node)):
+        return
+    bias = node.input(bias_position(node))
+    if bias.dtype is DType.INT64 and node.output().dtype is DType.INT16:
+        values = node.constant(bias_position(node))
+        for extreme in (int(values.min()), int(values.max())):
+            if not -(2**39) <= extreme < 2**39:
+                yield f"'{bias.name}' holds {extreme}"
+    elif bias.dtype is not DType.INT32:
+        yield f"'{bias.name}' is {bias.dtype.value}"
+
+
+@constraint(
+    "A kernel may have at most 4096 taps, over at most 65536 input channels with its stride."
+)
+def kernel_size(node: Node) -> Iterator[str]:
+    weights = node.input(WEIGHTS)
+    _, height, width, depth = weights.shape
+    if node.operator.kind == "CONV_2D":
+        depth *= math.prod(stride for stride in node.attributes(Window).stride if stride > 3)
+    elif node.operator.kind == "DEPTHWISE_CONV_2D":
+        depth = 1
+    if height * width > 4096 or depth > 65536:
+        yield f"'{weights.name}' has shape {list(weights.shape)}"
+
+
+@constraint(f"The magnitudes of one output channel's weights may sum to at most {_MAX_WEIGHT_SUM}.")
+def weight_sum(node: Node) -> Iterator[str]:
+    weights = node.input(WEIGHTS)
+    channels = weights.shape[_channel_axis(node)]
+    if weights.data is not None and weights.data.size * 255 > _MAX_WEIGHT_SUM * channels:
+        rows = weights.data.reshape(channels, -1)
+        largest = max(int(np.abs(row.astype(np.int16) - weights.zero_point).sum()) for row in rows)
+        if largest > _MAX_WEIGHT_SUM:
+            yield f"those of '{weights.name}' sum to {largest}"
+
+
+@constraint("Weights must not be shuffled.")
+def plain_order(node: Node) -> Iterator[str]:
+    if node.attributes(Fused).shuffled_weights:
+        yield f"'{node.input(WEIGHTS).name}' is shuffled"
+
+
+def _largest_factor(node: Node) -> float:
+    quantization = node.input(WEIGHTS).quantization
+    assert quantization is not None
+    return node.input(data_position(node)).scale * max(quantization.scales) / node.output().scale
+
+
+def rules(features: Features) -> dict[str, Rule]:
+    def rule(data: int, bias: int, shape: Constraint) -> Rule:
+        constraints = (
+            clamping_activation,
+            same_type(data),
+            symmetric_int16(data),
+            constant_inputs("weights and bias", WEIGHTS, bias),
+            weight_type,
+            weight_scales,
+            bias_range,
+            shape,
+            weight_sum,
+            bounded_factor(_largest_factor, 14),
+        )
+        return Rule(QUANTISED, constraints, data_inputs=(data,))
+
+    return {
+        "CONV_2D": rule(0, 2, kernel_size),
+        "DEPTHWISE_CONV_2D": rule(0, 2, kernel_size),
+        "FULLY_CONNECTED": rule(0, 2, plain_order),
+        "TRANSPOSE_CONV": rule(2, 3, kernel_size),
+    }

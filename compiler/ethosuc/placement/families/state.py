@@ -1,0 +1,12 @@
+"""Reads and writes of what resource variables have become."""
+
+from ethosuc.npu.generation import Features
+from ethosuc.placement.general import FLOATS
+from ethosuc.placement.rule import MOVABLE, Rule
+
+
+def rules(features: Features) -> dict[str, Rule]:
+    rule = Rule(
+        (*MOVABLE, *FLOATS), quantised=False, note="Stands for a resource variable's operator."
+    )
+    return {"READ_STATE": rule, "WRITE_STATE": rule}

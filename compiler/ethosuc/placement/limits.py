@@ -1,0 +1,39 @@
+"""Constraints that several families of calculations share."""
+
+from collections.abc import Callable, Iterator
+
+from ethosuc.graph.dtype import DType
+from ethosuc.placement.node import Node
+from ethosuc.placement.rule import Constraint, constraint
+
+MAX_DEPTH = 65536
+
+
+@constraint(f"The last axis must exist, and have at most {MAX_DEPTH} elements.")
+def last_axis_fits(node: Node) -> Iterator[str]:
+    x = node.input()
+    if not x.shape or x.shape[-1] > MAX_DEPTH:
+        yield f"'{x.name}' has shape {list(x.shape)}"
+
+
+def symmetric_int16(*positions: int) -> Constraint:
+    """Return the constraint on the zero points of the output and the inputs at `positions`."""
+
+    def check(node: Node) -> Iterator[str]:
+        for tensor in (*map(node.input, positions), node.output()):
+            if tensor.dtype is DType.INT16 and tensor.zero_point:
+                yield f"'{tensor.name}' has zero point {tensor.zero_point}"
+
+    return Constraint("The zero point of an int16 tensor must be 0.", check)
+
+
+def factors_below(bits: int, factors: Callable[[Node], list[float]]) -> Constraint:
+    """Return the constraint that keeps the reference kernel's rescaling within 32 bits."""
+
+    def check(node: Node) -> Iterator[str]:
+        for factor in factors(node):
+            if not abs(factor) < 2**bits:
+                output = node.output()
+                yield f"'{output.name}' has scale {output.scale:g}, which needs {factor:g}"
+
+    return Constraint(f"The factor that rescales the result must be below 2^{bits}.", check)
