@@ -125,7 +125,7 @@ class ChannelScales(NamedTuple):
 
 
 class OperandScales(NamedTuple):
-    """Elementwise operands become R(operand << lift_bits, scale), with double rounding.
+    """Elementwise operands become R(operand << lift_bits, scale).
 
     A U55 takes these only for ADD and SUB, in two forms: no lift and 16-bit multipliers with no
     shift; or TFLite's lift (20 bits, 15 for int16) with one scale exactly Scale(2**30, 31).
@@ -134,6 +134,7 @@ class OperandScales(NamedTuple):
     first: Scale
     second: Scale
     lift_bits: int = 0
+    rounding: Literal["double", "natural"] = "double"
 
 
 class Table(NamedTuple):

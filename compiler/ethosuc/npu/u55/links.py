@@ -135,12 +135,12 @@ def _elementwise(primitive: Primitive) -> Link:
     if exchanged:
         first, second = second, first
         if op in _COMMUTATIVE:
-            scales = OperandScales(scales.second, scales.first, scales.lift_bits)
+            scales = scales._replace(first=scales.second, second=scales.first)
     assert isinstance(first, View) and first.shape == shape, "only one operand can be broadcast"
     registers |= fields.input_registers(IFM, first) | fields.input_registers(IFM2, second)
     if op in (Op.ADD, Op.SUB):
         mode, *values = _operand_scales(scales, first.dtype)
-        registers[IFM.precision] |= mode << 8
+        registers[IFM.precision] |= mode << 8 | codes.ROUNDING_MODES[scales.rounding] << 14
         registers[Register.OPA_SCALE], registers[Register.OPB_SCALE] = values
     swap = codes.SWAP_OPERANDS * (exchanged and op not in _COMMUTATIVE)
     if isinstance(second, Scalar):
@@ -167,7 +167,7 @@ def _check_scales(primitive: Primitive) -> None:
 
 def _operand_scales(scales: OperandScales, dtype: DType) -> tuple[int, int, int]:
     """Return the mode, OPA_SCALE and OPB_SCALE."""
-    first, second, lift_bits = scales
+    first, second, lift_bits, _ = scales
     if not lift_bits:
         assert not first.shift and not second.shift, scales
         return 0, fields.scale_value(first, 16), fields.scale_value(second, 16)

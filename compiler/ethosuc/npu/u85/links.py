@@ -222,13 +222,13 @@ def _elementwise(
 ) -> Link:
     op, scale, rounding = primitive.op, primitive.scale, primitive.rounding
     _check_elementwise(primitive)
-    first, second, lift_bits = primitive.operand_scales or _PLAIN_OPERANDS
-    second_rounding = "double"
+    first, second, lift_bits, first_rounding = primitive.operand_scales or _PLAIN_OPERANDS
+    second_rounding: str = first_rounding
     if op is Op.LRELU and not primitive.operand_scales:
         second, second_rounding, scale = scale, rounding, UNIT_SCALE
     registers = _output(primitive, scale, rounding, number)
     registers[Register.ACC_FORMAT] = accumulator_format
-    registers[Register.IFM_SCALE] = _scale(first, "double", lift_bits)
+    registers[Register.IFM_SCALE] = _scale(first, first_rounding, lift_bits)
     registers[Register.IFM2_SCALE] = _scale(second, second_rounding, lift_bits)
     order = primitive.reorder
     result = primitive.ofm.shape._make(primitive.ofm.shape[order.index(axis)] for axis in "HWC")
