@@ -8,6 +8,7 @@ import numpy as np
 
 Array = np.ndarray[Any, Any]
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+Item = TypeVar("Item")
 Number = TypeVar("Number", int, Array)
 
 
@@ -22,6 +23,13 @@ def round_up(value: Number, multiple: int | Number) -> Number:
 def columns(rows: Iterable[Iterable[int]], width: int) -> Array:
     """Return an array whose element i is column i of `rows`."""
     return np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, width).T.copy()
+
+
+def distinct(items: Iterable[Item]) -> tuple[list[Item], Array]:
+    """Return the different items in order of appearance, and which of them each item is."""
+    places: dict[Item, int] = {}
+    which = [places.setdefault(item, len(places)) for item in items]
+    return list(places), np.array(which, np.intp)
 
 
 def take(arrays: Arrays, indices: Array | slice) -> Arrays:

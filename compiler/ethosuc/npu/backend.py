@@ -9,6 +9,7 @@ from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Primitive
 from ethosuc.npu.search import choose_blocks
 from ethosuc.npu.setups import Setups
+from ethosuc.npu.trials import TrialMaker
 from ethosuc.npu.work import Ports
 
 
@@ -18,10 +19,13 @@ class Backend:
         self.transfers_in_flight = hardware.transfers_in_flight
         self._hardware = hardware
         self._setups = Setups(hardware)
+        self._trial_maker = TrialMaker(hardware, self._setups)
         self._ports = Ports(hardware)
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
-        return choose_blocks(self._hardware, self._setups, self._ports, requests)
+        if not requests:
+            return []
+        return choose_blocks(self._hardware, self._ports, self._trial_maker.trials(requests))
 
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         return tuple(filter(None, self._hardware.link_tables(primitive)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, columns, take
+from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, take
 from ethosuc.npu.blockdep import block_dependencies
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights, Operation
 from ethosuc.npu.geometry import Geometry, element_bytes
@@ -55,7 +55,7 @@ def encode_operations(
     assert outputs.region.all(), "an operation writes to the constants"
     set_map_registers(matrix, OFM, draft.lasts, outputs)
     _set_shapes(draft, operations, inputs, outputs)
-    set_blocks(hardware, draft, [operation.block for operation in operations])
+    set_blocks(hardware, draft, *distinct(operation.block for operation in operations))
     weights = _set_weights(hardware, draft, operations)
     table_reads, table_writes = _set_tables(hardware, draft, tables)
 

@@ -1,21 +1,17 @@
 """Chooses blocks, by costing every promising one for all requests at once."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, columns, ragged, round_up, take
+from ethosuc.npu.arrays import Array, ceil_div, ragged, round_up, take
 from ethosuc.npu.commands import BRICK_DEPTH, Block
 from ethosuc.npu.costs import Costs, Work, operation_costs
-from ethosuc.npu.generation import BlockChoice, BlockRequest
+from ethosuc.npu.generation import BlockChoice
 from ethosuc.npu.hardware import Hardware, Limits
-from ethosuc.npu.matrix import UNUSED
-from ethosuc.npu.primitives import Shape, View
-from ethosuc.npu.registers import BRICKS, OFM, RECORD_BYTES
-from ethosuc.npu.registers import CommonRegister as Register
-from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
-from ethosuc.npu.work import Chains, Ports, read_chains, read_work
+from ethosuc.npu.primitives import Shape
+from ethosuc.npu.trials import Trials
+from ethosuc.npu.work import Chains, Ports, read_work
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
 _PIPELINE_PRICE = 0.5  # Filling or draining is hidden about half the time.
@@ -26,15 +22,6 @@ _WEIGHT_PRICE = 0.02  # Padding takes flash.
 _BATCH = 4096  # Candidates costed together: few enough to stay in the processor's cache.
 
 
-class _Trial(NamedTuple):
-    """A request in one style."""
-
-    request: BlockRequest
-    number: int
-    style: Block
-    weight_bits: int
-
-
 class _Candidates(NamedTuple):
     trial: Array  # Never decreases.
     height: Array
@@ -42,112 +29,27 @@ class _Candidates(NamedTuple):
     depth: Array
 
 
-def choose_blocks(
-    hardware: Hardware, setups: Setups, ports: Ports, requests: Sequence[BlockRequest]
-) -> list[BlockChoice]:
-    distinct: dict[tuple[object, ...], int] = {}
-    answers, first_trials = [], []
-    trials: list[_Trial] = []
-    for request in requests:
-        primitive = request.primitive
-        number, styles = setups.number(primitive), setups.styles(primitive)
-        views = [view[2:3] + view[5:6] for view in (primitive.ifm, primitive.ofm)]
-        answer = distinct.setdefault((number, styles, *views, *request[1:]), len(distinct))
-        if answer == len(first_trials):
-            first_trials.append(len(trials))
-            trials += [_Trial(request, number, *style) for style in styles]
-        answers.append(answer)
-    choices = _search(hardware, setups, ports, trials, np.array(first_trials)) if trials else []
-    return [choices[answer] for answer in answers]
-
-
-def _search(
-    hardware: Hardware, setups: Setups, ports: Ports, trials: list[_Trial], first_trials: Array
-) -> list[BlockChoice]:
-    chains = _describe(hardware, setups, trials)
+def choose_blocks(hardware: Hardware, ports: Ports, trials: Trials) -> list[BlockChoice]:
+    chains = trials.chains
     work = read_work(hardware, ports, chains)
     candidates = _candidates(hardware, chains, work)
     batches = (slice(at, at + _BATCH) for at in range(0, len(candidates.trial), _BATCH))
     prices = np.concatenate([_price(hardware, work, take(candidates, batch)) for batch in batches])
     prices += _weights_price(hardware, chains)[candidates.trial]
 
-    firsts = candidates.trial.searchsorted(first_trials)
+    firsts = candidates.trial.searchsorted(trials.firsts)
     counts = np.diff(firsts, append=len(prices))
     assert counts.all(), "no block fits the NPU's buffers"
     cheapest = np.flatnonzero(prices == np.minimum.reduceat(prices, firsts).repeat(counts))
     best = take(candidates, cheapest[cheapest.searchsorted(firsts)])
     costs = operation_costs(take(work, best.trial), *best[1:])
     figures = (costs.busy, _constants_bus(hardware, costs), costs.fill, costs.drain)
-    rows = np.ceil([*best, *figures]).astype(np.int64).T.tolist()
-    return [
-        BlockChoice(Block(Shape(height, width, depth), *trials[trial].style[1:]), *cycles)
-        for trial, height, width, depth, *cycles in rows
+    rows = np.ceil([trials.style[best.trial], *best[1:], *figures]).astype(np.int64).T.tolist()
+    choices = [
+        BlockChoice(Block(Shape(height, width, depth), *trials.styles[style][1:]), *cycles)
+        for style, height, width, depth, *cycles in rows
     ]
-
-
-def _describe(hardware: Hardware, setups: Setups, trials: Sequence[_Trial]) -> Chains:
-    """Fill in as much of a register matrix as the cost model reads."""
-    draft = setups.draft([trial.number for trial in trials])
-    requests = [trial.request for trial in trials]
-    rows = (
-        (
-            *request.piece,
-            ifm.shape.depth if isinstance(ifm := request.primitive.ifm, View) else 1,
-            request.write_region,
-            request.write_bricks,
-            request.primitive.writes.stride_x_bytes,
-            request.weights_region,
-            request.weights_bytes,
-        )
-        for request in requests
-    )
-    table = columns(rows, 9)
-    input_depths, write_regions, write_bricks, write_strides, *weights = table[3:]
-    set_sizes(draft, table[:3], input_depths)
-    set_blocks(hardware, draft, [trial.style for trial in trials])
-    matrix = draft.matrix
-    matrix[OFM.region][draft.lasts] = write_regions
-    matrix[OFM.precision][draft.lasts] |= write_bricks * BRICKS
-    matrix[OFM.stride_x][draft.lasts] = write_strides
-    _describe_reads(draft, requests)
-    _describe_weights(hardware, draft, table[2], *weights)
-
-    chains = read_chains(hardware, matrix)
-    weight_bits = np.array([trial.weight_bits for trial in trials])
-    if weight_bits.any():
-        fixed = weight_bits > 0
-        sizes_bytes = chains.reading.weight_count * weight_bits // 8
-        matrix[Register.WEIGHT_LENGTH][draft.firsts[fixed]] = sizes_bytes[fixed]
-        return read_chains(hardware, matrix)
-    return chains
-
-
-def _describe_reads(draft: Draft, requests: Sequence[BlockRequest]) -> None:
-    rows = (
-        (region, bricks, view.stride_x_bytes)
-        for request in requests
-        for region, bricks, view in zip(
-            request.read_regions, request.read_bricks, request.primitive.reads, strict=True
-        )
-    )
-    regions, bricks, strides = columns(rows, 3)
-    for registers, links, reads in draft.inputs:
-        draft.matrix[registers.region][links] = regions[reads]
-        draft.matrix[registers.precision][links] |= bricks[reads] * BRICKS
-        draft.matrix[registers.stride_x][links] = strides[reads]
-
-
-def _describe_weights(
-    hardware: Hardware, draft: Draft, depths: Array, regions: Array, sizes_bytes: Array
-) -> None:
-    records_bytes = RECORD_BYTES * depths
-    for region, length, values in (
-        (Register.SCALE_REGION, Register.SCALE_LENGTH, records_bytes),
-        (Register.WEIGHT_REGION, Register.WEIGHT_LENGTH, sizes_bytes - records_bytes),
-    ):
-        users = draft.matrix[length][draft.firsts] != UNUSED
-        draft.matrix[region][draft.firsts[users]] = regions[users]
-        draft.matrix[length][draft.firsts[users]] = np.maximum(values[users], 1)
+    return [choices[answer] for answer in trials.answers.tolist()]
 
 
 def _candidates(hardware: Hardware, chains: Chains, work: Work) -> _Candidates:

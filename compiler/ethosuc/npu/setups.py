@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, columns, ragged, starts
+from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts
 from ethosuc.npu.commands import Block
 from ethosuc.npu.fields import LARGEST_SIDE
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Hardware, Link, Style
@@ -42,7 +42,6 @@ class Setups:
         self._links: list[tuple[Link, ...]] = []
         self._by_value: dict[tuple[object, ...], int] = {}
         self._by_identity: dict[int, int] = {}
-        self._styles: dict[int, tuple[tuple[Block, int], ...]] = {}
         self._kept_alive: list[Primitive] = []  # So that no identity is used again.
 
     def number(self, primitive: Primitive) -> int:
@@ -57,15 +56,8 @@ class Setups:
             self._kept_alive.append(primitive)
         return number
 
-    def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
-        if id(primitive) not in self._styles:
-            self._styles[id(primitive)] = self._hardware.styles(primitive)
-            self._kept_alive.append(primitive)
-        return self._styles[id(primitive)]
-
     def draft(self, numbers: Sequence[int]) -> Draft:
-        places: dict[int, int] = {}
-        which = np.array([places.setdefault(number, len(places)) for number in numbers])
+        places, which = distinct(numbers)
         chains = [self._links[number] for number in places]
         actions, settings, *operands = zip(*(link for c in chains for link in c), strict=True)
         lengths = np.array([len(chain) for chain in chains])
@@ -96,12 +88,11 @@ def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:
     draft.matrix[Register.IFM_DEPTH_M1][draft.firsts] = input_depths - 1
 
 
-def set_blocks(hardware: Hardware, draft: Draft, blocks: Sequence[Block]) -> None:
-    places: dict[Block, int] = {}
-    which = np.array([places.setdefault(block, len(places)) for block in blocks])
+def set_blocks(hardware: Hardware, draft: Draft, blocks: Sequence[Block], which: Array) -> None:
+    """`which` says which of the blocks each operation has."""
     rows = (
         (*shape, part_kernel_first, *(microblock or (0, 0))[:2], fast, sparse)
-        for shape, part_kernel_first, microblock, fast, sparse in places
+        for shape, part_kernel_first, microblock, fast, sparse in blocks
     )
     height, width, depth, *style = columns(rows, 8).take(which[draft.owners], axis=1)
     draft.matrix[Register.OFM_BLK_HEIGHT_M1] = height - 1

@@ -1,0 +1,116 @@
+"""Turns requests for blocks into a register matrix, with an operation for each style to try."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts
+from ethosuc.npu.commands import Block
+from ethosuc.npu.generation import BlockRequest
+from ethosuc.npu.hardware import Hardware
+from ethosuc.npu.matrix import UNUSED
+from ethosuc.npu.primitives import Primitive, View
+from ethosuc.npu.registers import BRICKS, OFM, RECORD_BYTES
+from ethosuc.npu.registers import CommonRegister as Register
+from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
+from ethosuc.npu.work import Chains, read_chains
+
+
+class Trials(NamedTuple):
+    chains: Chains  # Has only the registers that the cost model reads, and no real blocks.
+    styles: list[Block]
+    style: Array  # Which of those each trial has.
+    firsts: Array  # The first trial of each different request.
+    answers: Array  # Which of those each request is.
+
+
+class _Kind(NamedTuple):
+    """All that the choice of a block takes from a primitive."""
+
+    setup: int
+    input_depth: int
+    write_stride_bytes: int
+    read_strides_bytes: tuple[int, ...]
+    styles: tuple[tuple[Block, int], ...]
+
+
+class TrialMaker:
+    def __init__(self, hardware: Hardware, setups: Setups) -> None:
+        self._hardware = hardware
+        self._setups = setups
+        self._kinds: dict[_Kind, int] = {}
+        self._by_identity: dict[int, int] = {}  # `setups` keeps the primitives alive.
+
+    def trials(self, requests: Sequence[BlockRequest]) -> Trials:
+        asked, answers = distinct((self._kind(r.primitive), r[1:]) for r in requests)
+        every_kind = list(self._kinds)
+        numbers, kind_of = distinct(number for number, _ in asked)
+        kinds = [every_kind[number] for number in numbers]
+        counts = np.array([len(kind.styles) for kind in kinds])
+        request, ranks = ragged(counts[kind_of])
+        kind = kind_of[request]
+        styles, weight_bits = zip(*(style for each in kinds for style in each.styles), strict=True)
+        style = starts(counts)[kind] + ranks
+
+        setups, input_depths, write_strides = columns((each[:3] for each in kinds), 3)[:, kind]
+        table = columns(((*rest[0], *rest[3:]) for _, rest in asked), 7)[:, request]
+        sizes, (write_regions, write_bricks, *weights) = table[:3], table[3:]
+        draft = self._setups.draft(setups.tolist())
+        set_sizes(draft, sizes, input_depths)
+        set_blocks(self._hardware, draft, styles, style)
+        draft.matrix[OFM.region][draft.lasts] = write_regions
+        draft.matrix[OFM.precision][draft.lasts] |= write_bricks * BRICKS
+        draft.matrix[OFM.stride_x][draft.lasts] = write_strides
+        reads = [(*rest[1:3], every_kind[number].read_strides_bytes) for number, rest in asked]
+        _set_reads(draft, reads, request)
+        _set_weights(draft, sizes[2], *weights)
+        chains = self._read(draft, np.array(weight_bits)[style])
+        return Trials(chains, list(styles), style, starts(counts[kind_of]), answers)
+
+    def _kind(self, primitive: Primitive) -> int:
+        number = self._by_identity.get(id(primitive))
+        if number is None:
+            kind = _Kind(
+                self._setups.number(primitive),
+                primitive.ifm.shape.depth if isinstance(primitive.ifm, View) else 1,
+                primitive.writes.stride_x_bytes,
+                tuple(view.stride_x_bytes for view in primitive.reads),
+                self._hardware.styles(primitive),
+            )
+            number = self._kinds.setdefault(kind, len(self._kinds))
+            self._by_identity[id(primitive)] = number
+        return number
+
+    def _read(self, draft: Draft, weight_bits: Array) -> Chains:
+        """The size of uncompressed weights follows from their count, which the first pass gives."""
+        chains = read_chains(self._hardware, draft.matrix)
+        fixed = weight_bits > 0
+        if not fixed.any():
+            return chains
+        sizes_bytes = chains.reading.weight_count * weight_bits // 8
+        draft.matrix[Register.WEIGHT_LENGTH][draft.firsts[fixed]] = sizes_bytes[fixed]
+        return read_chains(self._hardware, draft.matrix)
+
+
+def _set_reads(draft: Draft, reads: Sequence[Sequence[Sequence[int]]], request: Array) -> None:
+    """`reads` has each request's regions, layouts and pixel strides."""
+    counts = np.array([len(regions) for regions, _, _ in reads])
+    trial, ranks = ragged(counts[request])
+    places = starts(counts)[request[trial]] + ranks
+    regions, bricks, strides = (columns(field, 1)[0][places] for field in zip(*reads, strict=True))
+    for registers, links, which in draft.inputs:
+        draft.matrix[registers.region][links] = regions[which]
+        draft.matrix[registers.precision][links] |= bricks[which] * BRICKS
+        draft.matrix[registers.stride_x][links] = strides[which]
+
+
+def _set_weights(draft: Draft, depths: Array, regions: Array, sizes_bytes: Array) -> None:
+    records_bytes = RECORD_BYTES * depths
+    for region, length, values in (
+        (Register.SCALE_REGION, Register.SCALE_LENGTH, records_bytes),
+        (Register.WEIGHT_REGION, Register.WEIGHT_LENGTH, sizes_bytes - records_bytes),
+    ):
+        users = draft.matrix[length][draft.firsts] != UNUSED
+        draft.matrix[region][draft.firsts[users]] = regions[users]
+        draft.matrix[length][draft.firsts[users]] = np.maximum(values[users], 1)
