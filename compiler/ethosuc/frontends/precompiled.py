@@ -5,6 +5,8 @@ from ethosuc.graph.model import Model, Operator
 
 NPU_OPERATOR = "ethos-u"
 PLAN_METADATA = "OfflineMemoryAllocation"
+PROVENANCE_METADATA = "ethosuc"  # JSON: the compiler, the source, the target, inexact operators.
+UNPLANNED = -1  # In a plan: a constant, or a tensor left to the interpreter.
 
 
 def is_npu_operator(operator: Operator) -> bool:

@@ -87,7 +87,7 @@ class Svdf(NamedTuple):
 
 
 class Calls(NamedTuple):
-    """Indices into `Model.graphs`: WHILE's condition and body, IF's two branches, CALL_ONCE's one."""
+    """Indices into `Model.graphs`: WHILE's condition and body, IF's branches, CALL_ONCE's one."""
 
     graphs: tuple[int, ...]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ethosuc.graph.attributes import Attributes
+from ethosuc.graph.attributes import Attributes, Calls
 from ethosuc.graph.dtype import DType
 
 ABSENT = -1  # An optional operand that was left out.
@@ -64,6 +64,11 @@ class Operator(NamedTuple):
     intermediates: tuple[int, ...] = ()
     # What the file said beyond the above, for writing a CPU operator back unchanged.
     encoding: object = None
+
+    @property
+    def calls(self) -> tuple[int, ...]:
+        """The graphs that it runs."""
+        return self.attributes.graphs if isinstance(self.attributes, Calls) else ()
 
 
 class Graph(NamedTuple):

@@ -40,13 +40,11 @@ OPERATORS = """
     STABLEHLO_CBRT STABLEHLO_CASE
 """.split()  # noqa: SIM905
 
-TYPES = tuple(
-    DType[name]
-    for name in """
+_TYPE_NAMES = """
     FLOAT32 FLOAT16 INT32 UINT8 INT64 STRING BOOL INT16 COMPLEX64 INT8 FLOAT64 COMPLEX128 UINT64
     RESOURCE VARIANT UINT32 UINT16 INT4 BFLOAT16
-""".split()
-)  # noqa: SIM905
+"""
+TYPES = tuple(DType[name] for name in _TYPE_NAMES.split())
 
 ACTIVATIONS: tuple[Activation, ...] = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
 PADDINGS: tuple[PaddingMode, ...] = ("SAME", "VALID")

@@ -36,7 +36,7 @@ class Builder:
         return self._prepend(struct.pack(f"<{count + 1}I", count, *offsets))
 
     def table(self, codes: Sequence[str], values: Sequence[Any]) -> Reference:
-        """Add a table with a `struct` code, or `r` for a reference, for each slot. None is absent."""
+        """Add a table. Each slot has a `struct` code, or `r` for a reference; None is absent."""
         if "q" in codes:
             self._prepend(bytes(-self._size_bytes % 8))
         # Every field gets whole words, so only the 64-bit ones need care: they go last.

@@ -1,0 +1,28 @@
+"""From a compiled model to the files that were asked for. Each writer loads only if it is used."""
+
+import functools
+
+from ethosuc.options import Options
+from ethosuc.outputs.report import render_json
+from ethosuc.outputs.tflite import write_model
+from ethosuc.outputs.tflite.deployable import deployable_model
+from ethosuc.scheduling.compiled import CompiledModel
+
+
+def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dict[str, bytes]:
+    """Return each file's bytes by its name."""
+
+    @functools.cache
+    def tflite() -> bytes:
+        return write_model(deployable_model(compiled, source_sha256))
+
+    name, files = options.name, {}
+    if "tflite" in options.emit:
+        files[f"{name}.tflite"] = tflite()
+    if "c" in options.emit:
+        from ethosuc.outputs.c.library import render_c
+
+        files.update(render_c(compiled, options, source_sha256, tflite))
+    if "json" in options.emit:
+        files[f"{name}.json"] = render_json(compiled, options, source_sha256)
+    return files
