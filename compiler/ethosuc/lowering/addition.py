@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.model import Tensor
-from ethosuc.npu.primitives import Op, OperandScales
+from ethosuc.lowering.array import Array
+from ethosuc.npu.primitives import Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale
+
+Quantised = Tensor | Array | Scalar
+Form = tuple[OperandScales, Scale]
 
 _MAX_WEIGHT = 2**16 - 1
 _WORTH_PROVING = 512  # Elements. Below this, the faster form saves next to nothing.
@@ -19,30 +23,38 @@ def addition_fields(
     """Return the primitive's `operand_scales` and `scale`."""
     lift = 20 if out.dtype.size_bytes == 1 else 15
     common = 2 * max(a.scale, b.scale)
-    first, second = quantize_scale(a.scale / common), quantize_scale(b.scale / common)
-    scale = quantize_scale(common / (2**lift * out.scale))
-    general = OperandScales(first, second, lift), scale
-    plain = None
-    if (
-        lift == 15
-        and first.multiplier == second.multiplier
-        and max(first.shift, second.shift) <= 45
-    ):
-        # Both are halved a whole number of times, which a 16-bit weight does exactly.
-        plain = OperandScales(*(Scale(1 << 45 - s.shift, 0) for s in (first, second))), scale
-    elif lift == 20 and out.elements >= _WORTH_PROVING:
-        plain = _weighted_sum(
-            op, a, b, general, (clamp[0] - out.zero_point, clamp[1] - out.zero_point)
-        )
-    operand_scales, scale = plain or general
+    operands = OperandScales(
+        quantize_scale(a.scale / common), quantize_scale(b.scale / common), lift
+    )
+    general = operands, quantize_scale(common / (2**lift * out.scale))
+    limits = clamp[0] - out.zero_point, clamp[1] - out.zero_point
+    operand_scales, scale = fastest_form(op, a, b, general, limits, out.elements)
     return {"operand_scales": operand_scales, "scale": scale}
 
 
+def fastest_form(
+    op: Op, a: Quantised, b: Quantised, general: Form, clamp: tuple[int, int], elements: int
+) -> Form:
+    """Return a form without lift if one gives the same results within `clamp`, or else `general`.
+
+    The clamp is that of the result before its zero point is added.
+    """
+    (first, second, lift, rounding), scale = general
+    if lift == 15 and first.multiplier == second.multiplier == 2**30:
+        # Both are halved a whole number of times, which a 16-bit weight does exactly.
+        if min(first.shift, second.shift) >= 31 and max(first.shift, second.shift) <= 45:
+            weights = [Scale(1 << 45 - operand.shift, 0) for operand in (first, second)]
+            return OperandScales(weights[0], weights[1]), scale
+    elif a.dtype.size_bytes == 1 and rounding == "double" and elements >= _WORTH_PROVING:
+        return _weighted_sum(op, a, b, general, clamp) or general
+    return general
+
+
 def _weighted_sum(
-    op: Op, a: Tensor, b: Tensor, general: tuple[OperandScales, Scale], clamp: tuple[int, int]
-) -> tuple[OperandScales, Scale] | None:
-    """Look for 16-bit weights and one rescale that agree with TFLite on all pairs of 8-bit values."""
-    (first, second, lift), scale = general
+    op: Op, a: Quantised, b: Quantised, general: Form, clamp: tuple[int, int]
+) -> Form | None:
+    """Look for 16-bit weights and one rescale that agree with TFLite on all 8-bit pairs."""
+    (first, second, lift, _), scale = general
     factors = [s.multiplier / 2 ** (s.shift - lift) for s in (first, second)]
     unit = scale.multiplier / 2**scale.shift
     if not (min(factors) > 0 and 0 < unit < 2**-12):
@@ -89,7 +101,7 @@ def _nearest_fraction(ratio: float) -> tuple[int, int]:
 def _near_halves(
     u: "np.ndarray[Any, Any]", v: "np.ndarray[Any, Any]", margin: float
 ) -> tuple[Integers, Integers]:
-    """Return the index pairs for which u + v may be within `margin` of a whole number and a half."""
+    """Return the index pairs for which u + v may be within `margin` of an odd half."""
     # Fractions as 16-bit numbers wrap round by themselves. Cutting each loses less than one step.
     steps = min(int(margin * 2**16) + 3, 2**15 - 1)
     left = (np.floor((u + 0.5) * 2**16).astype(np.int64) + steps).astype(np.uint16)

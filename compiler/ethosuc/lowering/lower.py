@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.lowering.array import Move
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
+from ethosuc.lowering.fusion.chains import form_chains
 from ethosuc.lowering.fusion.copies import elide_copies
+from ethosuc.lowering.fusion.functions import fuse_functions
+from ethosuc.lowering.fusion.picks import fold_picks
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.moves import emit_move
 from ethosuc.lowering.program import Job, LoweredModel, Program
@@ -75,14 +78,22 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
                 builder.copy(builder.home(tensor), builder.value(tensor))
     tensor_of = builder.homes
     uses = Uses(builder.steps, builder.buffers, tensor_of)
+    fuse_functions(uses)
     elide_copies(uses)
-    primitives = _emit_moves(builder, uses)
+    if any(isinstance(step, Move) for step in uses.steps.values()):
+        _emit_moves(builder, uses)
+        uses = Uses(builder.steps, builder.buffers, tensor_of)
+        fold_picks(uses)
+    if builder.features.chain_links:
+        form_chains(uses, builder.features.chain_links)
+    steps = [uses.steps[position] for position in uses.positions()]
+    primitives = tuple(step for step in steps if isinstance(step, Primitive))
     touched = {view.buffer for p in primitives for view in (*p.reads, p.writes)}
     seen = sorted(tensor_of[buffer] for buffer in touched if buffer in tensor_of)
     return Job(primitives, tuple(t for t in seen if t not in wanted), tuple(outputs))
 
 
-def _emit_moves(builder: Builder, uses: Uses) -> tuple[Primitive, ...]:
+def _emit_moves(builder: Builder, uses: Uses) -> None:
     builder.steps = []
     for position in uses.positions():
         step = uses.steps[position]
@@ -93,4 +104,3 @@ def _emit_moves(builder: Builder, uses: Uses) -> tuple[Primitive, ...]:
             )
         else:
             builder.steps.append(step)
-    return tuple(step for step in builder.steps if isinstance(step, Primitive))

@@ -150,7 +150,7 @@ def pick_channels(builder: Builder, out: Array, x: Array, channels: "np.ndarray[
 
 
 def _pixel_axes(builder: Builder, target: Array, origin: Array) -> tuple[list[Axis], list[Axis]]:
-    """Part the axes into those between pixels and those within one, which is packed in the target."""
+    """Part the axes into those between pixels and those within one of the target's."""
     size = target.dtype.size_bytes
     axes = joint_axes((target, origin))
     inner: list[Axis] = []

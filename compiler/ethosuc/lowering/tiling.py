@@ -28,7 +28,7 @@ class Axis(NamedTuple):
 
 
 def joint_axes(arrays: Sequence[Array], rank: int | None = None) -> list[Axis]:
-    """Return the fewest axes that walk the first `rank` axes, outermost in the first array first."""
+    """Return the fewest axes that walk the first `rank` axes, in the first array's order."""
     strides = zip(*[array.strides for array in arrays], strict=True)
     axes = [
         Axis(*axis) for axis in zip(arrays[0].shape[:rank], strides, strict=False) if axis[0] > 1
@@ -88,7 +88,7 @@ def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> Iterat
 
 
 def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> Iterator[list[View]]:
-    """Yield matching maps of arrays that differ only in their last axis, which stays the channels."""
+    """Yield matching maps of arrays that differ only in their last axis, the channels."""
     axes = joint_axes(arrays, -1)
     guide = _guide(buffers, arrays)
     for candidate in (guide, 0):
@@ -112,7 +112,7 @@ def split_pixels(axis: Axis, guide: int, buffer: Buffer) -> list[Axis]:
 
 
 def _is_whole_map(buffer: Buffer, array: Array, shape: tuple[int, ...]) -> bool:
-    if buffer.shape != shape or not THIN_DEPTH <= shape[2] or max(shape) > MAX_SIZE:
+    if buffer.shape != shape or shape[2] < THIN_DEPTH or max(shape) > MAX_SIZE:
         return False
     size = buffer.element_bytes
     return array.strides[1:] == (shape[1] * shape[2] * size, shape[2] * size, size)
@@ -143,7 +143,7 @@ def _split_rows(axes: list[Axis], guide: int, buffer: Buffer) -> list[Axis]:
 def _maps(
     pixels: Sequence[Array], axes: list[Axis], guide: int, buffer: Buffer
 ) -> Iterator[list[View]]:
-    """Lay pixels, given by their last axis, out over the two longest axes, and loop over the rest."""
+    """Lay pixels out over the two longest axes, and loop over the rest."""
     unit = Axis(1, (0,) * len(pixels))
     loops = sorted(range(len(axes)), key=lambda position: axes[position].size)[:-2]
     kept = [axis for position, axis in enumerate(axes) if position not in loops]

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator
 
 from ethosuc.graph.dtype import DType
 from ethosuc.placement.node import Node
-from ethosuc.placement.rule import Constraint, constraint
-
-MAX_DEPTH = 65536
+from ethosuc.placement.rule import Constraint
 
 
-@constraint(f"The last axis must exist, and have at most {MAX_DEPTH} elements.")
-def last_axis_fits(node: Node) -> Iterator[str]:
-    x = node.input()
-    if not x.shape or x.shape[-1] > MAX_DEPTH:
-        yield f"'{x.name}' has shape {list(x.shape)}"
+def last_axis_within(limit: int) -> Constraint:
+    """Return the constraint on the axis along which an operator normalises."""
+
+    def check(node: Node) -> Iterator[str]:
+        x = node.input()
+        if not x.shape or x.shape[-1] > limit:
+            yield f"'{x.name}' has shape {list(x.shape)}"
+
+    return Constraint(f"The last axis must exist, and have at most {limit} elements.", check)
 
 
 def symmetric_int16(*positions: int) -> Constraint:

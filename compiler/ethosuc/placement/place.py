@@ -1,4 +1,4 @@
-"""Puts each operator on the NPU, or on the CPU with a reason, and refuses what the user ruled out."""
+"""Puts each operator on the NPU or, with a reason, on the CPU, if the user allows that."""
 
 from collections.abc import Sequence
 
@@ -50,6 +50,11 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             else:
                 on_cpu.append((node, verdict))
         segments.append(segments_for(graph, sides))
+    if model.is_tosa and on_cpu:
+        raise EthosucError(
+            "a TOSA model must run wholly on the NPU, but these operators cannot:\n"
+            f"{_listing([verdict for _, verdict in on_cpu])}\nChange the model to do without them."
+        )
     if options.cpu_ops is None:
         _check_worthwhile(on_npu, on_cpu)
     elif options.cpu_ops != "all":

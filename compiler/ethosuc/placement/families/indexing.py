@@ -23,7 +23,8 @@ def valid_indices(node: Node) -> Iterator[str]:
             sizes: tuple[int, ...] = (x.shape[node.attributes(Axis).axis],)
         else:
             sizes = x.shape[: indices.shape[-1]]
-        wrong = indices.data[(indices.data < 0) | (indices.data >= sizes)]
+        values = indices.data.reshape(-1, len(sizes) or 1)
+        wrong = values[(values < 0) | (values >= (sizes or 1))]
         if wrong.size:
             yield f"'{indices.name}' holds {wrong[0]}, for '{x.name}' of shape {list(x.shape)}"
 

@@ -1,0 +1,64 @@
+"""Hands results straight to the elementwise primitives that follow, where the NPU can."""
+
+from ethosuc.lowering.builder import covers
+from ethosuc.lowering.fusion.uses import Uses
+from ethosuc.npu.primitives import CHAINED, Op, Primitive, View
+
+_UNCHAINABLE = frozenset((Op.PASS, Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))
+_MAX_READS = 3
+_TABLE_MEMORY_BYTES = 2048
+
+
+def form_chains(uses: Uses, max_links: int) -> None:
+    for position in uses.positions():
+        link = uses.steps[position]
+        if isinstance(link, Primitive) and link.op.is_elementwise and not link.chain:
+            # The latest producer is tried first, since joining it moves the least work.
+            for view in sorted(link.reads, key=lambda v: -max(uses.writers[v.buffer], default=0)):
+                if _join(uses, position, link, view, max_links):
+                    break
+
+
+def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int) -> bool:
+    buffer = view.buffer
+    if uses.readers[buffer] != {position} or len(uses.writers[buffer]) != 1:
+        return False
+    (at,) = uses.writers[buffer]
+    head = uses.steps[at]
+    if not isinstance(head, Primitive) or head.op in _UNCHAINABLE or len(head.chain) >= max_links:
+        return False
+    result = head.writes
+    if not (
+        uses.is_private(buffer)
+        and covers(result, uses.buffers[buffer])
+        and result.shape == link.ofm.shape
+        and result.dtype.size_bytes <= 4
+        and head.reorder == link.reorder == "HWC"
+        and all(v[1:6] == result[1:6] for v in link.reads if v.buffer == buffer)
+    ):
+        return False
+    # The head moves to the link's place, so what it reads must stay as it is until then.
+    for read in head.reads:
+        if read.buffer == link.ofm.buffer or any(
+            at < w < position for w in uses.writers[read.buffer]
+        ):
+            return False
+    *links, last = head._replace(chain=()), *head.chain
+    a, b = (
+        x._replace(buffer=CHAINED) if isinstance(x, View) and x.buffer == buffer else x
+        for x in (link.ifm, link.ifm2)
+    )
+    assert a is not None
+    links += [last._replace(ofm=result._replace(buffer=CHAINED)), link._replace(ifm=a, ifm2=b)]
+    chain = links[0]._replace(chain=tuple(links[1:]))
+    if len(chain.reads) > _MAX_READS or not _tables_fit(links):
+        return False
+    uses.remove(at)
+    uses.replace(position, chain)
+    return True
+
+
+def _tables_fit(links: list[Primitive]) -> bool:
+    """Each table lies at a multiple of its size, so the largest sets how many there is room for."""
+    sizes = [len(link.table.entries) or _TABLE_MEMORY_BYTES for link in links if link.table]
+    return len(sizes) * max(sizes, default=0) <= _TABLE_MEMORY_BYTES

@@ -1,0 +1,285 @@
+"""Makes functions of one value part of the primitive that produces the value.
+
+Elementwise work on a single 8-bit map, however many steps it takes, is known once its 256 results
+are. It then becomes one table or, if it only offsets and clamps, part of an output stage.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.builder import Step, covers
+from ethosuc.lowering.fusion.uses import Uses, same_elements
+from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.numerics.integer import Integers
+
+_POINTWISE = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.MIN, Op.MAX, Op.ABS, Op.SUM_POOL))
+_RESCALING = frozenset((Op.CONV, Op.DEPTHWISE, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL))
+_WITHOUT_OUTPUT_STAGE = frozenset((Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))
+_POINT = Kernel()
+_WORTH_A_TABLE = 512  # Elements. With fewer, fetching a new table takes longer than it saves.
+
+
+class Function(NamedTuple):
+    """A step's result, `ofm`, is `values[base - the minimum of base's type]`."""
+
+    base: View
+    ofm: View
+    values: Integers
+    is_worth_a_table: bool
+
+
+def fuse_functions(uses: Uses) -> None:
+    functions = _compose(uses)
+    # From the end, since merging a step changes only the steps before it.
+    for position, (step, function) in reversed(functions.items()):
+        current = uses.steps.get(position)
+        if not isinstance(current, Primitive):
+            continue
+        merged = function if current is step else _function_of(uses, current, {})
+        if merged and not _merge_into_writers(uses, position, merged):
+            _merge_into_readers(uses, position, merged)
+
+
+def _compose(uses: Uses) -> dict[int, tuple[Primitive, Function]]:
+    """Turn functions of functions into single lookups, and return the functions by position."""
+    functions: dict[int, tuple[Primitive, Function]] = {}
+    inner: dict[int, Function] = {}  # By buffer: results that only more such steps read.
+    for position in uses.positions():
+        step = _if_pointwise(uses.steps[position])
+        if step is None:
+            continue
+        function = _function_of(uses, step, inner)
+        if function is not None and any(view.buffer in inner for view in step.reads):
+            step = _look_up(function, step.source)
+            uses.replace(position, step)
+        elif function is None and (function := _function_of(uses, step, {})) is None:
+            _merge_output_stage(uses, position, step)
+            continue
+        functions[position] = step, function
+        buffer = step.ofm.buffer
+        if (
+            function.is_worth_a_table
+            and uses.is_private(buffer)
+            and len(uses.writers[buffer]) == 1
+            and all(_may_be_function(uses, uses.steps[at]) for at in uses.readers[buffer])
+        ):
+            inner[buffer] = function
+    if inner:
+        uses.remove_unread()
+    return functions
+
+
+def _if_pointwise(step: Step) -> Primitive | None:
+    if not isinstance(step, Primitive) or step.op not in _POINTWISE or step.kernel != _POINT:
+        return None
+    is_plain = step.upscale == "none" and step.reorder == "HWC" and step.channel_scales is None
+    return step if is_plain and not step.chain and step.rounding in ("double", "natural") else None
+
+
+def _may_be_function(uses: Uses, step: Step) -> bool:
+    primitive = _if_pointwise(step)
+    return primitive is not None and all(
+        view.shape == primitive.ofm.shape and uses.buffers[view.buffer].data is None
+        for view in primitive.reads
+    )
+
+
+def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Function | None:
+    """Return a step as a function of one 8-bit map, looking through the `inner` ones."""
+    if step.ofm.dtype.size_bytes > 1 or step.ifm.dtype.size_bytes > 1:
+        return None
+    reads = step.reads
+    known = [inner.get(view.buffer) for view in reads]
+    known = [
+        f if f and f.ofm[1:6] == view[1:6] else None for f, view in zip(known, reads, strict=True)
+    ]
+    base, *others = [f.base if f else view for f, view in zip(known, reads, strict=True)]
+    if base.shape != step.ofm.shape or any(other[:6] != base[:6] for other in others):
+        return None
+    if not uses.is_settled(base.buffer) or DType.BOOL in (base.dtype, step.ofm.dtype):
+        return None
+    every = np.arange(base.dtype.minimum, base.dtype.maximum + 1)
+    stored = iter([f.values if f else every for f in known])
+    operands = [
+        (np.int64(x.value) if isinstance(x, Scalar) else next(stored)) - x.zero_point
+        for x in (step.ifm, step.ifm2)
+        if x is not None
+    ]
+    is_worth = step.table is not None or any(known) or math.prod(base.shape) >= _WORTH_A_TABLE
+    return Function(base, step.ofm, _evaluate(step, *operands), is_worth)
+
+
+def _evaluate(step: Primitive, a: Integers, b: "Integers | None" = None) -> Integers:
+    """Return what the NPU computes from operands that have lost their zero points."""
+    if step.operand_scales is not None and b is not None:
+        first, second, lift, rounding = step.operand_scales
+        a, b = _rescale(a << lift, first, rounding), _rescale(b << lift, second, rounding)
+    if b is not None:
+        binary = {Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum}
+        a = binary.get(step.op, np.maximum)(a, b)
+    elif step.op is Op.ABS:
+        a = np.abs(a)
+    low, high = _clamp(step)
+    values = _rescale(a, step.scale, step.rounding) + step.ofm.zero_point
+    return _after_table(step, np.minimum(np.maximum(values, low), high))
+
+
+def _rescale(values: Integers, scale: Scale, rounding: str) -> Integers:
+    if scale == UNIT_SCALE:
+        return values
+    half = (1 << scale.shift) >> 1
+    nudge = (
+        np.where(values < 0, -(2**30), 2**30) if rounding == "double" and scale.shift > 31 else 0
+    )
+    return np.asarray((values * scale.multiplier + half + nudge) >> scale.shift)
+
+
+def _clamp(step: Primitive) -> tuple[int, int]:
+    dtype = step.table.index if step.table else step.ofm.dtype
+    return step.clamp or (dtype.minimum, dtype.maximum)
+
+
+def _after_table(step: Primitive, values: Integers) -> Integers:
+    if step.table is None:
+        return values
+    entries = np.frombuffer(step.table.entries, step.ofm.dtype.value).astype(np.int64)
+    return np.asarray(entries[values - step.table.index.minimum])
+
+
+def _table(index: DType, values: Integers) -> Table:
+    """The hardware looks up within one type, so entries of the other signedness are just bytes."""
+    return Table("direct", index, values.astype(np.uint8).tobytes())
+
+
+def _look_up(function: Function, source: int) -> Primitive:
+    base = function.base._replace(zero_point=0)
+    ofm = function.ofm._replace(dtype=base.dtype, zero_point=0)
+    return Primitive(
+        Op.SUM_POOL, ofm, base, table=_table(base.dtype, function.values), source=source
+    )
+
+
+def _offset_of(function: Function, low: int, high: int) -> tuple[int, int, int] | None:
+    """Return the offset and the clamp that a function is from `low` to `high`, if it is so."""
+    first = function.base.dtype.minimum
+    values = function.values[low - first : high - first + 1]
+    least, most = int(values[0]), int(values[-1])
+    offset = least + 1 - low - int(np.searchsorted(values, least, "right"))
+    wanted = np.minimum(np.maximum(np.arange(low + offset, high + offset + 1), least), most)
+    return (offset, least, most) if least <= most and (values == wanted).all() else None
+
+
+def _sole_writers(uses: Uses, position: int, ifm: View, ofm: View) -> dict[int, Primitive]:
+    """Return the steps that could write a step's result in place of its operand; none, or all."""
+    if not (
+        uses.readers[ifm.buffer] == {position}
+        and uses.is_private(ifm.buffer)
+        and uses.is_settled(ofm.buffer)
+        and same_elements(ifm, ofm)
+        and covers(ifm, uses.buffers[ifm.buffer])
+        and covers(ofm, uses.buffers[ofm.buffer])
+    ):
+        return {}
+    writers = {}
+    for at in uses.writers[ifm.buffer]:
+        step = uses.steps[at]
+        if not isinstance(step, Primitive) or step.chain or step.op in _WITHOUT_OUTPUT_STAGE:
+            return {}
+        if step.ofm.dtype is not ifm.dtype:
+            return {}
+        writers[at] = step
+    return writers
+
+
+def _hand_over(uses: Uses, position: int, writers: dict[int, Primitive], old: int) -> None:
+    """Replace the writers of a buffer, and drop the step that was its one reader."""
+    uses.remove(position)
+    for at, step in writers.items():
+        uses.replace(at, step)
+        uses.buffers[step.ofm.buffer] = uses.buffers[step.ofm.buffer]._replace(
+            shape=uses.buffers[old].shape
+        )
+
+
+def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
+    base, ofm = function.base, function.ofm
+    merged = {}
+    for at, step in _sole_writers(uses, position, base, ofm).items():
+        target = step.ofm._replace(buffer=ofm.buffer)
+        offset, least, most = (not step.table and _offset_of(function, *_clamp(step))) or (
+            512,
+            0,
+            0,
+        )
+        zero_point = step.ofm.zero_point + offset
+        is_same_kind = offset == 0 and ofm.dtype is base.dtype
+        if ofm.dtype.minimum <= zero_point <= ofm.dtype.maximum and (
+            is_same_kind or _rescales(step)
+        ):
+            target = target._replace(dtype=ofm.dtype, zero_point=zero_point)
+            merged[at] = step._replace(ofm=target, clamp=(least, most))
+        elif step.table or function.is_worth_a_table:
+            index = step.table.index if step.table else base.dtype
+            stored = _after_table(step, np.arange(index.minimum, index.maximum + 1))
+            table = _table(index, function.values[stored - base.dtype.minimum])
+            merged[at] = step._replace(ofm=target._replace(dtype=index), table=table)
+        else:
+            return False
+    if merged:
+        _hand_over(uses, position, merged, base.buffer)
+    return bool(merged)
+
+
+def _rescales(step: Primitive) -> bool:
+    """Return whether a step's result is free to have another type and zero point."""
+    return step.op in _RESCALING and (step.op is not Op.SUM_POOL or step.kernel == _POINT)
+
+
+def _merge_into_readers(uses: Uses, position: int, function: Function) -> None:
+    """Let convolutions read past a mere change of zero point, as from uint8 to int8."""
+    base, ofm = function.base, function.ofm
+    offset = int(function.values[0]) - base.dtype.minimum
+    if not (
+        function.values[-1] - function.values[0] == 255
+        and _offset_of(function, base.dtype.minimum, base.dtype.maximum)
+        and uses.is_private(ofm.buffer)
+        and same_elements(base, ofm)
+        and covers(ofm, uses.buffers[ofm.buffer])
+    ):
+        return
+    readers = {}
+    for at in uses.readers[ofm.buffer]:
+        step = uses.steps[at]
+        if not isinstance(step, Primitive) or step.op not in (Op.CONV, Op.DEPTHWISE):
+            return
+        if not isinstance(step.ifm, View) or step.ifm.dtype is not ofm.dtype:
+            return
+        zero_point = step.ifm.zero_point - offset
+        ifm = step.ifm._replace(buffer=base.buffer, dtype=base.dtype, zero_point=zero_point)
+        readers[at] = step._replace(ifm=ifm)
+    uses.remove(position)
+    for at, step in readers.items():
+        uses.replace(at, step)
+
+
+def _merge_output_stage(uses: Uses, position: int, step: Primitive) -> None:
+    """Merge an int16 copy that only clamps and looks up into the steps that write its operand."""
+    ifm, ofm = step.ifm, step.ofm
+    if step.op is not Op.SUM_POOL or step.scale != UNIT_SCALE or not isinstance(ifm, View):
+        return
+    if not ifm.dtype is ofm.dtype is DType.INT16 or ifm.zero_point != ofm.zero_point:
+        return
+    writers = _sole_writers(uses, position, ifm, ofm)
+    if (step.table and step.table.kind != "interpolated") or any(w.table for w in writers.values()):
+        return
+    low, high = _clamp(step)
+    for at, writer in writers.items():
+        least, most = (min(max(limit, low), high) for limit in _clamp(writer))
+        target = writer.ofm._replace(buffer=ofm.buffer)
+        writers[at] = writer._replace(ofm=target, clamp=(least, most), table=step.table)
+    if writers:
+        _hand_over(uses, position, writers, ifm.buffer)
