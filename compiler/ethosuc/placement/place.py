@@ -50,7 +50,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             else:
                 on_cpu.append((node, verdict))
         segments.append(segments_for(graph, sides))
-    if model.is_tosa and on_cpu:
+    if getattr(model, "is_tosa", False) and on_cpu:
         raise EthosucError(
             "a TOSA model must run wholly on the NPU, but these operators cannot:\n"
             f"{_listing([verdict for _, verdict in on_cpu])}\nChange the model to do without them."
