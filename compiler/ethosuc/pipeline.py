@@ -33,6 +33,18 @@ class Bundle(NamedTuple):
     warnings: tuple[str, ...]
     compiled: Mapping[str, CompiledModel]
 
+    @property
+    def flash_bytes(self) -> int:
+        return sum(member.flash_bytes for member in self.compiled.values())
+
+    @property
+    def sram_bytes(self) -> int:
+        """The members share their arena and fast memory, but each has its own constants."""
+        members = self.compiled.values()
+        if any(member.target.constants.bus == 0 for member in members):
+            return self.flash_bytes + max(m.sram_bytes - m.flash_bytes for m in members)
+        return max(member.sram_bytes for member in members)
+
 
 def compile_model(
     model_bytes: bytes, target: Target, options: Options | None = None
@@ -65,12 +77,13 @@ def compile_bundle(models: Mapping[str, bytes], target: Target, options: Options
                 models[name], model, target, options._replace(name=name), reserved
             )
     compiled = {name: member.compiled for name, member in members.items()}
-    _check_together(compiled, options)
     files = {file: data for member in members.values() for file, data in member.files.items()}
     if "c" in options.emit:
         files.update(render_bundle(options.name, compiled))
     warnings = [f"{name}: {text}" for name, member in members.items() for text in member.warnings]
-    return Bundle(files, tuple(warnings), compiled)
+    bundle = Bundle(files, tuple(warnings), compiled)
+    _check_together(bundle, options)
+    return bundle
 
 
 def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredModel | Model:
@@ -121,8 +134,9 @@ def _check_members(models: Mapping[str, bytes], options: Options) -> None:
         taken[name.upper()] = name
 
 
-def _check_together(members: Mapping[str, CompiledModel], options: Options) -> None:
-    """Refuse what each member is innocent of alone."""
+def _check_together(bundle: Bundle, options: Options) -> None:
+    """Refuse what only the members together get wrong."""
+    members = bundle.compiled
     for name, member in members.items():
         # Another compiler's plan knows nothing of the other members.
         if any(not job.commands for job in member.jobs) and any(m.state for m in members.values()):
@@ -130,14 +144,9 @@ def _check_together(members: Mapping[str, CompiledModel], options: Options) -> N
                 f"{name} is already compiled, so its memory cannot be kept apart from the "
                 "bundle's state. Give the bundle its source model."
             )
-    flash_bytes = sum(member.flash_bytes for member in members.values())
-    in_sram = any(member.target.constants.bus == 0 for member in members.values())
-    sram_bytes = flash_bytes * in_sram + max(
-        member.sram_bytes - member.flash_bytes * in_sram for member in members.values()
-    )
     for option, limit_bytes, size_bytes in (
-        ("--max-flash", options.max_flash, flash_bytes),
-        ("--max-sram", options.max_sram, sram_bytes),
+        ("--max-flash", options.max_flash, bundle.flash_bytes),
+        ("--max-sram", options.max_sram, bundle.sram_bytes),
     ):
         if limit_bytes is not None and size_bytes > limit_bytes:
             raise EthosucError(

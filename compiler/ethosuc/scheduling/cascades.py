@@ -1,4 +1,4 @@
-"""The cascades worth costing: runs of primitives that could lower the peak by advancing together."""
+"""The cascades worth costing: runs of primitives that lower the peak by advancing together."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple

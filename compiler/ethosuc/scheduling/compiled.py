@@ -30,7 +30,7 @@ class CompiledGraph(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """What one graph operator costs. One that was fused into another, or costs nothing, has none."""
+    """What a graph operator costs. One that is fused into another, or is free, has none."""
 
     operator: str
     name: str

@@ -85,7 +85,7 @@ class _Search:
         self._groups = list_groups(timeline, self._homes, costs, self._families)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
-        """Return the mode's own point if it meets the limits, else the fastest fallback that does."""
+        """Return the mode's own point if it meets the limits, else the fastest other that does."""
         choices = self._choices(self._homes, self._groups, flash_weight)
         footprints = [choice.footprint for choice in choices]
         first = choices[policy.preferred(footprints, self._options.optimise)]

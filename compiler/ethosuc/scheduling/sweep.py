@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 
 
 class Front(NamedTuple):
-    """Round k touches a buffer only from `low_bytes` to `high_bytes`, both plus k * `rate_bytes`."""
+    """Round k touches a buffer only from `low_bytes` to `high_bytes`, plus k * `rate_bytes`."""
 
     rate_bytes: int  # 0 if its accesses do not keep pace with each other.
     low_bytes: int
