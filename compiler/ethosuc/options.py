@@ -22,6 +22,7 @@ class Options(NamedTuple):
     arena_cache_size: int | None = None
     # The operators that may stay on the CPU. None allows any, provided that the NPU gets some work.
     cpu_ops: Literal["all"] | tuple[str, ...] | None = None
+    force_cpu: tuple[str, ...] = ()
     exact: bool = False
     integer_io: bool = False
     runtime: Runtime = "direct"
@@ -79,6 +80,7 @@ def check_options(options: Options) -> None:
             cpu_ops in (None, "all") or _are_words(cpu_ops),
             "None, 'all' or a tuple of names",
         ),
+        ("force_cpu", _are_words(options.force_cpu), "a tuple of names"),
         ("exact", isinstance(options.exact, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
         ("self_test", isinstance(options.self_test, bool), switch),

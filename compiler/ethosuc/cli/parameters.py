@@ -1,7 +1,7 @@
 """The options of `compile` and `bundle`, declared once.
 
-click's help and usage errors, the lean parser and the manual are all made from this table, and
-tests hold the Bazel attributes and CMake keywords to it.
+click's help and usage errors, the lean parser, the Bazel attributes, the CMake keywords and the
+manual are all made from this table. Run `make generate` after changing it.
 """
 
 from collections.abc import Callable, Collection
@@ -39,8 +39,12 @@ def _formats(text: str) -> tuple[str, ...]:
     return tuple(name for name in get_args(Emit) if name in chosen)
 
 
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(sorted({word.strip() for word in text.split(",")} - {""}))
+
+
 def _cpu_operators(text: str) -> str | tuple[str, ...]:
-    names = tuple(sorted({word.strip() for word in text.split(",")} - {""}))
+    names = _words(text)
     if not names or (len(names) > 1 and {"all", "none"} & {name.lower() for name in names}):
         raise EthosucError(f"{text!r} is not none, all or a list such as GATHER,ARG_MAX.")
     return {"all": "all", "none": ()}.get(names[0].lower(), names)
@@ -114,6 +118,12 @@ OPTIONS = (
         "none|all|OP,...",
         _cpu_operators,
     ),
+    Parameter(
+        "force_cpu",
+        "Builtin operators to leave on the CPU although the NPU could run them.",
+        "OP,...",
+        lambda text: _words(text.upper()),
+    ),
     Parameter("exact", "Put operators that the NPU cannot compute bit-exactly on the CPU."),
     Parameter(
         "integer_io",
@@ -140,7 +150,7 @@ CACHE_DIR = Parameter(
     "DIR",
 )
 
-_DELIVERY = (
+DELIVERY = (
     Parameter("output_dir", "Where to write. The default is output.", "DIR"),
     Parameter("check", "Write nothing, and fail if the files there are missing or stale."),
     Parameter("quiet", "Print warnings and errors only."),
@@ -159,5 +169,5 @@ _BUNDLE_NAME = _MODEL_NAME._replace(
     if_missing="Give the bundle a C identifier.",
 )
 
-COMPILE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _MODEL_NAME, *_DELIVERY)
-BUNDLE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _BUNDLE_NAME, *_DELIVERY)
+COMPILE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _MODEL_NAME, *DELIVERY)
+BUNDLE = (ACCELERATOR, *MEMORY_SYSTEM, *OPTIONS, _BUNDLE_NAME, *DELIVERY)
