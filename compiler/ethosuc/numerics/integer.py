@@ -13,6 +13,7 @@ INT32_MAX = 2**31 - 1
 # Newton's method for 1 / d starts from 48/17 - 32/17 d, here with 29 fractional bits.
 RECIPROCAL_INTERCEPT = 1515870810
 RECIPROCAL_SLOPE = -1010580540
+ROOT_OF_A_HALF = 1518500250  # With 31 fractional bits.
 
 # exp(-2**k) for k from -2 to 4, with 31 fractional bits.
 _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
@@ -97,6 +98,6 @@ def inverse_square_root(values: Integers) -> tuple[Integers, Integers]:
     for _ in range(5):
         cube = shift_left(high_product(high_product(root, root), root), 6)
         root = shift_left(high_product(root, 3 * 2**27) - high_product(half, cube), 3)
-    multipliers = high_product(root, 1518500250) << (pairs - 11).clip(0)  # Times sqrt(1/2).
+    multipliers = high_product(root, ROOT_OF_A_HALF) << (pairs - 11).clip(0)
     shifts = 31 + (11 - pairs).clip(0)
     return np.where(values > 1, multipliers, INT32_MAX), np.where(values > 1, shifts, 31)

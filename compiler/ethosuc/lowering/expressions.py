@@ -1,0 +1,64 @@
+"""Elementwise steps that return new arrays, for operators that are long calculations."""
+
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.pointwise import convert, elementwise
+from ethosuc.npu.primitives import Op, Scalar, Table
+from ethosuc.numerics.fixed_point import Scale
+from ethosuc.numerics.integer import Integers
+
+Term = Array | Scalar | int  # A plain integer takes the other operand's type.
+
+
+def compute(
+    builder: Builder,
+    op: Op,
+    a: Term,
+    b: Term | None = None,
+    into: Array | DType = DType.INT32,
+    **fields: Any,
+) -> Array:
+    """Return `a op b`, written to `into`: an array, or the type of a new one."""
+    arrays = [term for term in (a, b) if isinstance(term, Array)]
+    if isinstance(into, DType):
+        shapes = {array.shape for array in arrays}
+        shape = arrays[0].shape if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        into = builder.temporary(shape, into)
+    first = Scalar(arrays[0].dtype, a) if isinstance(a, int) else a
+    second = Scalar(arrays[0].dtype, b) if isinstance(b, int) else b
+    elementwise(builder, op, into, first, second, **fields)
+    return into
+
+
+def fraction_product(
+    builder: Builder, a: Term, b: Term, bits: int, into: Array | DType = DType.INT32, **fields: Any
+) -> Array:
+    """Return a * b / 2**bits, with halves rounded up."""
+    return compute(builder, Op.MUL, a, b, into, scale=Scale(1, bits), rounding="natural", **fields)
+
+
+def rescale_words(
+    builder: Builder, x: Array, scale: Scale, into: Array | DType = DType.INT32, **fields: Any
+) -> Array:
+    """Return int32 values times `scale`, which a 32-bit operation takes only as an operand."""
+    return compute(
+        builder, Op.MUL, x, scale.multiplier, into, scale=Scale(1, scale.shift), **fields
+    )
+
+
+def levels(x: Array) -> Integers:
+    """Return every value of the type of `x`, in order, less the zero point."""
+    return np.arange(x.dtype.minimum, x.dtype.maximum + 1, dtype=np.int64) - x.zero_point
+
+
+def map_levels(builder: Builder, out: Array, x: Array, results: Integers) -> None:
+    """Replace each of the `levels` of an 8-bit array by its result plus the output's zero point."""
+    entries = (results + out.zero_point).clip(out.dtype.minimum, out.dtype.maximum)
+    table = Table("direct", x.dtype, entries.astype(out.dtype.value).tobytes())
+    # The index keeps the signedness of the input, whatever the entries mean.
+    convert(builder, out.as_type(x.dtype).with_zero_point(0), x.with_zero_point(0), table=table)

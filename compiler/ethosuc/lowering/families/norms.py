@@ -1,0 +1,75 @@
+"""SQUARED_DIFFERENCE and L2_NORMALIZATION."""
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.expressions import compute, fraction_product, levels, rescale_words
+from ethosuc.lowering.pointwise import convert, reduce_sum
+from ethosuc.lowering.roots import inverse_square_root
+from ethosuc.npu.primitives import Op, OperandScales, Scalar
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.integer import rescale
+from ethosuc.placement.node import Node
+
+_LIFT_BITS = 7  # Of 8-bit operands, before they are brought to one scale.
+
+
+def _squared_difference(builder: Builder, node: Node) -> None:
+    a, b, out = builder.read(node, 0), builder.read(node, 1), builder.result(node)
+    lift = 0 if a.dtype is DType.INT16 else _LIFT_BITS
+    common = 2 * max(node.input(0).scale, node.input(1).scale)
+    first, second = (quantize_scale(node.input(position).scale / common) for position in (0, 1))
+    scale = quantize_scale(common * common / (4**lift * node.output().scale))
+    if not lift:  # Half of 32767 rounds up, so two halves can differ by more than int16 holds.
+        difference = compute(builder, Op.SUB, *_aligned(builder, (a, first), (b, second), lift))
+        rescale_words(builder, compute(builder, Op.MUL, difference, difference), scale, out)
+        return
+    if builder.features.scales_32_bit_elementwise:
+        scales = OperandScales(first, second, lift)
+    elif first == second:
+        scales = OperandScales(Scale(2 ** (lift - 1), 0), Scale(2 ** (lift - 1), 0))
+    else:
+        (a, b), scales = _aligned(builder, (a, first), (b, second), lift), None
+    difference = compute(builder, Op.SUB, a, b, DType.INT16, operand_scales=scales)
+    compute(builder, Op.MUL, difference, difference, out, scale=scale)
+
+
+def _aligned(
+    builder: Builder, first: tuple[Array, Scale], second: tuple[Array, Scale], lift: int
+) -> tuple[Array, Array]:
+    """Return both operands as int16, shifted left by `lift` and then rescaled."""
+
+    def align(x: Array, scale: Scale) -> Array:
+        result = builder.temporary(x.shape, DType.INT16)
+        merged = Scale(scale.multiplier, scale.shift - lift)
+        if not lift or np.array_equal(
+            rescale(levels(x), merged), rescale(levels(x) << lift, scale)
+        ):
+            convert(builder, result, x, scale=merged)
+            return result
+        factor = Scalar(x.dtype, x.dtype.minimum + 2**lift, x.dtype.minimum)
+        return compute(builder, Op.MUL, x, factor, result, scale=scale)
+
+    return align(*first), align(*second)
+
+
+def _l2_normalization(builder: Builder, node: Node) -> None:
+    x = builder.read(node)
+    out = builder.result(node).with_zero_point(x.dtype.minimum + 128)
+    sums = builder.temporary((*x.shape[:-1], 1), DType.INT32)
+    reduce_sum(builder, sums, compute(builder, Op.MUL, x, x))
+    multipliers, powers = inverse_square_root(builder, sums)
+    # TFLite rounds the product, then shifts it right if the power is below 2^11 and rounds again.
+    lifts = compute(builder, Op.MAX, powers, 2**11)
+    drops = compute(builder, Op.MUL, compute(builder, Op.MIN, powers, 2**11), 2**19)
+    drops = compute(builder, Op.ADD, drops, 1)  # A little high, so that halves go away from zero.
+    lifted = compute(builder, Op.MUL, compute(builder, Op.MUL, x, 1), lifts)
+    fraction_product(builder, fraction_product(builder, lifted, multipliers, 35), drops, 30, out)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "SQUARED_DIFFERENCE": _squared_difference,
+    "L2_NORMALIZATION": _l2_normalization,
+}

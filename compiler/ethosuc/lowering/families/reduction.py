@@ -1,0 +1,111 @@
+"""MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN."""
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.expressions import compute
+from ethosuc.lowering.reduce import as_columns, extreme, mirrored, total
+from ethosuc.lowering.windows import dense, pool
+from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
+from ethosuc.placement.node import Node
+
+# Keys are made for this many elements at a time, so that they take little memory.
+_KEYS_AT_ONCE = 2**16
+
+
+def _axes(node: Node) -> set[int]:
+    return {int(axis) % max(len(node.input().shape), 1) for axis in node.constant(1).flat}
+
+
+def _mean_or_sum(builder: Builder, node: Node) -> None:
+    x, y = node.input(), node.output()
+    scale = UNIT_SCALE if x.dtype is DType.INT32 else quantize_scale(x.scale / y.scale)
+    if node.operator.kind == "MEAN":
+        # TFLite folds the division into the multiplier, rounding down.
+        count = x.elements // y.elements
+        extra = min(count.bit_length() - 1, 32, 62 - scale.shift)
+        scale = Scale((scale.multiplier << extra) // count, scale.shift + extra)
+    total(builder, builder.result(node), builder.peek(node), _axes(node), scale=scale)
+
+
+def _extreme(builder: Builder, node: Node) -> None:
+    op = Op.MAX_POOL if node.operator.kind in ("REDUCE_MAX", "REDUCE_ANY") else Op.MIN_POOL
+    x, out = builder.peek(node), builder.result(node)
+    if x.dtype is DType.BOOL:
+        x, out = x.as_type(DType.INT8), out.as_type(DType.INT8)
+    extreme(builder, op, out, x, _axes(node))
+
+
+def _position(builder: Builder, node: Node) -> None:
+    least = node.operator.kind == "ARG_MIN"
+    columns = as_columns(builder, builder.peek(node).with_zero_point(0), _axes(node))
+    outer, count, inner = columns.shape
+    out = builder.result(node).with_zero_point(0).reshape((outer, inner))
+    if count == 1:
+        zero = builder.constant(np.zeros((), out.dtype.value))
+        builder.copy(out, zero)
+    elif Op.ARG_MAX in builder.features.ops:
+        image = (mirrored(builder, columns) if least else columns).reshape((1, *columns.shape))
+        wide = out.dtype is DType.INT64
+        target = out.reshape((1, outer, 1, inner))
+        pool(builder, Op.ARG_MAX, target, image, Kernel(1, count), wide_accumulators=wide)
+    else:
+        step = max(_KEYS_AT_ONCE // (count * inner), 1)
+        for start in range(0, outer, step):
+            rows = min(step, outer - start)
+            part = columns.slice(0, start, rows)
+            _position_by_keys(builder, out.slice(0, start, rows), part, least)
+
+
+def _position_by_keys(builder: Builder, out: Array, columns: Array, least: bool) -> None:
+    """Give each element an int16 key that holds its position, and find the largest key."""
+    outer, count, inner = columns.shape
+    if inner == 1:
+        columns = columns.pick(2, 0)
+    positions = np.arange(count).reshape((count,) if inner == 1 else (count, 1))
+    packed = columns.dtype.size_bytes == 1 and count <= 256
+    keys = (_packed_keys if packed else _masked_keys)(builder, columns, positions, least)
+    best = builder.temporary((outer, inner), DType.INT16)
+    extreme(builder, Op.MAX_POOL, best, keys, [1])
+    found = best.split_elements(DType.UINT8).slice(2, 0, 1) if packed else best
+    # One small convolution negates the key, and for int64 writes the upper word too.
+    words = out.split_elements(DType.INT32)
+    low_word = np.eye(words.shape[-1], 1, dtype=np.int64)
+    zeros = np.zeros(len(low_word), np.int64)
+    scales = ChannelScales(255 * packed * low_word[:, 0], zeros + 1, zeros)
+    dense(builder, words, found.reshape((outer, inner, 1)), -low_word, scales)
+
+
+def _packed_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool) -> Array:
+    """Return keys with the value, or its opposite, in the high byte and 255 - position below."""
+    lowest, centre = x.dtype.minimum, x.dtype.minimum + 128
+    ramp = builder.constant((x.dtype.maximum - positions).astype(x.dtype.value), lowest)
+    if least:
+        scales = OperandScales(UNIT_SCALE, Scale(256, 0))
+        x = x.with_zero_point(centre - 1)
+        return compute(builder, Op.SUB, ramp, x, DType.INT16, operand_scales=scales)
+    scales = OperandScales(Scale(256, 0), UNIT_SCALE)
+    x = x.with_zero_point(centre)
+    return compute(builder, Op.ADD, x, ramp, DType.INT16, operand_scales=scales)
+
+
+def _masked_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool) -> Array:
+    """Return keys that are minus the position where the value is extreme, and -32768 elsewhere."""
+    if least:
+        x = mirrored(builder, x)
+    largest = builder.temporary((x.shape[0], 1, *x.shape[2:]), x.dtype)
+    extreme(builder, Op.MAX_POOL, largest, x, [1])
+    losing = compute(builder, Op.SUB, x, largest, DType.INT16, clamp=(-1, 0))
+    ramp = builder.constant(positions.astype(np.int16))
+    scales = OperandScales(Scale(2**15, 0), UNIT_SCALE)
+    return compute(builder, Op.SUB, losing, ramp, DType.INT16, operand_scales=scales)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    **dict.fromkeys(("MEAN", "SUM"), _mean_or_sum),
+    **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"), _extreme),
+    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), _position),
+}

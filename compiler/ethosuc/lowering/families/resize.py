@@ -1,0 +1,187 @@
+"""RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR. Both work on stored values, with no zero point."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.attributes import Resize
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.pointwise import convert
+from ethosuc.lowering.resampling import halves_away, interpolate, take
+from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Padding, Primitive, Sampling
+from ethosuc.numerics.fixed_point import Scale
+from ethosuc.numerics.integer import Integers
+from ethosuc.numerics.sampling import Line, nearest_indices
+from ethosuc.placement.families.resize import bilinear_lines
+from ethosuc.placement.node import Node
+
+_AXES = _ROWS, _COLUMNS = 1, 2
+_HALF_PIXEL_DOUBLING = Line(4, 2, -1)
+
+
+def _operands(builder: Builder, node: Node) -> tuple[Array, Array]:
+    return builder.result(node).with_zero_point(0), builder.read(node).with_zero_point(0)
+
+
+def _each_image(builder: Builder, op: Op, out: Array, x: Array, **fields: Any) -> None:
+    for image in range(x.shape[0]):
+        builder.emit(Primitive(op, out.pick(0, image).view(), x.pick(0, image).view(), **fields))
+
+
+def _sized(builder: Builder, x: Array, height: int, width: int, dtype: DType) -> Array:
+    return builder.temporary((x.shape[0], height, width, x.shape[3]), dtype)
+
+
+def _enlarged(builder: Builder, x: Array, factor: int) -> Array:
+    """Return each pixel repeated `factor` times on both axes, for a power of two."""
+    for _ in range(factor.bit_length() - 1):
+        doubled = _sized(builder, x, 2 * x.shape[_ROWS], 2 * x.shape[_COLUMNS], x.dtype)
+        _each_image(builder, Op.SUM_POOL, doubled, x, upscale="nearest")
+        x = doubled
+    return x
+
+
+def _resizer_takes(line: Line) -> bool:
+    return line.unit <= 2048 and 0 < line.step < 16 * line.unit and abs(line.offset) < line.unit
+
+
+def _nearest(builder: Builder, node: Node) -> None:
+    out, x = _operands(builder, node)
+    settings = node.attributes(Resize)
+    rows, columns = (nearest_indices(x.shape[a], out.shape[a], *settings) for a in _AXES)
+    resize_nearest(builder, out, x, rows, columns)
+
+
+def resize_nearest(
+    builder: Builder, out: Array, x: Array, rows: Integers, columns: Integers
+) -> None:
+    """Copy the pixels at these rows and columns."""
+    factor = out.shape[_ROWS] // x.shape[_ROWS]
+    repeats = all(
+        np.array_equal(indices, np.arange(x.shape[axis]).repeat(factor))
+        for axis, indices in zip(_AXES, (rows, columns), strict=True)
+    )
+    if (repeats and factor == 1) or x.shape[1:3] == (1, 1):
+        builder.copy(out, x)
+    elif repeats and builder.features.upscaling and factor.bit_count() == 1:
+        half = _enlarged(builder, x, factor // 2)
+        _each_image(builder, Op.SUM_POOL, out, half, upscale="nearest")
+    elif (
+        Op.RESIZE_NEAREST in builder.features.ops
+        and (down := _nearest_line(rows, x.shape[_ROWS]))
+        and (across := _nearest_line(columns, x.shape[_COLUMNS]))
+    ):
+        sampling = Sampling(*down), Sampling(*across)
+        _each_image(builder, Op.RESIZE_NEAREST, out, x, sampling=sampling)
+    else:
+        wide = _sized(builder, x, x.shape[_ROWS], out.shape[_COLUMNS], x.dtype)
+        take(builder, wide, x, _COLUMNS, columns)
+        take(builder, out, wide, _ROWS, rows)
+
+
+def _nearest_line(indices: Integers, size: int) -> Line | None:
+    """Return positions that round to `indices`; TFLite's floats may stray from any such line."""
+    for trim in range(min(len(indices), 2)):  # Lines from edge to edge, then centre to centre.
+        common = math.gcd(size - trim, len(indices) - trim)
+        half_unit, half_step = (len(indices) - trim) // common, (size - trim) // common
+        for offset in (-half_unit, half_step - half_unit, 0):
+            line = Line(2 * half_unit, 2 * half_step, offset)
+            rounded = ((line.positions(len(indices)) + half_unit) // line.unit).clip(0, size - 1)
+            if _resizer_takes(line) and np.array_equal(rounded, indices):
+                return line
+    return None
+
+
+def _bilinear(builder: Builder, node: Node) -> None:
+    resize_bilinear(builder, *_operands(builder, node), *bilinear_lines(node))
+
+
+def resize_bilinear(builder: Builder, out: Array, x: Array, rows: Line, columns: Line) -> None:
+    """Interpolate, rounding halves away from zero. The lines' units are powers of two."""
+    bits = (rows.unit * columns.unit).bit_length() - 1
+    upscalable = builder.features.upscaling and rows == columns
+    if x.shape[1:3] in (out.shape[1:3], (1, 1)) and not bits:
+        builder.copy(out, x)
+    elif Op.RESIZE_BILINEAR in builder.features.ops and all(map(_resizer_takes, (rows, columns))):
+        sampling = Sampling(*rows), Sampling(*columns)
+        fields = {"sampling": sampling, "scale": Scale(1, bits), "rounding": "symmetric"}
+        _each_image(builder, Op.RESIZE_BILINEAR, out, x, **fields)
+    elif upscalable and rows in (Line(2, 1, 0), Line(4, 1, 0)) and _covers(out, x, rows.unit):
+        _box_filter(builder, out, x, rows.unit)
+    elif upscalable and rows == _HALF_PIXEL_DOUBLING and _covers(out, x, 2, exactly=True):
+        _tent_filter(builder, out, x)
+    else:
+        _separately(builder, out, x, rows, columns)
+
+
+def _covers(out: Array, x: Array, factor: int, exactly: bool = False) -> bool:
+    """Whether the output reaches the last input pixel, and no further than its repeats."""
+    short = [factor * x.shape[axis] - out.shape[axis] for axis in _AXES]
+    return min(short) >= 0 and max(short) < (1 if exactly else factor)
+
+
+def _box_filter(builder: Builder, out: Array, x: Array, factor: int) -> None:
+    """Averaging `factor` repeats of each pixel weights its neighbours linearly."""
+    bottom, right = (out.shape[a] + factor - 1 - factor * x.shape[a] for a in _AXES)
+    window = {"kernel": Kernel(factor, factor), "padding": Padding(0, 0, bottom, right)}
+    half = _enlarged(builder, x, factor // 2)
+    _each_image(builder, Op.AVERAGE_POOL, out, half, upscale="nearest", **window)
+
+
+def _tent_filter(builder: Builder, out: Array, x: Array) -> None:
+    """Double with half-pixel centres: weights 1, 2, 1 over repeats are 1, 3 over pixels."""
+    _, height, width, depth = x.shape
+    framed = _sized(builder, x, height + 2, width + 2, x.dtype)
+    for top, first, count in ((1, 0, height), (0, 0, 1), (height + 1, height - 1, 1)):
+        band, source = framed.slice(_ROWS, top, count), x.slice(_ROWS, first, count)
+        builder.copy(band.slice(_COLUMNS, 1, width), source)
+        builder.copy(band.slice(_COLUMNS, 0, 2, width + 1), source.slice(_COLUMNS, 0, 2, width - 1))
+    # A window must start on a pixel's first repeat, hence the leading zero.
+    taps = np.array([0, 1, 2, 1], np.int16)
+    weights = np.broadcast_to(np.outer(taps, taps)[None, :, :, None], (depth, 4, 4, 1))
+    zeros, scale = np.zeros(depth, np.int64), halves_away(4)
+    _each_image(
+        builder,
+        Op.DEPTHWISE,
+        out,
+        framed,
+        kernel=Kernel(4, 4),
+        upscale="nearest",
+        weights=weights,
+        channel_scales=ChannelScales(zeros, zeros + scale.multiplier, zeros + scale.shift),
+        rounding="natural",
+        wide_accumulators=x.dtype is DType.INT16,
+    )
+
+
+def _separately(builder: Builder, out: Array, x: Array, rows: Line, columns: Line) -> None:
+    """Interpolate along the columns without rounding, then along the rows."""
+    if rows.unit == 1 or columns.unit == 1:
+        first, second = (_ROWS, rows), (_COLUMNS, columns)
+        (plain_axis, plain), (axis, line) = (first, second) if rows.unit == 1 else (second, first)
+        shape = [out.shape[a] if a == plain_axis else size for a, size in enumerate(x.shape)]
+        between = builder.temporary(shape, x.dtype)
+        take(builder, between, x, plain_axis, _whole_positions(plain, between, x, plain_axis))
+        if line.unit == 1:
+            take(builder, out, between, axis, _whole_positions(line, out, x, axis))
+        else:
+            interpolate(builder, out, between, axis, line, line.unit.bit_length() - 1)
+        return
+    narrow = x.dtype is not DType.INT16 and columns.unit <= 128
+    if not narrow and x.dtype is not DType.INT16:  # A weight must fit the type that it multiplies.
+        original, x = x, builder.temporary(x.shape, DType.INT16)
+        convert(builder, x, original)
+    dtype = DType.INT16 if narrow else DType.INT32
+    between = _sized(builder, x, x.shape[_ROWS], out.shape[_COLUMNS], dtype)
+    interpolate(builder, between, x, _COLUMNS, columns, 0)
+    interpolate(builder, out, between, _ROWS, rows, (rows.unit * columns.unit).bit_length() - 1)
+
+
+def _whole_positions(line: Line, out: Array, x: Array, axis: int) -> Integers:
+    return line.positions(out.shape[axis]).clip(0, x.shape[axis] - 1)
+
+
+LOWERINGS: dict[str, Lowering] = {"RESIZE_NEAREST_NEIGHBOR": _nearest, "RESIZE_BILINEAR": _bilinear}

@@ -1,0 +1,154 @@
+"""SOFTMAX, step by step as TFLite's fixed-point kernels compute it.
+
+The kernels normalise the sum of exponentials with a shift that depends on the data. Here that
+shift becomes a power of two to multiply by, which takes fewer steps and has no limit of 31 bits.
+"""
+
+import numpy as np
+
+from ethosuc.graph.attributes import Factor
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.expressions import compute, fraction_product, rescale_words
+from ethosuc.lowering.pointwise import reduce_sum
+from ethosuc.lowering.quantization import plain_scales
+from ethosuc.lowering.reduce import row_maxima
+from ethosuc.lowering.windows import dense
+from ethosuc.npu.primitives import Op, Table
+from ethosuc.numerics import integer
+from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.numerics.integer import Integers
+from ethosuc.placement.node import Node
+
+_DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
+_SUM_BITS = 12  # Integer bits of the sum of exponentials.
+# From this size, a second table costs less than shifting the first one's results and keeping them.
+_TWO_TABLES_ELEMENTS = 1024
+
+
+def _softmax(builder: Builder, node: Node) -> None:
+    x, out = builder.read(node).with_zero_point(0), builder.result(node)
+    factor = node.attributes(Factor).value * node.input().scale
+    if x.dtype is DType.INT16:
+        _softmax_16_bit(builder, out, x, factor)
+    else:
+        softmax_of_exponentials(builder, out, x, _exponentials(factor))
+
+
+def softmax_of_exponentials(builder: Builder, out: Array, x: Array, exponentials: Integers) -> None:
+    """Lower an 8-bit softmax, given the exponentials of differences from -255 to 0."""
+    x, out = x.with_zero_point(0), out.with_zero_point(out.dtype.minimum)
+    if x.shape[-1] == 1:
+        builder.copy(out, builder.constant(np.array(out.dtype.maximum, out.dtype.value)))
+    elif x.shape[-1] != 2 or not _two_classes(builder, out, x, exponentials):
+        _softmax_8_bit(builder, out, x, exponentials)
+
+
+def _exponentials(factor: float) -> Integers:
+    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0."""
+    fraction_bits = 31 - _DIFFERENCE_BITS
+    scale = quantize_scale(min(factor * 2**fraction_bits, 2**31 - 1))
+    reach = (2**_DIFFERENCE_BITS - 1) << fraction_bits >> (31 - scale.shift)
+    differences = np.arange(-255, 1, dtype=np.int64)
+    scaled = integer.rescale(differences.clip(-reach), scale)
+    return np.where(differences < -reach, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
+
+
+def _two_classes(builder: Builder, out: Array, x: Array, exponentials: Integers) -> bool:
+    """Lower a softmax of two classes as two tiny convolutions, if that is exact.
+
+    The first looks up the share of the smaller class, and gives the larger one a half. The second
+    hands the larger class what the smaller lacks of a half, which holds unless both round alike.
+    """
+    if out.dtype.size_bytes > 1:
+        return False
+    terms = integer.shift_right(exponentials, _SUM_BITS)
+    multipliers, shifts = integer.reciprocal(terms + terms[-1])
+    pairs = np.stack([exponentials, np.full(256, exponentials[-1])])
+    smaller, larger = integer.shift_right(integer.high_product(pairs, multipliers), shifts + 4)
+    if not np.array_equal(np.minimum(256 - smaller, 255), np.minimum(larger, 255)):
+        return False
+    opposed, unscaled = np.array([[1, -1], [-1, 1]]), plain_scales(2)
+    shares = builder.temporary(x.shape, DType.INT8)
+    table = Table("direct", DType.INT8, (smaller - 128).astype(np.int8).tobytes())
+    dense(builder, shares.with_zero_point(127), x, opposed, unscaled, table=table)
+    dense(builder, out.with_zero_point(out.zero_point + 128), shares, opposed, unscaled)
+    return True
+
+
+def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integers) -> None:
+    largest = row_maxima(builder, x)
+
+    def look_up(entries: Integers) -> Array:
+        found = builder.temporary(x.shape, DType.INT32)
+        table = Table("direct", DType.INT8, entries.astype("<i4").tobytes())
+        compute(builder, Op.SUB, x, largest, found.with_zero_point(127), table=table)
+        return found
+
+    if x.elements < _TWO_TABLES_ELEMENTS:
+        numerators = look_up(exponentials)
+        terms = fraction_product(builder, numerators, 1, _SUM_BITS)
+        inverse, power = _reciprocal(builder, _row_sums(builder, terms))
+    else:
+        terms = look_up(integer.shift_right(exponentials, _SUM_BITS))
+        inverse, power = _reciprocal(builder, _row_sums(builder, terms))
+        numerators = look_up(exponentials)
+    shares = fraction_product(builder, numerators, inverse, 30)
+    shift = 31 + _SUM_BITS - 8 * out.dtype.size_bytes
+    if out.dtype is DType.INT16:  # Its zero point is beyond what the output stage adds.
+        shares = fraction_product(builder, shares, power, shift)
+        compute(builder, Op.ADD, shares, out.zero_point, out.with_zero_point(0))
+    else:
+        fraction_product(builder, shares, power, shift, out)
+
+
+def _row_sums(builder: Builder, terms: Array) -> Array:
+    sums = builder.temporary((*terms.shape[:-1], 1), DType.INT32)
+    reduce_sum(builder, sums, terms)
+    return sums
+
+
+def _normaliser(builder: Builder, sums: Array) -> Array:
+    """Return the power of two that would move each sum's highest bit to bit 31."""
+    return compute(builder, Op.SHL, 1, compute(builder, Op.CLZ, sums))
+
+
+def _reciprocal(builder: Builder, sums: Array) -> tuple[Array, Array]:
+    """Return `integer.half_reciprocal` of the normalised sums, and their `_normaliser`."""
+
+    def plain(op: Op, a: Array | int, b: Array | int) -> Array:
+        # One rounding mode throughout saves rewriting its register at every step.
+        return compute(builder, op, a, b, rounding="natural")
+
+    power = _normaliser(builder, sums)
+    d = fraction_product(builder, sums, power, 1)
+    slope = fraction_product(builder, d, integer.RECIPROCAL_SLOPE, 31)
+    x = plain(Op.ADD, slope, integer.RECIPROCAL_INTERCEPT)
+    for _ in range(3):
+        error = plain(Op.SUB, 2**29, fraction_product(builder, d, x, 31))
+        x = plain(Op.ADD, plain(Op.MUL, fraction_product(builder, error, x, 31), 4), x)
+    return x, power
+
+
+def _softmax_16_bit(builder: Builder, out: Array, x: Array, factor: float) -> None:
+    from ethosuc.numerics import elementary, tables
+
+    def look_up(index: Array, offset: int, function: tables.Function, low: int, high: int) -> Array:
+        entries = tables.interpolation_entries(
+            tables.interpolation_knots(function, low, high, 32768)
+        )
+        table = Table("interpolated", DType.INT16, entries)
+        return compute(builder, Op.ADD, index, offset, DType.INT16, table=table)
+
+    differences = compute(builder, Op.SUB, x, row_maxima(builder, x))
+    scaled = rescale_words(builder, differences, quantize_scale(factor / (10 / 65535)))
+    numerators = look_up(scaled, 32767, tables.single(elementary.exp), -10, 0)
+    sums = _row_sums(builder, numerators)
+    power = _normaliser(builder, sums)
+    normalised = fraction_product(builder, sums, power, 15)
+    inverse = look_up(normalised, -3 * 2**15, lambda y: np.float32(1) / (np.float32(1) + y), 0, 1)
+    fraction_product(builder, compute(builder, Op.MUL, numerators, inverse), power, 31, out)
+
+
+LOWERINGS: dict[str, Lowering] = {"SOFTMAX": _softmax}

@@ -1,0 +1,99 @@
+"""Products of two matrices that are both computed at run time."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.expressions import compute, rescale_words
+from ethosuc.lowering.pointwise import reduce_sum
+from ethosuc.npu.primitives import Op, Primitive
+from ethosuc.numerics.fixed_point import Scale
+from ethosuc.numerics.integer import Integers
+
+# Products may take as much memory as the operands and the result do, or this if it is more.
+_PRODUCT_BYTES = 2048
+
+
+def multiply(
+    builder: Builder,
+    out: Array,
+    a: Array,
+    b: Array,
+    scale: Scale,
+    biases: "Integers | None" = None,
+    clamp: tuple[int, int] | None = None,
+) -> None:
+    """Write out[..., m, n] = scale * (biases[n] + the sum over k of a[..., m, k] * b[..., n, k]).
+
+    Leading axes are broadcast. int16 needs `Op.MATMUL` and no biases.
+    """
+    if biases is not None and biases.any():
+        sums = builder.temporary(out.shape, DType.INT32)
+        sum_products(builder, sums, a, b)
+        biased = compute(builder, Op.ADD, sums, builder.constant(biases.astype(np.int32)))
+        rescale_words(builder, biased, scale, out, clamp=clamp)
+    elif a.dtype is DType.INT16:
+        short = Scale(min((scale.multiplier + 2**15) >> 16, 32767), scale.shift - 16)
+        sum_products(
+            builder, out, a, b, scale=short, rounding="natural", wide_accumulators=True, clamp=clamp
+        )
+    else:
+        sum_products(builder, out, a, b, scale=scale, clamp=clamp)
+
+
+def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any) -> None:
+    """As `multiply`, but with the `Primitive` fields that rescale the sums."""
+    a, b = builder.addressable(a), builder.addressable(b)
+    batch = out.shape[:-2]
+    a, b = a.broadcast_to(batch + a.shape[-2:]), b.broadcast_to(batch + b.shape[-2:])
+    if Op.MATMUL in builder.features.ops:
+        for index in itertools.product(*map(range, batch)):
+            ofm, ifm, ifm2 = (picked(array, index).view() for array in (out, a, b))
+            builder.emit(Primitive(Op.MATMUL, ofm, ifm, ifm2, **fields))
+        return
+    if out.shape[-1] < out.shape[-2]:  # Each row of `a` takes a primitive, so give it the fewer.
+        out, a, b = swap_last_axes(out), b, a
+    # Matrices along the last batch axis can share primitives, unless an operand is broadcast there.
+    if not (batch and a.strides[-3] and b.strides[-3]):
+        out, a, b = (x.reshape((*batch, 1, *x.shape[-2:])) for x in (out, a, b))
+    for index in itertools.product(*map(range, out.shape[:-3])):
+        _by_rows(builder, picked(out, index), picked(a, index), picked(b, index), fields)
+
+
+def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str, Any]) -> None:
+    """Multiply `b` by one row of `a` at a time, and sum the products of several rows at once."""
+    batches, rows, columns = out.shape
+    dtype = DType.INT16 if _reach(a) * _reach(b) <= DType.INT16.maximum else DType.INT32
+    budget = max(out.elements + a.elements + b.elements, _PRODUCT_BYTES)
+    rows_at_once = max(budget // (columns * b.shape[2] * dtype.size_bytes), 1)
+    batch_step = min(rows_at_once, batches)
+    row_step = rows_at_once // batch_step
+    for batch in range(0, batches, batch_step):
+        count = min(batch_step, batches - batch)
+        some_out, some_a, some_b = (array.slice(0, batch, count) for array in (out, a, b))
+        for first in range(0, rows, row_step):
+            sums = some_out.slice(1, first, min(row_step, rows - first))
+            products = builder.temporary((*sums.shape, b.shape[2]), dtype)
+            for row in range(sums.shape[1]):
+                factors = some_a.slice(1, first + row, 1)
+                compute(builder, Op.MUL, some_b, factors, products.pick(1, row))
+            reduce_sum(builder, sums.reshape((*sums.shape, 1)), products, **fields)
+
+
+def _reach(x: Array) -> int:
+    return max(x.zero_point - x.dtype.minimum, x.dtype.maximum - x.zero_point)
+
+
+def swap_last_axes(matrices: Array) -> Array:
+    rank = len(matrices.shape)
+    return matrices.transpose((*range(rank - 2), rank - 1, rank - 2))
+
+
+def picked(array: Array, index: tuple[int, ...]) -> Array:
+    for position in index:
+        array = array.pick(0, position)
+    return array

@@ -1,0 +1,91 @@
+"""What TFLite's integer activation kernels give for values whose zero point has been removed.
+
+Results are in steps of the output's scale, with no zero point and not yet clamped.
+"""
+
+import math
+
+import numpy as np
+
+from ethosuc.numerics import integer
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.integer import INT32_MAX, Integers
+
+RSQRT_BITS = 20  # Fractional bits of an inverse square root before it is rescaled.
+
+
+def _curve_input(levels: Integers, input_scale: float) -> tuple[Integers, Integers]:
+    """Return the values with 27 fractional bits, and where they are too large to matter."""
+    scale = quantize_scale(min(input_scale, 16.0) * 2**27)
+    saturated = np.abs(levels) >= math.floor(math.ldexp(15, scale.shift - 4))
+    return integer.rescale(np.where(saturated, 0, levels), scale), saturated
+
+
+def _inverse_of_one_plus(fraction: Integers) -> Integers:
+    """Return 2 / (1 + fraction) with 29 fractional bits, for a fraction with 31."""
+    return integer.half_reciprocal((fraction + 2**31) >> 1)
+
+
+def logistic(levels: Integers, input_scale: float) -> Integers:
+    """In steps of 1/256."""
+    x, saturated = _curve_input(levels, input_scale)
+    upper = integer.shift_left(_inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 4)), 1)
+    result = np.where(x == 0, 2**30, np.where(x > 0, upper, INT32_MAX - upper))
+    return np.where(saturated, 256 * (levels > 0), integer.shift_right(result, 23))
+
+
+def tanh(levels: Integers, input_scale: float) -> Integers:
+    """In steps of 1/128."""
+    x, saturated = _curve_input(levels, input_scale)
+    # Reading the same bits with one more integer bit doubles the argument.
+    size = _inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 5)) - 2**29
+    result = np.sign(x) * integer.shift_right(integer.shift_left(size, 2), 24)
+    return np.where(saturated, np.where(levels > 0, 128, -128), result)
+
+
+def curve_scale(input_scale: float, exact_powers: int) -> Scale:
+    """Return the factor from int16 steps to the 1/12288 of the int16 sigmoid and tanh.
+
+    Scales very near the first `exact_powers` powers of two from 2^-12 count as those powers.
+    """
+    for power in range(exact_powers):
+        if 2**-0.001 < math.ldexp(input_scale, 12 - power) < 2**0.001:
+            return Scale(3 << power, 0)
+    multiplier, shift = input_scale * 12288, 0
+    while multiplier <= 32767 / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    return Scale(int(multiplier), shift)
+
+
+def hard_swish(levels: Integers, input_scale: float, output_scale: float) -> Integers:
+    """The kernel works in int16, with seven more fractional bits than the input."""
+
+    def multiplier_and_exponent(step: float) -> tuple[int, int]:
+        scale = quantize_scale(float(np.float32(input_scale / 128) / np.float32(step)))
+        return min((scale.multiplier + 2**15) >> 16, 32767), 31 - scale.shift
+
+    def doubled(values: Integers, times: int) -> Integers:
+        return np.asarray(np.clip(values << min(times, 16), -32768, 32767))
+
+    fine = levels << 7
+    multiplier, exponent = multiplier_and_exponent(3 / 32768)
+    gate = (doubled(fine, max(exponent - 1, 0)) * multiplier + 2**14) >> 15
+    gate = doubled(gate, 1) if exponent > 0 else integer.shift_right(gate, -exponent)
+    multiplier, exponent = multiplier_and_exponent(output_scale)
+    product = ((gate + 2**15) >> 1) * ((fine * multiplier + 2**14) >> 15)
+    return integer.shift_right(np.sign(product) * (np.abs(product) >> 15), -exponent)
+
+
+def rsqrt_scale(input_scale: float, output_scale: float) -> Scale:
+    """Return the factor from an inverse square root of levels to the output's steps."""
+    scale = quantize_scale(1 / (math.sqrt(input_scale) * output_scale))
+    return Scale(scale.multiplier, scale.shift + RSQRT_BITS)
+
+
+def rsqrt(levels: Integers, input_scale: float, output_scale: float) -> Integers:
+    """The kernel refuses negative values; here they give the largest result, as zero does."""
+    multipliers, shifts = integer.inverse_square_root(levels.clip(1))
+    roots = integer.rescale_each(np.ones_like(levels), multipliers, shifts - RSQRT_BITS)
+    return np.where(
+        levels > 0, integer.rescale(roots, rsqrt_scale(input_scale, output_scale)), INT32_MAX
+    )

@@ -1,0 +1,68 @@
+"""Functions of one value equal the reference at every input."""
+
+import numpy as np
+import pytest
+
+from ethosuc.graph.attributes import Gelu
+from tests.support.one_operator import GENERATIONS, check_operator, every_value
+
+KINDS = {
+    "int8": "ELU EXP GELU HARD_SWISH LOG LOGISTIC RSQRT SQRT TANH",
+    "uint8": "GELU HARD_SWISH LOGISTIC TANH",
+    "int16": "EXP GELU LOG LOGISTIC RSQRT TANH",
+}
+
+
+def check_everywhere(make, dtype, seed, positive=False, scale=None):
+    random = np.random.default_rng(seed)
+    limits = np.iinfo(dtype)
+    zero_point = 0 if dtype == "int16" else int(random.integers(limits.min, limits.max - 50))
+    scale = scale or 2 ** random.uniform(-2, 5) / limits.max
+    values = every_value(dtype, zero_point if positive else None)
+    spec = {"shape": values.shape, "dtype": dtype, "scale": scale, "zero_point": zero_point}
+    check_operator(make, spec, seed=seed, inputs=[[values]], on=[GENERATIONS[seed % 2]])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("dtype", "kind"), [(t, k) for t in KINDS for k in KINDS[t].split()])
+def test_every_input(dtype, kind, seed):
+    check_everywhere(lambda b, x: b.unary(kind, x), dtype, seed, kind in ("RSQRT", "SQRT"))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_approximate_gelu(dtype):
+    check_everywhere(lambda b, x: b.unary("GELU", x, Gelu(True)), dtype, 0)
+
+
+@pytest.mark.parametrize("kind", ["LOGISTIC", "TANH"])
+@pytest.mark.parametrize("scale", [2**-13, 2**-12, 2**-12 * 1.0003, 2**-11, 0.5])
+def test_int16_curves_at_special_scales(kind, scale):
+    check_everywhere(lambda b, x: b.unary(kind, x), "int16", 0, scale=scale)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("alpha", [0, 0.1, 1, 1.7, -0.3])
+def test_leaky_relu(alpha, dtype, seed):
+    check_everywhere(lambda b, x: b.leaky_relu(x, alpha), dtype, seed)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_int16_leaky_relu_that_keeps_its_scale(seed):
+    check_everywhere(lambda b, x: b.leaky_relu(x, 0.2, scale=x.scale), "int16", seed)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("shape", [(1, 4, 5, 7), (1, 16, 16, 8)])
+@pytest.mark.parametrize(("low", "high"), [(0.25, 0.25), (-0.5, 0.9), (0, 2), (-2, 2)])
+def test_prelu(low, high, shape, dtype):
+    def make(b, x):
+        stored = "int8" if dtype == "int16" else dtype
+        return b.prelu(x, b.random_constant((1, 1, shape[3]), stored, low=low, high=high))
+
+    check_operator(make, {"shape": shape, "dtype": dtype})
+
+
+@pytest.mark.parametrize("slopes", [(1, 6, 5, 3), (6, 1, 1)])
+def test_prelu_with_computed_slopes(slopes):
+    check_operator(lambda b, x, alpha: b.prelu(x, alpha), (1, 6, 5, 3), slopes)

@@ -1,0 +1,32 @@
+"""LSTM and SVDF equal the reference, and carry their state from one inference to the next."""
+
+import pytest
+
+from tests.support.one_operator import check_operator
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ((1, 17, 9), {}),
+        ((2, 3, 5), {"cell_clip": 0.4}),
+        ((3, 2, 5), {"time_major": True, "cell_scale": 2**-15}),
+        ((1, 1, 20), {"cell_scale": 2**-9}),
+    ],
+)
+def test_lstm(shape, settings, dtype):
+    spec = {"shape": shape, "dtype": dtype}
+    check_operator(lambda b, x: b.lstm(x, 11, **settings), spec, inferences=4)
+
+
+@pytest.mark.parametrize("state_dtype", ["int8", "int16"])
+@pytest.mark.parametrize(
+    ("batch", "settings"),
+    [(1, {"memory": 8}), (2, {"rank": 2, "memory": 3}), (1, {"memory": 1, "bias": False})],
+)
+def test_svdf(batch, settings, state_dtype):
+    def make(b, x):
+        return b.svdf(x, 7, state_dtype=state_dtype, **settings)
+
+    check_operator(make, (batch, 12), inferences=10)
