@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from ethosuc.graph.tosa import Tosa
+
 Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
 PaddingMode = Literal["SAME", "VALID"]
 
@@ -120,5 +122,6 @@ Attributes = (
     | Calls
     | VariableName
     | Custom
+    | Tosa
     | None
 )

@@ -91,3 +91,4 @@ class Model(NamedTuple):
     signatures: tuple[Signature, ...] = ()
     metadata: tuple[tuple[str, bytes], ...] = ()
     description: str = ""
+    is_tosa: bool = False  # Then nothing can stay on the CPU.
