@@ -47,13 +47,14 @@ class Job:
         checked = self._checked.get(layout)
         self._decoder = None
         try:
-            for self._position, step in checked or self._check(memory, core, layout):
+            for position, step in checked or self._check(memory, core, layout):
+                self._position = position
                 if isinstance(step, Operation):
                     core.operate(step)
                 elif isinstance(step, Transfer):
                     core.transfer(step)
                 if progress:
-                    progress(self._position[0] / len(self._payload.commands))
+                    progress(position[0] / len(self._payload.commands))
         except StreamError as error:
             raise StreamError(f"{self._where()}: {error}") from None
 
@@ -61,7 +62,7 @@ class Job:
         self, memory: Memory, core: Core, layout: object
     ) -> Iterator[tuple[tuple[int, int], Step]]:
         """Decode and check each step just before it is carried out."""
-        decoder, transfers_in_flight = _decoder_for(self._payload, self._assume)
+        decoder, transfers_in_flight = decoder_for(self._payload, self._assume)
         self._decoder = decoder
         ordering = OrderingCheck(memory, transfers_in_flight)
         meaning = MeaningCheck(self._meaning, memory) if self._meaning else None
@@ -102,7 +103,7 @@ def run_job(payload: bytes, constants: bytes, arena: bytearray, fast_bytes: int 
     Job(payload).run([Region.whole(store) for store in (*stores, Store.poisoned(fast_bytes))])
 
 
-def _decoder_for(payload: Payload, assume: Callable[[str], None]) -> tuple[Decoder, int]:
+def decoder_for(payload: Payload, assume: Callable[[str], None]) -> tuple[Decoder, int]:
     """Also returns how many transfers may be in flight. Only the generation in use is loaded."""
     accelerator, commands, _ = payload
     if accelerator.family == "u85":

@@ -121,7 +121,7 @@ class OrderingCheck:
         produced = producer.ofm.stored.spans
         if self._memory.overlap(produced, [span for _, span in operation.parameters]):
             raise StreamError(
-                "it needs KERNEL_WAIT 0 before it: the operation before writes its weights or scales"
+                "it needs KERNEL_WAIT 0 before it: the operation before writes its parameters"
             )
         if not dependency:
             return

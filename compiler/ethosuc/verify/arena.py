@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.memory import Region, Store
 
-PLAN_NAME = "OfflineMemoryAllocation"
+PAYLOAD, CONSTANTS, SCRATCH, FAST, FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
 _MAX_ARENA_BYTES = 2**31
 
 Key = tuple[int, int]  # A graph and one of its tensors.
@@ -23,14 +24,14 @@ class PlanError(EthosucError):
 
 def planned_offsets(model: Model) -> dict[Key, int]:
     """Return the arena offset of each tensor that has one."""
-    plan = dict(model.metadata).get(PLAN_NAME)
+    plan = dict(model.metadata).get(PLAN_METADATA)
     if plan is None:
         return {}
     keys = [(g, t) for g, graph in enumerate(model.graphs) for t in range(len(graph.tensors))]
     words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
     if words[2:3] != [len(keys)] or len(words) < 3 + len(keys):
         raise PlanError(
-            f"the {PLAN_NAME} metadata does not hold one offset for each of the {len(keys)} "
+            f"the {PLAN_METADATA} metadata does not hold one offset for each of the {len(keys)} "
             "tensors, so TFLite Micro would reject the model. Compile the source model again."
         )
     return {
@@ -43,6 +44,22 @@ def planned_offsets(model: Model) -> dict[Key, int]:
 def reset_value(tensor: Tensor) -> Array:
     fill = tensor.zero_point if tensor.dtype is DType.INT8 else 0
     return np.full(tensor.shape, fill, tensor.dtype.value)
+
+
+def _variables(model: Model, offsets: dict[Key, int]) -> set[Key]:
+    """Vela does not mark a U85's variables: they are jobs' inputs that nothing else produces."""
+    variables: set[Key] = set()
+    for g, graph in enumerate(model.graphs):
+        jobs = [operator for operator in graph.operators if is_npu_operator(operator)]
+        unmarked = {index for job in jobs for index in job.inputs[FIRST_TENSOR:]}
+        unmarked.difference_update(graph.inputs, *(each.outputs for each in graph.operators))
+        variables.update(
+            (g, t)
+            for t, tensor in enumerate(graph.tensors)
+            if tensor.data is None
+            and (tensor.state is not None or (t in unmarked and (g, t) in offsets))
+        )
+    return variables
 
 
 class Arena:
@@ -62,14 +79,10 @@ class Arena:
             raise PlanError(f"the memory plan needs {size_bytes:,} bytes; it must be damaged")
         self._store = Store.poisoned(size_bytes)
         self._values: dict[Key, Any] = {}
-        self._variables = [
-            (g, t)
-            for g, graph in enumerate(model.graphs)
-            for t, tensor in enumerate(graph.tensors)
-            if tensor.state is not None and tensor.data is None
-        ]
+        self._variables = _variables(model, offsets)
         for key in self._variables:
-            self.write(key, reset_value(self.tensor(key)))
+            if self.tensor(key).state is not None:
+                self.write(key, reset_value(self.tensor(key)))
 
     def tensor(self, key: Key) -> Tensor:
         return self._model.graphs[key[0]].tensors[key[1]]
@@ -77,13 +90,17 @@ class Arena:
     def place(self, key: Key) -> slice | None:
         return self._places.get(key)
 
+    def holds(self, key: Key) -> bool:
+        return key in self._values
+
     def forget(self) -> None:
         """Between two inferences nothing survives but variables."""
-        kept = {key: self.read(key, "the next inference") for key in self._variables}
-        self._store.poison()
-        self._values.clear()
-        for key, value in kept.items():
-            self.write(key, value)
+        self._values = {key: self._values[key] for key in self._variables & self._values.keys()}
+        start = 0
+        for place in sorted(self._places[key] for key in self._variables & self._places.keys()):
+            self._store.poison(slice(start, place.start))
+            start = max(start, place.stop)
+        self._store.poison(slice(start, None))
 
     def write(self, key: Key, value: Any) -> None:
         tensor = self.tensor(key)
@@ -98,8 +115,8 @@ class Arena:
         tensor = self.tensor(key)
         if tensor.data is not None:
             return tensor.data
-        if tensor.state is not None and key in self._places:
-            self.adopt(key, reader)
+        if key in self._variables and key in self._places:
+            self.adopt(key, f"before {reader} reads it, the model")
         if key not in self._values:
             raise PlanError(f"{reader} reads tensor '{tensor.name}', which nothing has written")
         value = self._values[key]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.precompiled import is_npu_operator
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Model, Operator
 from ethosuc.simulator.errors import StreamError
@@ -13,12 +14,22 @@ from ethosuc.simulator.job import Job, Progress
 from ethosuc.simulator.layout import TABLES_REGION, Array
 from ethosuc.simulator.meaning import Meaning
 from ethosuc.simulator.memory import Region, Store
-from ethosuc.verify.arena import Arena, Key, PlanError, planned_offsets, reset_value
+from ethosuc.verify.arena import (
+    CONSTANTS,
+    FAST,
+    FIRST_TENSOR,
+    PAYLOAD,
+    SCRATCH,
+    Arena,
+    Key,
+    PlanError,
+    planned_offsets,
+    reset_value,
+)
 from ethosuc.verify.interpreter import Engine
 from ethosuc.verify.kernels import Kernel, operator_name
 
 _MAX_ITERATIONS = 100_000
-_PAYLOAD, _CONSTANTS, _SCRATCH, _FAST, _FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
 
 
 def npu_operators(model: Model) -> dict[Key, Operator]:
@@ -27,13 +38,13 @@ def npu_operators(model: Model) -> dict[Key, Operator]:
         (g, index): operator
         for g, graph in enumerate(model.graphs)
         for index, operator in enumerate(graph.operators)
-        if operator_name(operator) == "ethos-u"
+        if is_npu_operator(operator)
     }
 
 
 def payload_of(model: Model, graph: int, operator: Operator) -> bytes:
     tensors = model.graphs[graph].tensors
-    data = tensors[operator.inputs[_PAYLOAD]].data if len(operator.inputs) > _SCRATCH else None
+    data = tensors[operator.inputs[PAYLOAD]].data if len(operator.inputs) > SCRATCH else None
     if data is None:
         raise EthosucError(
             "an ethos-u operator lacks its command stream, constants or scratch tensor. "
@@ -99,18 +110,26 @@ class Runner:
                 self._run_call(graph, operator, operator.attributes.graphs)
             elif operator.kind in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
                 self._run_resource(graph, operator)
-            else:
+            elif not self._only_holds_memory(graph, operator):
                 self._run_kernel((graph, index), operator)
             if progress:
                 report(1)
 
+    def _only_holds_memory(self, graph: int, operator: Operator) -> bool:
+        """A RESHAPE in place, of a tensor with no value, keeps TFLite Micro's buffers off a range."""
+        if operator.kind != "RESHAPE":
+            return False
+        source, result = ((graph, each[0]) for each in (operator.inputs, operator.outputs))
+        place = self._arena.place(source)
+        return bool(place and place == self._arena.place(result) and not self._arena.holds(source))
+
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
         graph = key[0]
         name = f"ethos-u operator {list(self._jobs).index(key)}"
-        self._read(graph, operator.inputs[_FIRST_TENSOR:], name)
-        operands = [*operator.inputs[_CONSTANTS:], *operator.outputs][:TABLES_REGION]
+        self._read(graph, operator.inputs[FIRST_TENSOR:], name)
+        operands = [*operator.inputs[CONSTANTS:], *operator.outputs][:TABLES_REGION]
         regions = [self._region((graph, index), name) for index in operands]
-        if len(operator.inputs) > _FAST and operator.inputs[_FAST] != operator.inputs[_SCRATCH]:
+        if len(operator.inputs) > FAST and operator.inputs[FAST] != operator.inputs[SCRATCH]:
             # The driver puts its fast memory here, which another model may have used meanwhile.
             regions[2] = Region.whole(Store.poisoned(regions[2].size_bytes))
         try:
@@ -166,27 +185,29 @@ class Runner:
                 self._run_graph(callees[0])
         elif operator.kind == "IF":
             chosen = callees[0] if self._arena.read(inputs[0], "IF").all() else callees[1]
-            self._copy(self._call(chosen, inputs[1:]), outputs)
+            self._pass(inputs[1:], chosen)
+            self._copy(self._call(chosen), outputs)
         else:
             self._run_while(inputs, outputs, *callees)
 
     def _run_while(self, inputs: list[Key], outputs: list[Key], condition: int, body: int) -> None:
         """Make the same copies in the same order as TFLite Micro."""
-        again = self._arena.read(self._call(condition, inputs)[0], "WHILE").all()
-        self._copy(inputs, [(body, index) for index in self._model.graphs[body].inputs])
+        self._pass(inputs, condition)
         self._copy(inputs, outputs)
         for _ in range(_MAX_ITERATIONS):
-            if not again:
+            if not self._arena.read(self._call(condition)[0], "WHILE").all():
                 return
-            self._copy(self._call(body, outputs), outputs)
-            again = self._arena.read(self._call(condition, outputs)[0], "WHILE").all()
+            self._pass(outputs, body)
+            self._copy(self._call(body), outputs)
+            self._pass(outputs, condition)
         raise EthosucError(f"a WHILE has not ended after {_MAX_ITERATIONS:,} iterations")
 
-    def _call(self, callee: int, arguments: list[Key]) -> list[Key]:
-        graph = self._model.graphs[callee]
-        self._copy(arguments, [(callee, index) for index in graph.inputs])
+    def _pass(self, arguments: list[Key], callee: int) -> None:
+        self._copy(arguments, [(callee, index) for index in self._model.graphs[callee].inputs])
+
+    def _call(self, callee: int) -> list[Key]:
         self._run_graph(callee)
-        return [(callee, index) for index in graph.outputs]
+        return [(callee, index) for index in self._model.graphs[callee].outputs]
 
     def _copy(self, sources: list[Key], targets: list[Key]) -> None:
         for source, target in zip(sources, targets, strict=True):

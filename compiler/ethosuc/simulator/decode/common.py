@@ -1,6 +1,7 @@
 """The part of decoding that every generation shares."""
 
 import abc
+import bisect
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
@@ -77,7 +78,7 @@ def common_masks(address_bits: int) -> dict[int, int]:
 
 
 def split_commands(commands: bytes) -> Iterator[tuple[int, int, int]]:
-    """Yield each command's byte offset, code and value: `parameter << 32 | payload` if it has one."""
+    """Yield each command's byte offset, code and value. With a payload, the parameter is on top."""
     words = enumerate(struct.unpack(f"<{len(commands) // 4}I", commands))
     for index, word in words:
         if not word & HAS_PAYLOAD:
@@ -139,8 +140,6 @@ class Decoder(abc.ABC):
         raise StreamError("the stream ends without STOP")
 
     def jump(self, offset_bytes: int) -> None:
-        import bisect
-
         index = bisect.bisect_left(self._commands, (offset_bytes,))
         require(
             index < len(self._commands) and self._commands[index][0] == offset_bytes,
@@ -158,6 +157,11 @@ class Decoder(abc.ABC):
     @abc.abstractmethod
     def finish(self) -> None:
         """Check that the stream may stop here."""
+
+    def require_set(self, *codes: int) -> None:
+        """For registers that an operation ignores, but that the hardware wants written."""
+        for code in codes:
+            self.registers[code]
 
     def shape(self, height_m1: int, width_m1: int, depth_m1: int) -> Shape:
         registers = self.registers

@@ -338,8 +338,7 @@ class U55Decoder(Decoder):
         clipped = choose(_CLIP_RANGES, clip, "ACTIVATION's clip range") if clip else dtype
         lookup = self._lookup(function, clipped, dtype) if function else None
         if clipped.size_bytes == 4:
-            for code in (R.OFM_ZERO_POINT, R.ACTIVATION_MIN, R.ACTIVATION_MAX):
-                registers[code]  # Ignored, but every operation needs them set.
+            self.require_set(R.OFM_ZERO_POINT, R.ACTIVATION_MIN, R.ACTIVATION_MAX)
             return Operand(dtype, 0, stored), Output(None, saturates=True)
         ofm = Operand(dtype, self._zero_point(OFM, clipped), stored)
         return ofm, Output(self.clamp(clipped), lookup)

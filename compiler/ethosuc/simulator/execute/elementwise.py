@@ -57,8 +57,7 @@ def two_operands(operation: Operation, a: Array, b: Array, assume: Callable[[str
     if op is Op.DIV:
         if not b.all():
             raise StreamError("it divides by zero")
-        result = np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b))
-        return result
+        return np.where((a < 0) == (b < 0), a // b, -(-a // b))
     return _shift(operation, *np.broadcast_arrays(a, b), assume=assume)
 
 
