@@ -8,6 +8,7 @@ import numpy as np
 
 from ethosuc.npu.primitives import Op, Sampling
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
+from ethosuc.simulator.decode.common import POOLS
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import (
     TABLES_REGION,
@@ -22,7 +23,7 @@ from ethosuc.simulator.steps import Branch, Operation, Step, Transfer, Wait
 
 _OPERATIONS_IN_FLIGHT = 2
 _ALL_TABLES = run_of_bytes(TABLES_REGION, 0, TABLE_MEMORY_BYTES)
-_IN_PLACE_POOLS = (Op.MAX_POOL, Op.MIN_POOL, Op.AVERAGE_POOL, Op.SUM_POOL, Op.PASS)
+_IN_PLACE_POOLS = (*POOLS, Op.REDUCE_SUM)
 
 
 class _Unfinished(NamedTuple):

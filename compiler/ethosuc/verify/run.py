@@ -116,7 +116,7 @@ class Runner:
                 report(1)
 
     def _only_holds_memory(self, graph: int, operator: Operator) -> bool:
-        """A RESHAPE in place, of a tensor with no value, keeps TFLite Micro's buffers off a range."""
+        """A RESHAPE in place of a tensor with no value keeps TFLite Micro off a range."""
         if operator.kind != "RESHAPE":
             return False
         source, result = ((graph, each[0]) for each in (operator.inputs, operator.outputs))
