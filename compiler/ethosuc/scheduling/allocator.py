@@ -102,7 +102,7 @@ class _Search:
         self._order: list[int] = []
         self._sides: list[int] = []
         self.best_addresses: list[int] = []
-        self.best_bytes = sum(sizes) + 1
+        self.best_bytes = 2**62
 
     @property
     def _done(self) -> bool:

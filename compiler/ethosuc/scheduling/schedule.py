@@ -28,7 +28,7 @@ _FLASH_WEIGHTS = {"Performance": 0.5, "Size": 2.0}
 _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 # Estimates are good to about these factors; past them, a point is not worth making real.
 _MEMORY_DOUBT = 1.05
-_CYCLES_DOUBT = 1.15
+_CYCLES_DOUBT = 1.08
 
 
 class _Choice(NamedTuple):
@@ -89,10 +89,11 @@ class _Search:
         choices = self._choices(self._homes, self._groups, flash_weight)
         footprints = [choice.footprint for choice in choices]
         first = choices[policy.preferred(footprints, self._options.optimise)]
-        if self._may_fit(first) and (compiled := self._attempt(first, choices)):
-            return compiled
-        fits = []
-        enough_cycles = float("inf")
+        fits = list(filter(None, [self._may_fit(first) and self._attempt(first, choices)]))
+        # Under a limit, close rivals are made real too, lest a smaller limit find a faster one.
+        if fits and (self._has_fast or not self.limits):
+            return fits[0]
+        enough_cycles = first.footprint.cycles * _CYCLES_DOUBT if fits else float("inf")
         for choice in self._fallbacks(first, choices, flash_weight):
             if choice.footprint.cycles > enough_cycles:
                 break

@@ -1,0 +1,176 @@
+"""Whole models through the scheduler. `assert_exact` also checks what every read was meant to see."""
+
+import itertools
+import re
+
+import pytest
+
+import ethosuc
+from ethosuc.npu.commands import FAST_REGION, Operation, Transfer
+from tests.support.builder import ModelBuilder
+from tests.support.check import assert_exact
+
+U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
+
+
+def inverted_residuals(size=48):
+    b = ModelBuilder(seed=1)
+    x = b.conv2d(b.input((1, size, size, 3)), 16, kernel=3, stride=2, activation="RELU6")
+    for channels, stride in (16, 1), (24, 2), (24, 1):
+        y = b.conv2d(x, 96, kernel=1, activation="RELU6")
+        y = b.depthwise_conv2d(y, kernel=3, stride=stride, activation="RELU6")
+        y = b.conv2d(y, channels, kernel=1)
+        x = b.add(x, y) if stride == 1 else y
+    return b.build(b.fully_connected(b.mean(x), 10))
+
+
+def through(middle):
+    """A wide layer between narrow ones: only a cascade through `middle` can avoid keeping it."""
+    b = ModelBuilder(seed=2)
+    wide = b.conv2d(b.input((1, 61, 24, 4)), 64, kernel=3)
+    return b.build(b.conv2d(middle(b, wide), 4, kernel=3, stride=2))
+
+
+def compile_for(model, accelerator=U55, memory_mode=None, **options):
+    target = ethosuc.resolve_target(accelerator, memory_mode=memory_mode)
+    return ethosuc.compile_model(model, target, ethosuc.Options(emit=(), **options)).compiled
+
+
+def least_bytes(model, option="max_sram", **options):
+    with pytest.raises(ethosuc.EthosucError) as refusal:
+        compile_for(model, **{option: 1}, **options)
+    return int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
+
+
+def commands(compiled, kind):
+    return [
+        command for job in compiled.jobs for command in job.commands if isinstance(command, kind)
+    ]
+
+
+@pytest.mark.parametrize("accelerator", [U55, U85])
+@pytest.mark.parametrize(
+    "middle",
+    [
+        lambda b, x: b.depthwise_conv2d(x, kernel=5, dilation=2),
+        lambda b, x: b.add(x, b.depthwise_conv2d(x, kernel=3)),
+        lambda b, x: b.max_pool(b.pad(x, ((0, 0), (2, 1), (1, 1), (0, 0))), 3, 1),
+        lambda b, x: b.concatenation([x, b.max_pool(x, 3, 1, "SAME")]),
+        lambda b, x: b.average_pool(x, 3, 1, "SAME"),
+    ],
+    ids=["dilation", "residual", "pad", "concatenation", "padded average"],
+)
+def test_a_cascade_never_holds_the_wide_layer(middle, accelerator):
+    wide_bytes = 61 * 24 * 64
+    assert_exact(through(middle), accelerator, optimise="Size", max_sram=wide_bytes // 2)
+
+
+def test_a_cascade_runs_through_a_resize():
+    model = through(lambda b, x: b.resize_nearest(x, (122, 48)))
+    assert_exact(model, U55, optimise="Size", max_sram=61 * 24 * 64 // 2)
+
+
+def test_outputs_overwrite_dead_input_rows_in_both_directions():
+    b = ModelBuilder(seed=3)
+    x = b.input((1, 64, 16, 32))
+    for _ in range(6):
+        x = b.depthwise_conv2d(x, kernel=3)
+    compiled = assert_exact(b.build(x), optimise="Size").compiled
+    assert compiled.arena_bytes < 1.15 * 64 * 16 * 32
+    operations = commands(compiled, Operation)
+    steps = {
+        later.writes.origin_bytes > earlier.writes.origin_bytes
+        for earlier, later in itertools.pairwise(operations)
+        if earlier.primitive is later.primitive
+    }
+    assert steps == {True, False}
+
+
+def test_an_elementwise_operator_works_in_place():
+    b = ModelBuilder(seed=4)
+    x, y = b.input((1, 1, 500, 32)), b.input((1, 1, 500, 32))
+    assert assert_exact(b.build(b.add(x, y))).compiled.arena_bytes == 2 * 500 * 32
+
+
+def test_a_branch_that_frees_memory_runs_early():
+    b = ModelBuilder(seed=5)
+    stem = b.input((1, 1, 100, 4))
+    wides = [b.conv2d(stem, 64, kernel=1) for _ in range(4)]
+    compiled = assert_exact(b.build(*(b.conv2d(x, 4, kernel=1) for x in wides)), optimise="Size")
+    assert compiled.compiled.arena_bytes < 2 * 100 * 64
+
+
+def test_size_is_smaller_and_performance_is_faster():
+    model = inverted_residuals()
+    fast, small = (assert_exact(model, optimise=mode).compiled for mode in ("Performance", "Size"))
+    assert small.sram_bytes < fast.sram_bytes
+    assert fast.cycles < small.cycles
+    assert commands(fast, Transfer)
+    for compiled in fast, small:
+        assert compiled.arena_bytes <= 1.02 * max(s.live_bytes for s in compiled.occupancy) + 32
+        assert sum(point.chosen for point in compiled.tradeoffs) == 1
+
+
+@pytest.mark.parametrize("accelerator", [U55, U85])
+def test_a_limit_holds_and_a_larger_one_is_never_slower(accelerator):
+    model = inverted_residuals()
+    least = least_bytes(model, accelerator=accelerator)
+    limits = [int(least * 1.12**step) for step in range(14)]
+    results = [compile_for(model, accelerator, max_sram=limit) for limit in limits]
+    assert all(
+        compiled.sram_bytes <= limit for compiled, limit in zip(results, limits, strict=True)
+    )
+    cycles = [compiled.cycles for compiled in results]
+    assert cycles == sorted(cycles, reverse=True)
+    assert cycles[0] > cycles[-1]
+    assert_exact(model, accelerator, max_sram=least)
+
+
+def test_a_refusal_names_the_least_size_and_the_layers_at_the_peak():
+    b = ModelBuilder(seed=6)
+    wide = b.conv2d(b.input((1, 8, 8, 4)), 256, kernel=1, name="the widest")
+    model = b.build(wide)
+    least = least_bytes(model)
+    with pytest.raises(ethosuc.EthosucError, match=rf"(?s){least} bytes of SRAM.*'the widest'"):
+        compile_for(model, max_sram=least - 1)
+    assert compile_for(model, max_sram=least).sram_bytes == least
+
+
+def test_a_flash_limit_takes_fewer_stripes_or_is_refused():
+    model = inverted_residuals()
+    least = least_bytes(model, "max_flash", optimise="Size")
+    assert least < compile_for(model, optimise="Size").flash_bytes
+    assert assert_exact(model, optimise="Size", max_flash=least).compiled.flash_bytes == least
+
+
+def test_without_fast_memory_the_arena_cache_size_limits_the_arena():
+    model = inverted_residuals()
+    least = least_bytes(model, "arena_cache_size")
+    assert compile_for(model, arena_cache_size=least).arena_bytes <= least
+
+
+def test_sram_only_counts_the_constants_and_copies_none():
+    compiled = assert_exact(inverted_residuals(), memory_mode="Sram_Only").compiled
+    assert compiled.sram_bytes == compiled.arena_bytes + compiled.flash_bytes
+    assert not commands(compiled, Transfer)
+
+
+def test_any_size_of_fast_memory_serves_and_more_is_never_slower():
+    model = inverted_residuals()
+    sizes = [0, 48, 2000, 8000, 16_000, 32_000, 64_000, 400_000]
+    results = [assert_exact(model, U65, arena_cache_size=size).compiled for size in sizes]
+    assert all(compiled.fast_bytes <= size for compiled, size in zip(results, sizes, strict=True))
+    cycles = [compiled.cycles for compiled in results]
+    assert cycles == sorted(cycles, reverse=True)
+    assert cycles[-1] < cycles[0] / 2
+    assert any(each.writes.region == FAST_REGION for each in commands(results[-1], Operation))
+
+
+def test_identical_constants_are_stored_once():
+    def repeated(times):
+        b = ModelBuilder(seed=7)
+        inputs = [b.input((1, 300)) for _ in range(times)]
+        offsets = b.random_constant((1, 300))
+        return b.build(*(b.add(x, offsets) for x in inputs))
+
+    assert len(compile_for(repeated(4)).constants) == len(compile_for(repeated(1)).constants) > 0
