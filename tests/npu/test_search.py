@@ -56,16 +56,16 @@ def test_no_legal_block_is_much_faster_than_the_chosen_one():
     request = job.request(operation.primitive)._replace(weights_region=ARENA_REGION)
     (choice,) = job.generation.choose_blocks([request])
 
-    def cycles(block):
+    def cycles(block, repeats=8):
         try:
-            return job.generation.emit([operation._replace(block=block)]).cycles
+            return job.generation.emit([operation._replace(block=block)] * repeats).cycles
         except AssertionError:  # It does not fit.
             return np.inf
 
     shapes = itertools.product(range(1, 11), range(2, 14, 2), (16, 32, 48))
     assert cycles(choice.block) <= 1.01 * min(cycles(Block(Shape(*shape))) for shape in shapes)
     promised = choice.cycles + choice.fill_cycles + choice.drain_cycles
-    assert cycles(choice.block) == pytest.approx(promised, abs=3)
+    assert cycles(choice.block, 1) == pytest.approx(promised, abs=3)
 
 
 def test_weights_in_flash_are_read_once_where_one_block_can_cover_the_map():

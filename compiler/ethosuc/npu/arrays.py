@@ -20,6 +20,12 @@ def round_up(value: Number, multiple: int | Number) -> Number:
     return -(-value // multiple) * multiple
 
 
+def float_up(value: Array, multiple: Array | int) -> Array:
+    """`round_up` in floats, which NumPy divides several times faster."""
+    result: Array = np.ceil(value / multiple) * multiple
+    return result
+
+
 def columns(rows: Iterable[Iterable[int]], width: int) -> Array:
     """Return an array whose element i is column i of `rows`."""
     return np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, width).T.copy()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, ragged, round_up, take
+from ethosuc.npu.arrays import Array, ceil_div, float_up, ragged, round_up, take
 from ethosuc.npu.commands import BRICK_DEPTH, Block
 from ethosuc.npu.costs import Costs, Work, operation_costs
 from ethosuc.npu.generation import BlockChoice
@@ -14,10 +14,11 @@ from ethosuc.npu.trials import Trials
 from ethosuc.npu.work import Chains, Ports, read_work
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
-_PIPELINE_PRICE = 0.5  # Filling or draining is hidden about half the time.
-_BUS_PRICE = 0.02  # Transfers share the buses,
-_CONSTANTS_BUS_PRICE = 0.1  # and prefetching is bound by this one.
+_PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden.
+_BUS_PRICE = 0.08  # Transfers share the buses,
+_CONSTANTS_BUS_PRICE = 0.3  # and prefetching is bound by this one.
 _BLOCK_PRICE = 4  # The model has no overhead for a block, but hardware surely has some.
+_CLIPPING_PRICE = 0.15  # A clipped block is too short to hide the fetch of the next.
 _WEIGHT_PRICE = 0.02  # Padding takes flash.
 _BATCH = 4096  # Candidates costed together: few enough to stay in the processor's cache.
 
@@ -98,8 +99,16 @@ def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Arr
 
 
 def _price(hardware: Hardware, work: Work, candidates: _Candidates) -> Array:
-    costs = operation_costs(take(work, candidates.trial), *candidates[1:])
-    price: Array = costs.busy + _PIPELINE_PRICE * (costs.fill + costs.drain)
+    work = take(work, candidates.trial)
+    costs = operation_costs(work, *candidates[1:])
+    units = work.units
+    padded = float_up(work.height, units.microblock_height) * float_up(
+        work.width, units.microblock_width
+    )
+    covered = costs.blocks * candidates.height * candidates.width * candidates.depth
+    clipped = np.maximum(covered / (padded * np.maximum(work.depth, candidates.depth)) - 1, 0)
+    price: Array = costs.busy * (1 + _CLIPPING_PRICE * clipped)
+    price += _PIPELINE_PRICE * (costs.fill + costs.drain)
     price += _BUS_PRICE * (costs.bus0 + costs.bus1) + _BLOCK_PRICE * costs.blocks
     price += _CONSTANTS_BUS_PRICE * _constants_bus(hardware, costs)
     return price

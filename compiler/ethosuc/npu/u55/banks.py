@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, take
+from ethosuc.npu.arrays import Array, float_up, take
 from ethosuc.npu.geometry import Axis
 from ethosuc.npu.hardware import Reading
 from ethosuc.npu.matrix import UNUSED, Matrix
@@ -44,7 +44,7 @@ def _needs(variant: Variant, matrix: Matrix, reading: Reading) -> _Needs:
     wide = matrix[Register.ACC_FORMAT] == 1
     broadcast = matrix[Register.IFM2_BROADCAST]
     lanes = np.where(geometry.input_bytes == 2, 4, 8)
-    slice_depth = _up(np.minimum(geometry.input_depth, reading.slice_depth), lanes)
+    slice_depth = float_up(np.minimum(geometry.input_depth, reading.slice_depth), lanes)
     flat = (geometry.rows.size == 1) & (geometry.rows.taps == 1)
     return _Needs(
         geometry.rows,
@@ -60,29 +60,24 @@ def _needs(variant: Variant, matrix: Matrix, reading: Reading) -> _Needs:
     )
 
 
-def _up(value: Array, multiple: Array | int) -> Array:
-    result: Array = np.ceil(value / multiple) * multiple
-    return result
-
-
 def _row_bytes(variant: Variant, needs: _Needs, width: Array, depth: Array) -> tuple[Array, Array]:
     """Return the bytes in a row of the input block, and in a row of accumulators."""
     input_depth = np.where(needs.slice_depth > 0, needs.slice_depth, depth)
-    columns = _up(needs.columns.inputs_for(width), variant.microblock.width)
-    input_bytes = columns * _up(input_depth * needs.input_bytes, 8)
-    return input_bytes, width * _up(depth, 8) * needs.accumulator_bytes
+    columns = float_up(needs.columns.inputs_for(width), variant.microblock.width)
+    input_bytes = columns * float_up(input_depth * needs.input_bytes, 8)
+    return input_bytes, width * float_up(depth, 8) * needs.accumulator_bytes
 
 
 def _banks(size_bytes: Array, granule: Array) -> Array:
     """Each buffer is doubled, so that one block is worked on while the next arrives."""
-    return _up(2 * np.ceil(size_bytes / BANK_BYTES), granule).astype(np.int64)
+    return float_up(2 * np.ceil(size_bytes / BANK_BYTES), granule).astype(np.int64)
 
 
 def set_banks(variant: Variant, matrix: Matrix, reading: Reading) -> None:
     needs, geometry = _needs(variant, matrix, reading), reading.geometry
     height = geometry.rows.block
     input_row, sums_row = _row_bytes(variant, needs, geometry.columns.block, geometry.block_depth)
-    input_rows = _up(needs.rows.inputs_for(height), variant.microblock.height)
+    input_rows = float_up(needs.rows.inputs_for(height), variant.microblock.height)
     inputs = _banks(input_rows * input_row, needs.input_granule)
     sums = _banks(np.where(needs.one_row, 1, height) * sums_row, needs.accumulator_granule)
     assert (OUTPUT_BANKS + needs.inputs * inputs + sums <= needs.top).all(), "a block is too large"

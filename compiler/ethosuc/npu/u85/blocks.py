@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, take
+from ethosuc.npu.arrays import Array, float_up, take
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.geometry import Axis, Geometry
 from ethosuc.npu.hardware import Limits, Reading
@@ -141,19 +141,14 @@ def tallest(
     kind = 3 * needs.flat_microblock + (slice_bytes > 16) + (slice_bytes > 32)
     units = np.array(_INPUT_UNITS[variant.macs], float).reshape(6, 3).T
     unit_rows, unit_columns, unit_bytes = units.take(kind, axis=1)
-    pixel_bytes = _up(np.minimum(slices, needs.input_depth) * needs.input_bytes, unit_bytes)
-    row_bytes = _up(needs.columns.inputs_for(width), unit_columns) * pixel_bytes
+    pixel_bytes = float_up(np.minimum(slices, needs.input_depth) * needs.input_bytes, unit_bytes)
+    row_bytes = float_up(needs.columns.inputs_for(width), unit_columns) * pixel_bytes
 
     convolves = needs.opcode == Action.CONV
     share = np.where(convolves & leave_room, 0.5, 1)
     input_rows = np.floor(variant.input_buffer_bytes * share / (row_bytes * unit_rows)) * unit_rows
     rows = needs.rows.outputs_for(input_rows) - needs.microblock_height * (~convolves & leave_room)
-    sums_row = width * _up(depth, BRICK_DEPTH) * needs.accumulator_bytes
+    sums_row = width * float_up(depth, BRICK_DEPTH) * needs.accumulator_bytes
     rows = np.minimum(rows, np.floor(variant.accumulator_buffer_bytes * share / sums_row))
     unbuffered = (needs.opcode == Action.RESIZE) | (width * depth <= needs.row_elements)
     return np.where(needs.opcode <= Action.POOL, rows, unbuffered * LARGEST_BLOCK.height)
-
-
-def _up(value: Array, multiple: Array | int) -> Array:
-    result: Array = np.ceil(value / multiple) * multiple
-    return result
