@@ -37,7 +37,7 @@ def parse_size(text: str) -> int:
         text.strip().lower(),
     )
     # "262.144" is more likely a thousands separator than a fraction of a byte.
-    if match is None or ((match[3] or "").strip("0") and not match[4]):
+    if match is None or (match[3] and not match[4]):
         raise EthosucError(f"{text!r} is not {SIZE_FORMS}.")
     hexadecimal, whole, fraction, unit = match.groups("")
     mantissa = int(hexadecimal, 16) if hexadecimal else int(whole + fraction)

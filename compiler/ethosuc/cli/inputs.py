@@ -41,16 +41,19 @@ def read_model_file(path: str | os.PathLike[str]) -> bytes:
     return read_file(path, "model", 1024)
 
 
+def read_configs(paths: Sequence[str]) -> list[tuple[str, bytes]]:
+    return [
+        (STOCK_FILE, b"")
+        if path.replace("\\", "/") == STOCK_FILE
+        else (path, read_file(path, "ini file", 1))
+        for path in paths
+    ]
+
+
 def load_target(
     accelerator_config: str,
     config: Sequence[str] = (),
     system_config: str | None = None,
     memory_mode: str | None = None,
 ) -> Target:
-    configs = [
-        (STOCK_FILE, b"")
-        if path.replace("\\", "/") == STOCK_FILE
-        else (path, read_file(path, "ini file", 1))
-        for path in config
-    ]
-    return resolve_target(accelerator_config, configs, system_config, memory_mode)
+    return resolve_target(accelerator_config, read_configs(config), system_config, memory_mode)

@@ -1,6 +1,5 @@
 """The `ethosuc` command."""
 
-import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,8 +11,6 @@ from ethosuc.cli.process import exit_now, exit_status, prepare_to_compile
 
 
 def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Names may not fit the locale.
     if sys.argv[1:2] == ["compile"]:
         prepare_to_compile()
         exit_now(run(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """How a command ends: its exit status, and what a failure prints."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from ethosuc.errors import EthosucError
 
 def exit_status(action: Callable[[], object]) -> int:
     """Run a command. Return 0 if it is done, 1 if it refused or failed, 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may not fit the locale.
     try:
         action()
     except SystemExit as stop:

@@ -14,9 +14,7 @@ class Catalogue:
         self._stock = {section.heading: section for section in stock_sections()}
         self._given: dict[str, Section] = {}
         for file_name, data in configs:
-            for section in (
-                stock_sections() if file_name == STOCK_FILE else read_ini(file_name, data)
-            ):
+            for section in sections_of(file_name, data):
                 self._given.setdefault(section.heading, section).settings.update(section.settings)
         self._all = self._stock | self._given
 
@@ -69,6 +67,10 @@ class Catalogue:
 
     def _names(self, kind: str) -> str:
         return ", ".join(section.name for section in self._all.values() if section.kind == kind)
+
+
+def sections_of(file_name: str, data: bytes) -> list[Section]:
+    return stock_sections() if file_name == STOCK_FILE else read_ini(file_name, data)
 
 
 def merged_settings(chain: Sequence[Section], known_keys: Sequence[str]) -> dict[str, Setting]:

@@ -1,0 +1,58 @@
+import pytest
+
+from ethosuc.errors import EthosucError
+from ethosuc.options import Options, c_identifier, check_name, check_options, parse_size
+
+
+@pytest.mark.parametrize("text", ["98304", "96K", "96k", "96KiB", "96 KB", "0x18000", "0.09375M"])
+def test_sizes_have_many_spellings(text):
+    assert parse_size(text) == 98304
+
+
+@pytest.mark.parametrize(
+    "text", ["", "K", "-1", "96,000", "96.5", "98.304", "96.000", "96X", "9" * 5000]
+)
+def test_an_ambiguous_size_is_refused(text):
+    with pytest.raises(EthosucError, match="96K"):
+        parse_size(text)
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [
+        ("kws_v2", "kws_v2"),
+        ("My Model (1).v2", "My_Model_1_v2"),
+        ("caf\u00e9", "cafe"),
+        ("cafe\u0301", "cafe"),
+        ("3d-pose", "model_3d_pose"),
+        ("\u6a21\u578b", "model"),
+        ("__x__y", "x_y"),
+        ("ethosuc", "model_ethosuc"),
+    ],
+)
+def test_any_stem_gives_a_c_identifier(stem, name):
+    assert c_identifier(stem) == name
+    check_name(name)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"name": "../kws"},
+        {"name": "kws\n"},
+        {"name": None},
+        {"optimise": "size"},
+        {"max_sram": "96K"},
+        {"max_flash": -1},
+        {"arena_cache_size": True},
+        {"cpu_ops": "GATHER"},
+        {"force_cpu": "ADD"},
+        {"exact": "no"},
+        {"runtime": "tflite"},
+        {"emit": "c"},
+        {"emit": ("c", "pdf")},
+    ],
+)
+def test_python_callers_get_a_message_that_names_the_field(fields):
+    with pytest.raises(EthosucError, match=next(iter(fields))):
+        check_options(Options(**fields))
