@@ -1,0 +1,36 @@
+"""Made from cli/parameters.py by `make generate`. Do not edit."""
+
+ACCELERATORS = [
+    "ethos-u55-32",
+    "ethos-u55-64",
+    "ethos-u55-128",
+    "ethos-u55-256",
+    "ethos-u65-256",
+    "ethos-u65-512",
+    "ethos-u85-128",
+    "ethos-u85-256",
+    "ethos-u85-512",
+    "ethos-u85-1024",
+    "ethos-u85-2048",
+]
+
+TARGET_ATTRS = {
+    "accelerator": attr.string(values = [""] + ACCELERATORS, doc = "The NPU: ethos-u55-32, ethos-u55-64, ethos-u55-128, ethos-u55-256, ethos-u65-256, ethos-u65-512, ethos-u85-128, ethos-u85-256, ethos-u85-512, ethos-u85-1024, ethos-u85-2048."),
+    "config": attr.label_list(allow_files = True, doc = "A Vela ini file that defines system configs and memory modes. Arm's are built in."),
+    "system_config": attr.string(doc = "The clock and memories around the NPU. The default depends on the NPU."),
+    "memory_mode": attr.string(doc = "What lies in which memory: Shared_Sram, Sram_Only, Dedicated_Sram or an ini file's own. The default is Dedicated_Sram on a U65, else Shared_Sram."),
+    "arena_cache_size": attr.string(doc = "The size of the fast memory under Dedicated_Sram, else a limit on the arena. It overrides the ini file's."),
+}
+
+OPTION_ATTRS = {
+    "optimise": attr.string(doc = "Performance (the default) takes the least SRAM within 2% of the fastest schedule. Size takes the least SRAM that is worth its cycles and flash."),
+    "max_sram": attr.string(doc = "Fit in this much SRAM, or fail. 98304, 96K and 96KiB are the same size."),
+    "max_flash": attr.string(doc = "Fit the weights and command streams in this size, or fail."),
+    "cpu_ops": attr.string_list(doc = "The operators that may stay on the CPU: none, all, or their names. By default any may, with a warning, provided that the NPU gets some work."),
+    "force_cpu": attr.string_list(doc = "Builtin operators to leave on the CPU although the NPU could run them."),
+    "exact": attr.bool(doc = "Put operators that the NPU cannot compute bit-exactly on the CPU."),
+    "integer_io": attr.bool(doc = "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales."),
+    "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
+    "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
+    "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw. The default is tflite, c and json."),
+}
