@@ -18,11 +18,12 @@ def direct_library(
     name = options.name
     program = Program(compiled, name)
     stream, jobs = _jobs(compiled, name)
-    code = [*jobs, *_programs(program, name), *_interface(compiled, program, name)]
+    programs = {"inference": program.inference, "setup": program.setup}
     if options.self_test:
-        from ethosuc.outputs.c.self_test import self_test
+        from ethosuc.outputs.c.self_test import self_test_program
 
-        code += self_test(compiled, name)
+        programs["self_test"] = self_test_program(compiled)
+    code = [*jobs, *_programs(programs, name), *_interface(compiled, program, options)]
     runtime = [*program.includes, *["self_test"] * options.self_test]
     placement = f"ETHOSUC_MODEL_PLACEMENT({header.port(compiled.target.constants)})"
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
@@ -64,9 +65,11 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
         "/* Runs one inference. It may overwrite the inputs, and inputs may overwrite outputs. */",
         f"ethosuc_status {name}_invoke({_MEMORY});",
         "",
-        "/* The same without blocking: after starting, poll while the result is ETHOSUC_RUNNING. */",
+        "/* The same without blocking: start, then poll while the result is ETHOSUC_RUNNING. */",
         f"ethosuc_status {name}_start({_MEMORY}, ethosuc_run *run);",
-        f"static inline ethosuc_status {name}_poll(ethosuc_run *run) {{ return ethosuc_poll(run); }}",
+        f"static inline ethosuc_status {name}_poll(ethosuc_run *run) {{",
+        "  return ethosuc_poll(run);",
+        "}",
     ]
     if options.self_test:
         lines += [
@@ -77,9 +80,9 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
     for label, _, tensor in header.edges(compiled):
         lines += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
         lines.append(f"{_edge_type(label, tensor.dtype)}{name}_{label}({_MEMORY});")
-    if program.user_functions:
+    if program.user_functions.prototypes:
         lines += ["", "/* Custom operators, for the firmware to define. */"]
-    return [*lines, *program.user_functions]
+    return [*lines, *program.user_functions.prototypes]
 
 
 def _edge_type(label: str, dtype: DType) -> str:
@@ -99,12 +102,12 @@ def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
     return bytes(stream), table if rows else []
 
 
-def _programs(program: Program, name: str) -> list[str]:
+def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
     sizes = (f"ETHOSUC_PADDED({name.upper()}_{region}_BYTES)" for region in ("ARENA", "FAST"))
     needs = ", ".join(sizes)
     return [
         line
-        for role, body in (("inference", program.inference), ("setup", program.setup))
+        for role, body in programs.items()
         if body
         for line in (
             f"static ethosuc_status run_{role}(ethosuc_run *run) {{",
@@ -117,7 +120,8 @@ def _programs(program: Program, name: str) -> list[str]:
     ]
 
 
-def _interface(compiled: CompiledModel, program: Program, name: str) -> list[str]:
+def _interface(compiled: CompiledModel, program: Program, options: Options) -> list[str]:
+    name = options.name
     lines = [
         f"ethosuc_status {name}_init({_MEMORY}) {{",
         "  ETHOSUC_TRY(ethosuc_check_memory(&inference, memory));",
@@ -133,6 +137,14 @@ def _interface(compiled: CompiledModel, program: Program, name: str) -> list[str
         "  return ethosuc_start(&inference, memory, run);",
         "}",
     ]
+    if options.self_test:
+        lines += [
+            "",
+            f"ethosuc_status {name}_self_test({_MEMORY}) {{",
+            "  ETHOSUC_TRY(ethosuc_invoke(&self_test, memory));",
+            f"  return {name}_init(memory);",
+            "}",
+        ]
     for label, index, tensor in header.edges(compiled):
         kind = _edge_type(label, tensor.dtype)
         lines += [

@@ -79,7 +79,7 @@ def target_facts(name: str, target: Target) -> list[str]:
         ),
         *_error(
             f"ETHOSUC_MEMORY_MODE_DIFFERS({prefix}_MEMORY_MODE)",
-            f"{name} was compiled for {mode.title()}, but the firmware declares another memory mode",
+            f"{name} was compiled for {mode.title()}, but the firmware declares another mode",
         ),
         *(
             line

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Calls
-from ethosuc.graph.model import ABSENT, Operator, Tensor
-from ethosuc.outputs.c.text import byte_array, c_type, indented, quoted
+from ethosuc.graph.model import Operator, Tensor
+from ethosuc.outputs.c.text import byte_array, indented, quoted
+from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
 MAX_NESTING = 32
@@ -22,17 +23,17 @@ class Program:
     def __init__(self, compiled: CompiledModel, name: str) -> None:
         self.constants: list[bytes | memoryview] = []
         self.kernels: list[str] = []
-        self.user_functions: list[str] = []
-        self.includes: list[str] = []
-        self._compiled, self._name = compiled, name
+        self.user_functions = UserFunctions(name)
+        self.includes: dict[str, None] = {}
+        self._compiled = compiled
         self._job_numbers = {id(job): number for number, job in enumerate(compiled.jobs)}
         self._constant_names: dict[bytes, str] = {}
-        self._kernel_names: dict[tuple[str, ...], str] = {}
+        self._kernel_names: dict[object, str] = {}
         self._setup_graphs: dict[int, None] = {}
         self._steps = self._resume_points = 0
-        self.inference = _resumable(self._graph(0, 0))
+        self.inference = resumable(self._graph(0, 0))
         setup = [line for graph in list(self._setup_graphs) for line in self._graph(graph, 1)]
-        self.setup = _resumable(setup) if setup else []
+        self.setup = resumable(setup) if setup else []
 
     def address(self, graph: int, index: int) -> str:
         """Return an expression for a tensor's first byte."""
@@ -66,8 +67,7 @@ class Program:
     def _step(self, graph: int, step: NpuJob | Operator, depth: int) -> list[str]:
         if isinstance(step, NpuJob):
             self._resume_points += 1
-            job, point = self._job_numbers[id(step)], self._resume_points
-            return [f"return ethosuc_yield(run, &jobs[{job}], {point});", f"case {point}:;"]
+            return yield_to(self._job_numbers[id(step)], self._resume_points)
         if not isinstance(step.attributes, Calls):
             return self._operator(graph, step)
         if step.kind == "CALL_ONCE":
@@ -123,36 +123,27 @@ class Program:
 
     def _operator(self, graph: int, operator: Operator) -> list[str]:
         # Imported here because most models run wholly on the NPU.
-        from ethosuc.outputs.c.kernels.catalogue import function_for
+        from ethosuc.outputs.c.kernels.catalogue import call_for
 
-        function = function_for(operator, self._compiled.model.graphs[graph], self._name)
-        if function is None:
-            return []
-        key = (operator.kind, *function.text)
-        if key not in self._kernel_names:
-            name = self._kernel_names[key] = f"{function.stem}{len(self._kernel_names)}"
+        function, operands, header = call_for(
+            operator, self._compiled.model.graphs[graph], self.user_functions
+        )
+        if function not in self._kernel_names:
+            name = self._kernel_names[function] = f"{function.stem}_{len(self._kernel_names)}"
             self.kernels += [*function.definition(name), ""]
-            self.includes += [name for name in function.includes if name not in self.includes]
-            self.user_functions += [p for p in function.prototypes if p not in self.user_functions]
-        arguments = ", ".join(
-            self._argument(graph, index, writes) for index, writes in function.operands
-        )
-        call = f"{self._kernel_names[key]}({arguments})"
-        result = self._tensor(graph, operator.outputs[0]).name if operator.outputs else ""
-        return [
-            f"/* {quoted(result)} */",
-            f"ETHOSUC_TRY({call});" if function.fails else f"{call};",
-        ]
-
-    def _argument(self, graph: int, index: int, writes: bool) -> str:
-        assert index != ABSENT
-        qualifier = "" if writes else "const "
-        return (
-            f"({qualifier}{c_type(self._tensor(graph, index).dtype)} *){self.address(graph, index)}"
-        )
+            self.includes[header] = None
+        arguments = (f"({pointer}){self.address(graph, index)}" for pointer, index in operands)
+        call = f"{self._kernel_names[function]}({', '.join(arguments)})"
+        results = [f"/* {quoted(self._tensor(graph, i).name)} */" for i in operator.outputs[:1]]
+        return [*results, f"ETHOSUC_TRY({call});" if function.fails else f"{call};"]
 
 
-def _resumable(steps: Sequence[str]) -> list[str]:
+def yield_to(job: int, resume_point: int) -> list[str]:
+    return [f"return ethosuc_yield(run, &jobs[{job}], {resume_point});", f"case {resume_point}:;"]
+
+
+def resumable(steps: Sequence[str]) -> list[str]:
+    """Return the body of an `ethosuc_program`."""
     uses_arena = any("(arena + " in line and not line.lstrip().startswith("/*") for line in steps)
     return [
         *["uint8_t *const arena = run->arena;"] * uses_arena,

@@ -1,7 +1,8 @@
 """Python values as C source text."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from ethosuc.graph.model import Tensor
 _BYTES_PER_LINE = 24
 _LINES_PER_CHUNK = 4096  # Keeps NumPy's temporary indices in the processor's cache.
 _LINE_BREAK = b'"\n "'  # As long as one escape, so that a line is a row of equal cells.
+_VALUES_PER_LINE = 8
 _LONGEST_NAME = 72
+_PLAIN = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.:/ "
 
 # Types that C has no name for are only ever moved, so any type of their size will do.
 _TYPES = {
@@ -77,6 +80,13 @@ def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" if line else line for line in lines]
 
 
+def table(name: str, element_type: str, values: Iterable[object]) -> list[str]:
+    cells = [f"{value}," for value in values]
+    rows = range(0, len(cells), _VALUES_PER_LINE)
+    lines = (" ".join(cells[first : first + _VALUES_PER_LINE]) for first in rows)
+    return [f"static const {element_type} {name}[] = {{", *indented(lines), "};"]
+
+
 def quoted(name: str) -> str:
     """Return a user's text in a form that cannot end a comment, or splice or break its line."""
     name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
@@ -84,6 +94,19 @@ def quoted(name: str) -> str:
     for hazard, harmless in (("*", r"\x2a"), ("??", r"?\x3f"), ('"', r"\"")):
         escaped = escaped.replace(hazard, harmless)
     return f'"{escaped}"'
+
+
+def string_literal(text: str) -> str:
+    """Return a C string that holds exactly a user's text."""
+    letters = (chr(byte) for byte in text.encode())
+    return '"' + "".join(c if c in _PLAIN else f"\\{ord(c):03o}" for c in letters) + '"'
+
+
+def identifier(prefix: str, text: str, taken: Collection[str]) -> str:
+    """Return a new C name that resembles a user's text."""
+    stem = "_".join([prefix, *re.findall("[A-Za-z0-9]+", text)])
+    names = (f"{stem}_{number}" if number > 1 else stem for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
 
 
 def describe(tensor: Tensor) -> str:

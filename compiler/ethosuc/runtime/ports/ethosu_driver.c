@@ -1,5 +1,11 @@
 /* Runs jobs through Arm's Ethos-U core driver. The application calls ethosu_init, routes the NPU's
  * interrupt and supplies the driver's cache hooks. */
+#if defined(__has_include)
+#if !__has_include("ethosu_driver.h")
+#error "Arm's ethosu_driver.h is not on the include path. Name your driver library (Bazel: --@rules_ethosu//:driver=LABEL; CMake: ETHOSU_DRIVER_LIBRARY), or use the simulator (Bazel: --@rules_ethosu//:port=simulator; CMake: ETHOSU_PORT=simulator)."
+#endif
+#endif
+
 #include "ethosu_driver.h"
 
 #include "ethosuc/port.h"

@@ -1,0 +1,189 @@
+"""Elementwise operators on two or more tensors, with broadcasting."""
+
+from collections.abc import Callable
+
+from ethosuc.graph.attributes import Fused
+from ethosuc.graph.dtype import DType
+from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.outputs.c.kernels.loops import (
+    NARROW,
+    Kernel,
+    Lines,
+    centred,
+    elements,
+    is_quantised,
+    need,
+    need_types,
+    rescaled,
+    stored,
+    sweep,
+)
+from ethosuc.outputs.c.text import c_type, is_integer
+from ethosuc.placement.node import Node
+
+_COMPARISONS = {
+    "EQUAL": "==",
+    "NOT_EQUAL": "!=",
+    "LESS": "<",
+    "LESS_EQUAL": "<=",
+    "GREATER": ">",
+    "GREATER_EQUAL": ">=",
+    "LOGICAL_AND": "&&",
+    "LOGICAL_OR": "||",
+}
+_EXTREMES = {"MAXIMUM": "a > b ? a : b", "MINIMUM": "a < b ? a : b"}
+_FLOAT = {
+    "ADD": "a + b",
+    "SUB": "a - b",
+    "MUL": "a * b",
+    "DIV": "a / b",
+    "FLOOR_DIV": "(float)floor((double)a / (double)b)",
+    "FLOOR_MOD": "ethosuc_floor_modf(a, b)",
+    "POW": "powf(a, b)",
+    "ATAN2": "atan2f(a, b)",
+    "SQUARED_DIFFERENCE": "(a - b) * (a - b)",
+    "PRELU": "a >= 0 ? a : a * b",
+}
+# Unsigned arithmetic wraps round, as the reference's does in practice.
+_INTEGER = {
+    "ADD": "(uint64_t)a + (uint64_t)b",
+    "SUB": "(uint64_t)a - (uint64_t)b",
+    "MUL": "(uint64_t)a * (uint64_t)b",
+    "SQUARED_DIFFERENCE": "((uint64_t)a - (uint64_t)b) * ((uint64_t)a - (uint64_t)b)",
+    "DIV": "(int64_t)b == -1 ? 0 - (uint64_t)a : (uint64_t)(a / b)",
+    "FLOOR_DIV": "ethosuc_floor_div(a, b)",
+    "FLOOR_MOD": "ethosuc_floor_mod(a, b)",
+    "BITWISE_XOR": "a ^ b",
+    "RIGHT_SHIFT": "a >> ethosuc_clamp64(b, 0, 8 * sizeof a - 1)",
+}
+_DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
+_NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
+_COMPARISON_BITS = 8
+
+
+def _broadcast(node: Node, body: Callable[..., Lines]) -> Lines:
+    """`body` gets the output element, then each input's."""
+    shape = node.output().shape
+    inputs = [node.input(position) for position in range(len(node.operator.inputs))]
+    arrays = [elements(tensor.shape).broadcast_to(shape) for tensor in inputs]
+    return sweep(
+        [elements(shape), *arrays],
+        lambda o, *at: body(f"out0[{o}]", *(f"in{n}[{i}]" for n, i in enumerate(at))),
+    )
+
+
+def _pairs(node: Node, result: str, *steps: str) -> Lines:
+    """Store `result`, an expression of the operands `a` and `b` and of what `steps` declare."""
+    need_types(node.input(0), node.input(1), among=_NUMBERS)
+    kind = c_type(node.input().dtype)
+    return _broadcast(
+        node, lambda out, a, b: [f"const {kind} a = {a}, b = {b};", *steps, f"{out} = {result};"]
+    )
+
+
+def _arithmetic(node: Node) -> Lines:
+    kind, a, b, out = node.operator.kind, node.input(0), node.input(1), node.output()
+    need_types(a, b, out, among=_NUMBERS)
+    attributes = node.operator.attributes
+    activation = attributes.activation if isinstance(attributes, Fused) else "NONE"
+    guards = []
+    if kind in _DIVISIONS and out.dtype != DType.FLOAT32:
+        guards.append(f"if (b == {b.zero_point}) return ETHOSUC_ERROR_DIVISION_BY_ZERO;")
+    if kind in _QUANTISED and is_quantised(a):
+        *steps, result = _QUANTISED[kind](node)
+        return _pairs(node, stored(result, out, activation), *guards, *steps)
+    formulas = _FLOAT if out.dtype == DType.FLOAT32 else _INTEGER
+    need(kind in formulas and not is_quantised(a), f"on {a.dtype.value}")
+    result = formulas[kind]
+    if out.dtype != DType.FLOAT32:
+        result = f"({c_type(out.dtype)})({result})"
+    return _pairs(node, stored(result, out, activation), *guards)
+
+
+def _on_one_scale(node: Node, bits: int, unit: float) -> Lines:
+    """Declare `x` and `y`: the operands in steps of `unit / 2**bits`."""
+    return [
+        f"const int32_t {name} = "
+        + rescaled(f"{centred(value, tensor)} * {1 << bits}", quantize_scale(tensor.scale / unit))
+        + ";"
+        for name, value, tensor in (("x", "a", node.input(0)), ("y", "b", node.input(1)))
+    ]
+
+
+def _common_unit(node: Node) -> float:
+    return 2 * max(node.input(0).scale, node.input(1).scale)
+
+
+def _add(node: Node) -> Lines:
+    bits, unit = 15 if node.input().dtype == DType.INT16 else 20, _common_unit(node)
+    scale = quantize_scale(unit / (2**bits * node.output().scale))
+    total = "x + y" if node.operator.kind == "ADD" else "x - y"
+    return [*_on_one_scale(node, bits, unit), rescaled(total, scale)]
+
+
+def _squared_difference(node: Node) -> Lines:
+    bits, unit = 0 if node.input().dtype == DType.INT16 else 7, _common_unit(node)
+    scale = quantize_scale(unit * unit / (4**bits * node.output().scale))
+    return [*_on_one_scale(node, bits, unit), rescaled("(x - y) * (x - y)", scale)]
+
+
+def _product(node: Node) -> str:
+    a, b = node.input(0), node.input(1)
+    scale = quantize_scale(a.scale * b.scale / node.output().scale)
+    return rescaled(f"{centred('a', a)} * {centred('b', b)}", scale)
+
+
+def _prelu(node: Node) -> Lines:
+    x = node.input()
+    positive = rescaled(centred("a", x), quantize_scale(x.scale / node.output().scale))
+    return [f"a >= {x.zero_point} ? {positive} : {_product(node)}"]
+
+
+def _divide(node: Node) -> Lines:
+    a, b = node.input(0), node.input(1)
+    multiplier, shift = quantize_scale(a.scale / (b.scale * node.output().scale))
+    return [f"ethosuc_quotient({centred('a', a)}, {centred('b', b)}, {multiplier}, {shift})"]
+
+
+# Each returns declarations, and then the centred result.
+_QUANTISED: dict[str, Kernel] = {
+    "ADD": _add,
+    "SUB": _add,
+    "MUL": lambda node: [_product(node)],
+    "DIV": _divide,
+    "PRELU": _prelu,
+    "SQUARED_DIFFERENCE": _squared_difference,
+}
+
+
+def _compare(node: Node) -> Lines:
+    relation = _COMPARISONS[node.operator.kind]
+    if is_quantised(node.input()):
+        return _pairs(node, f"x {relation} y", *_on_one_scale(node, _COMPARISON_BITS, 1))
+    return _pairs(node, f"a {relation} b")
+
+
+def _select(node: Node) -> Lines:
+    condition, out = node.input(0), node.output()
+    if node.operator.kind == "SELECT" and len(condition.shape) == 1 < len(out.shape):
+        # The older operator takes one condition for each row.
+        rows = condition._replace(shape=condition.shape + (1,) * (len(out.shape) - 1))
+        tensors = (rows, node.input(1), node.input(2), out)
+        operator = node.operator._replace(inputs=(0, 1, 2), outputs=(3,))
+        node = Node(node.graph._replace(tensors=tensors), operator)
+    return _broadcast(node, lambda out, which, a, b: [f"{out} = {which} ? {a} : {b};"])
+
+
+def _add_all(node: Node) -> Lines:
+    need(node.output().dtype not in NARROW, f"on {node.output().dtype.value}")
+    return _broadcast(node, lambda out, *terms: [f"{out} = {' + '.join(terms)};"])
+
+
+KERNELS: dict[str, Kernel] = {
+    **dict.fromkeys([*_FLOAT, *_INTEGER], _arithmetic),
+    **dict.fromkeys(_COMPARISONS, _compare),
+    **dict.fromkeys(_EXTREMES, lambda node: _pairs(node, _EXTREMES[node.operator.kind])),
+    "SELECT": _select,
+    "SELECT_V2": _select,
+    "ADD_N": _add_all,
+}

@@ -1,0 +1,195 @@
+"""Sums of products, and pools."""
+
+from collections.abc import Sequence
+
+from ethosuc.graph.attributes import Fused, MatMul, Window
+from ethosuc.graph.dtype import DType
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.outputs.c.kernels.loops import (
+    NARROW,
+    Kernel,
+    Lines,
+    centred,
+    elements,
+    linear,
+    loop,
+    need,
+    need_types,
+    rescaled,
+    stored,
+    subscript,
+    sweep,
+)
+from ethosuc.outputs.c.text import plus, table
+from ethosuc.placement.node import Node
+
+_TYPES = (DType.FLOAT32, *NARROW)
+
+
+class _Sum:
+    """The statements that start, extend and store one output's sum of products."""
+
+    def __init__(self, node: Node, source: int, activation: str) -> None:
+        """Input `source` is the data, input 1 the weights, and the input after both the bias."""
+        self._node, self._source, self._activation = node, source, activation
+        self._bias = max(source, 1) + 1
+        data, weights, out = node.input(source), node.input(1), node.output()
+        narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
+        need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
+        has_narrow_bias = node.has_input(self._bias) and node.input(self._bias).dtype == DType.INT32
+        self._wide = data.dtype == DType.INT16 and not has_narrow_bias
+        self._scales: Sequence[Scale] = ()
+        if data.dtype != DType.FLOAT32:
+            factors = weights.quantization.scales if weights.quantization else (1.0,)
+            self._scales = [quantize_scale(data.scale * scale / out.scale) for scale in factors]
+
+    def tables(self) -> Lines:
+        if len(self._scales) <= 1:
+            return []
+        multipliers, shifts = zip(*self._scales, strict=True)
+        return table("multipliers", "int32_t", multipliers) + table("shifts", "int8_t", shifts)
+
+    def start(self) -> str:
+        return f"{'int64_t' if self._wide else 'int32_t' if self._scales else 'float'} sum = 0;"
+
+    def add(self, data_at: str, weight_at: str) -> Lines:
+        data = centred(f"in{self._source}[{data_at}]", self._node.input(self._source))
+        return [f"sum += {data} * {centred(f'in1[{weight_at}]', self._node.input(1))};"]
+
+    def store(self, at: str) -> str:
+        """The output's channel is `c`."""
+        total = f"sum + in{self._bias}[c]" if self._node.has_input(self._bias) else "sum"
+        if self._scales:
+            multiplier, shift = self._scales[0]
+            scale = "multipliers[c], shifts[c]" if self._scales[1:] else f"{multiplier}, {shift}"
+            total = f"ethosuc_rescale{'_wide' * self._wide}({total}, {scale})"
+        return f"out0[{at}] = {stored(total, self._node.output(), self._activation)};"
+
+
+def _padding_before(large: int, small: int, reach: int, stride: int) -> int:
+    return max((small - 1) * stride + reach - large, 0) // 2
+
+
+def _over_window(node: Node, kernel: Sequence[int], body: Lines) -> Lines:
+    """Loop `ky` and `kx` over the taps of output (`y`, `x`) that fall on input (`iy`, `ix`)."""
+    window = node.attributes(Window)
+    for axis, name in ((1, "x"), (0, "y")):
+        size, stride = node.input().shape[1 + axis], window.stride[axis]
+        reach = (kernel[axis] - 1) * window.dilation[axis] + 1
+        before = _padding_before(size, node.output().shape[1 + axis], reach, stride)
+        at = linear((name, stride), (f"k{name}", window.dilation[axis]), offset=-before)
+        inside = [
+            f"const int32_t i{name} = {at};",
+            f"if (i{name} < 0 || i{name} >= {size}) continue;",
+        ]
+        body = loop(inside + body, **{f"k{name}": kernel[axis]})
+    return body
+
+
+def _over_output(node: Node, body: Lines) -> Lines:
+    return loop(body, **dict(zip("nyxc", node.output().shape, strict=True)))
+
+
+def _convolution(node: Node) -> Lines:
+    data, weights, out = node.input(0), node.input(1), node.output()
+    total = _Sum(node, 0, node.attributes(Window).activation)
+    depthwise = node.operator.kind == "DEPTHWISE_CONV_2D"
+    group_depth = 1 if depthwise else weights.shape[3]
+    groups = data.shape[3] // group_depth
+    channels = out.shape[3] // groups
+    group = "0" if groups == 1 else "c" if channels == 1 else f"c / {channels}"
+    if depthwise:
+        weight_at = subscript(weights.shape, "0", "ky", "kx", "c")
+        taps = total.add(subscript(data.shape, "n", "iy", "ix", group), weight_at)
+    else:
+        channel = linear((group, group_depth), ("k", 1))
+        weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
+        products = total.add(subscript(data.shape, "n", "iy", "ix", channel), weight_at)
+        taps = loop(products, k=group_depth)
+    window = _over_window(node, weights.shape[1:3], taps)
+    body = [total.start(), *window, total.store(subscript(out.shape, *"nyxc"))]
+    return total.tables() + _over_output(node, body)
+
+
+def _transposed_convolution(node: Node) -> Lines:
+    data, weights, out, window = (
+        node.input(2),
+        node.input(1),
+        node.output(),
+        node.attributes(Window),
+    )
+    total = _Sum(node, 2, window.activation)
+    weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
+    taps = loop(total.add(subscript(data.shape, "n", "iy", "ix", "k"), weight_at), k=data.shape[3])
+    for axis, name in ((2, "x"), (1, "y")):
+        size, reach, stride = out.shape[axis], weights.shape[axis], window.stride[axis - 1]
+        steps = -(-(size if window.padding == "SAME" else size - reach + 1) // stride)
+        at = f"{name} - k{name}{plus(_padding_before(size, steps, reach, stride))}"
+        inside = [
+            f"const int32_t t{name} = {at}, i{name} = t{name} / {stride};",
+            f"if (t{name} < 0 || t{name} % {stride} || i{name} >= {data.shape[axis]}) continue;",
+        ]
+        taps = loop(inside + taps, **{f"k{name}": reach})
+    body = [total.start(), *taps, total.store(subscript(out.shape, *"nyxc"))]
+    return total.tables() + _over_output(node, body)
+
+
+def _fully_connected(node: Node) -> Lines:
+    settings = node.attributes(Fused)
+    need(not settings.shuffled_weights, "with shuffled weights")
+    total = _Sum(node, 0, settings.activation)
+    channels, depth = node.input(1).shape
+    products = loop(total.add(f"n * {depth} + k", f"c * {depth} + k"), k=depth)
+    body = [total.start(), *products, total.store(f"n * {channels} + c")]
+    return total.tables() + loop(body, n=node.output().elements // channels, c=channels)
+
+
+def _matrix_product(node: Node) -> Lines:
+    total, shape = _Sum(node, 0, "NONE"), node.output().shape
+    need(not total.tables(), "with a scale for each channel")
+    operands, steps = [], []
+    for position, adjoint in enumerate(node.attributes(MatMul)):
+        matrix = elements(node.input(position).shape)
+        rank = len(matrix.shape)
+        summed = rank - 1 - (position ^ adjoint)
+        depth = matrix.shape[summed]
+        steps.append(matrix.strides[summed])
+        edge = matrix.slice(summed, 0, 1)
+        order = (*range(rank - 2), rank - 1, rank - 2) if adjoint else range(rank)
+        operands.append(edge.transpose(order).broadcast_to(shape))
+
+    def element(at: str, a: str, b: str) -> Lines:
+        products = total.add(linear((a, 1), ("k", steps[0])), linear((b, 1), ("k", steps[1])))
+        return [total.start(), *loop(products, k=depth), total.store(at)]
+
+    return sweep([elements(shape), *operands], element)
+
+
+def _pool(node: Node) -> Lines:
+    data, out, window = node.input(), node.output(), node.attributes(Window)
+    assert window.size
+    kind, real = node.operator.kind, data.dtype == DType.FLOAT32
+    need_types(data, out, among=(DType.FLOAT32,) if kind == "L2_POOL_2D" else _TYPES)
+    number = "float" if real else "int32_t"
+    value = f"const {number} value = in0[{subscript(data.shape, 'n', 'iy', 'ix', 'c')}];"
+    if kind == "MAX_POOL_2D":
+        start = [f"{number} most = {'-INFINITY' if real else 'INT32_MIN'};"]
+        step, result = ["if (value > most) most = value;"], "most"
+    else:
+        start = [f"{number} sum = 0, count = 0;"]
+        step = [f"sum += value{' * value' * (kind == 'L2_POOL_2D')};", "count++;"]
+        result = "sum / count" if real else "ethosuc_divide_rounding(sum, count)"
+        result = f"sqrtf({result})" if kind == "L2_POOL_2D" else result
+    result = stored(centred(result, out), out, window.activation)
+    store = f"out0[{subscript(out.shape, *'nyxc')}] = {result};"
+    return _over_output(node, [*start, *_over_window(node, window.size, [value, *step]), store])
+
+
+KERNELS: dict[str, Kernel] = {
+    "CONV_2D": _convolution,
+    "DEPTHWISE_CONV_2D": _convolution,
+    "TRANSPOSE_CONV": _transposed_convolution,
+    "FULLY_CONNECTED": _fully_connected,
+    "BATCH_MATMUL": _matrix_product,
+    **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"), _pool),
+}

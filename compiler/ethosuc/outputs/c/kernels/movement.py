@@ -1,0 +1,210 @@
+"""Operators that move elements of any type in a pattern that is known when compiling."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ethosuc.graph.attributes import Axis, BlockSize, Mirror, SliceMasks
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.slicing import strided_index
+from ethosuc.lowering.array import Array
+from ethosuc.outputs.c.kernels.loops import (
+    Kernel,
+    Lines,
+    elements,
+    is_quantised,
+    linear,
+    loop,
+    need,
+    need_constant,
+    subscript,
+    sweep,
+)
+from ethosuc.outputs.c.text import plus, single
+from ethosuc.placement.node import Node
+
+
+def _copy(target: Array, source: Array, to: str = "out0", origin: str = "in0") -> Lines:
+    need(target.elements == source.elements, "whose shapes disagree")
+    arrays = target.reshape(source.shape), source
+    return sweep(arrays, lambda o, i: [f"{to}[{o}] = {origin}[{i}];"])
+
+
+def _same_bytes(node: Node) -> Lines:
+    need(node.input().size_bytes == node.output().size_bytes, "whose shapes disagree")
+    return [f"memmove(out0, in0, {node.output().size_bytes});"]
+
+
+def _viewing(view: Callable[[Node, Array], Array]) -> Kernel:
+    """Return the kernel whose output lists the elements of a view of its input."""
+    return lambda node: _copy(
+        elements(node.output().shape), view(node, elements(node.input().shape))
+    )
+
+
+def _strided_slice(node: Node, x: Array) -> Array:
+    begin, end, strides = (need_constant(node, position) for position in (1, 2, 3))
+    index = strided_index(len(x.shape), begin, end, strides, node.attributes(SliceMasks))
+    for axis, part in enumerate(part for part in index if part is not None):
+        if isinstance(part, int):
+            need(-x.shape[axis] <= part < x.shape[axis], "with an index out of range")
+            part = slice(part, part + 1 or None)
+        picked = range(x.shape[axis])[part]
+        x = x.slice(axis, picked.start, len(picked), picked.step)
+    return x
+
+
+def _reverse(node: Node, x: Array) -> Array:
+    for axis in need_constant(node, 1):
+        x = x.reverse(axis)
+    return x
+
+
+def _tile(node: Node, x: Array) -> Array:
+    sizes = zip(node.output().shape, x.shape, strict=True)
+    shape = [size for whole, part in sizes for size in (whole // max(part, 1), part)]
+    return x.restride(shape, [stride for step in x.strides for stride in (0, step)])
+
+
+def _space_to_depth(node: Node, x: Array) -> Array:
+    (batch, height, width, depth), size = x.shape, node.attributes(BlockSize).size
+    blocks = x.reshape((batch, height // size, size, width // size, size, depth))
+    return blocks.transpose((0, 1, 3, 2, 4, 5))
+
+
+def _depth_to_space(node: Node, x: Array) -> Array:
+    size = node.attributes(BlockSize).size
+    blocks = x.reshape((*x.shape[:3], size, size, x.shape[3] // size**2))
+    return blocks.transpose((0, 1, 3, 2, 4, 5))
+
+
+def _fill(node: Node, value: object) -> Lines:
+    return loop([f"out0[i] = {value};"], i=node.output().elements)
+
+
+def _pad(node: Node) -> Lines:
+    inside, shape = elements(node.output().shape), node.input().shape
+    for axis, before in enumerate(need_constant(node, 1)[::2]):
+        need(0 <= before <= inside.shape[axis] - shape[axis], "whose shapes disagree")
+        inside = inside.slice(axis, before, shape[axis])
+    value = "in2[0]" if node.has_input(2) else node.output().zero_point
+    return _fill(node, value) + _copy(inside, elements(shape))
+
+
+def _mirror_pad(node: Node) -> Lines:
+    shape, out = node.input().shape, node.output().shape
+    repeats = int(node.attributes(Mirror).mode == "SYMMETRIC")
+    counters, sources = ([f"{name}{axis}" for axis in range(len(out))] for name in "ij")
+    lines = [f"out0[{subscript(out, *counters)}] = in0[{subscript(shape, *sources)}];"]
+    for axis, before in reversed(list(enumerate(need_constant(node, 1)[::2]))):
+        i, size = counters[axis], shape[axis]
+        mirrored = f"{i}{plus(-before)}"
+        if out[axis] > size:
+            left, right = before - repeats, 2 * size - 2 + before + repeats
+            mirrored = f"{i} < {before} ? {left} - {i} : {i} < {before + size} ? {mirrored} : {right} - {i}"
+        lines = loop([f"const int32_t {sources[axis]} = {mirrored};", *lines], **{i: out[axis]})
+    return lines
+
+
+def _parts(whole: Array, axis: int, sizes: list[int]) -> list[Array]:
+    need(sum(sizes) == whole.shape[axis], "whose shapes disagree")
+    starts = np.cumsum([0, *sizes]).tolist()
+    return [whole.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+def _join(node: Node) -> Lines:
+    settings, out = node.attributes(Axis), node.output()
+    need(settings.activation == "NONE", f"with a fused {settings.activation}")
+    inputs = [node.input(position) for position in range(len(node.operator.inputs))]
+    stacks = node.operator.kind == "PACK"
+    sizes = [1 if stacks else tensor.shape[settings.axis] for tensor in inputs]
+    lines = []
+    for n, part in enumerate(_parts(elements(out.shape), settings.axis, sizes)):
+        tensor = inputs[n]
+        same = (tensor.scale, tensor.zero_point) == (out.scale, out.zero_point)
+        # Only uint8 is ever rescaled; the reference copies other types as they are.
+        if same or stacks or out.dtype != DType.UINT8 or not is_quantised(tensor):
+            lines += _copy(part, elements(part.shape), origin=f"in{n}")
+        else:
+            lines += _rescaled_copy(node, n, part)
+    return lines
+
+
+def _rescaled_copy(node: Node, position: int, target: Array) -> Lines:
+    tensor, zero_point = node.input(position), node.output().zero_point
+    factor = np.float32(tensor.scale) * (np.float32(1) / np.float32(node.output().scale))
+    bias = single(float(np.float32(tensor.zero_point) * factor))
+
+    def element(o: str, i: str) -> Lines:
+        real = f"ethosuc_unfused(in{position}[{i}] * {single(float(factor))}) - {bias}"
+        rounded = f"ethosuc_round({real}, {-zero_point}, {255 - zero_point})"
+        return [f"out0[{o}] = (uint8_t)({rounded}{plus(zero_point)});"]
+
+    return sweep([target, elements(target.shape)], element)
+
+
+def _split(node: Node) -> Lines:
+    kind, source = node.operator.kind, int(node.operator.kind == "SPLIT")
+    outputs = [node.output(position) for position in range(len(node.operator.outputs))]
+    if kind == "UNPACK":
+        axis, sizes = node.attributes(Axis).axis, [1] * len(outputs)
+    else:
+        axis = need_constant(node, 0 if kind == "SPLIT" else 2)[0]
+        sizes = [tensor.shape[axis] for tensor in outputs]
+    parts = _parts(elements(node.input(source).shape), axis, sizes)
+    return [
+        line
+        for n, part in enumerate(parts)
+        for line in _copy(elements(part.shape), part, f"out{n}", f"in{source}")
+    ]
+
+
+def _between_space_and_batch(node: Node) -> Lines:
+    """Loop over the batched side, and find each element's place in the spatial side."""
+    to_batch = node.operator.kind == "SPACE_TO_BATCH_ND"
+    spatial, batched = (node.input().shape, node.output().shape)[:: 1 if to_batch else -1]
+    blocks, margins = need_constant(node, 1), need_constant(node, 2)[::2]
+    need(len(blocks) == len(spatial) - 2, f"of rank {len(spatial)}")
+    axes = range(len(blocks))
+    phases = {f"p{axis}": blocks[axis] for axis in axes}
+    steps = {f"i{axis}": batched[1 + axis] for axis in axes}
+    places = [f"j{axis}" for axis in axes]
+    in_space = subscript(spatial, "n", *places, "c")
+    in_batch = subscript((*blocks, spatial[0], *batched[1:]), *phases, "n", *steps, "c")
+    body = []
+    for axis, j in enumerate(places):
+        at = linear((f"i{axis}", blocks[axis]), (f"p{axis}", 1), offset=-margins[axis])
+        body += [
+            f"const int32_t {j} = {at};",
+            f"if ({j} < 0 || {j} >= {spatial[1 + axis]}) continue;",
+        ]
+    to, origin = (in_batch, in_space) if to_batch else (in_space, in_batch)
+    body += loop([f"out0[{to}] = in0[{origin}];"], c=spatial[-1])
+    padding = _fill(node, node.output().zero_point) if to_batch else []
+    return padding + loop(body, **phases, n=spatial[0], **steps)
+
+
+def _shape(node: Node) -> Lines:
+    return [f"out0[{axis}] = {size};" for axis, size in enumerate(node.input().shape)]
+
+
+KERNELS: dict[str, Kernel] = {
+    **dict.fromkeys(
+        ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST", "READ_STATE", "WRITE_STATE"), _same_bytes
+    ),
+    "TRANSPOSE": _viewing(lambda node, x: x.transpose(need_constant(node, 1))),
+    "BROADCAST_TO": _viewing(lambda node, x: x.broadcast_to(node.output().shape)),
+    "STRIDED_SLICE": _viewing(_strided_slice),
+    "REVERSE_V2": _viewing(_reverse),
+    "TILE": _viewing(_tile),
+    "SPACE_TO_DEPTH": _viewing(_space_to_depth),
+    "DEPTH_TO_SPACE": _viewing(_depth_to_space),
+    "FILL": lambda node: _fill(node, "in1[0]"),
+    "ZEROS_LIKE": lambda node: _fill(node, 0),
+    "SHAPE": _shape,
+    "MIRROR_PAD": _mirror_pad,
+    **dict.fromkeys(("PAD", "PADV2"), _pad),
+    **dict.fromkeys(("CONCATENATION", "PACK"), _join),
+    **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), _split),
+    **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), _between_space_and_batch),
+}

@@ -1,0 +1,149 @@
+"""SOFTMAX, LOG_SOFTMAX and L2_NORMALIZATION, which work on each row of the last axis."""
+
+from ethosuc.graph.attributes import Factor
+from ethosuc.graph.dtype import DType
+from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.outputs.c.kernels.loops import (
+    NARROW,
+    Kernel,
+    Lines,
+    centred,
+    loop,
+    need,
+    need_types,
+    rescaled,
+    stored,
+)
+from ethosuc.outputs.c.text import c_type, plus, single, table
+from ethosuc.placement.node import Node
+
+_BYTES = (DType.INT8, DType.UINT8)
+_SUM_BITS = 12  # Integer bits of a sum of 8-bit exponentials.
+
+
+def _rows(node: Node, *passes: str | Lines) -> Lines:
+    """For each row `x` and its result `y`, run statements, and loops of `i` given as lists."""
+    depth = node.input().shape[-1] if node.input().shape else 1
+    body = [
+        f"const {c_type(node.input().dtype)} *const x = in0 + row * {depth};",
+        f"{c_type(node.output().dtype)} *const y = out0 + row * {depth};",
+    ]
+    for step in passes:
+        body += [step] if isinstance(step, str) else loop(step, i=depth)
+    return loop(body, row=node.input().elements // max(depth, 1))
+
+
+def _after_maximum(node: Node, *passes: str | Lines) -> Lines:
+    """As `_rows`, once `most` is the row's maximum and `sum` is zero."""
+    number = "float" if node.input().dtype == DType.FLOAT32 else "int32_t"
+    start = f"{number} most = x[0], sum = 0;"
+    return _rows(node, start, ["if (x[i] > most) most = x[i];"], *passes)
+
+
+def _softmax(node: Node) -> Lines:
+    x, out, beta = node.input(), node.output(), node.attributes(Factor).value
+    if x.dtype == DType.FLOAT32:
+        need_types(x, out, among=[DType.FLOAT32])
+        powers = [f"y[i] = expf((x[i] - most) * {single(beta)});", "sum += y[i];"]
+        return _after_maximum(node, powers, ["y[i] /= sum;"])
+    need_types(x, out, among=NARROW, alike=out.dtype != DType.INT16)
+    need(beta > 0, f"with a beta of {beta}")
+    if x.dtype == DType.INT16:
+        return _softmax_of_words(node, beta * x.scale)
+    lowest = out.dtype.minimum
+    share = "ethosuc_high_product(inverse, exponentials[most - x[i]])"
+    return _with_exponentials(
+        node,
+        beta * x.scale,
+        "const int32_t inverse = ethosuc_reciprocal(sum);",
+        f"const int shift = ethosuc_bit_length(sum){plus(_SUM_BITS - 1 - 8 * out.dtype.size_bytes)};",
+        [
+            f"const int32_t share = ethosuc_shift_right({share}, shift);",
+            f"y[i] = ({c_type(out.dtype)})(ethosuc_clamp(share, 0, {out.dtype.maximum - lowest})"
+            f"{plus(lowest)});",
+        ],
+    )
+
+
+def _with_exponentials(node: Node, factor: float, *passes: str | Lines) -> Lines:
+    """As `_after_maximum`, once `sum` is that of the `exponentials` of distances from `most`."""
+    from ethosuc.lowering.families.softmax import exponentials_for
+
+    term = f"ethosuc_shift_right(exponentials[most - x[i]], {_SUM_BITS})"
+    total = [f"sum = (int32_t)ethosuc_clamp64((int64_t)sum + {term}, 0, INT32_MAX);"]
+    entries = table("exponentials", "int32_t", exponentials_for(factor)[::-1].tolist())
+    return entries + _after_maximum(node, total, *passes)
+
+
+def _softmax_of_words(node: Node, factor: float) -> Lines:
+    from ethosuc.lowering.families.softmax import word_tables
+
+    powers, inverses = (knots.tolist() for knots in word_tables())
+    scaled = rescaled("x[i] - most", quantize_scale(factor / (10 / 65535)))
+    rows = _after_maximum(
+        node,
+        [
+            f"const int32_t distance = ethosuc_clamp({scaled}, -65535, 0);",
+            "y[i] = (int16_t)ethosuc_interpolate(powers, distance + 32767);",
+            "sum += y[i];",
+        ],
+        "const int bits = ethosuc_bit_length(sum);",
+        "const int32_t excess = ethosuc_shift_right(sum << (31 - bits), 14) - 3 * 32768;",
+        "const int32_t inverse = ethosuc_interpolate(inverses, ethosuc_clamp(excess, -32768, 32767));",
+        ["y[i] = (int16_t)ethosuc_clamp(ethosuc_shift_right(y[i] * inverse, bits - 1), 0, 32767);"],
+    )
+    return table("powers", "int16_t", powers) + table("inverses", "int16_t", inverses) + rows
+
+
+def _log_softmax(node: Node) -> Lines:
+    x, out = node.input(), node.output()
+    need_types(x, out, among=(DType.FLOAT32, *_BYTES))
+    if x.dtype == DType.FLOAT32:
+        return _after_maximum(
+            node,
+            ["sum += expf(x[i] - most);"],
+            "const float log_sum = logf(sum);",
+            ["y[i] = x[i] - most - log_sum;"],
+        )
+    from ethosuc.lowering.families.softmax import difference_scale
+
+    scale, reach = difference_scale(x.scale)
+    # Logarithms have 26 fractional bits, and the output has 4.
+    logarithm = f"(int64_t){rescaled('x[i] - most', scale)} - log_sum"
+    return _with_exponentials(
+        node,
+        x.scale,
+        "const int32_t log_sum = ethosuc_log_of_sum(sum);",
+        [
+            f"const int64_t logarithm = most - x[i] > {reach} ? INT32_MIN : {logarithm};",
+            "const int32_t kept = (int32_t)ethosuc_clamp64(logarithm, -(255 << 22), 0);",
+            f"y[i] = ({c_type(out.dtype)})(ethosuc_shift_right(kept, 22) + {out.dtype.maximum});",
+        ],
+    )
+
+
+def _l2_normalisation(node: Node) -> Lines:
+    x, out = node.input(), node.output()
+    need_types(x, out, among=(DType.FLOAT32, *_BYTES))
+    value = centred("x[i]", x)
+    squares = [f"sum += {value} * {value};"]
+    if x.dtype == DType.FLOAT32:
+        norm = "const float norm = fmaxf(sqrtf(sum), 1e-6f);"
+        return _rows(node, "float sum = 0;", squares, norm, ["y[i] = x[i] / norm;"])
+    # The output counts in 128ths. The two types differ in which side of the rounding that is on.
+    arguments = f"{value}, root, shift - 7" if x.dtype.signed else f"{value} * 128, root, shift"
+    return _rows(
+        node,
+        "int32_t sum = 0;",
+        squares,
+        "int shift;",
+        "const int32_t root = ethosuc_inverse_square_root(sum, &shift);",
+        [f"y[i] = {stored(f'ethosuc_rescale({arguments})', out)};"],
+    )
+
+
+KERNELS: dict[str, Kernel] = {
+    "SOFTMAX": _softmax,
+    "LOG_SOFTMAX": _log_softmax,
+    "L2_NORMALIZATION": _l2_normalisation,
+}

@@ -1,0 +1,189 @@
+"""Elementwise operators on one tensor."""
+
+import math
+
+from ethosuc.graph.attributes import Factor, Gelu
+from ethosuc.graph.dtype import DType
+from ethosuc.lowering.quantization import float32_ratio
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.outputs.c.kernels.loops import (
+    NARROW,
+    Kernel,
+    Lines,
+    centred,
+    loop,
+    need,
+    need_types,
+    rescaled,
+    stored,
+)
+from ethosuc.outputs.c.text import c_type, is_integer, plus, single, table
+from ethosuc.placement.node import Node
+
+_FLOAT = {
+    "ABS": "fabsf(x)",
+    "CEIL": "ceilf(x)",
+    "COS": "cosf(x)",
+    "ELU": "x < 0 ? expm1f(x) : x",
+    "EXP": "expf(x)",
+    "FLOOR": "floorf(x)",
+    "GELU": f"0.5f * x * erfcf(x * {single(-math.sqrt(0.5))})",
+    "HARD_SWISH": "x * ethosuc_clampf(x + 3, 0, 6) / 6",
+    "LOG": "logf(x)",
+    "LOGISTIC": "x < -9 ? expf(x) : 1 / (1 + expf(-x))",
+    "NEG": "-x",
+    "ROUND": "rintf(x)",
+    "RSQRT": "1 / sqrtf(x)",
+    "SIGN": "(float)((x > 0) - (x < 0))",
+    "SIN": "sinf(x)",
+    "SQRT": "sqrtf(x)",
+    "SQUARE": "x * x",
+    "TANH": "tanhf(x)",
+}
+_APPROXIMATE_GELU = (
+    f"0.5f * x * (1 + tanhf({single(math.sqrt(2 / math.pi))} * (x + 0.044715f * x * x * x)))"
+)
+# Unsigned arithmetic wraps round, as the reference's does in practice.
+_INTEGER = {
+    "ABS": "x < 0 ? 0 - (uint64_t)x : (uint64_t)x",
+    "NEG": "0 - (uint64_t)x",
+    "SIGN": "(x > 0) - (x < 0)",
+    "SQUARE": "(uint64_t)x * (uint64_t)x",
+}
+_INTERPOLATED = ("ELU", "EXP", "GELU", "LOG")
+_TABULATED = (*_INTERPOLATED, "HARD_SWISH", "LOGISTIC", "RSQRT", "SQRT", "TANH")
+_RECTIFIERS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+
+
+def _each(node: Node, result: str) -> Lines:
+    """Store `result`, an expression of the operand `x`."""
+    need(node.input().elements == node.output().elements, "whose shapes disagree")
+    body = [f"const {c_type(node.input().dtype)} x = in0[i];", f"out0[i] = {result};"]
+    return loop(body, i=node.output().elements)
+
+
+def _function(node: Node) -> Lines:
+    kind, x, out = node.operator.kind, node.input(), node.output()
+    need_types(x, out, among=(DType.FLOAT32, DType.INT32, DType.INT64, *NARROW))
+    if x.dtype == DType.FLOAT32:
+        is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
+        return _each(node, _APPROXIMATE_GELU if is_approximate else _FLOAT[kind])
+    if x.dtype not in NARROW or not x.quantization:
+        need(kind in _INTEGER, f"on {x.dtype.value}")
+        return _each(node, f"({c_type(x.dtype)})({_INTEGER[kind]})")
+    if kind == "ABS":
+        value = centred("x", x)
+        magnitude = rescaled(f"{value} < 0 ? -{value} : {value}", _single_ratio(node))
+        return _each(node, stored(magnitude, out))
+    need(kind in _TABULATED, f"on {x.dtype.value}")
+    return _on_words(node) if x.dtype == DType.INT16 else _on_bytes(node)
+
+
+def _on_bytes(node: Node) -> Lines:
+    from ethosuc.lowering.families.functions import byte_table
+
+    entries = table("entries", c_type(node.output().dtype), byte_table(node).tolist())
+    return entries + _look_up(node, "entries")
+
+
+def _look_up(node: Node, entries: str) -> Lines:
+    return _each(node, f"{entries}[x{plus(-node.input().dtype.minimum)}]")
+
+
+def _on_words(node: Node) -> Lines:
+    from ethosuc.lowering.families.functions import word_knots
+    from ethosuc.numerics.activations import curve_scale
+    from ethosuc.numerics.sigmoid_table import SIGMOID_TABLE
+
+    kind = node.operator.kind
+    if kind in _INTERPOLATED:
+        knots = table("knots", "int16_t", word_knots(node).tolist())
+        return knots + _each(node, "(int16_t)ethosuc_interpolate(knots, x)")
+    need(kind in ("LOGISTIC", "TANH"), "on int16")
+    multiplier, shift = curve_scale(node.input().scale, 2 if kind == "TANH" else 1)
+    scaled = f"(x * {multiplier}{plus((1 << shift) >> 1)}) >> {shift}"
+    curve = _each(node, f"ethosuc_{kind.lower()}16(sigmoid, {scaled})")
+    return table("sigmoid", "uint16_t", SIGMOID_TABLE) + curve
+
+
+def _requantised(node: Node, value: str, factor: float = 1) -> str:
+    scale = quantize_scale(node.input().scale * factor / node.output().scale)
+    return rescaled(value, scale)
+
+
+def _single_ratio(node: Node) -> Scale:
+    return quantize_scale(float32_ratio(node.input().scale, node.output().scale))
+
+
+def _rectifier(node: Node) -> Lines:
+    x, out = node.input(), node.output()
+    need_types(x, out, among=(DType.FLOAT32, *NARROW))
+    kind = node.operator.kind
+    # TFLite Micro's RELU6 takes no notice of the output's quantisation.
+    if x.dtype == DType.FLOAT32 or (kind == "RELU6" and x.dtype != DType.UINT8):
+        return _each(node, stored(centred("x", x), x, kind))
+    return _each(node, stored(rescaled(centred("x", x), _single_ratio(node)), out, kind))
+
+
+def _leaky_relu(node: Node) -> Lines:
+    x, out, alpha = node.input(), node.output(), node.attributes(Factor).value
+    need_types(x, out, among=(DType.FLOAT32, *NARROW))
+    if x.dtype == DType.FLOAT32:
+        return _each(node, f"x > 0 ? x : x * {single(alpha)}")
+    value = centred("x", x)
+    falling = _requantised(node, f"{'-' * (alpha < 0)}{value}", abs(alpha))
+    return _each(node, stored(f"{value} >= 0 ? {_requantised(node, value)} : {falling}", out))
+
+
+def _one_scale(node: Node) -> None:
+    for tensor in (node.input(), node.output()):
+        per_channel = tensor.quantization and len(tensor.quantization.scales) > 1
+        need(not per_channel, "with a scale for each channel")
+
+
+def _quantize(node: Node) -> Lines:
+    x, out = node.input(), node.output()
+    need_types(x, out, among=(DType.FLOAT32, DType.INT32, *NARROW), alike=False)
+    need(out.dtype != DType.FLOAT32, "to float32")
+    _one_scale(node)
+    if x.dtype != DType.FLOAT32:
+        value = _requantised(node, centred("x", x))
+        return _each(
+            node, stored(value, out) if out.dtype in NARROW else value + plus(out.zero_point)
+        )
+    need(out.dtype in NARROW, f"from float32 to {out.dtype.value}")
+    low, high = out.dtype.minimum - out.zero_point, out.dtype.maximum - out.zero_point
+    steps = f"ethosuc_round(x / {single(out.scale)}, {low}, {high})"
+    return _each(node, f"({c_type(out.dtype)})({steps}{plus(out.zero_point)})")
+
+
+def _dequantize(node: Node) -> Lines:
+    x = node.input()
+    need_types(x, among=NARROW)
+    need_types(node.output(), among=[DType.FLOAT32])
+    _one_scale(node)
+    return _each(node, f"(float){centred('x', x)} * {single(x.scale)}")
+
+
+def _cast(node: Node) -> Lines:
+    x, out = node.input(), node.output()
+    plain = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
+    need_types(x, out, among=plain, alike=False)
+    value = "x"
+    if DType.BOOL in (x.dtype, out.dtype):
+        value = "(x != 0)"
+    elif x.dtype == DType.FLOAT32 and out.dtype != DType.FLOAT32:
+        value = f"ethosuc_truncate{'64' * (out.dtype.maximum > DType.INT32.maximum)}(x)"
+    return _each(node, f"({c_type(out.dtype)}){value}")
+
+
+KERNELS: dict[str, Kernel] = {
+    **dict.fromkeys(_FLOAT, _function),
+    **dict.fromkeys(_RECTIFIERS, _rectifier),
+    "LEAKY_RELU": _leaky_relu,
+    "LOGICAL_NOT": lambda node: _each(node, "!x"),
+    "TABLE": lambda node: _look_up(node, "in1"),
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+    "CAST": _cast,
+}

@@ -1,0 +1,105 @@
+"""`--runtime tflm`: the compiled .tflite as an array, and what TFLite Micro needs to run it."""
+
+from ethosuc.frontends.read import read_model
+from ethosuc.graph.attributes import Custom
+from ethosuc.graph.model import Model, Operator
+from ethosuc.options import Options
+from ethosuc.outputs.c import header
+from ethosuc.outputs.c.text import LONG_STRINGS, byte_array, encode, identifier, string_literal
+from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
+from ethosuc.scheduling.compiled import CompiledModel
+
+# The resolver's methods, where they are not just the operator's name in camel case.
+_BUILTIN_METHODS = {
+    "BATCH_MATMUL": "BatchMatMul",
+    "CUMSUM": "CumSum",
+    "PADV2": "PadV2",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+}
+_SIGNAL_METHODS = (
+    *("Delay", "Energy", "FftAutoScale", "Framer", "Irfft", "OverlapAdd", "PCAN", "Rfft"),
+    *("FilterBank", "FilterBankLog", "FilterBankSpectralSubtraction", "FilterBankSquareRoot"),
+    *("Stacker", "Window"),
+)
+_CUSTOM_METHODS = {
+    "ethos-u": "EthosU",
+    "CIRCULAR_BUFFER": "CircularBuffer",
+    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+    **{f"Signal{method}": method for method in _SIGNAL_METHODS},
+}
+
+
+def tflm_library(
+    compiled: CompiledModel, options: Options, tflite: bytes
+) -> tuple[list[str], list[bytes | memoryview]]:
+    """Return the lines of the header and the pieces of the source."""
+    name, target = options.name, compiled.target
+    model = read_model(tflite)  # The file, not the plan, is what the interpreter will see.
+    operators = [operator for graph in model.graphs for operator in graph.operators]
+    factories: dict[str, str] = {}
+    additions = sorted({_addition(operator, name, factories) for operator in operators})
+    declarations = [
+        *header.target_facts(name, target),
+        "",
+        "/* The arena holds the planned tensors, and the interpreter's own data. */",
+        *header.defines(
+            name,
+            ARENA_BYTES=header.whole_lines(interpreter_arena_bytes(model)),
+            FAST_BYTES=header.fast_bytes(compiled),
+            MODEL_BYTES=len(tflite),
+            OPERATOR_COUNT=len(additions),
+            RESOURCE_VARIABLES=_variable_count(model),
+        ),
+        *header.edge_counts(name, compiled),
+        "",
+        f"extern const uint8_t {name}_model[];",
+        "",
+        *header.define_memory(name, target, compiled.fast_bytes > 0),
+    ]
+    for label, _, tensor in header.edges(compiled):
+        declarations += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
+    placement = f"ETHOSUC_MODEL_PLACEMENT({header.port(target.constants)})"
+    source = [
+        encode([f'#include "{name}.h"', "", LONG_STRINGS, ""]),
+        *byte_array(f"const uint8_t {name}_model[] {placement}", tflite),
+    ]
+    resolver = _resolver(name, additions, list(factories.values()))
+    return header.guarded(name, ["ethosuc"], declarations, resolver), source
+
+
+def _variable_count(model: Model) -> int:
+    operators = (operator for graph in model.graphs for operator in graph.operators)
+    return len({operator.attributes for operator in operators if operator.kind == "VAR_HANDLE"})
+
+
+def _addition(operator: Operator, name: str, factories: dict[str, str]) -> str:
+    """Return the resolver's call for an operator; a third party's adds a function to `factories`."""
+    if not isinstance(operator.attributes, Custom):
+        camel_case = operator.kind.title().replace("_", "")
+        return f"Add{_BUILTIN_METHODS.get(operator.kind, camel_case)}()"
+    code = operator.attributes.code
+    if code in _CUSTOM_METHODS:
+        return f"Add{_CUSTOM_METHODS[code]}()"
+    if code not in factories:
+        factories[code] = identifier(f"{name}_register", code, taken=factories.values())
+    return f"AddCustom({string_literal(code)}, {factories[code]}())"
+
+
+def _resolver(name: str, additions: list[str], factories: list[str]) -> list[str]:
+    """A template, so that the header needs none of TFLite Micro's."""
+    supplied = [
+        "",
+        "/* Custom operators, for the firmware to define. */",
+        "struct TFLMRegistration;",
+    ]
+    supplied += [f"TFLMRegistration *{factory}();" for factory in factories]
+    return [
+        *(supplied if factories else []),
+        "",
+        f"/* Fills a tflite::MicroMutableOpResolver<{name.upper()}_OPERATOR_COUNT>. */",
+        "template <typename Resolver>",
+        f"bool {name}_add_operators(Resolver &{'resolver' * bool(additions)}) {{",
+        *(f"  if (resolver.{addition} != 0) return false;" for addition in additions),
+        "  return true;",
+        "}",
+    ]
