@@ -54,7 +54,16 @@ def pad(
     """Return a new array of `shape` that holds `x` from `before` on, and `value` elsewhere."""
     out = builder.temporary(shape, x.dtype, x.zero_point, like=x)
     slabs, middle = border(out, x.shape, before)
+    leading = [slab for slab in slabs if slab.offset < middle.offset]
+    for slab in leading:
+        fill(builder, slab, value, x)
     builder.copy(middle, x)
     for slab in slabs:
-        fill(builder, slab, value, x)
+        if slab not in leading:
+            # The nearest elements carry it, so that the others need not stay in memory.
+            carrier = x
+            for axis, (size, whole) in enumerate(zip(slab.shape, x.shape, strict=True)):
+                if size < whole and axis < len(shape) - 1:
+                    carrier = carrier.slice(axis, whole - size, size)
+            fill(builder, slab, value, carrier)
     return out

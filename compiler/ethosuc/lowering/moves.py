@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.dtype import DType
-from ethosuc.lowering.array import Array
+from ethosuc.lowering.array import Array, array_of
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.tiling import (
@@ -20,7 +20,7 @@ from ethosuc.lowering.tiling import (
     split_pixels,
 )
 from ethosuc.lowering.windows import convolve, dense
-from ethosuc.npu.primitives import Kernel, Op, Primitive, Reorder, View
+from ethosuc.npu.primitives import Kernel, Op, Primitive
 
 _FEW_REPEATS = 3  # Doubling saves primitives only from here on.
 # A convolution that picks channels is faster than thin copies up to this many inputs, and repays
@@ -48,7 +48,7 @@ def emit_move(builder: Builder, target: Array, origin: Array, is_complete: bool)
     if origin.is_broadcast:
         _repeat(builder, target, origin, is_complete)
     elif min(origin.strides, default=0) < 0:
-        _reverse(builder, target, origin, is_complete)
+        _reverse(builder, target, origin)
     elif has_channels or not _transpose(builder, target, origin):
         for ofm, ifm in pointwise_maps(builder.buffers, (target, origin)):
             builder.emit(Primitive(Op.SUM_POOL, ofm, ifm, source=builder.source))
@@ -67,37 +67,24 @@ def _repeat(builder: Builder, target: Array, origin: Array, is_complete: bool) -
         done += count
 
 
-def _reverse(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
+def _reverse(builder: Builder, target: Array, origin: Array) -> None:
     """Copy an origin that runs backwards. The NPU reads forwards, but can write backwards."""
-    axes = [axis for axis, stride in enumerate(origin.strides) if stride < 0]
-    if not builder.features.negative_strides:
-        if len(axes) > 1:
-            halfway = builder.temporary(target.shape, target.dtype)
-            emit_move(builder, halfway, origin.reverse(axes[0]), is_complete)
-            emit_move(builder, target, halfway.reverse(axes[0]), True)
-            return
-        axes = axes[:1]
-    for axis in axes:
-        target, origin = target.reverse(axis), origin.reverse(axis)
+    for axis, stride in enumerate(origin.strides):
+        if stride < 0:
+            target, origin = target.reverse(axis), origin.reverse(axis)
     for ofm, ifm in pointwise_maps(builder.buffers, (target, origin)):
-        reorder: Reorder = "HWC"
-        if not builder.features.negative_strides:
-            ofm, reorder = _forwards(ofm)
-        builder.emit(Primitive(Op.SUM_POOL, ofm, ifm, reorder=reorder, source=builder.source))
-
-
-def _forwards(view: View) -> tuple[View, Reorder]:
-    """Return a map with at most one negative stride as the map that is stored, and its reversal."""
-    _, _, (height, width, _), offset, stride_y, stride_x, _ = view
-    if stride_y < 0:
-        return view._replace(
-            offset_bytes=offset + (height - 1) * stride_y, stride_y_bytes=-stride_y
-        ), "-H"
-    if stride_x < 0:
-        return view._replace(
-            offset_bytes=offset + (width - 1) * stride_x, stride_x_bytes=-stride_x
-        ), "-W"
-    return view, "HWC"
+        out = array_of(ofm)
+        axes = [axis for axis in (0, 1) if out.strides[axis] < 0 and out.shape[axis] > 1]
+        if builder.features.negative_strides or not axes:
+            builder.emit(Primitive(Op.SUM_POOL, out.view(), ifm))
+            continue
+        # The output stage reverses one axis at a time.
+        for axis in axes:
+            out = out.reverse(axis)
+        for axis in axes:
+            stored = out if axis == axes[-1] else builder.temporary(out.shape, out.dtype)
+            builder.emit(Primitive(Op.SUM_POOL, stored.view(), ifm, reorder="-W" if axis else "-H"))
+            ifm = stored.view()
 
 
 def _pick_channels(builder: Builder, target: Array, origin: Array, is_complete: bool) -> bool:

@@ -15,6 +15,11 @@ HOW_TO_QUANTISE = (
 )
 FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
 
+NOT_CUSTOM = "The operator must not be a custom one."
+LISTED = "The operator must be one of those that the NPU runs."
+NOT_FORCED = "The operator must not be named in --force-cpu."
+NOT_FLOAT = "Tensors must not be floating point."
+
 
 class TensorConstraint(NamedTuple):
     """A constraint on each output and each data input."""
@@ -66,7 +71,7 @@ TENSOR_CONSTRAINTS = (
         _has_elements,
         "Convert the model with fixed shapes.",
     ),
-    TensorConstraint("The NPU has no floating point.", _is_not_float, HOW_TO_QUANTISE),
+    TensorConstraint(NOT_FLOAT, _is_not_float, HOW_TO_QUANTISE),
     TensorConstraint("Tensors must have one of the operator's types.", _has_type),
     TensorConstraint(
         "Where values are computed, 8- and 16-bit tensors must have one scale and zero point.",

@@ -2,33 +2,33 @@
 
 from collections.abc import Sequence
 
-from ethosuc.errors import EthosucError
-from ethosuc.graph.attributes import Custom
+from ethosuc.graph.attributes import Calls, Custom
 from ethosuc.graph.model import ABSENT, Model
-from ethosuc.npu.generation import Features, features_for
+from ethosuc.npu.generation import features_for
 from ethosuc.options import Options
-from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE, TENSOR_CONSTRAINTS
+from ethosuc.placement.general import (
+    FLOATS,
+    HOW_TO_QUANTISE,
+    LISTED,
+    NOT_CUSTOM,
+    NOT_FLOAT,
+    NOT_FORCED,
+    TENSOR_CONSTRAINTS,
+)
 from ethosuc.placement.node import Node
 from ethosuc.placement.order import segments_for
+from ethosuc.placement.refusals import check_address_range, check_cpu_share, check_names
 from ethosuc.placement.registry import rule_for
 from ethosuc.placement.rule import Constraint, Rule
 from ethosuc.placement.types import PlacedModel, Verdict
 from ethosuc.target.types import Target
 
-_LAYERS = (
-    "CONV_2D",
-    "DEPTHWISE_CONV_2D",
-    "FULLY_CONNECTED",
-    "TRANSPOSE_CONV",
-    "SVDF",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
-)
-_MAX_LISTED = 10
-
 
 def place(model: Model, target: Target, options: Options) -> PlacedModel:
     features = features_for(target.accelerator)
-    _check_address_range(model, target, features)
+    check_address_range(model, target, features)
+    check_names(model, options)
+    forced = {name.upper() for name in options.force_cpu}
     on_cpu: list[tuple[Node, Verdict]] = []
     on_npu: list[Node] = []
     inexact = []
@@ -38,7 +38,12 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
         for operator in graph.operators:
             node = Node(graph, operator)
             rule = rule_for(operator.kind, features)
-            verdict = _unsupported(node, target) if rule is None else _judge(node, rule)
+            if rule is None:
+                verdict: Verdict | None = _unsupported(node, target)
+            elif operator.kind in forced:
+                verdict = _verdict(node, NOT_FORCED, [f"{operator.kind} is named"], "")
+            else:
+                verdict = _judge(node, rule)
             if rule and not verdict and (error := _first_broken(node, rule.exactness)):
                 if options.exact:
                     verdict = error._replace(remedy="Leave out --exact to accept that.")
@@ -50,15 +55,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             else:
                 on_cpu.append((node, verdict))
         segments.append(segments_for(graph, sides))
-    if getattr(model, "is_tosa", False) and on_cpu:
-        raise EthosucError(
-            "a TOSA model must run wholly on the NPU, but these operators cannot:\n"
-            f"{_listing([verdict for _, verdict in on_cpu])}\nChange the model to do without them."
-        )
-    if options.cpu_ops is None:
-        _check_worthwhile(on_npu, on_cpu)
-    elif options.cpu_ops != "all":
-        _check_allowed(on_cpu, options.cpu_ops)
+    check_cpu_share(model, on_npu, on_cpu, options)
     return PlacedModel(model, tuple(segments), tuple(v for _, v in on_cpu), tuple(inexact))
 
 
@@ -78,11 +75,14 @@ def _unsupported(node: Node, target: Target) -> Verdict:
         f"'{tensor.name}' is {tensor.dtype.value} {list(tensor.shape)}" for tensor in tensors
     ]
     if node.operator.kind == "CUSTOM":
-        text, remedy = "A custom operator runs on the CPU.", "The firmware must supply its kernel."
-    elif node.operator.kind in ("QUANTIZE", "DEQUANTIZE"):
-        text, remedy = "The NPU has no floating point.", _float_remedy(node)
+        text, remedy = NOT_CUSTOM, "The firmware must supply its kernel."
+    elif any(tensor.dtype in FLOATS for tensor in tensors) and not isinstance(
+        node.operator.attributes, Calls
+    ):
+        text, remedy = NOT_FLOAT, _float_remedy(node)
+        operands = [f"'{t.name}' is {t.dtype.value}" for t in tensors if t.dtype in FLOATS]
     else:
-        text = "The operator must be one that the NPU can run."
+        text = LISTED
         remedy = f"`ethosuc operators --accelerator-config {target.accelerator.name}` lists those."
     return _verdict(node, text, operands or [f"it is {node.operator.kind}"], remedy)
 
@@ -107,9 +107,9 @@ def _judge(node: Node, rule: Rule) -> Verdict | None:
         for tensor in tensors:
             if check(tensor, rule):
                 offences = [f"'{t.name}' {fault}" for t in tensors if (fault := check(t, rule))]
-                if tensor.dtype in FLOATS and remedy is HOW_TO_QUANTISE:
-                    return _verdict(node, text, offences, _float_remedy(node))
-                return _verdict(node, text, offences, remedy)
+                return _verdict(
+                    node, text, offences, _float_remedy(node) if text is NOT_FLOAT else remedy
+                )
     return _first_broken(node, rule.constraints)
 
 
@@ -118,59 +118,3 @@ def _first_broken(node: Node, constraints: Sequence[Constraint]) -> Verdict | No
         if offences := list(check(node)):
             return _verdict(node, text, offences, remedy)
     return None
-
-
-def _check_address_range(model: Model, target: Target, features: Features) -> None:
-    # Offsets in a memory plan are signed 32-bit numbers, whatever the NPU could reach.
-    limit_bytes = min(2**features.address_bits, 2**31)
-    for graph in model.graphs:
-        for tensor in graph.tensors:
-            if tensor.size_bytes >= limit_bytes:
-                raise EthosucError(
-                    f"tensor '{tensor.name}' of shape {list(tensor.shape)} takes "
-                    f"{tensor.size_bytes} bytes, past the {limit_bytes} that can be addressed for "
-                    f"{target.accelerator.name}. Convert the model with a smaller input or batch."
-                )
-
-
-def _check_worthwhile(on_npu: Sequence[Node], on_cpu: Sequence[tuple[Node, Verdict]]) -> None:
-    """Refuse a model that would leave the NPU idle, since that is rarely what was meant."""
-    anyway = "To compile it for the CPU as it is, pass --cpu-ops all."
-    if any(node.operator.kind in _LAYERS for node in on_npu):
-        return
-    for node, verdict in on_cpu:
-        if node.operator.kind in _LAYERS and node.output().dtype in FLOATS:
-            weights = node.input(2 if node.operator.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM" else 1)
-            what = (
-                "a float"
-                if weights.dtype in FLOATS
-                else "a dynamic-range (only its weights are quantised)"
-            )
-            raise EthosucError(
-                f"this is {what} model, and the NPU has no floating point: {verdict.operator} "
-                f"'{verdict.name}' computes {node.output().dtype.value}. {HOW_TO_QUANTISE} {anyway}"
-            )
-    if on_cpu and not on_npu:
-        listing = _listing([verdict for _, verdict in on_cpu])
-        raise EthosucError(f"no operator of this model can run on the NPU:\n{listing}\n{anyway}")
-
-
-def _check_allowed(on_cpu: Sequence[tuple[Node, Verdict]], allowed: Sequence[str]) -> None:
-    names = {name.upper() for name in allowed}
-    barred = [v for node, v in on_cpu if not names & {node.operator.kind, v.operator.upper()}]
-    if barred:
-        needed = ",".join(dict.fromkeys([*allowed, *(verdict.operator for verdict in barred)]))
-        raise EthosucError(
-            f"these operators cannot run on the NPU, and --cpu-ops keeps them off the CPU:\n"
-            f"{_listing(barred)}\nChange the model, or pass --cpu-ops {needed}."
-        )
-
-
-def _listing(verdicts: Sequence[Verdict]) -> str:
-    lines = [
-        f"  {v.operator} '{v.name}': {v.constraint} Here {v.detail}. {v.remedy}".rstrip()
-        for v in verdicts[:_MAX_LISTED]
-    ]
-    if len(verdicts) > _MAX_LISTED:
-        lines.append(f"  and {len(verdicts) - _MAX_LISTED} more.")
-    return "\n".join(lines)

@@ -31,8 +31,21 @@ _KINDS = {
     "logic": "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL "
     "LOGICAL_AND LOGICAL_NOT LOGICAL_OR SELECT SELECT_V2",
 }
+_TOSA_KINDS = {
+    "tosa_arithmetic": "ABS ADD ARITHMETIC_RIGHT_SHIFT BITWISE_AND BITWISE_NOT BITWISE_OR "
+    "BITWISE_XOR CLAMP CLZ EQUAL GREATER GREATER_EQUAL INTDIV LOGICAL_LEFT_SHIFT "
+    "LOGICAL_RIGHT_SHIFT MAXIMUM MINIMUM MUL NEGATE REDUCE_MAX REDUCE_MIN REDUCE_SUM RESCALE "
+    "SOFTMAX SUB TABLE",
+    "tosa_windows": "AVG_POOL2D CONV2D DEPTHWISE_CONV2D MATMUL MAX_POOL2D TRANSPOSE_CONV2D",
+    "tosa_resize": "RESIZE",
+}
 
-FAMILY_OF = {kind: family for family, kinds in _KINDS.items() for kind in kinds.split()}
+FAMILY_OF = {
+    prefix + kind: family
+    for prefix, families in (("", _KINDS), ("tosa.", _TOSA_KINDS))
+    for family, kinds in families.items()
+    for kind in kinds.split()
+}
 
 
 @functools.cache

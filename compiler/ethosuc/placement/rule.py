@@ -79,31 +79,6 @@ def clamping_activation(node: Node) -> Iterator[str]:
         yield f"'{node.output().name}' has {activation}"
 
 
-def symmetric_int16(*positions: int) -> Constraint:
-    """Return the constraint that the output and these inputs have no zero point, if int16."""
-
-    def check(node: Node) -> Iterator[str]:
-        for tensor in (*map(node.input, positions), node.output()):
-            if tensor.dtype is DType.INT16 and tensor.zero_point:
-                yield f"'{tensor.name}' has zero point {tensor.zero_point}"
-
-    return Constraint("int16 tensors must have zero point 0.", check)
-
-
-def bounded_factor(factor: Callable[[Node], float], limit_bits: int) -> Constraint:
-    """Return the constraint that a rescale, which must fit the NPU's shift, is not too large."""
-
-    def check(node: Node) -> Iterator[str]:
-        if not (value := factor(node)) < 2.0**limit_bits:
-            yield f"'{node.output().name}' has scale {node.output().scale:g}, a factor of {value:g}"
-
-    return Constraint(
-        f"Rescaling to the output must multiply by less than 2^{limit_bits}.",
-        check,
-        "Check the calibration data: the output's range is next to nothing.",
-    )
-
-
 def moving(*constraints: Constraint, data: int = 0) -> Rule:
     """Return the rule of an operator that moves the stored values of one input."""
     return Rule(MOVABLE, (same_type(data), *constraints), (data,), quantised=False)

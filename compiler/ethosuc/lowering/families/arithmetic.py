@@ -10,13 +10,13 @@ from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import border
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.pointwise import Operand, elementwise, operand
-from ethosuc.lowering.quantization import activation_range, float32_ratio
+from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.node import Node
 
 
-def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: Any) -> Array:
+def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: Any) -> None:
     """Emit an operator of two inputs. `raw` works on stored values, without their zero points."""
 
     def emit(out: Array, a: Operand, b: Operand) -> None:
@@ -41,31 +41,16 @@ def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: A
             own: list[Operand] = [padded.inner, *[value] * len(slabs)]
             for part, a, b in zip((middle, *slabs), own, others, strict=True):
                 emit(part, *((b, a) if position else (a, b)))
-            return out
+            return
     a, b = operand(builder, node, 0), operand(builder, node, 1)
     like = next((x for x in (a, b) if isinstance(x, Array) and x.shape == shape), None)
-    out = builder.result(node, like=like)
-    emit(out, a, b)
-    return out
-
-
-def _plain(builder: Builder, node: Node, op: Op) -> None:
-    """Emit int32 arithmetic, whose results the NPU does not clamp."""
-    out = _binary(builder, node, op, raw=True)
-    plain = node.output()._replace(quantization=None)
-    low, high = activation_range(node.attributes(Fused).activation, plain)
-    for limit, extreme in ((low, Op.MAX), (high, Op.MIN)):
-        if DType.INT32.minimum < limit < DType.INT32.maximum:
-            unclamped, out = out.with_zero_point(0), builder.result(node, like=out)
-            elementwise(
-                builder, extreme, out.with_zero_point(0), unclamped, Scalar(out.dtype, limit)
-            )
+    emit(builder.result(node, like=like), a, b)
 
 
 def _additive(op: Op, builder: Builder, node: Node) -> None:
     output = node.output()
     if output.dtype is DType.INT32:
-        _plain(builder, node, op)
+        _binary(builder, node, op, raw=True)
         return
     clamp = activation_range(node.attributes(Fused).activation, output)
     fields = addition_fields(op, node.input(0), node.input(1), output, clamp)
@@ -75,7 +60,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
 def _mul(builder: Builder, node: Node) -> None:
     output = node.output()
     if output.dtype is DType.INT32:
-        _plain(builder, node, Op.MUL)
+        _binary(builder, node, Op.MUL, raw=True)
         return
     scale = quantize_scale(node.input(0).scale * node.input(1).scale / output.scale)
     clamp = activation_range(node.attributes(Fused).activation, output)
@@ -92,14 +77,16 @@ def _abs(builder: Builder, node: Node) -> None:
     if x.dtype is DType.INT32:
         elementwise(builder, Op.ABS, out.with_zero_point(0), x.with_zero_point(0))
     else:
-        scale = quantize_scale(float32_ratio(node.input().scale, node.output().scale))
+        scale = quantize_scale(node.input().scale / node.output().scale)
         elementwise(builder, Op.ABS, out, x, scale=scale)
 
 
 def _neg(builder: Builder, node: Node) -> None:
-    x = builder.peek(node)
-    out = builder.result(node, like=x)
-    elementwise(builder, Op.SUB, out.with_zero_point(0), Scalar(x.dtype, 0), x.with_zero_point(0))
+    """Negate the stored values as LiteRT does, so that the least one wraps round to itself."""
+    x = builder.peek(node).with_zero_point(0)
+    negated = builder.temporary(x.shape, DType.INT32, like=x)
+    elementwise(builder, Op.SUB, negated, Scalar(x.dtype, 0), x)
+    builder.bind(node, negated.as_type(x.dtype))
 
 
 LOWERINGS: dict[str, Lowering] = {

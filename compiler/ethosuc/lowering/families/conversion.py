@@ -5,7 +5,7 @@ from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import fill
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.pointwise import Operand, convert, elementwise
-from ethosuc.lowering.quantization import activation_range, float32_ratio
+from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
 from ethosuc.placement.node import Node
@@ -64,7 +64,7 @@ def _relu(builder: Builder, node: Node) -> None:
         clamp = activation_range(kind, node.input())
         convert(builder, out.with_zero_point(0), x.with_zero_point(0), clamp=clamp)
     else:
-        scale = _scale(float32_ratio(node.input().scale, node.output().scale))
+        scale = _scale(node.input().scale / node.output().scale)
         convert(builder, out, x, scale=scale, clamp=activation_range(kind, node.output()))
 
 

@@ -19,6 +19,7 @@ from ethosuc.lowering.quantization import (
 from ethosuc.lowering.tiling import pixel_maps
 from ethosuc.lowering.windows import dense, kernel_of, padding_before, unpadded_input
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive
+from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
 from ethosuc.placement.node import Node
 
@@ -45,14 +46,16 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
     if node.has_input(bias_position(node)):
         biases = node.constant(bias_position(node)).ravel()
     else:
-        biases = np.zeros(output.shape[-1], _absent_bias_type(node))
+        biases = np.zeros(output.shape[-1], np.int64)
     is_wide = x.dtype is DType.INT16
     reduced = is_wide and biases.itemsize == 8
     factors = np.array(weights.quantization.scales) * x.scale / output.scale
     scales = channel_scales(biases, factors, reduced)
+    # Only LiteRT has a uint8 FULLY_CONNECTED, and it rounds once.
+    rounds_once = reduced or (is_dense and x.dtype is DType.UINT8)
     fields: dict[str, Any] = {
         "clamp": activation_range(activation, output),
-        "rounding": "natural" if reduced else "double",
+        "rounding": "natural" if rounds_once else "double",
     }
     out = builder.result(node)
     if not is_wide or reduced or builder.features.wide_multiplier_bits >= 31:
@@ -63,11 +66,6 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
     yield Layer(sums, values, plain_scales(len(biases)), {"wide_accumulators": True})
     for ofm, ifm in pixel_maps(builder.buffers, (out, sums)):
         builder.emit(Primitive(Op.PASS, ofm, ifm, channel_scales=scales, **fields))
-
-
-def _absent_bias_type(node: Node) -> str:
-    """Return the type that TFLite Micro sums int16 data in when no bias says."""
-    return "int32" if node.operator.kind == "CONV_2D" else "int64"
 
 
 def _convolution(builder: Builder, node: Node) -> None:
@@ -86,8 +84,26 @@ def _fully_connected(builder: Builder, node: Node) -> None:
     x = builder.peek(node)
     if x.shape[-1:] != (inputs,):
         x = builder.reshape(x, (x.elements // inputs, inputs))
+    if node.input(WEIGHTS).data is None:
+        _multiply_variables(builder, node, builder.reshape(x, (x.elements // inputs, inputs)))
+        return
     with _layer(builder, node, node.attributes(Fused).activation) as (out, weights, scales, fields):
         dense(builder, out.reshape((*x.shape[:-1], outputs)), x, weights, scales, **fields)
+
+
+def _multiply_variables(builder: Builder, node: Node, x: Array) -> None:
+    from ethosuc.lowering.matmul import multiply  # Few models need it.
+
+    weights, output = builder.peek(node, WEIGHTS), node.output()
+    multiply(
+        builder,
+        builder.result(node).reshape((x.shape[0], weights.shape[0])),
+        x,
+        weights,
+        quantize_scale(node.input().scale * node.input(WEIGHTS).scale / output.scale),
+        node.constant(2).ravel() if node.has_input(2) else None,
+        activation_range(node.attributes(Fused).activation, output),
+    )
 
 
 def _transpose_conv(builder: Builder, node: Node) -> None:

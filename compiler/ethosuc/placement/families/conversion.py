@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
+from ethosuc.placement.limits import factors_below, symmetric_int16
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
     MOVABLE,
     QUANTISED,
     Rule,
-    bounded_factor,
     constraint,
     same_type,
-    symmetric_int16,
 )
 
 
@@ -24,15 +23,15 @@ def bool_from_narrow(node: Node) -> Iterator[str]:
         yield f"'{x.name}' is {x.dtype.value}"
 
 
-def _factor(node: Node) -> float:
+def _factor(node: Node) -> list[float]:
     scales = node.input().scale, node.output().scale
-    return scales[0] / scales[1] if min(scales) > 0 else float("inf")
+    return [scales[0] / scales[1] if min(scales) > 0 else float("inf")]
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    clamp = Rule(QUANTISED, (same_type(0), symmetric_int16(0), bounded_factor(_factor, 23)))
+    clamp = Rule(QUANTISED, (same_type(0), symmetric_int16(0), factors_below(23, _factor)))
     return {
         "CAST": Rule(MOVABLE, (bool_from_narrow,), quantised=False),
-        "QUANTIZE": Rule(INTEGERS, (bounded_factor(_factor, 30),)),
+        "QUANTIZE": Rule(INTEGERS, (factors_below(30, _factor),)),
         **dict.fromkeys(("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"), clamp),
     }

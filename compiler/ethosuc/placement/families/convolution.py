@@ -9,20 +9,20 @@ from ethosuc.graph.attributes import Fused, Window
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.general import HOW_TO_QUANTISE
+from ethosuc.placement.limits import factors_below, symmetric_int16
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     QUANTISED,
     Constraint,
     Rule,
-    bounded_factor,
     clamping_activation,
     constant_inputs,
     constraint,
     same_type,
-    symmetric_int16,
 )
 
 WEIGHTS = 1
+_MAX_VARIABLE_SIDE = 32768
 _MAX_WEIGHT_SUM = 127 * 2**16
 
 
@@ -103,31 +103,47 @@ def plain_order(node: Node) -> Iterator[str]:
         yield f"'{node.input(WEIGHTS).name}' is shuffled"
 
 
-def _largest_factor(node: Node) -> float:
+@constraint(
+    "Weights computed at run time must be 8-bit, of the input's type, with one scale and at most "
+    f"{_MAX_VARIABLE_SIDE} rows and columns."
+)
+def variable_weights(node: Node) -> Iterator[str]:
+    x, weights = node.input(), node.input(WEIGHTS)
+    if weights.data is None:
+        if weights.dtype is not x.dtype:
+            yield f"'{weights.name}' is {weights.dtype.value} and '{x.name}' is {x.dtype.value}"
+        if weights.quantization and len(weights.quantization.scales) > 1:
+            yield f"'{weights.name}' has {len(weights.quantization.scales)} scales"
+        if max(*weights.shape, x.elements // weights.shape[1]) > _MAX_VARIABLE_SIDE:
+            yield f"'{weights.name}' has shape {list(weights.shape)}, '{x.name}' {list(x.shape)}"
+
+
+def _largest_factor(node: Node) -> list[float]:
     quantization = node.input(WEIGHTS).quantization
     assert quantization is not None
-    return node.input(data_position(node)).scale * max(quantization.scales) / node.output().scale
+    return [node.input(data_position(node)).scale * max(quantization.scales) / node.output().scale]
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    def rule(data: int, bias: int, shape: Constraint) -> Rule:
+    def rule(data: int, constants: Constraint, *own: Constraint) -> Rule:
         constraints = (
             clamping_activation,
             same_type(data),
             symmetric_int16(data),
-            constant_inputs("weights and bias", WEIGHTS, bias),
+            constants,
             weight_type,
             weight_scales,
             bias_range,
-            shape,
+            *own,
             weight_sum,
-            bounded_factor(_largest_factor, 14),
+            factors_below(14, _largest_factor),
         )
         return Rule(QUANTISED, constraints, data_inputs=(data,))
 
+    sliding = rule(0, constant_inputs("weights and bias", WEIGHTS, 2), kernel_size)
     return {
-        "CONV_2D": rule(0, 2, kernel_size),
-        "DEPTHWISE_CONV_2D": rule(0, 2, kernel_size),
-        "FULLY_CONNECTED": rule(0, 2, plain_order),
-        "TRANSPOSE_CONV": rule(2, 3, kernel_size),
+        "CONV_2D": sliding,
+        "DEPTHWISE_CONV_2D": sliding,
+        "FULLY_CONNECTED": rule(0, constant_inputs("bias", 2), plain_order, variable_weights),
+        "TRANSPOSE_CONV": rule(2, constant_inputs("weights and bias", WEIGHTS, 3), kernel_size),
     }

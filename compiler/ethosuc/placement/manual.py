@@ -1,0 +1,87 @@
+"""The constraints as Markdown, for `ethosuc operators` and docs/operators.md."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ethosuc.npu.generation import Features, features_for
+from ethosuc.placement.general import LISTED, NOT_CUSTOM, NOT_FORCED, TENSOR_CONSTRAINTS
+from ethosuc.placement.registry import FAMILY_OF, rule_for
+from ethosuc.placement.rule import MOVABLE, Rule
+from ethosuc.target.types import Accelerator
+
+_TOSA = "tosa."
+_INTRODUCTION = """\
+An operator runs on the NPU if it meets the general constraints and then its own. Otherwise it stays
+on the CPU, with a warning that quotes the first constraint it broke. Rank, batch, stride, dilation
+and size are free unless a constraint below limits them.
+
+Results equal those of TFLite Micro's reference kernels bit for bit, or LiteRT's where TFLite Micro
+has no kernel. The exceptions are marked **Inexact**; `--exact` leaves those on the CPU.
+
+Before placement, constants and shape arithmetic are folded, resource variables become state
+(READ_STATE, WRITE_STATE), and float functions between DEQUANTIZE and QUANTIZE on 8 bits become a
+TABLE. The bodies of WHILE and IF are compiled like the main graph."""
+
+
+def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
+    """Describe what the accelerators run, naming their families wherever they differ."""
+    families: dict[Features, list[str]] = {}
+    for accelerator in accelerators:
+        families.setdefault(features_for(accelerator), []).append(accelerator.family.upper())
+    names = {features: ", ".join(dict.fromkeys(group)) for features, group in families.items()}
+    general = [NOT_CUSTOM, LISTED, NOT_FORCED, *(rule.text for rule in TENSOR_CONSTRAINTS)]
+    title = accelerators[0].name if len(accelerators) == 1 else "the NPU"
+    blocks = [
+        f"# Operators that run on {title}",
+        "<!-- Written by `ethosuc operators`, from the constraints in the compiler. -->",
+        _INTRODUCTION,
+        "## General constraints",
+        "They apply to the outputs and the data inputs, in this order.",
+        "\n".join(f"{number}. {text}" for number, text in enumerate(general, 1)),
+        "## TFLite",
+        *_sections([kind for kind in FAMILY_OF if not kind.startswith(_TOSA)], names),
+    ]
+    if tosa := [kind for kind in FAMILY_OF if kind.startswith(_TOSA)]:
+        from ethosuc.placement.families.tosa_arithmetic import INTRODUCTION
+
+        blocks += ["## TOSA", INTRODUCTION.strip(), *_sections(tosa, names)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _sections(kinds: Sequence[str], names: Mapping[Features, str]) -> Iterator[str]:
+    """Yield one section for each set of operators that have the same rule."""
+    alike: dict[str, list[str]] = {}
+    for kind in sorted(kinds):
+        rules = {
+            name: rule for features, name in names.items() if (rule := rule_for(kind, features))
+        }
+        if rules:
+            alike.setdefault(_body(rules, len(names)), []).append(kind.removeprefix(_TOSA))
+    for body, group in alike.items():
+        yield f"### {', '.join(group)}\n\n{body}"
+
+
+def _body(rules: Mapping[str, Rule], families: int) -> str:
+    holders: dict[str, list[str]] = {}
+    for name, rule in rules.items():
+        for line in _lines(rule):
+            holders.setdefault(line, []).append(name)
+    lines = [f"- {', '.join(rules)} only."] * (len(rules) < families)
+    lines += [
+        f"- {line}" if len(names) == len(rules) else f"- {', '.join(names)}: {line}"
+        for line, names in sorted(holders.items(), key=lambda item: not item[0].startswith("Types"))
+    ]
+    return "\n".join(lines)
+
+
+def _lines(rule: Rule) -> list[str]:
+    others = [dtype.value for dtype in rule.types if dtype not in MOVABLE]
+    if set(rule.types) >= set(MOVABLE):
+        types = ["any integer", "bool", *others]
+    else:
+        types = [dtype.value for dtype in rule.types]
+    return [
+        f"Types: {', '.join(types)}.",
+        *(constraint.text for constraint in rule.constraints),
+        *(f"**Inexact.** {constraint.text}" for constraint in rule.exactness),
+        *filter(None, [rule.note]),
+    ]

@@ -1,0 +1,116 @@
+"""The models and options that placement refuses outright."""
+
+from collections.abc import Sequence
+
+from ethosuc.errors import EthosucError
+from ethosuc.frontends.tflite.schema import OPERATORS
+from ethosuc.graph.attributes import Custom
+from ethosuc.graph.model import Model
+from ethosuc.npu.generation import Features
+from ethosuc.options import Options
+from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE
+from ethosuc.placement.node import Node
+from ethosuc.placement.types import Verdict
+from ethosuc.target.types import Target
+
+# Operators with weights, and where they have them.
+_LAYERS = {
+    "CONV_2D": 1,
+    "DEPTHWISE_CONV_2D": 1,
+    "FULLY_CONNECTED": 1,
+    "SVDF": 1,
+    "TRANSPOSE_CONV": 1,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": 2,
+}
+_MAX_LISTED = 10
+_ANYWAY = "To compile it for the CPU as it is, pass --cpu-ops all."
+
+OnCpu = Sequence[tuple[Node, Verdict]]
+
+
+def check_address_range(model: Model, target: Target, features: Features) -> None:
+    # Offsets in a memory plan are signed 32-bit numbers, whatever the NPU could reach.
+    limit_bytes = min(2**features.address_bits, 2**31)
+    for graph in model.graphs:
+        for tensor in graph.tensors:
+            if tensor.size_bytes >= limit_bytes:
+                raise EthosucError(
+                    f"tensor '{tensor.name}' of shape {list(tensor.shape)} takes "
+                    f"{tensor.size_bytes} bytes, past the {limit_bytes} that can be addressed for "
+                    f"{target.accelerator.name}. Convert the model with a smaller input or batch."
+                )
+
+
+def check_names(model: Model, options: Options) -> None:
+    allowed = options.cpu_ops if isinstance(options.cpu_ops, tuple) else ()
+    if not allowed and not options.force_cpu:
+        return
+    known = OPERATORS + [
+        operator.attributes.code
+        for graph in model.graphs
+        for operator in graph.operators
+        if isinstance(operator.attributes, Custom)
+    ]
+    folded = {name.upper() for name in known}
+    for option, names in (("--cpu-ops", allowed), ("--force-cpu", options.force_cpu)):
+        for name in names:
+            if name.upper() not in folded:
+                from ethosuc.target.ini import nearest
+
+                raise EthosucError(
+                    f"{option} names {name!r}, which is neither a TFLite operator nor a custom one "
+                    f"in this model. Did you mean {nearest(name, known)}?"
+                )
+
+
+def check_cpu_share(model: Model, on_npu: Sequence[Node], on_cpu: OnCpu, options: Options) -> None:
+    if model.is_tosa and on_cpu:
+        raise EthosucError(
+            "a TOSA model must run wholly on the NPU, but these operators cannot:\n"
+            f"{_listing(on_cpu)}\nChange the model to do without them."
+        )
+    if options.cpu_ops is None:
+        _check_worthwhile(on_npu, on_cpu)
+    elif options.cpu_ops != "all":
+        _check_allowed(on_cpu, options.cpu_ops, options.force_cpu)
+
+
+def _check_worthwhile(on_npu: Sequence[Node], on_cpu: OnCpu) -> None:
+    """Refuse a model that would leave the NPU idle, since that is rarely what was meant."""
+    if any(node.operator.kind in _LAYERS for node in on_npu):
+        return
+    for node, verdict in on_cpu:
+        if node.operator.kind in _LAYERS and node.output().dtype in FLOATS:
+            what = "a float model"
+            if node.input(_LAYERS[node.operator.kind]).dtype not in FLOATS:
+                what = "a dynamic-range model, with only its weights quantised"
+            raise EthosucError(
+                f"this is {what}: {verdict.operator} '{verdict.name}' computes "
+                f"{node.output().dtype.value}, and the NPU has no floating point. "
+                f"{HOW_TO_QUANTISE} {_ANYWAY}"
+            )
+    if on_cpu and not on_npu:
+        raise EthosucError(
+            f"no operator of this model can run on the NPU:\n{_listing(on_cpu)}\n{_ANYWAY}"
+        )
+
+
+def _check_allowed(on_cpu: OnCpu, allowed: Sequence[str], forced: Sequence[str]) -> None:
+    names = {name.upper() for name in (*allowed, *forced)}
+    barred = [(n, v) for n, v in on_cpu if not names & {n.operator.kind, v.operator.upper()}]
+    if barred:
+        needed = ",".join(dict.fromkeys([*allowed, *(verdict.operator for _, verdict in barred)]))
+        raise EthosucError(
+            "these operators cannot run on the NPU, and --cpu-ops keeps them off the CPU:\n"
+            f"{_listing(barred)}\nChange the model, or pass --cpu-ops {needed}."
+        )
+
+
+def _listing(on_cpu: OnCpu) -> str:
+    lines = [
+        f"  {v.operator} '{v.name}': {v.constraint} Here {v.detail}. {v.remedy}".rstrip()
+        for _, v in on_cpu[:_MAX_LISTED]
+    ]
+    if len(on_cpu) > _MAX_LISTED:
+        lines.append(f"  and {len(on_cpu) - _MAX_LISTED} more.")
+    return "\n".join(lines)
