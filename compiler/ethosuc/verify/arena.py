@@ -5,40 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ethosuc.errors import EthosucError
-from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator
+from ethosuc.frontends.precompiled import is_npu_operator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.memory import Region, Store
+from ethosuc.verify.compiled_file import FIRST_TENSOR, Key, PlanError
 
-PAYLOAD, CONSTANTS, SCRATCH, FAST, FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
 _MAX_ARENA_BYTES = 2**31
-
-Key = tuple[int, int]  # A graph and one of its tensors.
-
-
-class PlanError(EthosucError):
-    """A compiled model's memory plan would give wrong results."""
-
-
-def planned_offsets(model: Model) -> dict[Key, int]:
-    """Return the arena offset of each tensor that has one."""
-    plan = dict(model.metadata).get(PLAN_METADATA)
-    if plan is None:
-        return {}
-    keys = [(g, t) for g, graph in enumerate(model.graphs) for t in range(len(graph.tensors))]
-    words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
-    if words[2:3] != [len(keys)] or len(words) < 3 + len(keys):
-        raise PlanError(
-            f"the {PLAN_METADATA} metadata does not hold one offset for each of the {len(keys)} "
-            "tensors, so TFLite Micro would reject the model. Compile the source model again."
-        )
-    return {
-        (g, t): offset
-        for (g, t), offset in zip(keys, words[3:], strict=False)
-        if offset >= 0 and model.graphs[g].tensors[t].data is None
-    }
 
 
 def reset_value(tensor: Tensor) -> Array:

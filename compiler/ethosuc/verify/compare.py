@@ -1,20 +1,23 @@
 """Compares a compiled model, run in the simulator, with its source in a reference interpreter."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.frontends.read import read_model
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
+from ethosuc.verify.compiled_file import provenance_of
 from ethosuc.verify.interpreter import Engine, InterpreterError
 from ethosuc.verify.reference import Call, start_reference
-from ethosuc.verify.run import Runner, npu_operators
+from ethosuc.verify.run import Runner, part_of
 from ethosuc.verify.stimuli import make_inputs
 
 STATELESS_INFERENCES = 4
@@ -39,6 +42,8 @@ class Verification(NamedTuple):
     inferences: int
     outputs: tuple[OutputResult, ...]
     assumptions: tuple[str, ...]  # Uses of the NPU that no stream known to work confirms.
+    stated_bounds: tuple[str, ...]  # The operators that our compiler says are not exact.
+    other_source: bool  # The compiled model records the hash of another source.
 
     @property
     def exact(self) -> bool:
@@ -68,9 +73,10 @@ def verify(
     `inputs` replaces the made-up ones: for each inference, arrays for the compiled model.
     """
     models = read_model(source), read_model(compiled)
-    if npu_operators(models[0]):
+    if source == compiled or (is_compiled(models[0]) and not is_compiled(models[1])):
         raise EthosucError(
-            "SOURCE is a compiled model. Give the model that it was compiled from, then this one."
+            "SOURCE and COMPILED are the same file, or in the wrong order. Give the model that was "
+            "compiled, then the .tflite that was made from it."
         )
     entries = _entries(*models)
     if inferences is None:
@@ -110,14 +116,10 @@ def _compare(
         values = [_as_source(value, *pair) for value, pair in zip(inputs, pairs, strict=True)]
         source_calls.append(Call(entry.source, values))
     wait = start_reference(source, models[0], source_calls, engine)
-    actual = []
-    for number, (entry, inputs) in enumerate(calls):
-
-        def report(share: float, done: int = number) -> None:
-            assert progress
-            progress((done + share) / len(calls))
-
-        actual.append(runner.invoke(inputs, entry.compiled, progress and report))
+    actual = [
+        runner.invoke(inputs, entry.compiled, part_of(progress, number, len(calls)))
+        for number, (entry, inputs) in enumerate(calls)
+    ]
     reference, expected = wait()
     outputs = []
     entries = dict.fromkeys(entry for entry, _ in calls)
@@ -128,6 +130,8 @@ def _compare(
             outputs.append(_result(pair[0].name, wanted, [actual[n][index] for n in numbers]))
     jobs = runner.jobs
     assumptions = {what: where for job in jobs[::-1] for what, where in job.assumptions.items()}
+    record = provenance_of(models[1])
+    digest = hashlib.sha256(source).hexdigest()
     return Verification(
         reference,
         jobs[0].accelerator.name if jobs else "",
@@ -135,6 +139,11 @@ def _compare(
         len(calls) // len(entries),
         tuple(outputs),
         tuple(f"{what} ({where})" for what, where in sorted(assumptions.items())),
+        tuple(
+            "{operator} '{name}': {constraint} ({detail})".format_map(verdict)
+            for verdict in record.get("inexact_operators", ())
+        ),
+        record.get("source_sha256", digest) != digest,
     )
 
 

@@ -95,14 +95,14 @@ class _Worker:
 
 
 @functools.cache
-def _worker_of(process_id: int, purpose: str) -> list[_Worker]:
+def _worker_of(process_id: int) -> list[_Worker]:
     """A forked copy of this process must not share its parent's pipes."""
     return []
 
 
-def start_worker(purpose: str = "") -> _Worker:
+def start_worker() -> _Worker:
     """Return an idle worker. Calling this early lets it start while other work goes on."""
-    slot = _worker_of(os.getpid(), purpose)
+    slot = _worker_of(os.getpid())
     if slot:
         slot[0].wait()
     if not slot or not slot[0].alive:

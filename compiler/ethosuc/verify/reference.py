@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.graph.model import Model
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import (
@@ -37,6 +38,10 @@ def start_reference(
         return lambda: Expected(
             "the TOSA reference model", [run_tosa_reference(source, call.inputs) for call in calls]
         )
+    if is_compiled(model):
+        runner = Runner(model, engine=wanted)
+        outputs_of_source = [runner.invoke(inputs, graph) for graph, inputs in calls]
+        return lambda: Expected("SOURCE in the simulator", outputs_of_source)
     engine = installed_engines(wanted)[0]
     # An interpreter is given only the first graph to run.
     if any(call.graph for call in calls):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ethosuc.errors import EthosucError
-from ethosuc.frontends.precompiled import is_npu_operator
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Model, Operator
 from ethosuc.simulator.errors import StreamError
@@ -14,17 +13,17 @@ from ethosuc.simulator.job import Job, Progress
 from ethosuc.simulator.layout import TABLES_REGION, Array
 from ethosuc.simulator.meaning import Meaning
 from ethosuc.simulator.memory import Region, Store
-from ethosuc.verify.arena import (
+from ethosuc.verify.arena import Arena, reset_value
+from ethosuc.verify.compiled_file import (
     CONSTANTS,
     FAST,
     FIRST_TENSOR,
-    PAYLOAD,
-    SCRATCH,
-    Arena,
     Key,
     PlanError,
+    fast_tensors,
+    npu_operators,
+    payloads_of,
     planned_offsets,
-    reset_value,
 )
 from ethosuc.verify.interpreter import Engine
 from ethosuc.verify.kernels import Kernel, operator_name
@@ -32,25 +31,9 @@ from ethosuc.verify.kernels import Kernel, operator_name
 _MAX_ITERATIONS = 100_000
 
 
-def npu_operators(model: Model) -> dict[Key, Operator]:
-    """Return the `ethos-u` operators, by graph and place in it."""
-    return {
-        (g, index): operator
-        for g, graph in enumerate(model.graphs)
-        for index, operator in enumerate(graph.operators)
-        if is_npu_operator(operator)
-    }
-
-
-def payload_of(model: Model, graph: int, operator: Operator) -> bytes:
-    tensors = model.graphs[graph].tensors
-    data = tensors[operator.inputs[PAYLOAD]].data if len(operator.inputs) > SCRATCH else None
-    if data is None:
-        raise EthosucError(
-            "an ethos-u operator lacks its command stream, constants or scratch tensor. "
-            "Compile the source model again."
-        )
-    return data.tobytes()
+def part_of(progress: Progress | None, number: int, parts: int) -> Progress | None:
+    """Return what reports the progress of one of several equal parts of some work."""
+    return progress and (lambda share: progress((number + share) / parts))
 
 
 class Runner:
@@ -65,11 +48,12 @@ class Runner:
         operators = npu_operators(model)
         self._arena = Arena(model, planned_offsets(model) if operators else {})
         self._jobs = {
-            key: Job(payload_of(model, key[0], operator), meanings[number] if meanings else None)
-            for number, (key, operator) in enumerate(operators.items())
+            key: Job(payload, meanings[number] if meanings else None)
+            for number, (key, payload) in enumerate(zip(operators, payloads_of(model), strict=True))
         }
         if len({job.accelerator for job in self._jobs.values()}) > 1:
             raise StreamError("the model's ethos-u operators are for different NPUs")
+        self._fast = fast_tensors(model)
         self._kernels: dict[Key, Kernel] = {}
         self._constants: dict[Key, Store] = {}
         self._resources: dict[object, Array] = {}
@@ -99,20 +83,16 @@ class Runner:
     def _run_graph(self, graph: int, progress: Progress | None = None) -> None:
         operators = self._model.graphs[graph].operators
         for index, operator in enumerate(operators):
-
-            def report(share: float, done: int = index) -> None:
-                assert progress
-                progress((done + share) / len(operators))
-
+            report = part_of(progress, index, len(operators))
             if (graph, index) in self._jobs:
-                self._run_job((graph, index), operator, progress and report)
+                self._run_job((graph, index), operator, report)
             elif isinstance(operator.attributes, Calls):
                 self._run_call(graph, operator, operator.attributes.graphs)
             elif operator.kind in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
                 self._run_resource(graph, operator)
             elif not self._only_holds_memory(graph, operator):
                 self._run_kernel((graph, index), operator)
-            if progress:
+            if report:
                 report(1)
 
     def _only_holds_memory(self, graph: int, operator: Operator) -> bool:
@@ -129,7 +109,7 @@ class Runner:
         self._read(graph, operator.inputs[FIRST_TENSOR:], name)
         operands = [*operator.inputs[CONSTANTS:], *operator.outputs][:TABLES_REGION]
         regions = [self._region((graph, index), name) for index in operands]
-        if len(operator.inputs) > FAST and operator.inputs[FAST] != operator.inputs[SCRATCH]:
+        if operator.inputs[FAST:] and (graph, operator.inputs[FAST]) in self._fast:
             # The driver puts its fast memory here, which another model may have used meanwhile.
             regions[2] = Region.whole(Store.poisoned(regions[2].size_bytes))
         try:

@@ -1,0 +1,75 @@
+"""What a compiled .tflite needs and costs, from the file alone, whichever compiler made it."""
+
+from typing import NamedTuple
+
+from ethosuc.frontends.precompiled import is_npu_operator
+from ethosuc.graph.model import Model
+from ethosuc.npu.estimate import stream_cycles
+from ethosuc.target.types import Target
+from ethosuc.verify.compiled_file import (
+    CONSTANTS,
+    fast_tensors,
+    npu_operators,
+    payloads_of,
+    planned_offsets,
+)
+from ethosuc.verify.kernels import operator_name
+
+
+class Inspection(NamedTuple):
+    """Fields mean what those of the same name in a compilation's JSON report mean."""
+
+    arena_bytes: int
+    fast_bytes: int
+    weights_bytes: int
+    command_stream_bytes: int
+    sram_bytes: int
+    flash_bytes: int
+    estimated_cycles: int
+    npu_jobs: int
+    cpu_operators: list[dict[str, str]]
+
+
+def inspect(model: Model, target: Target | None) -> Inspection:
+    """A model with no NPU job needs no target."""
+    payloads = payloads_of(model)
+    constants = (
+        model.graphs[graph].tensors[operator.inputs[CONSTANTS]].data
+        for (graph, _), operator in npu_operators(model).items()
+    )
+    weights_bytes = sum(map(len, {data.tobytes() for data in constants if data is not None}))
+    stream_bytes = sum(map(len, payloads))
+    flash_bytes = weights_bytes + stream_bytes
+    fast = fast_tensors(model)
+    offsets = planned_offsets(model)
+    sizes = {(g, t): model.graphs[g].tensors[t].size_bytes for g, t in offsets.keys() | fast}
+    arena_bytes = max((offsets[key] + sizes[key] for key in offsets.keys() - fast), default=0)
+    fast_bytes = max((sizes[key] for key in fast), default=0)
+    sram_bytes, cycles = arena_bytes, 0
+    if target:
+        sram_bytes = (
+            fast_bytes * (target.fast is not None)
+            + arena_bytes * (target.arena.bus == 0)
+            + flash_bytes * (target.constants.bus == 0)
+        )
+        cycles = sum(stream_cycles(payload, target) for payload in payloads)
+    cpu_operators = [
+        {
+            "operator": operator_name(operator),
+            "name": graph.tensors[operator.outputs[0]].name if operator.outputs else "",
+        }
+        for graph in model.graphs
+        for operator in graph.operators
+        if not is_npu_operator(operator)
+    ]
+    return Inspection(
+        arena_bytes,
+        fast_bytes,
+        weights_bytes,
+        stream_bytes,
+        sram_bytes,
+        flash_bytes,
+        cycles,
+        len(payloads),
+        cpu_operators,
+    )
