@@ -7,6 +7,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Block, Transfer
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.npu.generation import generation_for
+from ethosuc.npu.payload import build_payload
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Shape
 from ethosuc.target.resolve import resolve_target
 from tests.support.npu_jobs import HandJob, chained, unit_scales
@@ -131,3 +132,14 @@ def test_a_stream_for_another_npu_is_refused():
     payload = HandJob("ethos-u55-128").emit().payload
     with pytest.raises(EthosucError, match="for ethos-u55-128, not ethos-u55-256"):
         stream_cycles(payload, resolve_target("ethos-u55-256"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("accelerator", ["ethos-u65-512", "ethos-u85-1024"])
+def test_any_commands_at_all_can_be_costed(accelerator):
+    target, chance = resolve_target(accelerator), np.random.default_rng(0)
+    codes = [*range(0x100, 0x190), *range(0x4000, 0x40A0), *[2, 3, 5, 6, 7, 0x10, 0x11, 0x12] * 8]
+    for size in (0, 1, 10, 100, 1000, 3000) * 5:
+        parameters = chance.integers(0, 1 << 16, size) >> chance.choice([0, 8, 15, 16], size)
+        words = (chance.choice(codes, size) | parameters << 16).astype("<u4")
+        assert stream_cycles(build_payload(target.accelerator, words.tobytes()), target) >= 0

@@ -121,6 +121,17 @@ def test_no_block_dependency_could_be_larger(accelerator):
     assert len(seen) > 1
 
 
+@pytest.mark.parametrize("accelerator", ["ethos-u55-64", "ethos-u85-256"])
+def test_jobs_emitted_together_do_not_depend_on_each_other(accelerator):
+    job = random_job(accelerator, 5)
+    copy = Transfer(CONSTANTS_REGION, 0, ARENA_REGION, 0, 16)
+    jobs = [job.commands, [copy], job.commands, []]
+    for commands, stream in zip(jobs, job.generation.emit_jobs(jobs), strict=True):
+        job.run(stream.payload)
+        assert stream.cycles == stream_cycles(stream.payload, job.target)
+        assert stream.cycles == pytest.approx(job.generation.emit_jobs([commands])[0].cycles, 0.01)
+
+
 def count(payload, wanted):
     return sum(code == wanted for _, code, _ in commands_of(payload))
 

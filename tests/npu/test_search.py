@@ -58,7 +58,7 @@ def test_no_legal_block_is_much_faster_than_the_chosen_one():
 
     def cycles(block, repeats=8):
         try:
-            return job.generation.emit([operation._replace(block=block)] * repeats).cycles
+            return job.emit([operation._replace(block=block)] * repeats).cycles
         except AssertionError:  # It does not fit.
             return np.inf
 

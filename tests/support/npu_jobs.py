@@ -114,8 +114,8 @@ class HandJob:
         self.commands.append(operation)
         return primitive.writes
 
-    def emit(self):
-        return self.generation.emit(self.commands)
+    def emit(self, commands=None):
+        return self.generation.emit_jobs([commands or self.commands])[0]
 
     def run(self, payload=None):
         """Return the arena afterwards."""

@@ -36,4 +36,7 @@ class Backend:
         return int(size_bytes / rate) + constants.read_latency_cycles
 
     def emit(self, commands: Sequence[Command]) -> Stream:
-        return emit(self._hardware, self._setups, self._ports, commands)
+        return self.emit_jobs([commands])[0]
+
+    def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
+        return emit(self._hardware, self._setups, self._ports, jobs)

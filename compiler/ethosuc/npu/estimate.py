@@ -7,7 +7,7 @@ import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.npu.arrays import Array
-from ethosuc.npu.costs import operation_costs
+from ethosuc.npu.costs import Costs, operation_costs
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import Listing, Matrix
@@ -20,6 +20,16 @@ from ethosuc.target.types import Target
 
 _MEMORY_NAMES = {"Sram": "SRAM", "Dram": "DRAM", "OnChipFlash": "flash", "OffChipFlash": "flash"}
 _DMA_TO_NPU = 1 << 8
+
+
+class Loads(NamedTuple):
+    """What the timeline needs to know of each operation."""
+
+    costs: Costs
+    blockdep: Array
+
+
+NO_LOADS = Loads(Costs(*[np.zeros(0)] * len(Costs._fields)), np.zeros(0))
 
 
 class Estimate(NamedTuple):
@@ -42,55 +52,57 @@ def stream_estimate(payload: bytes, target: Target) -> Estimate:
         )
     hardware = hardware_for(target)
     listing, sizes_bytes = unpack(commands, hardware.operation_rows, hardware.transfer_rows)
-    chains = read_chains(hardware, listing.operations) if len(listing.operations) else None
-    return estimate(hardware, Ports(hardware), listing, sizes_bytes, chains)
+    ports, last_links, loads = Ports(hardware), np.zeros(0, np.intp), NO_LOADS
+    if len(listing.operations):
+        chains = read_chains(hardware, listing.operations)
+        last_links, loads = chains.lasts, operation_loads(hardware, ports, chains)
+    transfers = transfer_tasks(ports, listing.transfers)
+    return estimate(hardware, listing, sizes_bytes, last_links, loads, transfers)
+
+
+def operation_loads(hardware: Hardware, ports: Ports, chains: Chains) -> Loads:
+    geometry, work = chains.reading.geometry, read_work(hardware, ports, chains)
+    costs = operation_costs(work, geometry.rows.block, geometry.columns.block, geometry.block_depth)
+    return Loads(costs, chains.matrix[Register.BLOCKDEP][chains.firsts])
 
 
 def estimate(
-    hardware: Hardware, ports: Ports, listing: Listing, sizes_bytes: Array, chains: Chains | None
+    hardware: Hardware,
+    listing: Listing,
+    sizes_bytes: Array,
+    last_links: Array,
+    loads: Loads,
+    transfers: Tasks,
 ) -> Estimate:
-    """`sizes_bytes` has the command bytes of each action; `chains` is None with no operations."""
+    """`sizes_bytes` has the command bytes of each action, and `last_links` ends each operation."""
     ends = np.zeros(len(listing.is_transfer), bool)
-    transfers = transfer_tasks(ports, listing.transfers)
-    if chains is None:
-        idle = Tasks(*np.zeros((len(Tasks._fields), 0)))
-        _, finishes = play(listing, ends, idle, transfers, hardware.transfers_in_flight)
-        return Estimate(math.ceil(finishes.max(initial=0)), [], [])
+    ends[np.flatnonzero(~listing.is_transfer)[last_links]] = True
+    constants, costs = hardware.target.constants, loads.costs
+    fetch = _differences(sizes_bytes.cumsum()[ends]) / constants.bytes_per_cycle
+    if constants.bus:
+        costs = costs._replace(bus1=costs.bus1 + fetch)
+    else:
+        costs = costs._replace(bus0=costs.bus0 + fetch)
+    busy = costs.busy
 
-    ends[np.flatnonzero(~listing.is_transfer)[chains.lasts]] = True
-    fetched_bytes = _differences(sizes_bytes.cumsum()[ends])
-    operations, loads = _operation_tasks(hardware, ports, chains, fetched_bytes)
+    # BLOCKDEP lets an operation start that many blocks before the one ahead of it ends.
+    lead = np.zeros(len(busy))
+    lead[1:] = loads.blockdep[1:] * (busy / costs.blocks)[:-1]
+    lead[loads.blockdep >= hardware.max_blockdep] = math.inf
+    operations = Tasks(busy, costs.bus0, costs.bus1, costs.fill, costs.drain, lead)
     finishes, transfer_finishes = play(
         listing, ends, operations, transfers, hardware.transfers_in_flight
     )
     shares = _differences(np.ceil(finishes))
-    total = math.ceil(max(finishes[-1], transfer_finishes.max(initial=0)))
-    bounds = _bounds(hardware.target, operations, loads, shares)
-    return Estimate(total, shares.astype(np.int64).tolist(), bounds)
+    total = math.ceil(max(finishes.max(initial=0), transfer_finishes.max(initial=0)))
+    bounds = _bounds(hardware.target, costs, shares - busy)
+    return Estimate(total, list(map(int, shares.tolist())), bounds)
 
 
 def _differences(totals: Array) -> Array:
     result = totals.copy()
     result[1:] -= totals[:-1]
     return result
-
-
-def _operation_tasks(
-    hardware: Hardware, ports: Ports, chains: Chains, fetched_bytes: Array
-) -> tuple[Tasks, Array]:
-    """Return the operations' tasks, and the five overlapping times of each."""
-    geometry, constants = chains.reading.geometry, hardware.target.constants
-    work = read_work(hardware, ports, chains)
-    costs = operation_costs(work, geometry.rows.block, geometry.columns.block, geometry.block_depth)
-    command_bus = costs.bus1 if constants.bus else costs.bus0
-    command_bus += fetched_bytes / constants.bytes_per_cycle
-    busy = costs.busy
-
-    # BLOCKDEP lets an operation start that many blocks before the one ahead of it ends.
-    blockdep = chains.matrix[Register.BLOCKDEP][chains.firsts]
-    block_cycles = np.concatenate([[0], (busy / costs.blocks)[:-1]])
-    lead = np.where(blockdep < hardware.max_blockdep, blockdep * block_cycles, math.inf)
-    return Tasks(busy, costs.bus0, costs.bus1, costs.fill, costs.drain, lead), np.array(costs[:5])
 
 
 def transfer_tasks(ports: Ports, transfers: Matrix) -> Tasks:
@@ -111,14 +123,18 @@ def transfer_tasks(ports: Ports, transfers: Matrix) -> Tasks:
     return Tasks(np.maximum(busy, np.maximum(bus0, bus1)), bus0, bus1, none, none, none)
 
 
-def _bounds(target: Target, operations: Tasks, loads: Array, shares: Array) -> list[str]:
+def _bounds(target: Target, costs: Costs, idle: Array) -> list[str]:
     """Name what took most of each operation's share of the time."""
     memories = [target.constants, target.arena, *filter(None, [target.fast])]
     buses = {memory.bus: _MEMORY_NAMES[memory.kind] for memory in memories}
-    names = ("MACs", "output", buses.get(0, ""), buses.get(1, ""), "latency", "latency")
-    idle = shares - operations.busy
-    pipeline = np.minimum(idle, operations.fill + operations.drain)
-    waiting = idle - pipeline  # For transfers, which come from the constants.
-    choices = np.vstack([loads, pipeline, waiting]).argmax(axis=0)
-    names_and_wait = (*names, _MEMORY_NAMES[target.constants.kind])
-    return [names_and_wait[choice] for choice in choices.tolist()]
+    pipeline = np.minimum(idle, costs.fill + costs.drain)
+    names, times = zip(
+        ("MACs", costs.macs),
+        ("output", costs.output),
+        (buses.get(0, ""), costs.bus0),
+        (buses.get(1, ""), costs.bus1),
+        ("latency", np.maximum(costs.channel, pipeline)),
+        (_MEMORY_NAMES[target.constants.kind], idle - pipeline),  # Waiting for transfers.
+        strict=True,
+    )
+    return [names[choice] for choice in np.argmax(times, axis=0).tolist()]

@@ -106,6 +106,9 @@ class Generation(Protocol):
     def emit(self, commands: Sequence[Command]) -> Stream:
         """Encode one job, adding the table loads, waits and block dependencies that it needs."""
 
+    def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
+        """Encode jobs, adding the table loads, waits and block dependencies that each needs."""
+
 
 def generation_for(target: Target) -> Generation:
     # Imported here so that a compilation loads only the back end that it uses.

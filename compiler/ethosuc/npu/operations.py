@@ -15,16 +15,9 @@ from ethosuc.npu.matrix import UNUSED, Matrix
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
+from ethosuc.npu.tables import TABLES_REGION, TableUse
 from ethosuc.npu.waits import Footprints, Spans, join
 from ethosuc.npu.work import Chains, read_chains
-
-TABLES_REGION = 8  # Stands for the NPU's table memory, which has no region of its own.
-
-
-class TableUse(NamedTuple):
-    link: int
-    offset_bytes: int
-    size_bytes: int
 
 
 class Encoded(NamedTuple):
@@ -46,7 +39,9 @@ def encode_operations(
     setups: Setups,
     operations: Sequence[Operation],
     tables: Mapping[int, Sequence[TableUse]],
+    follows: Array,
 ) -> Encoded:
+    """`follows` marks the operations that are not the first of a job."""
     draft = setups.draft([setups.number(operation.primitive) for operation in operations])
     matrix = draft.matrix
     inputs = _set_inputs(hardware, draft, operations)
@@ -62,7 +57,7 @@ def encode_operations(
     chains = read_chains(hardware, matrix)
     _check_extents(chains.heads, chains.reading.geometry, inputs)
     reads, writes = _spans(inputs.maps), _spans(outputs)
-    near = (inputs.readers > 0) & reads.overlap(writes.of(inputs.readers - 1))
+    near = follows[inputs.readers] & reads.overlap(writes.of(inputs.readers - 1))
     dependencies = block_dependencies(
         chains.reading, *take(inputs, np.flatnonzero(near)), outputs, hardware.max_blockdep
     )
@@ -72,7 +67,7 @@ def encode_operations(
     reads = _by_operation(reads, inputs.readers, len(operations))
     footprints = Footprints(join(reads, weights, table_reads), join(writes, table_writes))
     previous = np.arange(len(operations)) - 1
-    return Encoded(chains, footprints, (previous >= 0) & weights.overlap(writes.of(previous)))
+    return Encoded(chains, footprints, follows & weights.overlap(writes.of(previous)))
 
 
 def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> _Inputs:
@@ -96,7 +91,8 @@ def _set_shapes(
 ) -> None:
     sizes = np.stack([outputs.height, outputs.width, outputs.depth])
     for index, operation in enumerate(operations):
-        order = operation.primitive.reorder
+        primitive, order = operation.primitive, operation.primitive.reorder
+        assert not primitive.sampling or operation.writes.shape[:2] == primitive.ofm.shape[:2]
         if order != "HWC" and order[0] != "-":
             sizes[:, index] = [operation.writes.shape[order.index(axis)] for axis in "HWC"]
     input_depths = sizes[2].copy()

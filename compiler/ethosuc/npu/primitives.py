@@ -1,11 +1,10 @@
 """The NPU's few primitives, in terms that hold for every generation and need no address."""
 
 import enum
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
+from typing import Literal, NamedTuple
 
 from ethosuc.graph.dtype import DType
+from ethosuc.npu.arrays import Array
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 
 CHAINED = -1  # In place of a buffer: the value goes from one link of a chain to the next.
@@ -119,9 +118,9 @@ class Padding(NamedTuple):
 class ChannelScales(NamedTuple):
     """One int64 entry for each output channel."""
 
-    biases: "np.ndarray[Any, Any]"
-    multipliers: "np.ndarray[Any, Any]"
-    shifts: "np.ndarray[Any, Any]"
+    biases: Array
+    multipliers: Array
+    shifts: Array
 
 
 class OperandScales(NamedTuple):
@@ -171,7 +170,7 @@ class Primitive(NamedTuple):
     padding: Padding = Padding()
     upscale: Upscale = "none"
     # (outputs, height, width, inputs), with one input for DEPTHWISE. Zero point removed.
-    weights: "np.ndarray[Any, Any] | None" = None
+    weights: Array | None = None
     channel_scales: ChannelScales | None = None  # If given, replaces `scale`.
     scale: Scale = UNIT_SCALE
     rounding: Rounding = "double"
@@ -184,7 +183,7 @@ class Primitive(NamedTuple):
     sampling: tuple[Sampling, Sampling] | None = None  # Rows, then columns.
     # Elementwise links that take this result without its reaching memory. All but the last
     # result, and the operands that read them, have CHAINED as their buffer.
-    chain: "tuple[Primitive, ...]" = ()
+    chain: tuple["Primitive", ...] = ()
     source: int = -1  # The graph operator that this helps to compute.
 
     @property

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
 from ethosuc.npu.timeline import OPERATIONS_IN_FLIGHT
 
+TABLES_REGION = 8  # Stands for the NPU's table memory, which has no region of its own.
 _SLOT_BYTES = 256
 _SLOTS = TABLE_MEMORY_BYTES // _SLOT_BYTES
 _LONG_AGO = -OPERATIONS_IN_FLIGHT - 1
@@ -15,6 +16,12 @@ _LONG_AGO = -OPERATIONS_IN_FLIGHT - 1
 class Table(NamedTuple):
     size_bytes: int  # A power of two, to which it is aligned in table memory.
     address: int  # In the constants.
+
+
+class TableUse(NamedTuple):
+    link: int
+    offset_bytes: int
+    size_bytes: int
 
 
 class Load(NamedTuple):

@@ -15,8 +15,8 @@ class Spans(NamedTuple):
     start: Array
     stop: Array
 
-    def of(self, commands: Array) -> "Spans":
-        return Spans(self.start.take(commands, axis=1), self.stop.take(commands, axis=1))
+    def of(self, commands: Array | slice) -> "Spans":
+        return Spans(self.start[:, commands], self.stop[:, commands])
 
     def overlap(self, other: "Spans") -> Array:
         meet = (self.start[:, None] < other.stop) & (other.start < self.stop[:, None])
@@ -33,6 +33,9 @@ def join(*parts: Spans) -> Spans:
 class Footprints(NamedTuple):
     reads: Spans
     writes: Spans
+
+    def of(self, commands: Array | slice) -> "Footprints":
+        return Footprints(self.reads.of(commands), self.writes.of(commands))
 
 
 def place_waits(
@@ -65,7 +68,7 @@ def _last_conflict(later: Footprints, queue: Footprints, issued: Array, unfinish
     needed = np.zeros_like(issued)
     for age in reversed(range(unfinished)):
         members = np.maximum(issued - 1 - age, 0)
-        reads, writes = queue.reads.of(members), queue.writes.of(members)
+        reads, writes = queue.of(members)
         conflict = later.reads.overlap(writes) | later.writes.overlap(join(reads, writes))
         needed = np.where(conflict & (issued > age), members + 1, needed)
     return needed

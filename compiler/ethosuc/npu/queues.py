@@ -1,0 +1,68 @@
+"""Splits a job between the NPU's two queues, and adds the transfers that load its tables."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array
+from ethosuc.npu.commands import CONSTANTS_REGION, Command, Operation, Transfer
+from ethosuc.npu.hardware import Hardware
+from ethosuc.npu.primitives import Op
+from ethosuc.npu.tables import TABLES_REGION, Table, TableUse, place_tables
+
+
+class Queues(NamedTuple):
+    operations: list[Operation]
+    operations_at: list[int]  # Their positions among the job's own commands.
+    tables: dict[int, list[TableUse]]  # For each operation that has any.
+    transfers: list[Command]  # A GATHER is a transfer.
+    is_transfer: Array  # For all of them, in order.
+
+
+def split_job(hardware: Hardware, commands: Sequence[Command]) -> Queues:
+    operations, operations_at, transfers, transfers_at = [], [], [], []
+    gather = Op.GATHER
+    for position, command in enumerate(commands):
+        if isinstance(command, Operation) and command.primitive.op is not gather:
+            operations.append(command)
+            operations_at.append(position)
+        else:
+            transfers.append(command)
+            transfers_at.append(position)
+
+    links, needs = _table_needs(hardware, operations)
+    tables = {}
+    # Twice each position, less one for what goes in front of it.
+    ranks = [2 * position for position in transfers_at]
+    if needs:
+        destroy = hardware.buffers_cover_tables
+        offsets, loads = place_tables(needs, operations_at, transfers_at, destroy)
+        for index, needed in needs.items():
+            uses = zip(links[index], offsets[index], needed, strict=True)
+            tables[index] = [TableUse(link, at, table.size_bytes) for link, at, table in uses]
+        for (size_bytes, address), offset, before in loads:
+            transfers.append(Transfer(CONSTANTS_REGION, address, TABLES_REGION, offset, size_bytes))
+            ranks.append(2 * before - 1)
+    order = np.array(ranks + [2 * position for position in operations_at]).argsort(kind="stable")
+    is_transfer = order < len(transfers)
+    transfers = [transfers[index] for index in order[is_transfer].tolist()]
+    return Queues(operations, operations_at, tables, transfers, is_transfer)
+
+
+def _table_needs(
+    hardware: Hardware, operations: Sequence[Operation]
+) -> tuple[dict[int, list[int]], dict[int, list[Table]]]:
+    """For each operation that has tables, return which links use them, and the tables."""
+    links, needs = {}, {}
+    sizes: dict[int, dict[int, int]] = {}
+    for index, operation in enumerate(operations):
+        primitive = operation.primitive
+        if primitive.table or primitive.chain:
+            if id(primitive) not in sizes:
+                tables = enumerate(hardware.link_tables(primitive))
+                sizes[id(primitive)] = {link: len(table) for link, table in tables if table}
+            if link_sizes := sizes[id(primitive)]:
+                pairs = zip(link_sizes.values(), operation.table_addresses, strict=True)
+                links[index], needs[index] = list(link_sizes), [Table(*pair) for pair in pairs]
+    return links, needs
