@@ -35,7 +35,7 @@ def block_dependencies(
     near &= blocks.start[None, :, j] < jobs.stop[:, None, i]
     job_tile, block_tile, pair, read = np.nonzero(near)
     i, j = i[pair], j[pair]
-    shared = _share_bytes(_pick(jobs, job_tile, i, read), _pick(blocks, block_tile, j, read))
+    shared = share_bytes(_pick(jobs, job_tile, i, read), _pick(blocks, block_tile, j, read))
     distances, operations = (i + j)[shared], readers[read[shared]]
     for distance in reversed(range(limit)):
         result[operations[distances == distance]] = distance
@@ -105,7 +105,7 @@ def _pick(lattice: Lattice, tile: Array, number: Array, read: Array) -> Lattice:
     return Lattice(*(field[index[-field.ndim :]] for field in lattice))
 
 
-def _share_bytes(a: Lattice, b: Lattice) -> Array:
+def share_bytes(a: Lattice, b: Lattice) -> Array:
     """Decide for lattices whose extents overlap: exactly if strides agree, else cautiously."""
     row_stride, rows_agree = _common_stride(a.rows, a.row_stride, b.rows, b.row_stride)
     run_stride, runs_agree = _common_stride(a.runs, a.run_stride, b.runs, b.run_stride)
