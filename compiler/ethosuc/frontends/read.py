@@ -30,6 +30,10 @@ def read_model(data: bytes) -> Model:
         raise EthosucError(f"the model has {len(data):,} bytes; the limit is 1 GiB\nShrink it.")
     if data[4:8] == b"TFL3":
         return read_tflite(data)
+    if data[4:8] == b"TOSA":
+        from ethosuc.frontends.tosa.reader import read_tosa
+
+        return read_tosa(data)
     what, fix = _identify(data)
     raise EthosucError(f"the file is {what}, not a TFLite or TOSA model\n{fix}")
 

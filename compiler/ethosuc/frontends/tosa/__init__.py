@@ -1,0 +1,1 @@
+"""TOSA 1.0 FlatBuffers: the integer profile, with the int4, int16 and double-round extensions."""

@@ -1,0 +1,277 @@
+"""TOSA's elementwise operators, conversions and reductions."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.tosa import Operand, Result, Tosa
+from ethosuc.lowering import pointwise
+from ethosuc.lowering.addition import fastest_form
+from ethosuc.lowering.array import Array
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.expressions import compute
+from ethosuc.lowering.families.softmax import softmax_of_exponentials
+from ethosuc.lowering.overflow import low_part, ordered_alike, wrapping_product
+from ethosuc.lowering.pointwise import convert, elementwise
+from ethosuc.lowering.reduce import extreme, total
+from ethosuc.lowering.tosa import (
+    Fields,
+    as_operand,
+    finish,
+    finished,
+    finishing,
+    output,
+    read,
+    stored_type,
+    widen,
+)
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Op, OperandScales, Scalar, Table
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.placement.node import Node
+
+_HALF = Scale(2**30, 31)
+_FRACTION_BITS = 7  # Of an int16 table's results.
+
+
+def _terms(builder: Builder, node: Node) -> list[Array | Scalar]:
+    """Return the inputs, each as a scalar if it is a constant of one value."""
+    terms: list[Array | Scalar] = []
+    for position, operand in enumerate(node.attributes(Tosa).operands):
+        term = pointwise.operand(builder, node, position)
+        if isinstance(term, Scalar):
+            dtype = stored_type(term.dtype, operand.unsigned)
+            value = term.value % 256**dtype.size_bytes if operand.unsigned else term.value
+            terms.append(Scalar(dtype, value, operand.zero_point))
+        else:
+            terms.append(as_operand(term, operand))
+    return terms
+
+
+def _output_for(builder: Builder, node: Node, terms: Sequence[Array | Scalar]) -> Array:
+    whole = (x for x in terms if isinstance(x, Array) and x.shape == node.output().shape)
+    return output(builder, node, like=next(whole, None))
+
+
+def _words(builder: Builder, node: Node) -> list[Array]:
+    operands = enumerate(node.attributes(Tosa).operands)
+    return [widen(builder, read(builder, node, at), operand) for at, operand in operands]
+
+
+def _conversion(builder: Builder, node: Node) -> None:
+    x, settings = read(builder, node), node.attributes(Tosa)
+    dtype, result = node.output().dtype, settings.result
+    is_clamp = result.clamp not in (None, (dtype.minimum, dtype.maximum))
+    keeps = result._replace(clamp=None) == Result(zero_point=x.zero_point) and x.dtype is dtype
+    if keeps and not is_clamp:
+        builder.bind(node, x)
+    else:
+        finish(builder, output(builder, node, like=x), x, result)
+
+
+def _plain(op: Op, builder: Builder, node: Node) -> None:
+    terms = _terms(builder, node)
+    elementwise(builder, op, _output_for(builder, node, terms), *terms)
+
+
+def _additive(op: Op, builder: Builder, node: Node) -> None:
+    settings, terms = node.attributes(Tosa), _terms(builder, node)
+    out, result, features = _output_for(builder, node, terms), settings.result, builder.features
+    fields: Fields = {}
+    if not all(operand.is_unscaled for operand in settings.operands):
+        scales = _operand_scales(settings.operands, terms[0].dtype, out.dtype, features)
+        if scales is None:
+            terms = list(_words(builder, node))
+        else:
+            fields["operand_scales"] = scales
+    is_narrow = DType.INT32 not in (terms[0].dtype, out.dtype)
+    at_once = is_narrow or features.scales_32_bit_elementwise or result.scales[0].multiplier == 1
+    with finished(builder, out, result, at_once) as (target, finishing_fields):
+        fields.update(finishing_fields)
+        if is_narrow and "operand_scales" in fields and result.rounds_twice:
+            low, high = result.clamp or (out.dtype.minimum, out.dtype.maximum)
+            limits = low - out.zero_point, high - out.zero_point
+            form = fields["operand_scales"], fields["scale"]
+            form = fastest_form(op, terms[0], terms[1], form, limits, out.elements)
+            fields["operand_scales"], fields["scale"] = form
+        elementwise(builder, op, target, *terms, **fields)
+
+
+def _operand_scales(
+    operands: Sequence[Operand], dtype: DType, out: DType, features: Features
+) -> OperandScales | None:
+    """Return the operands' scales in a form that the NPU applies as it reads them, if there is one."""
+    is_free = features.scales_32_bit_elementwise
+    if out is DType.INT32 and not is_free:
+        return None
+    if all(operand.scale == UNIT_SCALE and operand.lift_bits < 16 for operand in operands):
+        return OperandScales(*(Scale(1 << operand.lift_bits, 0) for operand in operands))
+    rounding = [operand for operand in operands if operand.scale != UNIT_SCALE]
+    twice = [operand.lift_bits for operand in rounding if operand.rounds_twice]
+    usual_lift = 20 if dtype.size_bytes == 1 else 15
+    # Lifting further and shifting back changes nothing, but for where a first rounding falls.
+    lift = twice[0] if twice else usual_lift
+    if twice and twice != [lift] * len(rounding):
+        return None
+    scales = []
+    for operand in operands:
+        multiplier, shift = (2**30, 30) if operand.scale == UNIT_SCALE else operand.scale
+        scales.append(Scale(multiplier, shift + lift - operand.lift_bits))
+    in_range = all(lift <= scale.shift <= 63 for scale in scales) and lift <= usual_lift
+    is_tflites = lift == usual_lift and _HALF in scales and min(s.shift for s in scales) >= 31
+    if not in_range or not (is_free or is_tflites):
+        return None
+    return OperandScales(
+        scales[0], scales[1], lift, "natural" if rounding and not twice else "double"
+    )
+
+
+def _mul(builder: Builder, node: Node) -> None:
+    settings, terms, features = node.attributes(Tosa), _terms(builder, node), builder.features
+    if settings.may_overflow and not _wraps(features):
+        builder.bind(node, wrapping_product(builder, *_words(builder, node)))
+        return
+    out = _output_for(builder, node, terms)
+    scales_output = out.dtype is not DType.INT32 or features.scales_32_bit_elementwise
+    is_shift = settings.result.scales[0].multiplier == 1
+    at_once = is_shift or (terms[0].dtype is not DType.INT32 and scales_output)
+    with finished(builder, out, settings.result, at_once) as (target, fields):
+        elementwise(builder, Op.MUL, target, *terms, **fields)
+
+
+def _wraps(features: Features) -> bool:
+    """An NPU with bit operations keeps the low bits of an int32 result."""
+    return Op.XOR in features.ops
+
+
+def _subtract_from(constant: int, builder: Builder, node: Node) -> None:
+    x = read(builder, node)
+    fields = finishing(node.attributes(Tosa).result)
+    compute(builder, Op.SUB, constant, x, output(builder, node, like=x), **fields)
+
+
+def _left_shift(builder: Builder, node: Node) -> None:
+    dtype = node.output().dtype
+    a, bits = _words(builder, node)
+    if dtype is DType.INT32 and node.attributes(Tosa).may_overflow and not _wraps(builder.features):
+        # 2**31 is no int32, but its opposite is.
+        shifted = wrapping_product(builder, a, compute(builder, Op.SHL, -1, bits), negated=True)
+    else:
+        shifted = compute(builder, Op.SHL, a, bits)
+    builder.bind(node, low_part(builder, shifted, dtype))
+
+
+def _right_shift(builder: Builder, node: Node) -> None:
+    a, bits = _words(builder, node)
+    out = output(builder, node)
+    if node.attributes(Tosa).rounds:
+        compute(builder, Op.SHR, a, bits, out, rounding="natural")
+    elif _wraps(builder.features):
+        compute(builder, Op.SHR, a, bits, out, rounding="floor")
+    else:
+        # For a negative value, rounding down is rounding one more than it toward zero, less one.
+        negative = compute(builder, Op.MAX, compute(builder, Op.MIN, a, 0), -1)
+        nearer = compute(builder, Op.SUB, a, negative)
+        shifted = compute(builder, Op.SHR, nearer, bits, rounding="truncate")
+        compute(builder, Op.ADD, shifted, negative, out)
+
+
+def _comparison(builder: Builder, node: Node) -> None:
+    a, b = _words(builder, node)
+    if node.attributes(Tosa).may_overflow:
+        a, b = ordered_alike(builder, a, b)
+    out, kind = output(builder, node), node.operator.kind
+    if kind == "tosa.EQUAL":
+        sign = compute(builder, Op.SUB, a, b, DType.INT8, clamp=(-1, 1))
+        compute(builder, Op.SUB, 1, compute(builder, Op.ABS, sign, None, DType.INT8), out)
+    else:
+        out = out.with_zero_point(int(kind == "tosa.GREATER_EQUAL"))
+        compute(builder, Op.SUB, a, b, out, clamp=(0, 1))
+
+
+def _table(builder: Builder, node: Node) -> None:
+    x, entries, result = read(builder, node), node.constant(1), node.attributes(Tosa).result
+    out = output(builder, node, like=x)
+    if x.dtype is DType.INT8:
+        convert(builder, out, x, table=Table("direct", x.dtype, entries.tobytes()))
+        return
+
+    def look_up(bases: object, slopes: object, into: Array | None = None) -> Array:
+        pairs = np.empty((512, 2), "<i2")
+        pairs[:, 0], pairs[:, 1] = bases, slopes
+        into = into or builder.temporary(x.shape, DType.INT16, like=x)
+        convert(builder, into, x, table=Table("interpolated", x.dtype, pairs.tobytes()))
+        return into
+
+    ((multiplier, shift),), slopes = result.scales, np.diff(entries)
+    if multiplier << _FRACTION_BITS == 1 << shift and not result.rounds_twice:
+        # The NPU's lookup ends with this very rounding.
+        rest = result._replace(scales=(UNIT_SCALE,))
+        if rest == Result() and out.dtype is DType.INT16:
+            look_up(entries[:-1], slopes, out)
+        else:
+            finish(builder, out, look_up(entries[:-1], slopes), rest)
+        return
+    whole = compute(builder, Op.MUL, look_up(entries[:-1], 0), 1 << _FRACTION_BITS)
+    part = compute(builder, Op.MUL, look_up(slopes, 0), look_up(0, 1 << _FRACTION_BITS))
+    with finished(builder, out, result, at_once=False) as (target, _):
+        compute(builder, Op.ADD, whole, part, target)
+
+
+def _sum(builder: Builder, node: Node) -> None:
+    settings, x = node.attributes(Tosa), read(builder, node)
+    total(builder, output(builder, node), x, [settings.axis], **finishing(settings.result))
+
+
+def _extreme(op: Op, builder: Builder, node: Node) -> None:
+    settings, x = node.attributes(Tosa), read(builder, node)
+    pool_op = Op.MAX_POOL if op is Op.MAX else Op.MIN_POOL
+    if x.dtype is not DType.INT32 or Op.MIN_POOL in builder.features.ops:
+        best = builder.temporary(node.output().shape, x.dtype, x.zero_point)
+        extreme(builder, pool_op, best, x, [settings.axis])
+        # Widening keeps the order of values, so it can come after the choice.
+        is_widened = node.output().dtype is DType.INT32
+        builder.bind(node, widen(builder, best, settings.operands[0]) if is_widened else best)
+        return
+    while (size := x.shape[settings.axis]) > 1:
+        halves = (x.slice(settings.axis, start, size - size // 2) for start in (0, size // 2))
+        x = compute(builder, op, *halves)
+    builder.bind(node, x)
+
+
+def _softmax(builder: Builder, node: Node) -> None:
+    exponentials = node.constant(1).astype(np.int64)
+    softmax_of_exponentials(builder, builder.result(node), builder.read(node), exponentials)
+
+
+_PLAIN = {
+    "ABS": Op.ABS,
+    "BITWISE_AND": Op.AND,
+    "BITWISE_OR": Op.OR,
+    "BITWISE_XOR": Op.XOR,
+    "CLZ": Op.CLZ,
+    "INTDIV": Op.DIV,
+    "LOGICAL_RIGHT_SHIFT": Op.LSR,
+    "MAXIMUM": Op.MAX,
+    "MINIMUM": Op.MIN,
+}
+
+LOWERINGS: dict[str, Lowering] = {
+    **{f"tosa.{kind}": functools.partial(_plain, op) for kind, op in _PLAIN.items()},
+    **dict.fromkeys(("tosa.CLAMP", "tosa.RESCALE"), _conversion),
+    **dict.fromkeys(("tosa.EQUAL", "tosa.GREATER", "tosa.GREATER_EQUAL"), _comparison),
+    "tosa.ADD": functools.partial(_additive, Op.ADD),
+    "tosa.ARITHMETIC_RIGHT_SHIFT": _right_shift,
+    "tosa.BITWISE_NOT": functools.partial(_subtract_from, -1),
+    "tosa.LOGICAL_LEFT_SHIFT": _left_shift,
+    "tosa.MUL": _mul,
+    "tosa.NEGATE": functools.partial(_subtract_from, 0),
+    "tosa.REDUCE_MAX": functools.partial(_extreme, Op.MAX),
+    "tosa.REDUCE_MIN": functools.partial(_extreme, Op.MIN),
+    "tosa.REDUCE_SUM": _sum,
+    "tosa.SOFTMAX": _softmax,
+    "tosa.SUB": functools.partial(_additive, Op.SUB),
+    "tosa.TABLE": _table,
+}

@@ -1,0 +1,75 @@
+"""A graph that is being rewritten."""
+
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Graph, Operator, Tensor
+from ethosuc.graph.tosa import Tosa
+
+# Each reads one input and finishes it, and computes nothing between.
+CONVERSIONS = ("tosa.RESCALE", "tosa.CLAMP", "tosa.CAST")
+
+
+class Draft:
+    """Operators are kept under the one tensor that each writes, and ordered only at the end."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self.outputs = graph.outputs
+        self.tensors = list(graph.tensors)
+        self.writers = {operator.outputs[0]: operator for operator in graph.operators}
+        self._ranks = {tensor: rank for rank, tensor in enumerate(self.writers)}
+
+    def live(self) -> list[Operator]:
+        """Drop what no output needs, and return the rest in an order that can run."""
+        needed, kept = set(self.outputs), []
+        # An added tensor has the rank of the one that it serves, and comes before it.
+        for tensor in sorted(self.writers, key=lambda each: (-self._ranks[each], each)):
+            if tensor in needed and self.tensors[tensor].data is None:
+                kept.append(self.writers[tensor])
+                needed.update(kept[-1].inputs)
+        self.writers = {operator.outputs[0]: operator for operator in reversed(kept)}
+        return kept[::-1]
+
+    def graph(self) -> Graph:
+        operators = self.live()
+        return self._graph._replace(tensors=tuple(self.tensors), operators=tuple(operators))
+
+    def write(self, tensor: int, kind: str, *inputs: int, settings: Tosa | None = None) -> None:
+        self.writers[tensor] = Operator(kind, inputs, (tensor,), settings)
+
+    def add(self, serves: int, shape: tuple[int, ...], dtype: DType) -> int:
+        """Add a tensor that is written just before `serves`, and before others added for it."""
+        self.tensors.append(Tensor(self.tensors[serves].name, dtype, shape))
+        self._ranks[len(self.tensors) - 1] = self._ranks[serves]
+        return len(self.tensors) - 1
+
+    def constant(self, serves: int, values: "np.ndarray[Any, Any]", dtype: DType) -> int:
+        name = self.tensors[serves].name
+        self.tensors.append(Tensor(name, dtype, values.shape, data=values.astype(dtype.value)))
+        return len(self.tensors) - 1
+
+    def reshaped(self, serves: int, tensor: int, shape: tuple[int, ...]) -> int:
+        """Return a tensor with the elements of `tensor` in `shape`."""
+        source = self.tensors[tensor]
+        if source.shape == shape:
+            return tensor
+        if source.data is not None:
+            return self.constant(serves, source.data.reshape(shape), source.dtype)
+        view = self.add(serves, shape, source.dtype)
+        self.write(view, "RESHAPE", tensor)
+        return view
+
+    def uniform(self, tensor: int) -> int | None:
+        """Return the value of a constant whose elements are all alike."""
+        data = self.tensors[tensor].data
+        if data is None or (data.size > 1 and (data != data.flat[0]).any()):
+            return None
+        return int(data.flat[0])
+
+
+def settings_of(operator: Operator) -> Tosa:
+    assert isinstance(operator.attributes, Tosa)
+    return operator.attributes

@@ -1,0 +1,98 @@
+"""Proves that values cannot overflow, where keeping their low bits would take the NPU many steps."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Operator
+from ethosuc.graph.tosa import Tosa
+from ethosuc.passes.tosa.draft import CONVERSIONS, Draft, settings_of
+from ethosuc.passes.tosa.evaluate import finish, read_operand
+
+Bounds = tuple[int, int]
+
+# Each is monotonic in every argument, so its extremes lie at the corners of their ranges.
+_MONOTONIC: dict[str, Callable[..., int]] = {
+    **dict.fromkeys((*CONVERSIONS, "tosa.REDUCE_MAX", "tosa.REDUCE_MIN"), int),
+    **dict.fromkeys(("tosa.SUB", "tosa.EQUAL", "tosa.GREATER", "tosa.GREATER_EQUAL"), int.__sub__),
+    "tosa.ADD": int.__add__,
+    "tosa.LOGICAL_LEFT_SHIFT": lambda a, bits: a << min(max(bits, 0), 31),
+    "tosa.MAXIMUM": max,
+    "tosa.MINIMUM": min,
+    "tosa.MUL": int.__mul__,
+}
+_MOVES = ("RESHAPE", "REVERSE_V2", "SLICE", "TILE", "TRANSPOSE")
+_BOUNDED = frozenset({*_MONOTONIC, *_MOVES, "tosa.REDUCE_SUM", "tosa.TABLE"})
+
+
+def rule_out_overflow(draft: Draft) -> None:
+    known: dict[int, Bounds] = {}
+
+    def bounds_of(index: int) -> Bounds:
+        _, dtype, _, _, data, *_ = draft.tensors[index]
+        if data is not None:
+            return int(data.min()), int(data.max())
+        return known.get(index, (0, 1) if dtype is DType.BOOL else (dtype.minimum, dtype.maximum))
+
+    for operator in _concerned(draft.live()):
+        out = operator.outputs[0]
+        if operator.kind in _MOVES:
+            known[out] = bounds_of(operator.inputs[0])
+            continue
+        settings, dtype = settings_of(operator), draft.tensors[out].dtype
+        low, high = _value_bounds(draft, operator, [bounds_of(each) for each in operator.inputs])
+        room = DType.INT32 if dtype is DType.BOOL else dtype
+        if settings.may_overflow and room.minimum <= low and high <= room.maximum:
+            settings = settings._replace(may_overflow=False)
+            draft.write(out, operator.kind, *operator.inputs, settings=settings)
+        is_small = max(-low, high) <= 2**31 or settings.result.scales[0].multiplier == 1
+        if is_small and not (
+            settings.may_overflow or settings.result.unsigned or room is not dtype
+        ):
+            stored = finish(np.array([[low], [high]]), settings.result, dtype)
+            known[out] = int(stored.min()), int(stored.max())
+
+
+def _concerned(operators: Sequence[Operator]) -> list[Operator]:
+    """Return the operators that may overflow, and those that can bound their inputs."""
+    wanted: set[int] = set()
+    concerned = []
+    for operator in reversed(operators):
+        at_risk = isinstance(operator.attributes, Tosa) and operator.attributes.may_overflow
+        if at_risk or (operator.outputs[0] in wanted and operator.kind in _BOUNDED):
+            wanted.update(operator.inputs)
+            concerned.append(operator)
+    return concerned[::-1]
+
+
+def _value_bounds(draft: Draft, operator: Operator, stored: list[Bounds]) -> Bounds:
+    """Return the bounds of an operator's value, before its result is rescaled."""
+    x, settings = draft.tensors[operator.inputs[0]], settings_of(operator)
+    if operator.kind == "tosa.TABLE":
+        fraction_bits = 7 if x.dtype is DType.INT16 else 0
+        return stored[1][0] << fraction_bits, stored[1][1] << fraction_bits
+    if _normalises(draft, operator):
+        return 0, DType.INT32.maximum
+    ranges = [
+        read_operand(np.array((0, -1) if operand.unsigned else each), operand, x.dtype).tolist()
+        for each, operand in zip(stored, settings.operands, strict=True)
+    ]
+    if operator.kind == "tosa.REDUCE_SUM":
+        return x.shape[settings.axis] * ranges[0][0], x.shape[settings.axis] * ranges[0][1]
+    corners = list(itertools.starmap(_MONOTONIC[operator.kind], itertools.product(*ranges)))
+    return min(corners), max(corners)
+
+
+def _normalises(draft: Draft, operator: Operator) -> bool:
+    """Tell whether this is x << (CLZ(x) - n), which stops short of the sign bit."""
+    if operator.kind != "tosa.LOGICAL_LEFT_SHIFT":
+        return False
+    x, amount = operator.inputs
+    difference = draft.writers.get(amount)
+    if difference is None or difference.kind != "tosa.SUB":
+        return False
+    count, less = draft.writers.get(difference.inputs[0]), draft.uniform(difference.inputs[1])
+    is_count = count is not None and (count.kind, count.inputs) == ("tosa.CLZ", (x,))
+    return is_count and less is not None and less > 0

@@ -1,0 +1,57 @@
+"""Runs a TOSA model in Arm's reference model, which the `tosa-tools` package holds."""
+
+import importlib.util
+import json
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ethosuc.errors import EthosucError
+from ethosuc.frontends.read import read_model
+from ethosuc.simulator.layout import Array
+from ethosuc.verify.interpreter import InterpreterError
+
+_MOST_LINES = 3
+
+
+def run_tosa_reference(source: bytes, inputs: Sequence[Array]) -> list[Array]:
+    """Return the outputs. Raise `InterpreterError` if TOSA defines none for these inputs."""
+    (graph,) = read_model(source).graphs
+    outputs = dict.fromkeys(graph.outputs)
+    description = {
+        "tosa_file": "model.tosa",
+        "ifm_name": [graph.tensors[index].name for index in graph.inputs],
+        "ifm_file": [f"input{index}.npy" for index in graph.inputs],
+        "ofm_name": [graph.tensors[index].name for index in outputs],
+        "ofm_file": [f"output{index}.npy" for index in outputs],
+    }
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "model.tosa").write_bytes(source)
+        (folder / "test.json").write_text(json.dumps(description))
+        for index, values in zip(graph.inputs, inputs, strict=True):
+            np.save(folder / f"input{index}.npy", np.array(values, order="C"))
+        command = [_program(), "--test_desc", str(folder / "test.json"), "--tosa_level", "NONE"]
+        run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if run.returncode:
+            reason = " ".join((run.stderr + run.stdout).splitlines()[:_MOST_LINES])
+            raise InterpreterError(f"the TOSA reference model gives no result: {reason}")
+        return [
+            np.load(folder / f"output{index}.npy").astype(graph.tensors[index].dtype.value)
+            for index in graph.outputs
+        ]
+
+
+def _program() -> str:
+    # Found through the package, since a build system puts no scripts on the PATH.
+    package = importlib.util.find_spec("tosa_tools")
+    for folder in (package and package.submodule_search_locations) or ():
+        if (program := Path(folder, "bin", "tosa_reference_model")).exists():
+            return str(program)
+    raise EthosucError(
+        "verifying a TOSA model needs the TOSA reference model. "
+        "Install it with: pip install 'ethosuc[verify]'"
+    )
