@@ -27,7 +27,7 @@ def lower(placed: PlacedModel, features: Features) -> LoweredModel:
 
 
 @functools.cache
-def _lowering(kind: str) -> Lowering:
+def lowering_for(kind: str) -> Lowering:
     family = importlib.import_module(f"ethosuc.lowering.families.{FAMILY_OF[kind]}")
     lowerings: dict[str, Lowering] = family.LOWERINGS
     return lowerings[kind]
@@ -72,7 +72,7 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     for index in operators:
         builder.source = index
         operator = graph.operators[index]
-        _lowering(operator.kind)(builder, Node(graph, operator))
+        lowering_for(operator.kind)(builder, Node(graph, operator))
         for tensor in operator.outputs:
             if tensor in wanted:
                 builder.copy(builder.home(tensor), builder.value(tensor))

@@ -51,8 +51,10 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
     reduced = is_wide and biases.itemsize == 8
     factors = np.array(weights.quantization.scales) * x.scale / output.scale
     scales = channel_scales(biases, factors, reduced)
-    # Only LiteRT has a uint8 FULLY_CONNECTED, and it rounds once.
-    rounds_once = reduced or (is_dense and x.dtype is DType.UINT8)
+    rounds_once = reduced
+    if is_dense and x.dtype is DType.UINT8:
+        # Only LiteRT has this. It rounds once, and halves away from zero, as an odd multiplier does.
+        rounds_once, scales = True, scales._replace(multipliers=scales.multipliers | 1)
     fields: dict[str, Any] = {
         "clamp": activation_range(activation, output),
         "rounding": "natural" if rounds_once else "double",
