@@ -1,6 +1,7 @@
 """`--runtime tflm`: the compiled .tflite as an array, and what TFLite Micro needs to run it."""
 
 from ethosuc.frontends.read import read_model
+from ethosuc.frontends.tflite.detection import DETECTION_CODE
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
 from ethosuc.options import Options
@@ -24,7 +25,7 @@ _SIGNAL_METHODS = (
 _CUSTOM_METHODS = {
     "ethos-u": "EthosU",
     "CIRCULAR_BUFFER": "CircularBuffer",
-    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+    DETECTION_CODE: "DetectionPostprocess",
     **{f"Signal{method}": method for method in _SIGNAL_METHODS},
 }
 
@@ -73,7 +74,7 @@ def _variable_count(model: Model) -> int:
 
 
 def _addition(operator: Operator, name: str, factories: dict[str, str]) -> str:
-    """Return the resolver's call for an operator; a third party's adds a function to `factories`."""
+    """Return the resolver's call for an operator; a third party's adds to `factories`."""
     if not isinstance(operator.attributes, Custom):
         camel_case = operator.kind.title().replace("_", "")
         return f"Add{_BUILTIN_METHODS.get(operator.kind, camel_case)}()"

@@ -7,6 +7,8 @@ Kernels are allowed for as the reference and CMSIS-NN ones ask; another vendor's
 import numpy as np
 
 from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator
+from ethosuc.frontends.tflite.detection import DETECTION_CODE
+from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.placement.node import Node
@@ -114,7 +116,7 @@ def _scratch_bytes(node: Node) -> int:
 
 def _custom_scratch_bytes(node: Node) -> int:
     words = sum(tensor.elements for tensor in _operands(*node))
-    if is_detection(node.operator):
+    if node.attributes(Custom).code == DETECTION_CODE:
         anchors, classes = node.input(1).shape[-2:]
         detections = node.output(1).elements
         words += anchors * (8 + 4 * detections + max(classes, detections))

@@ -74,8 +74,9 @@ def _broadcast(node: Node, body: Callable[..., Lines]) -> Lines:
 
 def _pairs(node: Node, result: str, *steps: str) -> Lines:
     """Store `result`, an expression of the operands `a` and `b` and of what `steps` declare."""
-    need_types(node.input(0), node.input(1), among=_NUMBERS)
-    kind = c_type(node.input().dtype)
+    operands = node.input(0), node.input(1)
+    need_types(*operands, among=_NUMBERS, alike=not all(map(is_quantised, operands)))
+    kind = "int32_t" if is_quantised(node.input()) else c_type(node.input().dtype)
     return _broadcast(
         node, lambda out, a, b: [f"const {kind} a = {a}, b = {b};", *steps, f"{out} = {result};"]
     )
@@ -83,7 +84,7 @@ def _pairs(node: Node, result: str, *steps: str) -> Lines:
 
 def _arithmetic(node: Node) -> Lines:
     kind, a, b, out = node.operator.kind, node.input(0), node.input(1), node.output()
-    need_types(a, b, out, among=_NUMBERS)
+    need_types(a, out, among=_NUMBERS)
     attributes = node.operator.attributes
     activation = attributes.activation if isinstance(attributes, Fused) else "NONE"
     guards = []

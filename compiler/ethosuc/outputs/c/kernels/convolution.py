@@ -15,12 +15,11 @@ from ethosuc.outputs.c.kernels.loops import (
     loop,
     need,
     need_types,
-    rescaled,
     stored,
     subscript,
     sweep,
 )
-from ethosuc.outputs.c.text import plus, table
+from ethosuc.outputs.c.text import double, plus, table
 from ethosuc.placement.node import Node
 
 _TYPES = (DType.FLOAT32, *NARROW)
@@ -32,7 +31,7 @@ class _Sum:
     def __init__(self, node: Node, source: int, activation: str) -> None:
         """Input `source` is the data, input 1 the weights, and the input after both the bias."""
         self._node, self._source, self._activation = node, source, activation
-        self._bias = max(source, 1) + 1
+        self._kind, self._bias = node.operator.kind, max(source, 1) + 1
         data, weights, out = node.input(source), node.input(1), node.output()
         narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
         need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
@@ -54,16 +53,29 @@ class _Sum:
 
     def add(self, data_at: str, weight_at: str) -> Lines:
         data = centred(f"in{self._source}[{data_at}]", self._node.input(self._source))
-        return [f"sum += {data} * {centred(f'in1[{weight_at}]', self._node.input(1))};"]
+        weight, weights = f"in1[{weight_at}]", self._node.input(1)
+        # TFLite's int8 convolutions take no notice of a zero point in their weights.
+        if weights.dtype == DType.UINT8 or ("CONV" not in self._kind and not self._scales[1:]):
+            weight = centred(weight, weights)
+        return [f"sum += {data} * {weight};"]
 
     def store(self, at: str) -> str:
         """The output's channel is `c`."""
         total = f"sum + in{self._bias}[c]" if self._node.has_input(self._bias) else "sum"
-        if self._scales:
+        data, weights, out = (
+            self._node.input(self._source),
+            self._node.input(1),
+            self._node.output(),
+        )
+        if self._kind == "FULLY_CONNECTED" and out.dtype == DType.UINT8:
+            # Only LiteRT has this case, and it rounds once, in floating point.
+            factor = double(data.scale * weights.scale / out.scale)
+            total = f"ethosuc_truncate((float)round(({total}) * {factor}))"
+        elif self._scales:
             multiplier, shift = self._scales[0]
             scale = "multipliers[c], shifts[c]" if self._scales[1:] else f"{multiplier}, {shift}"
             total = f"ethosuc_rescale{'_wide' * self._wide}({total}, {scale})"
-        return f"out0[{at}] = {stored(total, self._node.output(), self._activation)};"
+        return f"out0[{at}] = {stored(total, out, self._activation)};"
 
 
 def _padding_before(large: int, small: int, reach: int, stride: int) -> int:

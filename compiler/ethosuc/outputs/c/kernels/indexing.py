@@ -76,10 +76,11 @@ def _slice(node: Node) -> Lines:
 def _update_slice(node: Node) -> Lines:
     whole, part = node.input().shape, node.input(1).shape
     start, arrays = _window(whole, part)
+    slack = [size - part[axis] for axis, size in enumerate(whole)]
     return [
         *(
-            f"const int32_t start{axis} = (int32_t)ethosuc_clamp64(in2[{axis}], 0, {size - part[axis]});"
-            for axis, size in enumerate(whole)
+            f"const int32_t start{axis} = (int32_t)ethosuc_clamp64(in2[{axis}], 0, {last});"
+            for axis, last in enumerate(slack)
         ),
         f"memmove(out0, in0, {node.output().size_bytes});",
         *sweep(arrays, lambda o, i: [f"out0[{linear((start, 1), (o, 1))}] = in1[{i}];"]),

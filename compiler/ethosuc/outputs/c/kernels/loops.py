@@ -83,7 +83,7 @@ def subscript(shape: Sequence[int], *indices: str) -> str:
 
 
 def sweep(arrays: Sequence[Array], body: Callable[..., Lines], counter: str = "i") -> Lines:
-    """Loop over arrays of one shape, in as few loops as they allow; `body` gets their subscripts."""
+    """Loop over arrays of one shape, in as few loops as they allow. `body` gets subscripts."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(arrays[0].shape):
         strides = [array.strides[axis] for array in arrays]

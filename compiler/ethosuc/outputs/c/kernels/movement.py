@@ -101,7 +101,8 @@ def _mirror_pad(node: Node) -> Lines:
         mirrored = f"{i}{plus(-before)}"
         if out[axis] > size:
             left, right = before - repeats, 2 * size - 2 + before + repeats
-            mirrored = f"{i} < {before} ? {left} - {i} : {i} < {before + size} ? {mirrored} : {right} - {i}"
+            mirrored = f"{i} < {before + size} ? {mirrored} : {right} - {i}"
+            mirrored = f"{i} < {before} ? {left} - {i} : {mirrored}"
         lines = loop([f"const int32_t {sources[axis]} = {mirrored};", *lines], **{i: out[axis]})
     return lines
 

@@ -50,13 +50,13 @@ def _softmax(node: Node) -> Lines:
     need(beta > 0, f"with a beta of {beta}")
     if x.dtype == DType.INT16:
         return _softmax_of_words(node, beta * x.scale)
-    lowest = out.dtype.minimum
+    lowest, extra_bits = out.dtype.minimum, _SUM_BITS - 1 - 8 * out.dtype.size_bytes
     share = "ethosuc_high_product(inverse, exponentials[most - x[i]])"
     return _with_exponentials(
         node,
         beta * x.scale,
         "const int32_t inverse = ethosuc_reciprocal(sum);",
-        f"const int shift = ethosuc_bit_length(sum){plus(_SUM_BITS - 1 - 8 * out.dtype.size_bytes)};",
+        f"const int shift = ethosuc_bit_length(sum){plus(extra_bits)};",
         [
             f"const int32_t share = ethosuc_shift_right({share}, shift);",
             f"y[i] = ({c_type(out.dtype)})(ethosuc_clamp(share, 0, {out.dtype.maximum - lowest})"
@@ -89,7 +89,7 @@ def _softmax_of_words(node: Node, factor: float) -> Lines:
         ],
         "const int bits = ethosuc_bit_length(sum);",
         "const int32_t excess = ethosuc_shift_right(sum << (31 - bits), 14) - 3 * 32768;",
-        "const int32_t inverse = ethosuc_interpolate(inverses, ethosuc_clamp(excess, -32768, 32767));",
+        "const int32_t inverse = ethosuc_interpolate(inverses, excess < 32767 ? excess : 32767);",
         ["y[i] = (int16_t)ethosuc_clamp(ethosuc_shift_right(y[i] * inverse, bits - 1), 0, 32767);"],
     )
     return table("powers", "int16_t", powers) + table("inverses", "int16_t", inverses) + rows

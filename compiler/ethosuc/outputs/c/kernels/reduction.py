@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType
+from ethosuc.lowering.families.reduction import reduced_axes, reduction_scale
 from ethosuc.outputs.c.kernels.loops import (
     NARROW,
     Kernel,
@@ -27,8 +28,8 @@ _NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *NARROW)
 
 def _reduce(node: Node, start: Sequence[str], step: Sequence[str], result: str) -> Lines:
     """For each output run `start`, then `step` on each `value`. Both can read the `first` one."""
-    x = elements(node.input().shape)
-    axes = {axis % max(len(x.shape), 1) for axis in need_constant(node, 1)}
+    need_constant(node, 1)
+    x, axes = elements(node.input().shape), reduced_axes(node)
     need(x.elements, "on an empty tensor")
     kept = x.transpose([axis for axis in range(len(x.shape)) if axis not in axes])
     reduced = x.transpose([axis for axis in range(len(x.shape)) if axis in axes])
@@ -48,8 +49,6 @@ def _total(node: Node) -> Lines:
     x, out, kind = node.input(), node.output(), node.operator.kind
     need_types(x, out, among=_NUMBERS)
     if x.dtype in NARROW:
-        from ethosuc.lowering.families.reduction import reduction_scale
-
         need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
         result = stored(rescaled("total", reduction_scale(node)), out)
         return _reduce(node, ["int32_t total = 0;"], [f"total += {centred('value', x)};"], result)

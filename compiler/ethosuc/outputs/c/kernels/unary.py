@@ -4,13 +4,13 @@ import math
 
 from ethosuc.graph.attributes import Factor, Gelu
 from ethosuc.graph.dtype import DType
-from ethosuc.lowering.quantization import float32_ratio
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     NARROW,
     Kernel,
     Lines,
     centred,
+    is_quantised,
     loop,
     need,
     need_types,
@@ -68,13 +68,12 @@ def _function(node: Node) -> Lines:
     if x.dtype == DType.FLOAT32:
         is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
         return _each(node, _APPROXIMATE_GELU if is_approximate else _FLOAT[kind])
-    if x.dtype not in NARROW or not x.quantization:
+    if not is_quantised(x) or kind == "NEG":
         need(kind in _INTEGER, f"on {x.dtype.value}")
         return _each(node, f"({c_type(x.dtype)})({_INTEGER[kind]})")
     if kind == "ABS":
         value = centred("x", x)
-        magnitude = rescaled(f"{value} < 0 ? -{value} : {value}", _single_ratio(node))
-        return _each(node, stored(magnitude, out))
+        return _each(node, stored(_requantised(node, f"{value} < 0 ? -{value} : {value}"), out))
     need(kind in _TABULATED, f"on {x.dtype.value}")
     return _on_words(node) if x.dtype == DType.INT16 else _on_bytes(node)
 
@@ -111,10 +110,6 @@ def _requantised(node: Node, value: str, factor: float = 1) -> str:
     return rescaled(value, scale)
 
 
-def _single_ratio(node: Node) -> Scale:
-    return quantize_scale(float32_ratio(node.input().scale, node.output().scale))
-
-
 def _rectifier(node: Node) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, *NARROW))
@@ -122,7 +117,7 @@ def _rectifier(node: Node) -> Lines:
     # TFLite Micro's RELU6 takes no notice of the output's quantisation.
     if x.dtype == DType.FLOAT32 or (kind == "RELU6" and x.dtype != DType.UINT8):
         return _each(node, stored(centred("x", x), x, kind))
-    return _each(node, stored(rescaled(centred("x", x), _single_ratio(node)), out, kind))
+    return _each(node, stored(_requantised(node, centred("x", x)), out, kind))
 
 
 def _leaky_relu(node: Node) -> Lines:

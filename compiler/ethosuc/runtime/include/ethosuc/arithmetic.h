@@ -42,9 +42,8 @@ static inline int64_t ethosuc_truncate64(float x) {
 /* Rounds halves away from zero, and keeps the result within low and high. */
 static inline int32_t ethosuc_round(float x, int32_t low, int32_t high) {
   const int32_t whole = ethosuc_truncate(x);
-  if (whole >= high) return high;
-  if (whole <= low) return low;
-  return whole + (x - (float)whole >= 0.5f) - (x - (float)whole <= -0.5f);
+  const int32_t step = (x - (float)whole >= 0.5f) - (x - (float)whole <= -0.5f);
+  return whole > high ? high : whole < low ? low : ethosuc_clamp(whole + step, low, high);
 }
 
 /* x / divisor for a positive divisor, with halves rounded away from zero. */
@@ -116,7 +115,8 @@ static inline int32_t ethosuc_reciprocal(int32_t x) {
   return ethosuc_shift_left(r, 1);
 }
 
-/* (x / divisor) * multiplier / 2^shift. The divisor is not 0. */
+/* (x / divisor) * multiplier / 2^shift. The divisor is not 0. For results near zero the reference
+ * shifts by 32 bits or more, which C leaves undefined; this gives the value that it meant. */
 static inline int32_t ethosuc_quotient(int32_t x, int32_t divisor, int32_t multiplier, int shift) {
   const int32_t top = divisor < 0 ? -x : x, bottom = divisor < 0 ? -divisor : divisor;
   const int headroom = 31 - ethosuc_bit_length(top < 0 ? ~top : top);
