@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 
-from ethosuc.npu.blockdep import share_bytes
-from ethosuc.npu.maps import REGION_SHIFT, Box, Lattice, Maps, bytes_of
+from ethosuc.npu.emission.blockdep import share_bytes
+from ethosuc.npu.emission.maps import REGION_SHIFT, Box, Lattice, Maps, bytes_of
 
 
 def random_case(chance, strides):

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 from ethosuc.npu.commands import ARENA_REGION, Block
+from ethosuc.npu.cycles.work import read_chains
+from ethosuc.npu.generation import hardware_for
+from ethosuc.npu.payload import parse_payload
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Shape
+from ethosuc.npu.stream import unpack
 from ethosuc.target.types import ACCELERATORS
 from tests.support.npu_jobs import HandJob, unit_scales
 
@@ -45,6 +49,13 @@ def test_blocks_are_legal_for_awkward_shapes_and_their_stripes(accelerator):
         }
         job.add(primitive._replace(**stripe), job.commands[-1].block)
     job.run()
+
+    # The cycle model counts the weights, padding included, without seeing them.
+    hardware, commands = hardware_for(job.target), parse_payload(job.emit().payload).commands
+    listing, _ = unpack(commands, hardware.operation_rows, hardware.transfer_rows)
+    counts = [each.weights.encoded.weight_count if each.weights else 0 for each in job.commands]
+    if hardware.cores == 1:  # Two cores pad their halves separately.
+        assert read_chains(hardware, listing.operations).reading.weight_count.tolist() == counts
 
 
 def test_no_legal_block_is_much_faster_than_the_chosen_one():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from operator import itemgetter, methodcaller
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -40,7 +41,8 @@ def distinct(items: Iterable[Item]) -> tuple[list[Item], Array]:
 
 def take(arrays: Arrays, indices: Array | slice) -> Arrays:
     """Index every array in a tuple, however deeply it is nested."""
-    items = [take(item, indices) if isinstance(item, tuple) else item[indices] for item in arrays]
+    pick = itemgetter(indices) if isinstance(indices, slice) else methodcaller("take", indices)
+    items = [take(item, indices) if isinstance(item, tuple) else pick(item) for item in arrays]
     return cast(Arrays, tuple.__new__(type(arrays), items))
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from ethosuc.npu.blocks.search import choose_blocks
+from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Command
-from ethosuc.npu.emission import emit
+from ethosuc.npu.cycles.work import Ports
+from ethosuc.npu.emission.jobs import emit
 from ethosuc.npu.generation import BlockChoice, BlockRequest, Features, Stream, features_for
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Primitive
-from ethosuc.npu.search import choose_blocks
 from ethosuc.npu.setups import Setups
-from ethosuc.npu.trials import TrialMaker
-from ethosuc.npu.work import Ports
 
 
 class Backend:
@@ -34,9 +34,6 @@ class Backend:
         constants = self._hardware.target.constants
         rate = self._hardware.channel_bytes_per_cycle("streamed", constants)
         return int(size_bytes / rate) + constants.read_latency_cycles
-
-    def emit(self, commands: Sequence[Command]) -> Stream:
-        return self.emit_jobs([commands])[0]
 
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
         return emit(self._hardware, self._setups, self._ports, jobs)

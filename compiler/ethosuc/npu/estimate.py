@@ -7,15 +7,15 @@ import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.npu.arrays import Array
-from ethosuc.npu.costs import Costs, operation_costs
+from ethosuc.npu.cycles.costs import Costs, operation_costs
+from ethosuc.npu.cycles.timeline import Tasks, play
+from ethosuc.npu.cycles.work import Chains, Ports, read_chains, read_work
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import Listing, Matrix
 from ethosuc.npu.payload import parse_payload
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.stream import unpack
-from ethosuc.npu.timeline import Tasks, play
-from ethosuc.npu.work import Chains, Ports, read_chains, read_work
 from ethosuc.target.types import Target
 
 _MEMORY_NAMES = {"Sram": "SRAM", "Dram": "DRAM", "OnChipFlash": "flash", "OffChipFlash": "flash"}

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
-from ethosuc.npu.primitives import Primitive, Scalar, Shape, View
+from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar, Shape, View
 from ethosuc.npu.registers import UPSCALES, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
-from ethosuc.numerics.fixed_point import Scale
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 
 LARGEST_SIDE = 65536
+UNARY_OPS = (Op.LRELU, Op.ABS, Op.CLZ, Op.NOT)
+PLAIN_OPERANDS = OperandScales(UNIT_SCALE, UNIT_SCALE)
 
 
 class Output(NamedTuple):

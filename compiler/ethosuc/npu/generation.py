@@ -103,9 +103,6 @@ class Generation(Protocol):
     def transfer_cycles(self, size_bytes: int) -> int:
         """Return how long a lone copy from the constants to SRAM takes."""
 
-    def emit(self, commands: Sequence[Command]) -> Stream:
-        """Encode one job, adding the table loads, waits and block dependencies that it needs."""
-
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
         """Encode jobs, adding the table loads, waits and block dependencies that each needs."""
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
-from ethosuc.npu.costs import Units
+from ethosuc.npu.cycles.costs import Units
 from ethosuc.npu.geometry import Geometry
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import Primitive

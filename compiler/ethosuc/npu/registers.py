@@ -6,6 +6,8 @@ follows. The codes are plain integers because enumerations this large are slow t
 
 from typing import NamedTuple
 
+from ethosuc.npu.primitives import Op
+
 HAS_PAYLOAD = 0x4000
 STOP_MASK = 0xFFFF
 DMA_TO_TABLES = 0x103  # The DMA0_DST_REGION of a table load.
@@ -17,6 +19,19 @@ UPSCALES = {"none": 0, "nearest": 1, "zeros": 2}
 PART_KERNEL_FIRST = 1 << 2  # In KERNEL_STRIDE.
 BRICKS = 1 << 6  # In a PRECISION: the map is NHCWB16.
 GLOBAL_SCALE = 1 << 8  # In OFM_PRECISION: use OFM_SCALE, not scale records.
+
+COMMON_ELEMENTWISE_MODES = {
+    Op.MUL: 0,
+    Op.ADD: 1,
+    Op.SUB: 2,
+    Op.MIN: 3,
+    Op.MAX: 4,
+    Op.LRELU: 5,
+    Op.ABS: 6,
+    Op.CLZ: 7,
+    Op.SHR: 8,
+    Op.SHL: 9,
+}
 
 
 class Action:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up
-from ethosuc.npu.costs import Units
+from ethosuc.npu.cycles.costs import Units
 from ethosuc.npu.geometry import Geometry, element_bytes
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import Op

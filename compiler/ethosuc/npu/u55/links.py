@@ -12,9 +12,7 @@ from ethosuc.npu.u55.registers import Register
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 
 _UNSCALED = (Op.MIN, Op.MAX, Op.CLZ, Op.SHL, Op.SHR)
-_UNARY = (Op.LRELU, Op.ABS, Op.CLZ)
 _COMMUTATIVE = (Op.MUL, Op.ADD, Op.MIN, Op.MAX)
-_PLAIN_OPERANDS = OperandScales(UNIT_SCALE, UNIT_SCALE)
 _HALF = Scale(2**30, 31)
 
 
@@ -119,7 +117,9 @@ def _dividing_scale(count: int) -> Scale:
 def _elementwise(primitive: Primitive) -> Link:
     op, first, second = primitive.op, primitive.ifm, primitive.ifm2
     assert op in codes.ELEMENTWISE_MODES, f"the U55 has no {op.name}"
-    assert (second is None) == (op in _UNARY) and primitive.upscale == "none", primitive.op
+    assert (second is None) == (op in fields.UNARY_OPS) and primitive.upscale == "none", (
+        primitive.op
+    )
     _check_scales(primitive)
     registers = _output(primitive, primitive.rounding, op not in _UNSCALED)
     registers[Register.OFM_SCALE] = fields.scale_value(primitive.scale, 32)
@@ -130,7 +130,7 @@ def _elementwise(primitive: Primitive) -> Link:
         return Link(action, registers | fields.input_registers(IFM, first), 0, NOT_IN_MEMORY)
 
     assert first.dtype is second.dtype, "the operands' types differ"
-    scales = primitive.operand_scales or _PLAIN_OPERANDS
+    scales = primitive.operand_scales or fields.PLAIN_OPERANDS
     exchanged = isinstance(first, Scalar) or first.shape != shape
     if exchanged:
         first, second = second, first
@@ -154,7 +154,7 @@ def _elementwise(primitive: Primitive) -> Link:
 
 def _check_scales(primitive: Primitive) -> None:
     op, scale = primitive.op, primitive.scale
-    plain_operands = primitive.operand_scales in (None, _PLAIN_OPERANDS)
+    plain_operands = primitive.operand_scales in (None, fields.PLAIN_OPERANDS)
     wide_input = primitive.ifm.dtype.size_bytes == 4
     wide_output = primitive.ofm.dtype.size_bytes == 4
     assert plain_operands or op in (Op.ADD, Op.SUB), f"{op.name} cannot scale its operands"

@@ -1,7 +1,7 @@
 """The registers of the Ethos-U55 and U65, and the values of their fields."""
 
 from ethosuc.npu.primitives import Op
-from ethosuc.npu.registers import CommonRegister
+from ethosuc.npu.registers import COMMON_ELEMENTWISE_MODES, CommonRegister
 
 MAX_BLOCKDEP = 3
 
@@ -22,18 +22,7 @@ class Register(CommonRegister):
 
 # The parameters of POOL and ELEMENTWISE. AVERAGE divides only if it is padded; otherwise it sums.
 POOL_MODES = {Op.MAX_POOL: 0, Op.AVERAGE_POOL: 1, Op.SUM_POOL: 1, Op.REDUCE_SUM: 2}
-ELEMENTWISE_MODES = {
-    Op.MUL: 0,
-    Op.ADD: 1,
-    Op.SUB: 2,
-    Op.MIN: 3,
-    Op.MAX: 4,
-    Op.LRELU: 5,
-    Op.ABS: 6,
-    Op.CLZ: 7,
-    Op.SHR: 8,
-    Op.SHL: 9,
-}
+ELEMENTWISE_MODES = COMMON_ELEMENTWISE_MODES
 ROUNDING_MODES = {"double": 0, "truncate": 1, "natural": 2}
 
 # ACTIVATION.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from ethosuc.npu.backend import Backend
 from ethosuc.npu.commands import Block, EncodedWeights
+from ethosuc.npu.cycles.work import memory_of
 from ethosuc.npu.generation import BlockChoice, BlockRequest, WeightRequest
 from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.npu.u85 import weights
 from ethosuc.npu.u85.hardware import U85Hardware
-from ethosuc.npu.work import memory_of
 from ethosuc.target.types import Target
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up
 from ethosuc.npu.commands import BRICK_DEPTH
-from ethosuc.npu.costs import Units
+from ethosuc.npu.cycles.costs import Units
 from ethosuc.npu.geometry import Geometry, element_bytes
 from ethosuc.npu.hardware import Channel, Links
 from ethosuc.npu.matrix import Matrix

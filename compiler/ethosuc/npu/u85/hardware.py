@@ -6,6 +6,8 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
+from ethosuc.npu.cycles.work import memory_of
+from ethosuc.npu.fields import UNARY_OPS
 from ethosuc.npu.geometry import Axis, Geometry, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import UNUSED, Matrix, matrix_rows
@@ -17,10 +19,9 @@ from ethosuc.npu.u85.links import faster_form, links_of, table_entries
 from ethosuc.npu.u85.registers import Register
 from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT, VARIANTS
 from ethosuc.npu.u85.weights import weight_formats
-from ethosuc.npu.work import memory_of
 from ethosuc.target.types import Memory, Target
 
-_UNARY_MODES = [codes.ELEMENTWISE_MODES[op] for op in (Op.LRELU, Op.ABS, Op.CLZ, Op.NOT)]
+_UNARY_MODES = [codes.ELEMENTWISE_MODES[op] for op in UNARY_OPS]
 _PASS = Action.POOL | codes.POOL_MODES[Op.PASS] << 16
 _RESIZE_ROWS = (Register.RESIZE_Y_SCALE_N_M1, Register.RESIZE_Y_STEP)
 _RESIZE_COLUMNS = (Register.RESIZE_X_SCALE_N_M1, Register.RESIZE_X_STEP)

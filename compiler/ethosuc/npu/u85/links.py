@@ -8,16 +8,14 @@ from itertools import count, pairwise
 from ethosuc.graph.dtype import DType
 from ethosuc.npu import fields
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Link
-from ethosuc.npu.primitives import CHAINED, Op, OperandScales, Primitive, Scalar, Table, View
+from ethosuc.npu.primitives import CHAINED, Op, Primitive, Scalar, Table, View
 from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, IFM, IFM2, Action, MapRegisters
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.registers import Register
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.sigmoid_table import SIGMOID_TABLE
 
-_UNARY = (Op.LRELU, Op.ABS, Op.CLZ, Op.NOT)
 _RESCALED = (Op.MUL, Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.LRELU, Op.ABS)
-_PLAIN_OPERANDS = OperandScales(UNIT_SCALE, UNIT_SCALE)
 _IN_CHAIN = codes.STORAGE_CHAINED << 14 | BRICKS
 _FRACTION_BITS = 16  # Below the result, in the accumulators of ARGMAX and RESIZE.
 _MAX_LINKS, _MAX_READS = 4, 3
@@ -222,7 +220,7 @@ def _elementwise(
 ) -> Link:
     op, scale, rounding = primitive.op, primitive.scale, primitive.rounding
     _check_elementwise(primitive)
-    first, second, lift_bits, first_rounding = primitive.operand_scales or _PLAIN_OPERANDS
+    first, second, lift_bits, first_rounding = primitive.operand_scales or fields.PLAIN_OPERANDS
     second_rounding: str = first_rounding
     if op is Op.LRELU and not primitive.operand_scales:
         second, second_rounding, scale = scale, rounding, UNIT_SCALE
@@ -249,12 +247,14 @@ def _elementwise(
 def _check_elementwise(primitive: Primitive) -> None:
     op, first, second = primitive.op, primitive.ifm, primitive.ifm2
     wide_input = first.dtype.size_bytes == 4
-    assert (second is None) == (op in _UNARY), op
+    assert (second is None) == (op in fields.UNARY_OPS), op
     assert second is None or second.dtype is first.dtype, "the operands' types differ"
     assert max(first.dtype.size_bytes, primitive.ofm.dtype.size_bytes) <= 4, "no 64-bit elementwise"
     assert primitive.reorder in ("HWC", "HCW", "CHW"), primitive.reorder
     assert primitive.scale == UNIT_SCALE or op in _RESCALED, f"{op.name} is not rescaled"
     if wide_input or op in (Op.MUL, Op.DIV):
-        assert primitive.operand_scales in (None, _PLAIN_OPERANDS), "these operands are not scaled"
+        assert primitive.operand_scales in (None, fields.PLAIN_OPERANDS), (
+            "these operands are not scaled"
+        )
     assert not (wide_input and op is Op.MUL) or primitive.scale.multiplier == 1, "it can only shift"
     assert wide_input or op not in (Op.DIV, Op.CLZ), f"{op.name} needs 32 bits"

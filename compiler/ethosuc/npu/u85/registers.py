@@ -1,7 +1,7 @@
 """The registers of the Ethos-U85, and the values of their fields."""
 
 from ethosuc.npu.primitives import Op
-from ethosuc.npu.registers import Action, CommonRegister
+from ethosuc.npu.registers import COMMON_ELEMENTWISE_MODES, Action, CommonRegister
 
 MAX_BLOCKDEP = 7
 
@@ -43,17 +43,7 @@ POOL_MODES = {
     Op.ARG_MAX: 6,
 }
 RESIZE_MODES = {Op.RESIZE_BILINEAR: 0, Op.RESIZE_NEAREST: 2}
-ELEMENTWISE_MODES = {
-    Op.MUL: 0,
-    Op.ADD: 1,
-    Op.SUB: 2,
-    Op.MIN: 3,
-    Op.MAX: 4,
-    Op.LRELU: 5,
-    Op.ABS: 6,
-    Op.CLZ: 7,
-    Op.SHR: 8,
-    Op.SHL: 9,
+ELEMENTWISE_MODES = COMMON_ELEMENTWISE_MODES | {
     Op.LSR: 10,
     Op.DIV: 11,
     Op.EQ: 16,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array
+from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
 from ethosuc.npu.matrix import UNUSED
-from ethosuc.npu.timeline import OPERATIONS_IN_FLIGHT
 
 
 class Spans(NamedTuple):

@@ -7,9 +7,9 @@ byte of the previous operation's block j, counted from its end.
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, take
+from ethosuc.npu.emission.maps import Box, Lattice, Maps, bytes_of, whole
 from ethosuc.npu.geometry import Axis, Geometry
 from ethosuc.npu.hardware import Reading
-from ethosuc.npu.maps import Box, Lattice, Maps, bytes_of, whole
 
 
 def block_dependencies(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts
 from ethosuc.npu.commands import Block
+from ethosuc.npu.cycles.work import Chains, read_chains
 from ethosuc.npu.generation import BlockRequest
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import UNUSED
@@ -14,7 +15,6 @@ from ethosuc.npu.primitives import Primitive, View
 from ethosuc.npu.registers import BRICKS, OFM, RECORD_BYTES
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
-from ethosuc.npu.work import Chains, read_chains
 
 
 class Trials(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, round_up, take
 from ethosuc.npu.commands import BRICK_DEPTH, CONSTANTS_REGION, FAST_REGION
-from ethosuc.npu.costs import Access, Port, Stream, Work
+from ethosuc.npu.cycles.costs import Access, Port, Stream, Work
 from ethosuc.npu.geometry import Axis, element_bytes
 from ethosuc.npu.hardware import Channel, Hardware, Links, Operand, Reading
 from ethosuc.npu.matrix import Matrix

@@ -8,6 +8,12 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, starts, take
 from ethosuc.npu.commands import Command
+from ethosuc.npu.cycles.timeline import Tasks
+from ethosuc.npu.cycles.work import Ports
+from ethosuc.npu.emission.operations import encode_operations
+from ethosuc.npu.emission.queues import Queues, split_job
+from ethosuc.npu.emission.transfers import encode_transfers
+from ethosuc.npu.emission.waits import Footprints, place_waits
 from ethosuc.npu.estimate import (
     NO_LOADS,
     Estimate,
@@ -19,15 +25,9 @@ from ethosuc.npu.estimate import (
 from ethosuc.npu.generation import Stream
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import UNUSED, Listing, Matrix
-from ethosuc.npu.operations import encode_operations
 from ethosuc.npu.payload import build_payload
-from ethosuc.npu.queues import Queues, split_job
 from ethosuc.npu.setups import Setups
 from ethosuc.npu.stream import pack
-from ethosuc.npu.timeline import Tasks
-from ethosuc.npu.transfers import encode_transfers
-from ethosuc.npu.waits import Footprints, place_waits
-from ethosuc.npu.work import Ports
 
 
 class _Operations(NamedTuple):

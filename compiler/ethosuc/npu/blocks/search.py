@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, float_up, ragged, round_up, take
+from ethosuc.npu.blocks.trials import Trials
 from ethosuc.npu.commands import BRICK_DEPTH, Block
-from ethosuc.npu.costs import Costs, Work, operation_costs
+from ethosuc.npu.cycles.costs import Costs, Work, operation_costs
+from ethosuc.npu.cycles.work import Chains, Ports, read_work
 from ethosuc.npu.generation import BlockChoice
 from ethosuc.npu.hardware import Hardware, Limits
 from ethosuc.npu.primitives import Shape
-from ethosuc.npu.trials import Trials
-from ethosuc.npu.work import Chains, Ports, read_work
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
 _PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden.

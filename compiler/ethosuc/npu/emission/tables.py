@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
-from ethosuc.npu.timeline import OPERATIONS_IN_FLIGHT
 
 TABLES_REGION = 8  # Stands for the NPU's table memory, which has no region of its own.
 _SLOT_BYTES = 256

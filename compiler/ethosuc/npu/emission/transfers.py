@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from ethosuc.npu.arrays import columns
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, Map, Transfer
+from ethosuc.npu.emission.maps import REGION_SHIFT
+from ethosuc.npu.emission.tables import TABLES_REGION
+from ethosuc.npu.emission.waits import Footprints, Spans
 from ethosuc.npu.hardware import Hardware
-from ethosuc.npu.maps import REGION_SHIFT
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import View
 from ethosuc.npu.registers import DMA_TO_TABLES, Action
 from ethosuc.npu.registers import CommonRegister as Register
-from ethosuc.npu.tables import TABLES_REGION
-from ethosuc.npu.waits import Footprints, Spans
 
 
 def encode_transfers(hardware: Hardware, transfers: Sequence[Command]) -> tuple[Matrix, Footprints]:

@@ -6,18 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, take
-from ethosuc.npu.blockdep import block_dependencies
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights, Operation
+from ethosuc.npu.cycles.work import Chains, read_chains
+from ethosuc.npu.emission.blockdep import block_dependencies
+from ethosuc.npu.emission.maps import (
+    REGION_SHIFT,
+    Maps,
+    bytes_of,
+    load_maps,
+    set_map_registers,
+    whole,
+)
+from ethosuc.npu.emission.tables import TABLES_REGION, TableUse
+from ethosuc.npu.emission.waits import Footprints, Spans, join
 from ethosuc.npu.geometry import Geometry, element_bytes
 from ethosuc.npu.hardware import Hardware
-from ethosuc.npu.maps import REGION_SHIFT, Maps, bytes_of, load_maps, set_map_registers, whole
 from ethosuc.npu.matrix import UNUSED, Matrix
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
-from ethosuc.npu.tables import TABLES_REGION, TableUse
-from ethosuc.npu.waits import Footprints, Spans, join
-from ethosuc.npu.work import Chains, read_chains
 
 
 class Encoded(NamedTuple):

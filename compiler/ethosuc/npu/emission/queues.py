@@ -7,9 +7,9 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, Operation, Transfer
+from ethosuc.npu.emission.tables import TABLES_REGION, Table, TableUse, place_tables
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Op
-from ethosuc.npu.tables import TABLES_REGION, Table, TableUse, place_tables
 
 
 class Queues(NamedTuple):

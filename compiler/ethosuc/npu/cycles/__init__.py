@@ -1,0 +1,1 @@
+"""The cycle model: what each operation costs, and how a stream of them overlaps."""

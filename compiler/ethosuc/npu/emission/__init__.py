@@ -1,0 +1,1 @@
+"""From operations and transfers at their addresses to a command stream."""
