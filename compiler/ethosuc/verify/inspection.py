@@ -44,11 +44,12 @@ def inspect(model: Model, target: Target | None) -> Inspection:
     offsets = planned_offsets(model)
     sizes = {(g, t): model.graphs[g].tensors[t].size_bytes for g, t in offsets.keys() | fast}
     arena_bytes = max((offsets[key] + sizes[key] for key in offsets.keys() - fast), default=0)
-    fast_bytes = max((sizes[key] for key in fast), default=0)
-    sram_bytes, cycles = arena_bytes, 0
+    fast_bytes, sram_bytes, cycles = 0, arena_bytes, 0
     if target:
+        # With no fast memory, older Velas still name a fast tensor, on top of the scratch.
+        fast_bytes = max((sizes[key] for key in fast if target.fast), default=0)
         sram_bytes = (
-            fast_bytes * (target.fast is not None)
+            fast_bytes
             + arena_bytes * (target.arena.bus == 0)
             + flash_bytes * (target.constants.bus == 0)
         )

@@ -161,10 +161,9 @@ class U55Decoder(Decoder):
             scale = self._scale(R.OFM_SCALE, rounding)
             if op in (Op.CONV, Op.DEPTHWISE):
                 self.assume("a convolution with OFM_SCALE in place of records")
-        else:
+        elif op not in (Op.MAX_POOL, Op.AVERAGE_POOL):  # Older Velas leave the bit clear in these.
             require(
-                op in (Op.CONV, Op.DEPTHWISE)
-                or (op is Op.SUM_POOL and window.kernel[:2] == (1, 1)),
+                op <= Op.DEPTHWISE or (op is Op.SUM_POOL and window.kernel[:2] == (1, 1)),
                 "this pool needs bit 8 of OFM_PRECISION: it cannot take scale records",
             )
             records = self._records(shape.depth)
