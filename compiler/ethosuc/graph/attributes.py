@@ -16,6 +16,7 @@ class Window(NamedTuple):
     dilation: tuple[int, int] = (1, 1)
     activation: Activation = "NONE"
     size: tuple[int, int] | None = None  # Pools only: a convolution's weights give its size.
+    int32_sums: bool = False  # The file declares an int32 bias, even if it has none.
 
 
 class Fused(NamedTuple):
@@ -24,6 +25,7 @@ class Fused(NamedTuple):
     activation: Activation = "NONE"
     pot_scale_int16: bool = False  # ADD and SUB only.
     shuffled_weights: bool = False  # FULLY_CONNECTED only.
+    int32_sums: bool = False  # FULLY_CONNECTED only; as in `Window`.
 
 
 class Axis(NamedTuple):

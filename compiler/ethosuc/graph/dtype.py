@@ -29,6 +29,7 @@ class DType(enum.Enum):
 
     _value_: str
     size_bytes: int
+    is_integer: bool
     signed: bool
     minimum: int  # The range means something only for integers.
     maximum: int
@@ -37,6 +38,7 @@ class DType(enum.Enum):
         member = object.__new__(cls)
         member._value_ = label
         member.size_bytes = size_bytes
+        member.is_integer = "int" in label
         member.signed = not label.startswith(("uint", "bool"))
         span = 256**size_bytes
         member.minimum = -span // 2 if member.signed else 0

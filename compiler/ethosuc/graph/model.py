@@ -46,6 +46,13 @@ class Tensor(NamedTuple):
         return math.prod(self.shape) * self.dtype.size_bytes
 
     @property
+    def has_one_scale(self) -> bool:
+        """Whether it is 8- or 16-bit, with a single scale that is positive and finite."""
+        is_narrow = self.dtype in (DType.INT8, DType.UINT8, DType.INT16)
+        scales = self.quantization.scales if self.quantization else ()
+        return is_narrow and len(scales) == 1 and 0 < scales[0] < math.inf
+
+    @property
     def scale(self) -> float:
         """The first scale, or 1 for plain numbers."""
         return self.quantization.scales[0] if self.quantization else 1.0

@@ -50,8 +50,7 @@ def drop_float_edges(model: Model) -> Model:
 def _is_plain(graph: Graph, index: int) -> bool:
     """Tell whether a tensor is an ordinary value with one scale, which a header can state."""
     tensor = graph.tensors[index]
-    is_value = tensor.data is None and tensor.state is None
-    return is_value and tensor.quantization is not None and len(tensor.quantization.scales) == 1
+    return tensor.data is None and tensor.state is None and tensor.has_one_scale
 
 
 def _reads(operator: Operator, tensors: dict[int, int]) -> bool:

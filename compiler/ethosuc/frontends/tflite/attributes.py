@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ethosuc.frontends.flatbuffer import damaged
-from ethosuc.frontends.tflite.schema import ACTIVATIONS, PADDINGS, Encoding, option_fields
+from ethosuc.frontends.tflite.schema import (
+    ACTIVATIONS,
+    INT32_CODE,
+    PADDINGS,
+    Encoding,
+    option_fields,
+)
 from ethosuc.graph import attributes
 from ethosuc.graph.attributes import Activation, Attributes
 
@@ -41,6 +47,7 @@ def _window(options: _Options) -> Attributes:
         (options.get("dilation_h", 1), options.get("dilation_w", 1)),
         _activation(options),
         (options["filter_height"], options["filter_width"]) if is_pool else None,
+        options.get("bias_type") == INT32_CODE,
     )
 
 
@@ -49,6 +56,7 @@ def _fused(options: _Options) -> Attributes:
         _activation(options),
         bool(options.get("pot_scale_int16")),
         bool(options.get("weights_format")),
+        options.get("bias_type") == INT32_CODE,
     )
 
 

@@ -45,6 +45,7 @@ _TYPE_NAMES = """
     RESOURCE VARIANT UINT32 UINT16 INT4 BFLOAT16
 """
 TYPES = tuple(DType[name] for name in _TYPE_NAMES.split())
+INT32_CODE = TYPES.index(DType.INT32)
 
 ACTIVATIONS: tuple[Activation, ...] = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
 PADDINGS: tuple[PaddingMode, ...] = ("SAME", "VALID")

@@ -36,7 +36,7 @@ def read_tensor(table: Table, buffers: Sequence[memoryview], state: int | None) 
     # Interpreters ignore what a file holds for a variable. Buffer 0 stands for none.
     if buffer and buffers[buffer] and state is None:
         data = _contents(name, dtype, shape, buffers[buffer], table.table(6))
-    quantization = _quantization(name, dtype, shape, table.table(4))
+    quantization = _quantization(name, shape, table.table(4))
     return Tensor(name, dtype, shape, quantization, data, state, table.numbers(7, "i") or None)
 
 
@@ -83,9 +83,7 @@ def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> "np.nd
     return np.frombuffer(buffer, "uint16" if dtype is DType.BFLOAT16 else dtype.value, count)
 
 
-def _quantization(
-    name: str, dtype: DType, shape: tuple[int, ...], table: Table | None
-) -> Quantization | None:
+def _quantization(name: str, shape: tuple[int, ...], table: Table | None) -> Quantization | None:
     if table is None:
         return None
     if table.scalar(4, "B"):
@@ -96,10 +94,8 @@ def _quantization(
     scales, zero_points = table.numbers(2, "f"), table.numbers(3, "q") or (0,)
     if not scales:
         return None
-    if dtype in (DType.INT8, DType.UINT8, DType.INT16, DType.INT32) and any(zero_points):
-        for zero_point in (min(zero_points), max(zero_points)):
-            if not dtype.minimum <= zero_point <= dtype.maximum:
-                raise damaged(f"tensor {name!r} is {dtype.value} with zero point {zero_point}")
+    if any(zero_points) and max(map(abs, zero_points)) >= 2**31:
+        raise damaged(f"tensor {name!r} has a zero point of over 32 bits")
     if len(zero_points) == 1:
         zero_points *= len(scales)
     if len(zero_points) != len(scales):

@@ -1,7 +1,160 @@
-"""Checks of a whole model."""
+"""Checks that a model can run: its order, its calls, and each operator against its rule."""
 
-from ethosuc.graph.model import Model
+import graphlib
+from collections.abc import Sequence
+
+from ethosuc.errors import EthosucError
+from ethosuc.frontends.flatbuffer import damaged
+from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard, scratch_operands
+from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require
+from ethosuc.frontends.tflite.rules import output_shapes
+from ethosuc.frontends.tflite.tensors import check_shape
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.evaluate import evaluate
+from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
+from ethosuc.graph.text import describe_operator, describe_tensor, format_type
+
+_MOST_NESTING = 32
 
 
 def validated(model: Model) -> Model:
-    return model
+    """Return the model with the shapes that its converter left open filled in, or refuse it."""
+    _check_nesting(model.graphs)
+    for graph in model.graphs:
+        _check_order(graph)
+    graphs = tuple(map(_with_shapes, model.graphs))
+    for graph in graphs:
+        for index, operator in enumerate(graph.operators):
+            try:
+                if operator.calls:
+                    _check_call(
+                        Operands(operator, graph.tensors), [graphs[i] for i in operator.calls]
+                    )
+            except MisfitError as error:
+                raise _invalid(graph, index, str(error)) from None
+    return model._replace(graphs=graphs)
+
+
+def _invalid(graph: Graph, index: int, cause: str) -> EthosucError:
+    return EthosucError(
+        f"an operator of graph {graph.name!r} is invalid: {cause}\n"
+        f"{describe_operator(graph, index)}\n"
+        "If the file is not damaged, export the model again, with fixed input shapes."
+    )
+
+
+def _check_nesting(graphs: Sequence[Graph]) -> None:
+    callees = {}
+    for number, graph in enumerate(graphs):
+        callees[number] = [callee for operator in graph.operators for callee in operator.calls]
+        for index, operator in enumerate(graph.operators):
+            for callee in operator.calls:
+                if not 0 < callee < len(graphs):
+                    raise _invalid(graph, index, f"it cannot run graph {callee}, of {len(graphs)}")
+    depths: dict[int, int] = {}
+    try:
+        for number in graphlib.TopologicalSorter(callees).static_order():
+            depths[number] = max((depths[callee] + 1 for callee in callees[number]), default=0)
+    except graphlib.CycleError as error:
+        raise damaged(f"its graphs {error.args[1]} run one another in a cycle") from None
+    if max(depths.values()) > _MOST_NESTING:
+        raise EthosucError(f"control flow nests over {_MOST_NESTING} deep\nFlatten the model.")
+
+
+def _check_order(graph: Graph) -> None:
+    """Check that each tensor gets one value, before it is read."""
+    tensors = graph.tensors
+    known = {i for i, t in enumerate(tensors) if t.data is not None or t.state is not None}
+    for index in graph.inputs:
+        if index in known:
+            raise damaged(
+                f"an input is a variable, or is listed twice\n{describe_tensor(graph, index)}"
+            )
+        known.add(index)
+    for index, operator in enumerate(graph.operators):
+        if is_npu_operator(operator):
+            known.update(scratch_operands(graph, index))
+        for operand in operator.inputs:
+            if operand not in known and operand != ABSENT and tensors[operand].elements:
+                if is_state_guard(graph, index):
+                    break
+                is_late = any(operand in other.outputs for other in graph.operators)
+                cause = "is written only later, as in a cycle" if is_late else "has no value"
+                raise _invalid(graph, index, f"its input {tensors[operand].name!r} {cause}")
+        for result in operator.outputs:
+            if result in known and tensors[result].state is None:
+                raise _invalid(
+                    graph, index, f"its output {tensors[result].name!r} has a value already"
+                )
+            known.add(result)
+    for index in graph.outputs:
+        if index not in known and tensors[index].elements:
+            raise damaged(f"nothing writes an output\n{describe_tensor(graph, index)}")
+
+
+def _with_shapes(graph: Graph) -> Graph:
+    tensors = list(graph.tensors)
+    # Shapes often come from arithmetic on other shapes, so these have what that works out to.
+    solved = list(tensors)
+    for index, operator in enumerate(graph.operators):
+        try:
+            shapes = output_shapes(Operands(operator, solved))
+            for result, shape in zip(operator.outputs, shapes or (), strict=False):
+                if shape != tensors[result].shape:
+                    solved[result] = tensors[result] = _reshaped(tensors[result], shape, operator)
+        except MisfitError as error:
+            raise _invalid(graph._replace(tensors=tuple(tensors)), index, str(error)) from None
+        for result, data in zip(operator.outputs, evaluate(operator, solved) or (), strict=False):
+            solved[result] = solved[result]._replace(data=data)
+    return graph._replace(tensors=tuple(tensors))
+
+
+def _reshaped(tensor: Tensor, shape: Shape, operator: Operator) -> Tensor:
+    """Give an output its true shape, if the file's is absent, a placeholder or as good as equal."""
+    stored, signature = tensor.shape, tensor.shape_signature or ()
+    is_placeholder = len(stored) == len(shape) == len(signature) and all(
+        size == true or (size, declared) == (1, -1)
+        for size, true, declared in zip(stored, shape, signature, strict=True)
+    )
+    is_alike = [size for size in stored if size != 1] == [size for size in shape if size != 1]
+    is_fixed = (
+        tensor.state is not None
+        or len(tensor.quantization.scales if tensor.quantization else ()) > 1
+    )
+    require(
+        (not stored or is_placeholder or is_alike or operator.kind == "CUSTOM") and not is_fixed,
+        f"its inputs give {tensor.name!r} the shape {list(shape[:32])}",
+    )
+    check_shape(tensor.name, tensor.dtype, shape)
+    return tensor._replace(shape=shape, shape_signature=None)
+
+
+def _check_call(operands: Operands, callees: Sequence[Graph]) -> None:
+    inputs = [operands.tensor(position) for position in range(len(operands.inputs))]
+    takes = [[callee.tensors[i] for i in callee.inputs] for callee in callees]
+    gives = [[callee.tensors[i] for i in callee.outputs] for callee in callees]
+    if operands.kind == "WHILE":
+        _check_condition(gives[0])
+        for values in (*takes, gives[1], operands.outputs):
+            _check_alike(inputs, values)
+    elif operands.kind == "IF":
+        _check_condition(inputs[:1])
+        for arguments, results in zip(takes, gives, strict=True):
+            _check_alike(inputs[1:], arguments)
+            _check_alike(operands.outputs, results)
+    elif operands.kind == "CALL_ONCE":
+        require(not takes[0] and not gives[0], "its graph must have no inputs or outputs")
+
+
+def _check_condition(values: Sequence[Tensor]) -> None:
+    is_flag = [(value.dtype, value.elements) for value in values] == [(DType.BOOL, 1)]
+    require(is_flag, "its condition must be one bool")
+
+
+def _check_alike(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
+    require(len(ours) == len(theirs), f"it passes {len(ours)} values in place of {len(theirs)}")
+    for one, other in zip(ours, theirs, strict=True):
+        require(
+            (one.dtype, one.elements) == (other.dtype, other.elements),
+            f"{one.name!r}, {format_type(one)}, is passed as {other.name!r}, {format_type(other)}",
+        )

@@ -51,6 +51,7 @@ def _from_attributes(given: attributes.Attributes, table: int) -> dict[str, Any]
         return {}
     options = given._asdict()  # Many attributes have their field's name.
     options["activation"] = schema.ACTIVATIONS.index(options.get("activation", "NONE"))
+    options["bias_type"] = schema.INT32_CODE if options.get("int32_sums") else 0
     match given:
         case attributes.Window(padding, stride, dilation, _, size):
             options["padding"] = schema.PADDINGS.index(padding)
