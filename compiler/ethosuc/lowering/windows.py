@@ -14,6 +14,7 @@ from ethosuc.lowering.borders import pad
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.quantization import pick_channels
 from ethosuc.lowering.sweep import Slide, Sweep, emit_sweep
+from ethosuc.lowering.thin import THIN_INPUTS, thickened
 from ethosuc.lowering.tiling import MAX_SIZE, pixel_maps
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Primitive
 from ethosuc.placement.node import Node
@@ -78,7 +79,10 @@ def convolve(
             out, x = tall_out, tall_x
     for batch in range(x.shape[0]):
         maps = out.pick(0, batch), x.pick(0, batch)
-        emit_sweep(builder, Sweep(op, *maps, slides, weights, channel_scales, fields))
+        sweep = Sweep(op, *maps, slides, weights, channel_scales, fields)
+        if op is Op.CONV and x.shape[3] <= THIN_INPUTS and kernel.height * kernel.width > 8:
+            sweep = thickened(builder, sweep)
+        emit_sweep(builder, sweep)
 
 
 def pool(

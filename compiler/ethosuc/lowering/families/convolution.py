@@ -53,7 +53,7 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
     scales = channel_scales(biases, factors, reduced)
     rounds_once = reduced
     if is_dense and x.dtype is DType.UINT8:
-        # Only LiteRT has this. It rounds once, and halves away from zero, as an odd multiplier does.
+        # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.
         rounds_once, scales = True, scales._replace(multipliers=scales.multipliers | 1)
     fields: dict[str, Any] = {
         "clamp": activation_range(activation, output),
