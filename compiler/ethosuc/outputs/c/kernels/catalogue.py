@@ -53,7 +53,7 @@ def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) ->
     node, header = Node(graph, operator), "arithmetic"
     try:
         if operator.kind != "CUSTOM":
-            need(operator.kind in KERNELS, "at all")
+            need(operator.kind in KERNELS, "")
             body = KERNELS[operator.kind](node)
         elif detection.is_detection(node):
             body, header = detection.detection(node), "detection"
@@ -61,9 +61,10 @@ def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) ->
             body = user_functions.call(node)
     except NoKernelError as case:
         result = f" (it makes {node.output().name!r})" if operator.outputs else ""
+        subject = f"{operator.kind} {case}" if str(case) else "it"
         raise EthosucError(
-            f"{operator.kind} stays on the CPU{result}, and --runtime direct has no kernel for it "
-            f"{case}. Use --runtime tflm, or --emit tflite,json if you need no C."
+            f"{operator.kind} stays on the CPU{result}, and --runtime direct has no kernel for "
+            f"{subject}. Use --runtime tflm, or --emit tflite,json if you need no C."
         ) from None
     mentioned = set(re.findall(r"\b(?:in|out)\d+\b|\breturn\b", "\n".join(body)))
     operands = {

@@ -1,0 +1,184 @@
+"""Builds generated C into programs, and runs them on the host or under QEMU."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import ethosuc
+from ethosuc.frontends.read import read_model
+from ethosuc.options import Options
+from ethosuc.pipeline import compile_model
+from ethosuc.target.resolve import resolve_target
+from ethosuc.verify.reference import Call, start_reference
+from ethosuc.verify.stimuli import make_inputs
+from tests.support.tools import require
+
+RUNTIME = Path(ethosuc.__file__).parent / "runtime"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+WARNINGS = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wundef", "-Werror"
+SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
+CORTEX_M55 = "-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"
+TOOLCHAINS = {
+    "host": ("gcc", "-std=c99", "-O1", *SANITIZERS),
+    # GNU C lets the compiler fuse multiplications and additions, which kernels must withstand.
+    "qemu": ("arm-none-eabi-gcc", "-std=gnu99", "-O2", *CORTEX_M55),
+}
+QEMU = (
+    *("-M", "mps3-an547", "-display", "none", "-monitor", "none", "-serial", "none"),
+    *("-semihosting-config", "enable=on,target=native", "-kernel"),
+)
+
+# Reads inputs from one file and appends outputs to another. The second round follows another
+# init, and polls instead of blocking.
+_RUNNER = """
+#include <stdio.h>
+#include <string.h>
+#include "model.h"
+
+MODEL_DEFINE_MEMORY(memory);
+
+static ethosuc_status infer(int polling) {
+  ethosuc_run run;
+  if (!polling) return model_invoke(&memory);
+  ethosuc_status status = model_start(&memory, &run);
+  while (status == ETHOSUC_RUNNING) status = model_poll(&run);
+  return status;
+}
+
+int main(void) {
+  FILE *in = fopen("inputs", "rb"), *out = fopen("outputs", "wb");
+  memset(memory.arena, 0xa5, memory.arena_bytes);
+  for (int round = 0; round < ROUNDS; round++) {
+    rewind(in);
+    ethosuc_status status = model_init(&memory);
+    for (int inference = 0; inference < INFERENCES && status == ETHOSUC_OK; inference++) {
+      READ_INPUTS
+      status = infer(round);
+      WRITE_OUTPUTS
+    }
+    if (status != ETHOSUC_OK) return puts(ethosuc_status_text(status)), 1;
+  }
+  return fclose(in) || fclose(out);
+}
+"""
+
+
+def compile_c(model_bytes, accelerator="ethos-u55-128", *, memory_mode=None, **options):
+    target = resolve_target(accelerator, memory_mode=memory_mode)
+    return compile_model(model_bytes, target, Options(**{"cpu_ops": "all"} | options))
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def cc(folder, compiler, *arguments):
+    """Run a C compiler in `folder`, with every warning an error."""
+    command = [require(compiler), *WARNINGS, "-I.", f"-I{RUNTIME / 'include'}", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+
+
+def succeed(process):
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process
+
+
+@functools.cache
+def _objects_folder():
+    return tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def _object(machine, source):
+    """Compile a source that never changes just once."""
+    path = Path(_objects_folder().name) / f"{machine}_{source.stem}.o"
+    succeed(cc(path.parent, *TOOLCHAINS[machine], "-c", source, "-o", path))
+    return path
+
+
+def build(folder, files, *flags, machine="host", port="simulator"):
+    """Write the files, and link their C into `folder / "program"`. `port` may be None."""
+    write(folder, files)
+    fixed = [*sorted(RUNTIME.glob("src/*.c")), *[RUNTIME / f"ports/{port}.c"] * bool(port)]
+    if machine == "qemu":
+        fixed.append(EXAMPLES / "board/startup.c")
+        flags += "--specs=rdimon.specs", "-nostartfiles", "-T", EXAMPLES / "board/board.ld"
+    objects = [_object(machine, source) for source in fixed]
+    sources = [name for name in files if name.endswith(".c")]
+    succeed(cc(folder, *TOOLCHAINS[machine], *flags, *sources, *objects, "-lm", "-o", "program"))
+
+
+def execute(folder, machine="host", *, simulate=True):
+    command = ["./program"] if machine == "host" else [require("qemu-system-arm"), *QEMU, "program"]
+    if simulate:
+        command = [sys.executable, "-m", "ethosuc", "simulate", "--", *command]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+
+
+def run_model(folder, files, compiled, inputs, *, machine="host", rounds=1):
+    """Return each inference's outputs from the C of a model that is named `model`."""
+    graph = compiled.model.graphs[0]
+    reads = (
+        f"if (fread(model_input{n}(&memory), 1, MODEL_INPUT{n}_BYTES, in) != MODEL_INPUT{n}_BYTES)"
+        " return 2;\n      "
+        for n in range(len(graph.inputs))
+    )
+    writes = (
+        f"fwrite(model_output{n}(&memory), 1, MODEL_OUTPUT{n}_BYTES, out);"
+        for n in range(len(graph.outputs))
+    )
+    main = _RUNNER.replace("READ_INPUTS", "".join(reads)).replace("WRITE_OUTPUTS", "".join(writes))
+    data = b"".join(array.tobytes() for arrays in inputs for array in arrays)
+    counts = f"-DROUNDS={rounds}", f"-DINFERENCES={len(inputs)}"
+    build(folder, {**files, "main.c": main, "inputs": data}, *counts, machine=machine)
+    succeed(execute(folder, machine, simulate=bool(compiled.jobs)))
+    tensors = [graph.tensors[index] for index in graph.outputs]
+    with open(folder / "outputs", "rb") as file:
+        return [
+            [np.fromfile(file, t.dtype.value, t.elements).reshape(t.shape) for t in tensors]
+            for _ in range(rounds * len(inputs))
+        ]
+
+
+def inputs_for(model_bytes, inferences):
+    graph = read_model(model_bytes).graphs[0]
+    return [make_inputs(graph, inference, seed=0) for inference in range(inferences)]
+
+
+def reference_outputs(model_bytes, inputs, engine=None):
+    calls = [Call(0, arrays) for arrays in inputs]
+    return start_reference(model_bytes, read_model(model_bytes), calls, engine)().outputs
+
+
+def assert_same(actual, expected, name="", tolerance=0.0):
+    """`tolerance` is relative to the largest expected value, and only applies to floats."""
+    expected = np.reshape(expected, actual.shape)
+    if actual.dtype.kind == "f" and tolerance:
+        slack = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        np.testing.assert_allclose(actual, expected, tolerance, slack, err_msg=name)
+    else:
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+
+
+def assert_c_is_exact(
+    folder, model_bytes, *target, inferences=2, source=None, machine="host", rounds=2, **options
+):
+    """Compare the generated C with the reference, then again after another init.
+
+    `source` is the model for the reference to run, if this one is already compiled.
+    """
+    compilation = compile_c(model_bytes, *target, **options)
+    inputs = inputs_for(source or model_bytes, inferences)
+    expected = [*reference_outputs(source or model_bytes, inputs)] * rounds
+    actual = run_model(
+        folder, compilation.files, compilation.compiled, inputs, machine=machine, rounds=rounds
+    )
+    for inference, pairs in enumerate(zip(actual, expected, strict=True)):
+        for number, pair in enumerate(zip(*pairs, strict=True)):
+            assert_same(*pair, f"inference {inference}, output {number}")
+    return compilation
