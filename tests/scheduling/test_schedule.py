@@ -1,4 +1,4 @@
-"""Whole models through the scheduler. `assert_exact` also checks what every read was meant to see."""
+"""Whole models through the scheduler. `assert_exact` also checks what each read sees."""
 
 import itertools
 import re
@@ -174,3 +174,14 @@ def test_identical_constants_are_stored_once():
         return b.build(*(b.add(x, offsets) for x in inputs))
 
     assert len(compile_for(repeated(4)).constants) == len(compile_for(repeated(1)).constants) > 0
+
+
+@pytest.mark.parametrize("accelerator", [U55, "ethos-u65-512", U85])
+@pytest.mark.parametrize("width", [1, 5])
+def test_a_depthwise_layer_uses_up_a_convolution_slice_by_slice(accelerator, width):
+    b = ModelBuilder(seed=8)
+    wide = b.conv2d(b.input((1, 7, width, 64)), 400, kernel=1)
+    model = b.build(b.depthwise_conv2d(wide, kernel=(7, width), padding="VALID"))
+    limit_bytes = 7 * width * 400 // 2
+    compilation = assert_exact(model, accelerator, memory_mode="Shared_Sram", max_sram=limit_bytes)
+    assert all(each.writes.shape.depth < 400 for each in commands(compilation.compiled, Operation))

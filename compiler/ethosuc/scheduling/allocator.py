@@ -1,12 +1,17 @@
 """Addresses for blocks of memory with known lifetimes, in as small a space as can be found."""
 
 from collections.abc import Iterator, Sequence
+from operator import add
 from typing import NamedTuple
 
-from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.scheduling.homes import occupancy
 
-_PLACEMENTS = 6000  # The search stops on a count, so that every host finds the same result.
+# The search stops on a count of comparisons, so that every host finds the same result. It is
+# allowed this many for each percent that it is above the bound, up to a limit.
+_EFFORT_PER_PERCENT = 15_000
+_MOST_EFFORT = 150_000
+_PLACEMENT_EFFORT = 12  # Beside one for each conflict.
+_MOST_MOVED = 16
 _CLOSE_ENOUGH = 1.005
 _NEAR, _LOW, _HIGH = range(3)
 
@@ -42,15 +47,10 @@ _Conflicts = Sequence[Sequence[tuple[int, int, int]]]
 
 def allocate(extents: Sequence[Extent], chases: Sequence[Chase], positions: int) -> Packing:
     live_bytes = _live_bytes(extents, chases, positions)
-    sizes = [extent.size_bytes for extent in extents]
-    search = _Search(sizes, _conflicts(extents, chases), max(live_bytes))
-    indices = range(len(extents))
-    by_time = sorted(indices, key=lambda i: (extents[i].first, -extents[i].last, -sizes[i]))
-    search.consider(_rings_first(extents, chases), _NEAR)
-    search.consider(sorted(indices, key=lambda i: -sizes[i]), _LOW)
-    search.consider(by_time, _NEAR)
-    search.consider(sorted(indices, key=lambda i: extents[i].first - extents[i].last), _NEAR)
-    search.improve()
+    search = _Search(extents, _conflicts(extents, chases), max(live_bytes))
+    search.start_with(_rings_first(extents, chases), _NEAR)
+    search.start_with(sorted(range(len(extents)), key=lambda i: -extents[i].size_bytes), _LOW)
+    search.repair()
     return Packing(tuple(search.best_addresses), search.best_bytes, tuple(live_bytes))
 
 
@@ -94,13 +94,14 @@ def _conflicts(extents: Sequence[Extent], chases: Sequence[Chase]) -> _Conflicts
 
 
 class _Search:
-    """Places extents one by one between two walls, and varies their order and preferred wall."""
+    """Packs extents between two walls, then reshuffles around any that stick out."""
 
-    def __init__(self, sizes: Sequence[int], conflicts: _Conflicts, peak_bytes: int) -> None:
-        self._sizes, self._conflicts, self._peak_bytes = sizes, conflicts, peak_bytes
+    def __init__(self, extents: Sequence[Extent], conflicts: _Conflicts, peak_bytes: int) -> None:
+        self._extents, self._conflicts, self._peak_bytes = extents, conflicts, peak_bytes
+        self._sizes = [extent.size_bytes for extent in extents]
+        self._wall_bytes = peak_bytes
         self._random = _pseudo_random()
-        self._order: list[int] = []
-        self._sides: list[int] = []
+        self._effort = 0
         self.best_addresses: list[int] = []
         self.best_bytes = 2**62
 
@@ -108,67 +109,81 @@ class _Search:
     def _done(self) -> bool:
         return self.best_bytes <= self._peak_bytes * _CLOSE_ENOUGH
 
-    def consider(self, order: list[int], side: int) -> None:
+    @property
+    def _allowance(self) -> int:
+        excess_bytes = self.best_bytes - self._peak_bytes
+        return min(_MOST_EFFORT, 100 * excess_bytes * _EFFORT_PER_PERCENT // self._peak_bytes)
+
+    def start_with(self, order: Sequence[int], side: int) -> None:
         if not self._done:
-            self._try(order, [side] * len(order), self._peak_bytes)
+            addresses = [-1] * len(order)
+            for index in order:
+                self._place(addresses, index, side)
+            self._record(addresses)
 
-    def improve(self) -> None:
-        trials = max(8, _PLACEMENTS // max(len(self._sizes), 20))
-        while trials > 0 and not self._done:
-            # Aim halfway to the bound: a wall that is out of reach gives no sense of progress.
-            gap_bytes = (self.best_bytes - self._peak_bytes) // 2
-            wall_bytes = self._peak_bytes + gap_bytes // ALIGNMENT_BYTES * ALIGNMENT_BYTES
-            order, sides = self._order, self._sides
-            excess_bytes, misfits = self._try(order, sides, wall_bytes)
-            while trials > 0 and misfits:
-                trials -= 1
-                changed = self._mutate(order, sides, misfits[next(self._random) % len(misfits)])
-                outcome = self._try(*changed, wall_bytes)
-                if outcome[0] <= excess_bytes:
-                    (order, sides), (excess_bytes, misfits) = changed, outcome
+    def repair(self) -> None:
+        addresses = self.best_addresses.copy()
+        misfits = {
+            i: excess for i in range(len(addresses)) if (excess := self._excess(addresses, i))
+        }
+        self._effort = -self._effort  # A large problem gets as much again as it has had.
+        while not self._done and self._effort < self._allowance:
+            # The worst misfit decides the size, but the others may be what keeps it out.
+            worst = max(misfits, key=misfits.__getitem__)
+            moved = self._neighbourhood(worst if self._below(2) else self._one_of(list(misfits)))
+            before = [addresses[index] for index in moved]
+            self._reshuffle(addresses, moved)
+            excesses = {i: excess for i in moved if (excess := self._excess(addresses, i))}
+            if sum(e**2 for e in excesses.values()) <= sum(misfits.get(i, 0) ** 2 for i in moved):
+                misfits = {i: e for i, e in misfits.items() if i not in moved} | excesses
+                if self._wall_bytes + max(misfits.values(), default=0) < self.best_bytes:
+                    self._record(addresses.copy())
+            else:
+                for index, address in zip(moved, before, strict=True):
+                    addresses[index] = address
 
-    def _mutate(
-        self, order: list[int], sides: list[int], misfit: int
-    ) -> tuple[list[int], list[int]]:
-        """Change how one extent near the misfit is placed."""
-        order, sides, random = order.copy(), sides.copy(), self._random
-        chosen = misfit
-        for _ in range(next(random) % 3):
-            chosen = self._neighbour(chosen)
-        if next(random) % 2:
-            sides[chosen] = (sides[chosen] + 1 + next(random) % 2) % 3
-        else:
-            other = self._neighbour(chosen)
-            place = order.index(other)
-            order.remove(chosen)
-            order.insert(place, chosen)
-        return order, sides
+    def _neighbourhood(self, index: int) -> list[int]:
+        chosen = [index]
+        for _ in range(2 + self._below(2 * _MOST_MOVED)):
+            conflicts = self._conflicts[self._one_of(chosen[-3:] if self._below(2) else chosen)]
+            other = conflicts[self._below(len(conflicts))][0] if conflicts else index
+            if other not in chosen:
+                chosen.append(other)
+        return chosen
 
-    def _neighbour(self, index: int) -> int:
-        conflicts = self._conflicts[index]
-        return conflicts[next(self._random) % len(conflicts)][0] if conflicts else index
+    def _reshuffle(self, addresses: list[int], moved: Sequence[int]) -> None:
+        for index in moved:
+            addresses[index] = -1
+        extents, style = self._extents, self._below(4)
+        keys = {
+            i: (-extents[i].size_bytes, extents[i].first, -extents[i].last, self._below(99))[style]
+            for i in moved
+        }
+        for index in sorted(moved, key=keys.__getitem__):
+            self._place(addresses, index, self._one_of((_NEAR, _NEAR, _NEAR, _LOW, _HIGH)))
 
-    def _try(self, order: list[int], sides: list[int], wall_bytes: int) -> tuple[int, list[int]]:
-        """Place everything. Return the bytes that stick out past the wall, and whose they are."""
-        addresses = [-1] * len(order)
-        end_bytes = excess_bytes = 0
-        misfits = []
-        for index in order:
-            size_bytes = self._sizes[index]
-            blocked = [
-                (address + low, address + high)
-                for other, low, high in self._conflicts[index]
-                if (address := addresses[other]) >= 0
-            ]
-            addresses[index] = address = _fit(blocked, wall_bytes - size_bytes, sides[index])
-            end_bytes = max(end_bytes, address + size_bytes)
-            if address + size_bytes > wall_bytes:
-                excess_bytes += address + size_bytes - wall_bytes
-                misfits.append(index)
+    def _place(self, addresses: list[int], index: int, side: int) -> None:
+        blocked = [
+            (address + low, address + high)
+            for other, low, high in self._conflicts[index]
+            if (address := addresses[other]) >= 0
+        ]
+        self._effort += _PLACEMENT_EFFORT + len(blocked)
+        addresses[index] = _fit(blocked, self._wall_bytes - self._sizes[index], side)
+
+    def _excess(self, addresses: Sequence[int], index: int) -> int:
+        return max(0, addresses[index] + self._sizes[index] - self._wall_bytes)
+
+    def _record(self, addresses: list[int]) -> None:
+        end_bytes = max(map(add, addresses, self._sizes), default=0)
         if end_bytes < self.best_bytes:
             self.best_bytes, self.best_addresses = end_bytes, addresses
-            self._order, self._sides = order, sides
-        return excess_bytes, misfits
+
+    def _below(self, bound: int) -> int:
+        return next(self._random) % bound
+
+    def _one_of(self, choices: Sequence[int]) -> int:
+        return choices[next(self._random) % len(choices)]
 
 
 def _fit(blocked: list[tuple[int, int]], top: int, side: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ethosuc.scheduling.homes import Homes, occupancy
+from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline
 
@@ -35,8 +35,7 @@ class Family(NamedTuple):
 
 
 def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
-    floor_bytes = _floor_bytes(timeline, homes)
-    heavy = [live_bytes > floor_bytes for live_bytes in homes.live_bytes]
+    heavy = [live_bytes > homes.floor_bytes for live_bytes in homes.live_bytes]
     entry_bytes = homes.entry_bytes
     singles, ends = [], []
     for last, node in enumerate(timeline.nodes):
@@ -55,24 +54,6 @@ def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
         for last, rows in starts
     ]
     return [family for family in families if family.cascades]
-
-
-def _floor_bytes(timeline: Timeline, homes: Homes) -> int:
-    """Return a size below which layers have room to spare, whatever the schedule."""
-    unavoidable_bytes = 0
-    for node in timeline.nodes:
-        if node.rows < 2:
-            whole_bytes = sum(homes.pool_bytes[value] for value in set(node.touches))
-            # A primitive that is not divided may still work in place, or be fed by a cascade.
-            unavoidable_bytes = max(unavoidable_bytes, whole_bytes // (2 if node.write else 1))
-    shared = [
-        (size_bytes, value.first, value.first)
-        for size_bytes, value in zip(homes.pool_bytes, timeline.values, strict=True)
-        if value.shared
-    ]
-    unavoidable_bytes = max(unavoidable_bytes, *occupancy(shared, len(timeline.nodes)))
-    # Leave a margin for weight buffers.
-    return max(unavoidable_bytes * 7 // 8, max(homes.live_bytes) // 16)
 
 
 def _stripe_heights(height: int) -> list[int]:

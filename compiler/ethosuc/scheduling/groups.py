@@ -1,11 +1,11 @@
 """Every way to run each stretch of the timeline, with its memory, cycles and stream bytes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.generation import BlockChoice
-from ethosuc.npu.primitives import Op, Shape
+from ethosuc.npu.primitives import Shape
 from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
@@ -18,13 +18,9 @@ from ethosuc.scheduling.costs import (
 )
 from ethosuc.scheduling.homes import Homes, in_place_input
 from ethosuc.scheduling.layout import round_up
+from ethosuc.scheduling.slices import hands_on_slices, slice_bytes, slice_depths
 from ethosuc.scheduling.sweep import Stage
-from ethosuc.scheduling.timeline import Node, Timeline
-
-# Below this, a slice's commands and stream headers are a visible share of it.
-SMALLEST_SLICE_BYTES = 1024
-# A cascade buffers none of its weights, or those that save at least so many cycles a byte.
-_BUFFERING_THRESHOLDS = (8, 2, 0)
+from ethosuc.scheduling.timeline import Timeline
 
 
 class Group(NamedTuple):
@@ -35,9 +31,11 @@ class Group(NamedTuple):
     memory_bytes: int  # All that is alive in the pool meanwhile.
     cycles: int
     stream_bytes: int
-    rows: int = 0  # Of the last node's stripes. 0: one node, not striped.
+    rows: int = 0  # Of the last node's stripes; 0 if it is not striped.
     buffered: tuple[int, ...] = ()  # The positions whose weights are copied to the pool.
-    slice_depth: int = 0  # If not 0, weights come in slices, through two alternating buffers.
+    # If not 0, the nodes take turns to make so many channels, and buffered weights alternate
+    # between two buffers.
+    slice_depth: int = 0
 
 
 class _StageCost(NamedTuple):
@@ -50,23 +48,19 @@ def list_groups(
     timeline: Timeline, homes: Homes, costs: Costs, families: Sequence[Family]
 ) -> list[list[Group]]:
     """Return, for each position, the groups that end there."""
-    wholes = {
-        position: costs.piece(homes, position)
-        for position, node in enumerate(timeline.nodes)
-        if node.primitive
-    }
+    wholes, slices, pairs = {}, {}, []
+    for position, node in enumerate(timeline.nodes):
+        if node.primitive:
+            wholes[position] = costs.piece(homes, position)
+            depths = slice_depths(node, costs.weights_bytes[position])
+            sliced = [Piece(position, 0, depth, wholes[position].regions) for depth in depths]
+            slices[position] = sliced if costs.can_buffer(homes) else []
+            if depths and _is_crowded(homes, position) and hands_on_slices(timeline, position):
+                between = node.touches[-1:]
+                pair = position, position + 1
+                pairs += [[costs.piece(homes, p, 0, d, between) for p in pair] for d in depths]
     staged = [_family_pieces(family, homes, costs) for family in families]
-    stripes = [piece for inner, firsts in staged for piece in (*inner, *firsts)]
-    slices = {
-        position: [
-            Piece(position, 0, depth, whole.regions)
-            for depth in _slice_depths(timeline.nodes[position], costs.weights_bytes[position])
-        ]
-        for position, whole in wholes.items()
-        if costs.weights_bytes[position] and costs.can_buffer(homes)
-    }
-    sliced = [piece for pieces in slices.values() for piece in pieces]
-    costs.learn([*wholes.values(), *stripes, *sliced], homes)
+    costs.learn(chain(wholes.values(), *slices.values(), *pairs, *chain(*staged)), homes)
 
     groups: list[list[Group]] = []
     for position, live_bytes in enumerate(homes.live_bytes):
@@ -75,30 +69,18 @@ def list_groups(
             continue
         source = in_place_input(timeline, homes, position)
         live_bytes -= 0 if source is None else homes.pool_bytes[source]
-        pieces = wholes[position], slices.get(position, ())
+        pieces = wholes[position], slices[position]
         groups.append(list(_whole_groups(timeline, costs, live_bytes, *pieces)))
+    for producer, consumer in pairs:
+        groups[consumer.position] += _pair_groups(timeline, homes, costs, producer, consumer)
     for family, (inner, firsts) in zip(families, staged, strict=True):
         last = family.stages[0].position
         groups[last] += _cascade_groups(timeline, homes, costs, family, inner, firsts)
     return groups
 
 
-def is_sliceable(node: Node) -> bool:
-    """Whether some of its output channels can be made without the others."""
-    primitive = node.primitive
-    return (
-        primitive is not None
-        and primitive.op in (Op.CONV, Op.DEPTHWISE)
-        and (primitive.reorder == "HWC")
-    )
-
-
-def _slice_depths(node: Node, weights_bytes: int) -> list[int]:
-    if node.primitive is None or not is_sliceable(node):
-        return []
-    depth = node.primitive.ofm.shape.depth
-    least = round_up(-(-SMALLEST_SLICE_BYTES * depth // weights_bytes), BRICK_DEPTH)
-    return [slice_depth for slice_depth in (least, 2 * least, 4 * least) if slice_depth < depth]
+def _is_crowded(homes: Homes, position: int) -> bool:
+    return max(homes.live_bytes[position : position + 2]) > homes.floor_bytes
 
 
 def _operation_cycles(costs: Costs, choice: BlockChoice, stream_bytes: int, share: float) -> int:
@@ -118,7 +100,7 @@ def _whole_groups(
     position = whole.position
     primitive = timeline.nodes[position].primitive
     assert primitive is not None
-    shape, weights_bytes = result_shape(primitive), costs.weights_bytes[position]
+    shape = result_shape(primitive)
     direct, buffered = costs[whole]
     stream_bytes = FRESH_OPERATION_BYTES
     direct_cycles = _operation_cycles(costs, direct, stream_bytes, 1) + stall_cycles(direct, shape)
@@ -126,21 +108,64 @@ def _whole_groups(
     if buffered.cycles >= direct.cycles:
         return
     for piece in whole, *slices:
-        choice = costs[piece].buffered
-        depth = piece.depth or shape.depth
-        parts = -(-shape.depth // depth)
-        part_bytes = round_up(weights_bytes * depth // shape.depth, 16)
-        stream_bytes = FRESH_OPERATION_BYTES + parts * TRANSFER_BYTES
-        stream_bytes += (parts - 1) * 2 * REPEAT_OPERATION_BYTES  # With the weight stream's header.
-        run_cycles = choice.cycles * shape.depth // depth
-        load_cycles = parts * costs.transfer_cycles(weights_bytes // parts)
-        load_cycles += costs.fetch_cycles(stream_bytes - parts * TRANSFER_BYTES)
-        cycles = _with_load(run_cycles, load_cycles, parts) + stall_cycles(choice, shape)
-        if cycles < direct_cycles:
-            memory_bytes = live_bytes + min(weights_bytes, 2 * part_bytes)
-            yield Group(
-                position, position, memory_bytes, cycles, stream_bytes, 0, (position,), piece.depth
-            )
+        group = _streamed(timeline, costs, piece, live_bytes)
+        if group.cycles < direct_cycles:
+            yield group
+
+
+def _slice_stream_bytes(parts: int) -> int:
+    """Each further slice also has its own header in the weights."""
+    return FRESH_OPERATION_BYTES + (parts - 1) * 2 * REPEAT_OPERATION_BYTES
+
+
+def _streamed(timeline: Timeline, costs: Costs, piece: Piece, live_bytes: int) -> Group:
+    """Run a primitive slice by slice, each slice's weights loading while the one before runs."""
+    position = piece.position
+    primitive = timeline.nodes[position].primitive
+    assert primitive is not None
+    shape, weights_bytes = result_shape(primitive), costs.weights_bytes[position]
+    choice, depth = costs[piece].buffered, piece.depth or shape.depth
+    parts = -(-shape.depth // depth)
+    run_cycles = choice.cycles * shape.depth // depth
+    load_cycles = parts * costs.transfer_cycles(weights_bytes // parts)
+    load_cycles += costs.fetch_cycles(_slice_stream_bytes(parts))
+    return Group(
+        position,
+        position,
+        live_bytes + min(weights_bytes, 2 * round_up(weights_bytes * depth // shape.depth, 16)),
+        _with_load(run_cycles, load_cycles, parts) + stall_cycles(choice, shape),
+        _slice_stream_bytes(parts) + parts * TRANSFER_BYTES,
+        buffered=(position,),
+        slice_depth=piece.depth,
+    )
+
+
+def _pair_groups(
+    timeline: Timeline, homes: Homes, costs: Costs, producer: Piece, consumer: Piece
+) -> Iterator[Group]:
+    """Alternate between a convolution's slices and the layer that uses each up."""
+    first, last, depth = producer.position, consumer.position, producer.depth
+    between, result = (timeline.nodes[position].touches[-1] for position in (first, last))
+    value = timeline.values[between]
+    live_bytes = homes.entry_bytes[first] + slice_bytes(value, depth)
+    live_bytes += homes.pool_bytes[result] * (timeline.values[result].first == last)
+    parts = -(-value.buffer.shape.depth // depth)
+    making_cycles, using_cycles = (
+        _operation_cycles(costs, choice, FRESH_OPERATION_BYTES, 1)
+        * value.buffer.shape.depth
+        // depth
+        + parts * (choice.fill_cycles + choice.drain_cycles) // 2
+        for choice in (costs[producer].direct, costs[consumer].direct)
+    )
+    stream_bytes = 2 * parts * (FRESH_OPERATION_BYTES + REPEAT_OPERATION_BYTES)
+    yield Group(first, last, live_bytes, making_cycles + using_cycles, stream_bytes, 0, (), depth)
+    if costs[producer].buffered.cycles < costs[producer].direct.cycles:
+        streamed = _streamed(timeline, costs, producer, live_bytes)
+        yield streamed._replace(
+            last=last,
+            cycles=streamed.cycles + using_cycles,
+            stream_bytes=stream_bytes + parts * TRANSFER_BYTES,
+        )
 
 
 def _family_pieces(family: Family, homes: Homes, costs: Costs) -> tuple[list[Piece], list[Piece]]:
@@ -215,24 +240,19 @@ def _cascade_bytes(cascade: Cascade, first: int, homes: Homes) -> int:
 def _buffered_variants(
     plain: Group, stage_costs: Sequence[_StageCost], costs: Costs
 ) -> Iterator[Group]:
+    """Buffer ever more of a cascade's weights, those that save the most cycles a byte first."""
     gains = [
-        (plain.last - index, cost.saved_cycles, costs.weights_bytes[plain.last - index])
-        for index, cost in enumerate(stage_costs)
-        if cost.saved_cycles > 0
+        (-cost.saved_cycles / size_bytes, position, size_bytes, cost.saved_cycles)
+        for position, cost in zip(range(plain.last, -1, -1), stage_costs, strict=False)
+        if 2 * cost.saved_cycles > (size_bytes := costs.weights_bytes[position]) > 0
     ]
-    count = 0
-    for threshold in _BUFFERING_THRESHOLDS if gains else ():
-        chosen = [gain for gain in gains if gain[1] > threshold * gain[2] + gain[2] // 2]
-        if len(chosen) > count:
-            count = len(chosen)
-            positions, saved_cycles, sizes_bytes = zip(*chosen, strict=True)
-            load_cycles = count * costs.transfer_cycles(sum(sizes_bytes) // count)
-            yield Group(
-                plain.first,
-                plain.last,
-                plain.memory_bytes + sum(sizes_bytes),
-                _with_load(plain.cycles - sum(saved_cycles), load_cycles),
-                plain.stream_bytes + count * TRANSFER_BYTES,
-                plain.rows,
-                positions,
-            )
+    first, last, memory_bytes, run_cycles, stream_bytes, rows, positions, _ = plain
+    load_cycles = 0
+    for _, position, size_bytes, saved_cycles in sorted(gains):
+        positions += (position,)
+        memory_bytes += size_bytes
+        run_cycles -= saved_cycles
+        load_cycles += costs.transfer_cycles(size_bytes)
+        stream_bytes += TRANSFER_BYTES
+        cycles = _with_load(run_cycles, load_cycles)
+        yield Group(first, last, memory_bytes, cycles, stream_bytes, rows, positions)

@@ -20,6 +20,7 @@ class Homes(NamedTuple):
     pool_bytes: tuple[int, ...]  # For each value; 0 if it lies elsewhere or has a fixed home.
     live_bytes: tuple[int, ...]  # At each position, with everything kept whole.
     entry_bytes: tuple[int, ...]  # Alive on the way into each position.
+    floor_bytes: int  # Below this, a position has room to spare whatever the schedule.
 
 
 def choose_homes(timeline: Timeline, fast_buffer_bytes: int | None) -> Homes:
@@ -39,7 +40,21 @@ def choose_homes(timeline: Timeline, fast_buffer_bytes: int | None) -> Homes:
     count = len(timeline.nodes)
     live_bytes = occupancy(spans, count)
     entry_bytes = occupancy([(size, first + 1, last) for size, first, last in spans], count)
-    return Homes(pool, tuple(regions), tuple(pool_bytes), tuple(live_bytes), tuple(entry_bytes))
+    # No schedule is much smaller than a sixteenth. Leave a margin for weight buffers.
+    floor_bytes = max(_unavoidable_bytes(timeline, pool_bytes) * 7 // 8, max(live_bytes) // 16)
+    return Homes(
+        pool, tuple(regions), tuple(pool_bytes), tuple(live_bytes), tuple(entry_bytes), floor_bytes
+    )
+
+
+def _unavoidable_bytes(timeline: Timeline, pool_bytes: Sequence[int]) -> int:
+    sizes = [size for size, value in zip(pool_bytes, timeline.values, strict=True) if value.shared]
+    for node in timeline.nodes:
+        if node.rows < 2:
+            # A primitive that is not divided may still work in place, or be fed by a cascade.
+            whole_bytes = sum([pool_bytes[value] for value in dict.fromkeys(node.touches)])
+            sizes.append(whole_bytes // (2 if node.write else 1))
+    return max(sizes)
 
 
 def occupancy(spans: Iterable[Sequence[int]], count: int) -> list[int]:

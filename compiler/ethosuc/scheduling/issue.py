@@ -14,9 +14,10 @@ from ethosuc.npu.commands import (
 )
 from ethosuc.npu.generation import Generation
 from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
-from ethosuc.scheduling.layout import Access, stored_row_bytes
+from ethosuc.scheduling.costs import result_shape
+from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.memory import MemoryPlan
-from ethosuc.scheduling.steps import Step
+from ethosuc.scheduling.steps import Part, Step
 from ethosuc.scheduling.timeline import Timeline
 
 
@@ -51,13 +52,14 @@ class _Operand(NamedTuple):
 
     access: Access
     region: int
-    address: int  # Of the view's first element, were it in the buffer's first stored byte's row.
+    address: int  # Of the view's first element; in a ring, as if its row were the first stored.
     stride_y_bytes: int
     stride_x_bytes: int
     stride_brick_bytes: int
-    ring_bytes: int  # 0 if the buffer is whole.
-    ring_offset_bytes: int  # Of the view's first row.
-    sliced: bool  # A slice of the result's channels reads only the same channels.
+    sliced: bool  # A slice of the result's channels touches only the same channels.
+    slice_step_bytes: int  # How far the address moves for every 16 channels that a slice skips.
+    ring_bytes: int = 0  # 0 if the buffer is whole.
+    ring_offset_bytes: int = 0  # Of the view's first row.
 
 
 class Issuer:
@@ -89,7 +91,7 @@ class Issuer:
         primitive = self._timeline.nodes[position].primitive
         assert part is not None and primitive is not None
         if position not in self._prepared:
-            self._prepared[position] = self._prepare(position, primitive)
+            self._prepared[position] = self._prepare(part, primitive)
         operands, tables = self._prepared[position]
         *reads, writes = [_map(operand, rows, part.channels) for operand in operands]
         padding = primitive.padding
@@ -97,43 +99,52 @@ class Issuer:
             padding = _stripe_padding(primitive, rows)
         return Operation(primitive, part.block, tuple(reads), writes, padding, weights, tables)
 
-    def _prepare(
-        self, position: int, primitive: Primitive
-    ) -> tuple[list[_Operand], tuple[int, ...]]:
-        node = self._timeline.nodes[position]
+    def _prepare(self, part: Part, primitive: Primitive) -> tuple[list[_Operand], tuple[int, ...]]:
+        node = self._timeline.nodes[part.position]
         assert node.write is not None
-        sliceable = primitive.weights is not None and primitive.reorder == "HWC"
+        # An operation that is whole in depth has one part, with all its channels.
+        divided = len(part.channels) < result_shape(primitive).depth
         operands = []
         for index, access in enumerate((*node.reads, node.write)):
             mixed = index == 0 and primitive.op == Op.CONV
             same_depth = access.view.shape.depth == primitive.ofm.shape.depth
-            operands.append(self._operand(access, sliceable and same_depth and not mixed))
+            operands.append(self._operand(access, divided and same_depth and not mixed))
         return operands, tuple(map(self.constants.add, self._generation.tables(primitive)))
 
     def _operand(self, access: Access, sliced: bool) -> _Operand:
         value, view = self._timeline.values[access.value], access.view
         region, address = self.home(access.value)
+        (_, width, depth), element_bytes = value.buffer.shape, value.buffer.element_bytes
+        brick_bytes = BRICK_DEPTH * element_bytes
         ring = self._memory.rings.get(access.value)
-        within_bytes = view.offset_bytes % stored_row_bytes(value.buffer, False)
-        strides = view.stride_y_bytes, view.stride_x_bytes, 0
+        if kept_depth := self._memory.slices.get(access.value):
+            pixel_bytes = kept_depth * element_bytes
+            stride_y = access.stride_bytes // value.row_bytes * width * pixel_bytes
+            strides = (brick_bytes, width * brick_bytes) if value.bricks else (pixel_bytes, 0)
+            return _Operand(access, region, address, stride_y, *strides, sliced, 0)
+        within_bytes = view.offset_bytes % (width * depth * element_bytes)
+        strides, slice_step_bytes = (view.stride_x_bytes, 0), BRICK_DEPTH * view.dtype.size_bytes
         if value.bricks:
-            _, width, depth = value.buffer.shape
-            brick_bytes = BRICK_DEPTH * value.buffer.element_bytes
-            column, channel = divmod(within_bytes // value.buffer.element_bytes, depth)
+            column, channel = divmod(within_bytes // element_bytes, depth)
             within_bytes = (channel // BRICK_DEPTH * width + column) * brick_bytes
-            strides = access.stride_bytes, brick_bytes, width * brick_bytes
+            strides, slice_step_bytes = (brick_bytes, width * brick_bytes), width * brick_bytes
+        elif ring is None:
+            address += view.offset_bytes
+            return _Operand(
+                access, region, address, view.stride_y_bytes, *strides, sliced, slice_step_bytes
+            )
+        layout = access.stride_bytes, *strides, sliced, slice_step_bytes
         if ring is None:
-            address += access.start_bytes + within_bytes if value.bricks else view.offset_bytes
-            return _Operand(access, region, address, *strides, 0, 0, sliced)
+            return _Operand(access, region, address + access.start_bytes + within_bytes, *layout)
         upward = access.value in self._upward_rings
         phase_bytes = value.size_bytes - ring.phase_bytes if upward else ring.phase_bytes
         ring_place = ring.size_bytes, access.start_bytes - phase_bytes
-        strides = access.stride_bytes, *strides[1:]
-        return _Operand(access, region, address + within_bytes, *strides, *ring_place, sliced)
+        return _Operand(access, region, address + within_bytes, *layout, *ring_place)
 
 
 def _map(operand: _Operand, rows: range | None, channels: range) -> Map:
-    access, region, address, stride_y, stride_x, stride_brick, ring_bytes, offset, sliced = operand
+    access, region, address, stride_y, stride_x, stride_brick = operand[:6]
+    sliced, slice_step_bytes, ring_bytes, offset = operand[6:]
     view = access.view
     height, width, depth = view.shape
     origin_bytes, start = view.offset_bytes, 0
@@ -144,9 +155,9 @@ def _map(operand: _Operand, rows: range | None, channels: range) -> Map:
         height = min(height, last + 1) - start
         origin_bytes += start * view.stride_y_bytes
     if sliced:
-        depth, skipped_bytes = len(channels), channels.start * view.dtype.size_bytes
-        address += channels.start // BRICK_DEPTH * stride_brick if stride_brick else skipped_bytes
-        origin_bytes += skipped_bytes
+        depth = len(channels)
+        address += channels.start // BRICK_DEPTH * slice_step_bytes
+        origin_bytes += channels.start * view.dtype.size_bytes
     wrap_row, wrap_address = height, 0
     if ring_bytes:
         offset = (offset + start * stride_y) % ring_bytes

@@ -33,6 +33,13 @@ def limits_for(target: Target, options: Options) -> list[Limit]:
     return [Limit(o, measure, what, size) for o, measure, what, size in asked if size is not None]
 
 
+def pool_limit_bytes(limits: Sequence[Limit], target: Target) -> int | None:
+    """Return the tightest limit on the fast memory or, where there is none, on the arena."""
+    in_sram = target.fast is not None or target.arena.bus == 0
+    measures = ("arena_bytes", "fast_bytes", *(("sram_bytes",) if in_sram else ()))
+    return min((limit.size_bytes for limit in limits if limit.measure in measures), default=None)
+
+
 def meets(compiled: CompiledModel, limits: Sequence[Limit]) -> bool:
     return not any(limit.excess_bytes(compiled) for limit in limits)
 

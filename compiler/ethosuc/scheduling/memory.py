@@ -9,6 +9,7 @@ from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
 from ethosuc.scheduling.groups import Group
 from ethosuc.scheduling.homes import Homes, in_place_input
 from ethosuc.scheduling.layout import round_up
+from ethosuc.scheduling.slices import slice_bytes
 from ethosuc.scheduling.sweep import Ring, Sweep, sweep_of
 from ethosuc.scheduling.timeline import Timeline
 
@@ -28,6 +29,7 @@ class MemoryPlan(NamedTuple):
     slots: Sequence[Placed]  # The weight buffers that were asked for.
     sweeps: Sequence[Sweep | None]  # For each group, in the direction that the addresses need.
     rings: Mapping[int, Ring]
+    slices: Mapping[int, int]  # The depth that is kept of a value that is used up slice by slice.
     region_bytes: Mapping[int, int]
     live_bytes: Sequence[int]  # In the pool, at each position.
 
@@ -41,9 +43,13 @@ def plan_memory(
 ) -> MemoryPlan:
     """Place everything. `sweeps` are the groups' cascades, top down."""
     rings = _all_rings(sweeps)
-    extents, owners = _value_extents(timeline, homes, groups, rings)
-    regions = {value: homes.pool if value in rings else homes.regions[value] for value in extents}
-    pooled = [value for value in extents if regions[value] == homes.pool]
+    slices = {
+        timeline.nodes[group.first].touches[-1]: group.slice_depth
+        for group in groups
+        if group.slice_depth and group.last > group.first
+    }
+    extents, owners = _value_extents(timeline, homes, groups, rings, slices)
+    pooled = [v for v in extents if v in rings or v in slices or homes.regions[v] == homes.pool]
     index_of = {value: index for index, value in enumerate(pooled)}
     chased = [
         (index, *found)
@@ -70,7 +76,13 @@ def plan_memory(
     values = {value: placed[owner] for value, owner in owners.items()}
     slot_places = in_pool[len(pooled) :]
     return MemoryPlan(
-        values, slot_places, directed, _all_rings(directed), region_bytes, packing.live_bytes
+        values,
+        slot_places,
+        directed,
+        _all_rings(directed),
+        slices,
+        region_bytes,
+        packing.live_bytes,
     )
 
 
@@ -86,7 +98,11 @@ def _placed(region: int, extents: Sequence[Extent], packing: Packing) -> list[Pl
 
 
 def _value_extents(
-    timeline: Timeline, homes: Homes, groups: Sequence[Group], rings: Mapping[int, Ring]
+    timeline: Timeline,
+    homes: Homes,
+    groups: Sequence[Group],
+    rings: Mapping[int, Ring],
+    slices: Mapping[int, int],
 ) -> tuple[dict[int, Extent], dict[int, int]]:
     """Return the memory that values need, and for each value the one whose memory it uses."""
     group_at = [group for group in groups for _ in range(group.first, group.last + 1)]
@@ -96,6 +112,8 @@ def _value_extents(
             continue
         ring = rings.get(index)
         size_bytes = round_up(ring.size_bytes, ALIGNMENT_BYTES) if ring else value.aligned_bytes
+        if index in slices:
+            size_bytes = slice_bytes(value, slices[index])
         if ring and ring.transient:
             extents[index] = Extent(size_bytes, value.first, value.last)
         else:
@@ -104,7 +122,11 @@ def _value_extents(
             )
         owners[index] = index
     for group in groups:
-        source = None if group.rows else in_place_input(timeline, homes, group.first)
+        source = (
+            None
+            if group.rows or group.slice_depth
+            else in_place_input(timeline, homes, group.first)
+        )
         if source is not None:
             result = timeline.nodes[group.first].touches[-1]
             owners[result] = owner = owners[source]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ethosuc.options import Optimise
 
 _PERFORMANCE_TOLERANCE = 1.02
-# Fallbacks lie this far apart in cycles, so that errors of estimate do not swap their order.
-_RUNG_SPACING = 1.03
+# Fallbacks lie this far apart in cycles, so that few have to be made real.
+_RUNG_SPACING = 1.04
 
 
 class Footprint(NamedTuple):
@@ -22,11 +22,9 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
     enough_cycles = min(point.cycles for point in points) * _PERFORMANCE_TOLERANCE
     chosen = next(index for index, point in enumerate(points) if point.cycles <= enough_cycles)
-    if optimise == "Size":
-        for index in reversed(range(chosen)):
-            if _is_worth_it(points[chosen], points[index]):
-                chosen = index
-    return chosen
+    if optimise == "Performance":
+        return chosen
+    return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
 
 
 def _is_worth_it(start: Footprint, end: Footprint) -> bool:
@@ -37,17 +35,17 @@ def _is_worth_it(start: Footprint, end: Footprint) -> bool:
     )
 
 
-def rungs(points: Sequence[Footprint]) -> list[int]:
-    """Thin points out to the smallest of each band of cycles. Return indices, fastest first."""
-    chosen: list[int] = []
-    band_cycles = -1.0
-    for index in sorted(range(len(points)), key=lambda i: points[i].cycles):
-        point = points[index]
-        if chosen and point.memory_bytes >= points[chosen[-1]].memory_bytes:
-            continue
-        if point.cycles <= band_cycles:
-            chosen.pop()
-        else:
-            band_cycles = point.cycles * _RUNG_SPACING
-        chosen.append(index)
+def rungs(points: Sequence[Footprint], above_cycles: int) -> list[int]:
+    """Return the indices of the smallest point, and of each that is clearly faster than the last.
+
+    But for the smallest, they are also clearly slower than `above_cycles`.
+    """
+    chosen = [0] if points else []
+    for index, point in enumerate(points):
+        spaced_cycles = point.cycles * _RUNG_SPACING
+        if (
+            above_cycles * _RUNG_SPACING < point.cycles
+            and spaced_cycles < points[chosen[-1]].cycles
+        ):
+            chosen.append(index)
     return chosen

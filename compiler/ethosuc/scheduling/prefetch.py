@@ -98,7 +98,7 @@ class Prefetcher:
         saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
         if not part.buffered and saved_cycles <= self._byte_price * TRANSFER_BYTES:
             return None
-        cuttable = part.position in self._cuttable and not part.buffered and len(uses) == 1
+        cuttable = part.position in self._cuttable
         least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
         slot = self._room.slots.get(part_key(part))
         best_gain, best = -(2**62) if part.buffered else 0, None

@@ -8,11 +8,12 @@ from ethosuc.npu.commands import CONSTANTS_REGION, Command, Transfer, WeightsAt
 from ethosuc.npu.generation import Generation, Stream, WeightRequest
 from ethosuc.scheduling.allocator import Extent
 from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.groups import Group, is_sliceable
+from ethosuc.scheduling.groups import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.issue import ArenaStart, Issuer
 from ethosuc.scheduling.memory import MemoryPlan, Placed, plan_memory
 from ethosuc.scheduling.prefetch import Held, Load, Prefetcher, Room, part_key
+from ethosuc.scheduling.slices import is_sliceable
 from ethosuc.scheduling.steps import Part, Step, list_parts, unroll
 from ethosuc.scheduling.sweep import sweep_of
 from ethosuc.scheduling.timeline import Timeline
@@ -68,7 +69,11 @@ def realise(problem: Problem, candidate: Candidate) -> Schedule:
     slot_extents, slot_indices = _weight_slots(groups, parts)
     memory = plan_memory(timeline, homes, groups, sweeps, slot_extents)
     if costs.can_buffer(homes):
-        cuttable = frozenset(p for p in parts if is_sliceable(timeline.nodes[p]))
+        cuttable = frozenset(
+            g.first
+            for g in groups
+            if not (g.rows or g.slice_depth or g.buffered) and is_sliceable(timeline.nodes[g.first])
+        )
         parts = _cut(parts, _prefetch(problem, candidate, memory, parts, slot_indices, cuttable)[1])
     parts = _encode(problem, parts, only_buffered=False)
     steps, loads = _prefetch(problem, candidate, memory, parts, slot_indices, frozenset())
@@ -163,7 +168,7 @@ def _cut(parts: _Parts, loads: Mapping[_Key, Load]) -> _Parts:
     cut = dict(parts)
     for (position, _), load in loads.items():
         part = parts[position][0]
-        if not part.buffered and load.depth < len(part.channels):
+        if len(parts[position]) == 1 and load.depth < len(part.channels):
             cut[position] = [
                 part._replace(
                     channels=side, size_bytes=part.size_bytes * len(side) // part.piece_depth
@@ -194,8 +199,11 @@ def _emit(
         timed.append((index, step.position, issuer.operation(step, weights.get(key))))
     timed.sort(key=lambda entry: entry[0])
     nodes = problem.timeline.nodes
-    jobs = {}
+    jobs, positions, commands = [], [], []
     for job, entries in groupby(timed, key=lambda entry: nodes[entry[1]][:2]):
-        _, positions, commands = zip(*entries, strict=True)
-        jobs[job] = EmittedJob(commands, positions, problem.generation.emit(commands))
-    return jobs
+        _, job_positions, job_commands = zip(*entries, strict=True)
+        jobs.append(job)
+        positions.append(job_positions)
+        commands.append(job_commands)
+    streams = problem.generation.emit_jobs(commands)
+    return dict(zip(jobs, map(EmittedJob, commands, positions, streams), strict=True))

@@ -1,54 +1,30 @@
 """The scheduler's entry: search the trade-off, pick a point, and hold it to the limits."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
 from ethosuc.lowering.program import LoweredModel
-from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
+from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
 from ethosuc.scheduling import policy
 from ethosuc.scheduling.assemble import CACHE_LINE_BYTES, assemble
-from ethosuc.scheduling.cascades import find_cascades
+from ethosuc.scheduling.choices import Choice, Menu
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.frontier import Frontier
-from ethosuc.scheduling.groups import Group, list_groups
-from ethosuc.scheduling.homes import Homes, choose_homes
 from ethosuc.scheduling.issue import ArenaStart
 from ethosuc.scheduling.layout import round_up
-from ethosuc.scheduling.limits import Limit, limits_for, meets, refusal
-from ethosuc.scheduling.policy import Footprint
-from ethosuc.scheduling.realise import Candidate, Problem, realise
+from ethosuc.scheduling.limits import limits_for, meets, pool_limit_bytes, refusal
+from ethosuc.scheduling.realise import Problem, realise
 from ethosuc.scheduling.timeline import build_timeline
 from ethosuc.target.types import Target
 
 # What 1% more flash must gain, in percent of the cycles.
 _FLASH_WEIGHTS = {"Performance": 0.5, "Size": 2.0}
 _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
-# Estimates are good to about these factors; past them, a point is not worth making real.
+# Estimates are good to about these factors; past them, a choice is not worth making real.
 _MEMORY_DOUBT = 1.05
-_CYCLES_DOUBT = 1.08
-
-
-class _Choice(NamedTuple):
-    footprint: Footprint
-    pool_bytes: int
-    homes: Homes
-    frontier: Frontier
-    column: int
-    cycles_per_stream_byte: float
-
-
-def state_sizes(lowered: LoweredModel) -> dict[int, int]:
-    """Return the arena bytes that each piece of state takes."""
-    sizes: dict[int, int] = {}
-    for program in lowered.programs:
-        for buffer in program.buffers:
-            if buffer.state is not None:
-                size_bytes = round_up(buffer.size_bytes, ALIGNMENT_BYTES)
-                sizes[buffer.state] = max(size_bytes, sizes.get(buffer.state, 0))
-    return sizes
+_CYCLES_DOUBT = 1.2
 
 
 def schedule(
@@ -71,110 +47,90 @@ class _Search:
         self._lowered, self._target, self._options = lowered, target, options
         self.limits = limits_for(target, options)
         self.attempts: list[CompiledModel] = []
-        self._pool_limit_bytes = _pool_limit_bytes(self.limits, target)
-        self._has_fast = target.fast is not None and bool(self._pool_limit_bytes)
-        graphs = lowered.placed.model.graphs
-        edges = [(graph.inputs, graph.outputs) for graph in graphs]
-        timeline = build_timeline(lowered.programs, edges, self._has_fast or target.arena.bus == 0)
+        self._pool_limit_bytes = pool_limit_bytes(self.limits, target)
+        fast_bytes = (self._pool_limit_bytes or 0) if target.fast else None
+        if fast_bytes == 0 and options.optimise == "Size":
+            # With no SRAM to save, the arena is what is made small.
+            fast_bytes = self._pool_limit_bytes = None
+        self._fast_bytes = fast_bytes
+        edges = [(graph.inputs, graph.outputs) for graph in lowered.placed.model.graphs]
+        timeline = build_timeline(lowered.programs, edges, target.arena.bus == 0)
         generation = generation_for(target)
         costs = Costs(timeline, generation, target)
         self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved))
-        self._largest_bytes = max([0, *(v.size_bytes for v in timeline.values if v.is_planned)])
-        self._homes = choose_homes(timeline, self._largest_bytes if self._has_fast else None)
-        self._families = find_cascades(timeline, self._homes)
-        self._groups = list_groups(timeline, self._homes, costs, self._families)
+        self._menu = Menu(self._problem, fast_bytes, target.constants.bus == 0)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
-        """Return the mode's own point if it meets the limits, else the fastest other that does."""
-        choices = self._choices(self._homes, self._groups, flash_weight)
-        footprints = [choice.footprint for choice in choices]
-        first = choices[policy.preferred(footprints, self._options.optimise)]
-        fits = list(filter(None, [self._may_fit(first) and self._attempt(first, choices)]))
-        # Under a limit, close rivals are made real too, lest a smaller limit find a faster one.
-        if fits and (self._has_fast or not self.limits):
-            return fits[0]
-        enough_cycles = first.footprint.cycles * _CYCLES_DOUBT if fits else float("inf")
-        for choice in self._fallbacks(first, choices, flash_weight):
+        """Return the mode's own choice, or under limits the fastest that meets them."""
+        curve = self._menu.curve(flash_weight)
+        own = curve[
+            policy.preferred([choice.footprint for choice in curve], self._options.optimise)
+        ]
+        best = self._attempt(own, curve) if self._may_fit(own) else None
+        if best and (self._fast_bytes is not None or not self.limits):
+            return best
+        if best is None and self._may_fit(own) and self._only_flash_is_short():
+            # Smaller schedules have more stripes still. The last resort is larger ones.
+            last_resort = flash_weight == _FLASH_WEIGHTS_UNDER_LIMIT[-1]
+            larger = [choice for choice in curve if choice.pool_bytes > own.pool_bytes]
+            fits = (self._attempt(choice, curve) for choice in larger if last_resort)
+            return next(filter(None, fits), None)
+        # Close rivals are made real as well, lest a smaller limit should find a faster schedule.
+        enough_cycles = own.footprint.cycles * _CYCLES_DOUBT if best else math.inf
+        for choice in self._fallbacks(own, curve, flash_weight):
             if choice.footprint.cycles > enough_cycles:
                 break
-            if self._may_fit(choice) and (compiled := self._attempt(choice, choices)):
-                fits.append(compiled)
+            if self._may_fit(choice) and (compiled := self._attempt(choice, curve)):
+                best = compiled if best is None or compiled.cycles < best.cycles else best
                 enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
-        if not fits and not self._may_fit(choices[0]):
-            # The refusal is to quote a size that was really reached.
-            fits += filter(None, [self._attempt(choices[0], choices)])
-        return min(fits, key=lambda compiled: compiled.cycles, default=None)
+        return best
 
-    def _fallbacks(
-        self, first: _Choice, choices: Sequence[_Choice], flash_weight: float
-    ) -> Iterator[_Choice]:
-        """Yield smaller schedules, fastest first. Which ones does not depend on the limits."""
-        if self._options.max_flash is not None:
-            smaller = [choice for choice in choices if choice is not first]
-        else:
-            smaller = [choice for choice in choices if choice.pool_bytes < first.pool_bytes]
-        if self._has_fast:
-            smaller += self._spilling_choices(flash_weight)
-        if self._options.max_flash is not None:
-            yield choices[-1]
-        for index in policy.rungs([choice.footprint for choice in smaller]):
-            yield smaller[index]
+    def _fallbacks(self, own: Choice, curve: Sequence[Choice], flash_weight: float) -> list[Choice]:
+        """Return other choices, fastest first. A larger limit never takes one of them away."""
+        smaller = [choice for choice in curve if choice.pool_bytes < own.pool_bytes]
+        # With fast memory the mode's own choice meets no rivals, so none may be close to it.
+        least_cycles = 0 if self._fast_bytes is None else own.footprint.cycles
+        fallbacks = [
+            choices[index]
+            for choices in (smaller, *self._menu.spilling_curves(flash_weight))
+            for index in policy.rungs([choice.footprint for choice in choices], least_cycles)
+        ]
+        return sorted(fallbacks, key=lambda choice: choice.footprint.cycles)
 
-    def _spilling_choices(self, flash_weight: float) -> Iterator[_Choice]:
-        """Yield schedules that leave ever smaller buffers out of the fast memory."""
-        timeline, _, costs, _ = self._problem
-        seen = {self._homes.regions}
-        for shift in 2, 4, 6, 64:
-            homes = choose_homes(timeline, self._largest_bytes >> shift)
-            if homes.regions not in seen:
-                seen.add(homes.regions)
-                groups = list_groups(timeline, homes, costs, self._families)
-                yield from self._choices(homes, groups, flash_weight)
+    def _only_flash_is_short(self) -> bool:
+        others = [limit for limit in self.limits if limit.measure != "flash_bytes"]
+        return meets(self.attempts[-1], others)
 
-    def _choices(
-        self, homes: Homes, groups: Sequence[Sequence[Group]], flash_weight: float
-    ) -> list[_Choice]:
-        weights_bytes = sum(self._problem.costs.weights_bytes)
-        plain_cycles = sum(min(g.cycles for g in ending if not g.rows) for ending in groups)
-        plain_bytes = weights_bytes + sum(ending[0].stream_bytes for ending in groups)
-        price = flash_weight * plain_cycles / max(1, plain_bytes)
-        frontier = Frontier(groups, price)
-        fixed_bytes = self._problem.arena.planned_address if homes.pool == ARENA_REGION else 0
-        choices = []
-        for pool_bytes, cycles, stream_bytes, column in frontier.points:
-            flash_bytes = weights_bytes + stream_bytes
-            in_sram_bytes = flash_bytes if self._target.constants.bus == 0 else 0
-            footprint = Footprint(fixed_bytes + pool_bytes + in_sram_bytes, cycles, flash_bytes)
-            choices.append(_Choice(footprint, pool_bytes, homes, frontier, column, price))
-        return choices
+    def _may_fit(self, choice: Choice) -> bool:
+        if self._fast_bytes is not None:
+            return choice.pool_bytes <= self._fast_bytes * _MEMORY_DOUBT
+        least_bytes = choice.frontier.points[0].memory_bytes
+        limit_bytes = math.inf if self._pool_limit_bytes is None else self._pool_limit_bytes
+        return choice.pool_bytes <= max(limit_bytes, least_bytes) * _MEMORY_DOUBT
 
-    def _may_fit(self, choice: _Choice) -> bool:
-        limit_bytes = self._pool_limit_bytes
-        unlimited = limit_bytes is None or (self._target.fast is not None and not self._has_fast)
-        return unlimited or choice.pool_bytes <= (limit_bytes or 0) * _MEMORY_DOUBT
-
-    def _attempt(self, choice: _Choice, choices: Sequence[_Choice]) -> CompiledModel | None:
+    def _attempt(self, choice: Choice, curve: Sequence[Choice]) -> CompiledModel | None:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
-        roomy = self._has_fast and self._options.optimise == "Performance"
-        spare_bytes = (self._pool_limit_bytes or 0) // CACHE_LINE_BYTES * CACHE_LINE_BYTES
-        groups = choice.frontier.path(choice.column)
-        candidate = Candidate(
-            choice.homes, groups, choice.cycles_per_stream_byte, spare_bytes if roomy else 0
-        )
+        spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
+        candidate = choice.candidate(spare_bytes - spare_bytes % CACHE_LINE_BYTES)
         made = realise(self._problem, candidate)
         compiled = assemble(self._lowered, self._target, self._problem, made)
         self.attempts.append(compiled)
         if not meets(compiled, self.limits):
             return None
-        curve = [other for other in choices if other is not choice]
-        tradeoffs = [Tradeoff(*each.footprint[:2], each is choice) for each in (*curve, choice)]
-        return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
+        others = [Tradeoff(*other.footprint[:2], False) for other in curve if other is not choice]
+        chosen = Tradeoff(*choice.footprint[:2], True)
+        return compiled._replace(tradeoffs=tuple(sorted([*others, chosen])))
 
 
-def _pool_limit_bytes(limits: Sequence[Limit], target: Target) -> int | None:
-    counts_pool = target.fast is not None or target.arena.bus == 0
-    measures = ("arena_bytes", "fast_bytes", *(("sram_bytes",) if counts_pool else ()))
-    return min((limit.size_bytes for limit in limits if limit.measure in measures), default=None)
+def state_sizes(lowered: LoweredModel) -> dict[int, int]:
+    """Return the arena bytes that each piece of state takes."""
+    sizes: dict[int, int] = {}
+    for program in lowered.programs:
+        for buffer in program.buffers:
+            if buffer.state is not None:
+                size_bytes = round_up(buffer.size_bytes, ALIGNMENT_BYTES)
+                sizes[buffer.state] = max(size_bytes, sizes.get(buffer.state, 0))
+    return sizes
 
 
 def _arena_start(lowered: LoweredModel, reserved: tuple[int, int]) -> ArenaStart:

@@ -46,7 +46,9 @@ def list_parts(
         if sweep:
             pieces += [costs.piece(homes, s.position, s.rows, 0, sweep.rings) for s in sweep.stages]
         elif timeline.nodes[group.first].primitive:
-            pieces.append(costs.piece(homes, group.first, 0, group.slice_depth))
+            between = timeline.nodes[group.first].touches[-1:] if group.last > group.first else ()
+            positions = range(group.first, group.last + 1)
+            pieces += [costs.piece(homes, p, 0, group.slice_depth, between) for p in positions]
     costs.learn(pieces, homes)
     all_buffered = {position for group in groups for position in group.buffered}
     parts = {}
@@ -74,7 +76,8 @@ def unroll(
         if sweep:
             steps += _stripes(sweep, parts)
         elif group.first in parts:
-            steps += [Step(group.first, part) for part in parts[group.first]]
+            turns = zip(*(parts[p] for p in range(group.first, group.last + 1)), strict=True)
+            steps += [Step(part.position, part) for turn in turns for part in turn]
         else:
             steps.append(Step(group.first))
     return steps

@@ -1,0 +1,83 @@
+"""The schedules that the search offers for a model, by its own estimates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ethosuc.npu.commands import ARENA_REGION
+from ethosuc.scheduling.cascades import find_cascades
+from ethosuc.scheduling.frontier import Frontier
+from ethosuc.scheduling.groups import Group, list_groups
+from ethosuc.scheduling.homes import Homes, choose_homes
+from ethosuc.scheduling.policy import Footprint
+from ethosuc.scheduling.realise import Candidate, Problem
+
+# Buffers larger than the largest over these are tried in the arena when fast memory is short.
+_SPILL_DIVISORS = (2, 8, 32, 2**64)
+_MOST_SHRINKAGE = 16  # Cascades rarely fit a buffer into less than this part of its size.
+
+
+class Choice(NamedTuple):
+    footprint: Footprint
+    pool_bytes: int
+    homes: Homes
+    frontier: Frontier
+    column: int
+    cycles_per_stream_byte: float
+
+    def candidate(self, spare_bytes: int) -> Candidate:
+        groups = self.frontier.path(self.column)
+        return Candidate(self.homes, groups, self.cycles_per_stream_byte, spare_bytes)
+
+
+class Menu:
+    """Curves of choices, each from least memory to most.
+
+    A `flash_weight` says what 1% more flash must gain, in percent of the cycles.
+    """
+
+    def __init__(self, problem: Problem, fast_bytes: int | None, constants_in_sram: bool) -> None:
+        self._problem, self._fast_bytes = problem, fast_bytes
+        self._constants_in_sram = constants_in_sram
+        timeline = problem.timeline
+        sizes = [value.size_bytes for value in timeline.values if value.is_planned]
+        self._largest_bytes = max(sizes, default=0) if fast_bytes else 0
+        self._homes = choose_homes(timeline, None if fast_bytes is None else self._largest_bytes)
+        self._families = find_cascades(timeline, self._homes)
+        self._groups = list_groups(timeline, self._homes, problem.costs, self._families)
+
+    def curve(self, flash_weight: float) -> list[Choice]:
+        """Return the choices that keep all they can in the pool."""
+        return self._curve(self._homes, self._groups, flash_weight)
+
+    def spilling_curves(self, flash_weight: float) -> list[list[Choice]]:
+        """Return curves that leave ever smaller buffers out of the fast memory."""
+        timeline, _, costs, _ = self._problem
+        curves = []
+        seen = {self._homes.regions}
+        for divisor in _SPILL_DIVISORS if self._fast_bytes else ():
+            kept_bytes = self._largest_bytes // divisor
+            homes = choose_homes(timeline, kept_bytes)
+            if homes.regions not in seen and kept_bytes <= _MOST_SHRINKAGE * (
+                self._fast_bytes or 0
+            ):
+                seen.add(homes.regions)
+                groups = list_groups(timeline, homes, costs, self._families)
+                curves.append(self._curve(homes, groups, flash_weight))
+        return curves
+
+    def _curve(
+        self, homes: Homes, groups: Sequence[Sequence[Group]], flash_weight: float
+    ) -> list[Choice]:
+        weights_bytes = sum(self._problem.costs.weights_bytes)
+        plain_cycles = sum([min([g.cycles for g in ending if not g.rows]) for ending in groups])
+        plain_bytes = weights_bytes + sum([ending[0].stream_bytes for ending in groups])
+        price = flash_weight * plain_cycles / max(1, plain_bytes)
+        frontier = Frontier(groups, price)
+        fixed_bytes = self._problem.arena.planned_address if homes.pool == ARENA_REGION else 0
+        choices = []
+        for pool_bytes, cycles, stream_bytes, column in frontier.points:
+            flash_bytes = weights_bytes + stream_bytes
+            memory_bytes = fixed_bytes + pool_bytes + flash_bytes * self._constants_in_sram
+            footprint = Footprint(memory_bytes, cycles, flash_bytes)
+            choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
+        return choices

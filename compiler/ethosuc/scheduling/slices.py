@@ -1,0 +1,56 @@
+"""Making a result a few channels at a time."""
+
+from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.npu.primitives import Op
+from ethosuc.scheduling.layout import allows_bricks, round_up
+from ethosuc.scheduling.timeline import Node, Timeline, Value
+
+# Below this, a slice's commands and stream headers are a visible share of it.
+_SMALLEST_SLICE_BYTES = 1024
+_CHANNELWISE = (Op.DEPTHWISE, Op.MAX_POOL, Op.AVERAGE_POOL, Op.SUM_POOL)
+
+
+def is_sliceable(node: Node) -> bool:
+    """Whether it has weights, and can make some of its channels without the others."""
+    primitive = node.primitive
+    return primitive is not None and primitive.weights is not None and primitive.reorder == "HWC"
+
+
+def slice_depths(node: Node, weights_bytes: int) -> list[int]:
+    if node.primitive is None or not is_sliceable(node):
+        return []
+    depth = node.primitive.ofm.shape.depth
+    least = round_up(-(-_SMALLEST_SLICE_BYTES * depth // weights_bytes), BRICK_DEPTH)
+    return [slice_depth for slice_depth in (least, 2 * least, 4 * least) if slice_depth < depth]
+
+
+def hands_on_slices(timeline: Timeline, position: int) -> bool:
+    """Whether the next node can use up each slice of this one's result as soon as it is made.
+
+    Unlike stripes, that keeps no halo and reads no weight twice.
+    """
+    node, following = timeline.nodes[position : position + 2]
+    consumer = following.primitive
+    if not (is_sliceable(node) and node.write and consumer and consumer.op in _CHANNELWISE):
+        return False
+    value = timeline.values[node.write.value]
+    return (
+        node.touches.count(node.write.value) == following.touches.count(node.write.value) == 1
+        and following.touches[0] == node.write.value
+        and following.touches[-1] not in node.touches
+        and (value.first, value.last) == (position, position + 1)
+        and value.is_planned
+        and not value.shared
+        and consumer.reorder == "HWC"
+        and all(
+            view.offset_bytes == 0
+            and view.shape.depth == value.buffer.shape.depth
+            and allows_bricks(value.buffer, view)
+            for view in (node.write.view, following.reads[0].view)
+        )
+    )
+
+
+def slice_bytes(value: Value, depth: int) -> int:
+    height, width, _ = value.buffer.shape
+    return height * width * depth * value.buffer.element_bytes
