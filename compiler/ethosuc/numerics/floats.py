@@ -13,11 +13,13 @@ _exp, _tanh = single(elementary.exp), single(elementary.tanh)
 
 
 def dequantize(stored: Floats, scale: float, zero_point: int) -> Floats:
-    return np.asarray((stored.astype(np.float64) - zero_point) * scale, np.float32)
+    with np.errstate(all="ignore"):
+        return np.asarray((stored.astype(np.float64) - zero_point) * scale, np.float32)
 
 
 def quantize(real: Floats, scale: float, zero_point: int, dtype: str) -> Floats:
-    steps = elementary.round_half_away(real / np.float32(scale))
+    with np.errstate(all="ignore"):
+        steps = elementary.round_half_away(real / np.float32(scale))
     # C leaves NaN and overflow undefined. This is what the reference's x86 builds make of them.
     whole = np.where(np.abs(steps) < 2**31, steps, -(2**31)).astype(np.int64)
     wrapped = (whole + zero_point).astype(np.int32)

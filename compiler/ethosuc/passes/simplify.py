@@ -1,7 +1,13 @@
-"""The passes, in the order they run."""
+"""The passes, in the order they run. One that few models need is loaded only for those."""
 
-from ethosuc.graph.model import Model
+from collections.abc import Callable
+
+from ethosuc.graph.model import Graph, Model
 from ethosuc.options import Options
+from ethosuc.passes.dead_code import remove_dead_operators
+from ethosuc.passes.duplicates import merge_duplicates
+from ethosuc.passes.fold import fold_constants
+from ethosuc.passes.integer_io import drop_float_edges
 
 
 def simplify(model: Model, options: Options) -> Model:
@@ -9,4 +15,38 @@ def simplify(model: Model, options: Options) -> Model:
         from ethosuc.passes.tosa.fuse import fuse_tosa
 
         model = fuse_tosa(model)
+    kinds = {operator.kind for graph in model.graphs for operator in graph.operators}
+    if any(tensor.state is not None for graph in model.graphs for tensor in graph.tensors):
+        from ethosuc.passes.state_access import isolate_state
+
+        model = _each(model, isolate_state)
+    model = _each(model, fold_constants)
+    if "VAR_HANDLE" in kinds:
+        from ethosuc.passes.variables import variables_to_state
+
+        model = variables_to_state(model)
+    if "BATCH_TO_SPACE_ND" in kinds:
+        from ethosuc.passes.dilation import restore_dilations
+
+        model = _each(model, restore_dilations)
+    if kinds & {"IF", "WHILE"}:
+        from ethosuc.passes.control_flow import narrow_boundaries
+
+        model = _each(narrow_boundaries(model), fold_constants)
+    if any(map(_has_detour, model.graphs)):
+        from ethosuc.passes.tables import tabulate
+
+        model = _each(model, tabulate)
+    model = _each(_each(model, remove_dead_operators), merge_duplicates)
+    if options.integer_io:
+        model = _each(drop_float_edges(model), remove_dead_operators)
     return model
+
+
+def _each(model: Model, rewrite: Callable[[Graph], Graph]) -> Model:
+    return model._replace(graphs=tuple(map(rewrite, model.graphs)))
+
+
+def _has_detour(graph: Graph) -> bool:
+    widened = {each.outputs[0] for each in graph.operators if each.kind in ("CAST", "DEQUANTIZE")}
+    return any(not widened.isdisjoint(each.inputs) for each in graph.operators)

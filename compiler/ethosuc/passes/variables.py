@@ -1,0 +1,169 @@
+"""Turns resource variables into state, so that the NPU can read and write them itself.
+
+A variable that starts as what a reset gives needs no initialiser, and an int8 one can start as
+any one value: a reset fills it with its zero point, which nothing else looks at.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from ethosuc.graph.attributes import VariableName
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import ABSENT, Graph, Model, Quantization, Tensor
+from ethosuc.passes.dead_code import remove_graphs
+from ethosuc.passes.editor import Editor
+
+_Handles = dict[int, VariableName]  # By tensor.
+_ACCESSES = ("READ_VARIABLE", "ASSIGN_VARIABLE")
+
+
+def variables_to_state(model: Model) -> Model:
+    """Convert every variable or, if one is used in a way that state cannot be, none."""
+    handles = _resolve_handles(model)
+    if handles is None:
+        return model
+    values: dict[VariableName, list[Tensor]] = {}
+    for graph, names in zip(model.graphs, handles, strict=True):
+        for operator in graph.operators:
+            if operator.kind in _ACCESSES:
+                value = graph.tensors[(operator.inputs + operator.outputs)[1]]
+                values.setdefault(names[operator.inputs[0]], []).append(value)
+    if not all(map(_have_one_layout, values.values())):
+        return model
+
+    initialiser = _initialiser(model)
+    initial = {
+        handles[initialiser][each.inputs[0]]: model.graphs[initialiser].tensors[each.inputs[1]]
+        for each in (model.graphs[initialiser].operators if initialiser else ())
+        if each.kind == "ASSIGN_VARIABLE"
+    }
+    used = [t.state for graph in model.graphs for t in graph.tensors if t.state is not None]
+    states, reset = {}, set()
+    for number, (name, (first, *_)) in enumerate(values.items(), max(used, default=-1) + 1):
+        # TFLite Micro fills a variable that has no initial value with its zero point.
+        fill = _uniform_fill(initial[name]) if name in initial else first.zero_point
+        if fill == 0 or (fill in range(-128, 128) and first.dtype is DType.INT8):
+            reset.add(name)
+        elif name not in initial:
+            return model
+        quantization = (
+            Quantization((first.scale,), (fill or 0,))
+            if first.dtype is DType.INT8
+            else first.quantization
+        )
+        label = name.shared_name or first.name
+        states[name] = Tensor(label, first.dtype, first.shape, quantization, state=number)
+
+    is_needless = reset.issuperset(initial)
+    graphs = []
+    for number, (graph, names) in enumerate(zip(model.graphs, handles, strict=True)):
+        operators = graph.operators
+        if initialiser and number == initialiser:
+            operators = tuple(
+                each for each in operators if each.inputs and names[each.inputs[0]] not in reset
+            )
+        elif initialiser and is_needless:
+            operators = tuple(each for each in operators if each.kind != "CALL_ONCE")
+        graphs.append(_rewrite(graph._replace(operators=operators), names, states))
+    return remove_graphs(model._replace(graphs=tuple(graphs)), {initialiser} - {0})
+
+
+def _resolve_handles(model: Model) -> list[_Handles] | None:
+    """Return the variable behind each resource tensor, or None if that cannot be known."""
+    handles: list[_Handles] = [{} for _ in model.graphs]
+    called = {number for graph in model.graphs for each in graph.operators for number in each.calls}
+    pending = [number for number in range(len(handles)) if number not in called]
+    entries, seen = list(pending), set(pending)
+    for number in pending:
+        names = handles[number]
+        for operator in model.graphs[number].operators:
+            if isinstance(operator.attributes, VariableName):
+                names[operator.outputs[0]] = operator.attributes
+            arguments = operator.inputs[operator.kind == "IF" :]
+            for callee in operator.calls:
+                pairs = zip(model.graphs[callee].inputs, arguments, strict=False)
+                passed = {inner: names[outer] for inner, outer in pairs if outer in names}
+                if callee not in seen:
+                    seen.add(callee)
+                    pending.append(callee)
+                    handles[callee] = passed
+                elif not passed.items() <= handles[callee].items():
+                    return None
+            if operator.kind == "WHILE":
+                body = model.graphs[operator.calls[1]]
+                for position, outer in enumerate(arguments):
+                    if outer in names and body.outputs[position] == body.inputs[position]:
+                        names[operator.outputs[position]] = names[outer]
+    for number, (graph, names) in enumerate(zip(model.graphs, handles, strict=True)):
+        if not _uses_are_plain(graph, names) or (
+            number in entries and names.keys() & graph.outputs
+        ):
+            return None
+    return handles
+
+
+def _uses_are_plain(graph: Graph, names: _Handles) -> bool:
+    """Tell whether all handles are known, and are only read, assigned or passed on."""
+    for operator in graph.operators:
+        for index in operator.inputs + operator.outputs:
+            if index != ABSENT and graph.tensors[index].dtype is DType.RESOURCE:
+                is_plain = operator.kind in (*_ACCESSES, "IF", "VAR_HANDLE", "WHILE")
+                if index not in names or not is_plain:
+                    return False
+    return True
+
+
+def _have_one_layout(values: Sequence[Tensor]) -> bool:
+    layouts = {(value.dtype, value.elements) for value in values}
+    return len(layouts) == 1 and values[0].size_bytes > 0 and values[0].dtype is not DType.RESOURCE
+
+
+def _initialiser(model: Model) -> int:
+    """Return the graph that only stores constants, before all else runs; 0 if there is none."""
+    numbers = set()
+    for graph in model.graphs:
+        is_early = True
+        for operator in graph.operators:
+            if operator.kind == "CALL_ONCE":
+                numbers.add(operator.calls[0] if is_early else 0)
+            elif operator.kind in _ACCESSES or operator.calls:
+                is_early = False
+    if len(numbers) != 1 or not any(each.kind == "CALL_ONCE" for each in model.graphs[0].operators):
+        return 0
+    (number,) = numbers
+    graph = model.graphs[number]
+    stores_constants = all(
+        each.kind == "VAR_HANDLE"
+        or (each.kind == "ASSIGN_VARIABLE" and graph.tensors[each.inputs[1]].data is not None)
+        for each in graph.operators
+    )
+    return number if stores_constants else 0
+
+
+def _uniform_fill(tensor: Tensor) -> int | None:
+    """Return the signed byte that a constant consists of, if it is all one."""
+    assert tensor.data is not None
+    raw = tensor.data.ravel().view("int8")
+    return int(raw[0]) if (raw == raw[0]).all() else None
+
+
+def _rewrite(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]) -> Graph:
+    editor = Editor(graph)
+    used = dict.fromkeys(
+        names[each.inputs[0]] for each in graph.operators if each.kind in _ACCESSES
+    )
+    indices = {name: editor.add(states[name]) for name in used}
+
+    def without_handles(operands: Sequence[int]) -> tuple[int, ...]:
+        return tuple(index for index in operands if index not in names)
+
+    for operator in graph.operators:
+        if operator.kind == "READ_VARIABLE":
+            editor.emit("READ_STATE", (indices[names[operator.inputs[0]]],), operator.outputs[0])
+        elif operator.kind == "ASSIGN_VARIABLE":
+            editor.emit("WRITE_STATE", operator.inputs[1:], indices[names[operator.inputs[0]]])
+        elif operator.kind != "VAR_HANDLE":
+            inputs, outputs = without_handles(operator.inputs), without_handles(operator.outputs)
+            editor.operators.append(operator._replace(inputs=inputs, outputs=outputs))
+    return editor.finish()._replace(
+        inputs=without_handles(graph.inputs), outputs=without_handles(graph.outputs)
+    )
