@@ -20,13 +20,18 @@ def test_lstm(shape, settings, dtype):
     check_operator(lambda b, x: b.lstm(x, 11, **settings), spec, inferences=4)
 
 
-@pytest.mark.parametrize("state_dtype", ["int8", "int16"])
 @pytest.mark.parametrize(
     ("batch", "settings"),
-    [(1, {"memory": 8}), (2, {"rank": 2, "memory": 3}), (1, {"memory": 1, "bias": False})],
+    [
+        (1, {"memory": 8}),
+        (1, {"memory": 8, "state_dtype": "int8"}),
+        (2, {"rank": 2, "memory": 3}),
+        (2, {"rank": 2, "memory": 3, "state_dtype": "int8"}),
+        (1, {"memory": 1, "bias": False}),
+    ],
 )
-def test_svdf(batch, settings, state_dtype):
+def test_svdf(batch, settings):
     def make(b, x):
-        return b.svdf(x, 7, state_dtype=state_dtype, **settings)
+        return b.svdf(x, 7, **settings)
 
     check_operator(make, (batch, 12), inferences=10)

@@ -315,7 +315,11 @@ class ModelBuilder(MovementBuilder):
         features = self._weights(x, (filters, x.shape[1]), x.shape[1])
         limit = DType(state_dtype).maximum
         state = self.state(
-            (x.shape[0], memory * filters), state_dtype, self._normal(), scale=3 / limit
+            (x.shape[0], memory * filters),
+            state_dtype,
+            self._normal(),
+            scale=3 / limit,
+            zero_point=0,
         )
         # As in trained models, the products of 16-bit values leave the int32 sums some room.
         largest = min(limit, 2**15 // (memory * rank))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Tensor
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.pointwise import convert, elementwise
@@ -28,7 +29,8 @@ def compute(
     if isinstance(into, DType):
         shapes = {array.shape for array in arrays}
         shape = arrays[0].shape if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        into = builder.temporary(shape, into)
+        like = next((array for array in arrays if array.shape == shape), None)
+        into = builder.temporary(shape, into, like=like)
     first = Scalar(arrays[0].dtype, a) if isinstance(a, int) else a
     second = Scalar(arrays[0].dtype, b) if isinstance(b, int) else b
     elementwise(builder, op, into, first, second, **fields)
@@ -51,14 +53,14 @@ def rescale_words(
     )
 
 
-def levels(x: Array) -> Integers:
+def levels(x: Array | Tensor) -> Integers:
     """Return every value of the type of `x`, in order, less the zero point."""
     return np.arange(x.dtype.minimum, x.dtype.maximum + 1, dtype=np.int64) - x.zero_point
 
 
-def map_levels(builder: Builder, out: Array, x: Array, results: Integers) -> None:
-    """Replace each of the `levels` of an 8-bit array by its result plus the output's zero point."""
-    entries = (results + out.zero_point).clip(out.dtype.minimum, out.dtype.maximum)
-    table = Table("direct", x.dtype, entries.astype(out.dtype.value).tobytes())
+def map_bytes(builder: Builder, out: Array, x: Array, stored: Integers) -> None:
+    """Replace each value of an 8-bit array by its entry in `stored`, clamped to the result's type."""
+    entries = stored.clip(out.dtype.minimum, out.dtype.maximum).astype(out.dtype.value)
+    table = Table("direct", x.dtype, entries.tobytes())
     # The index keeps the signedness of the input, whatever the entries mean.
     convert(builder, out.as_type(x.dtype).with_zero_point(0), x.with_zero_point(0), table=table)

@@ -36,13 +36,15 @@ def multiply(
         sum_products(builder, sums, a, b)
         biased = compute(builder, Op.ADD, sums, builder.constant(biases.astype(np.int32)))
         rescale_words(builder, biased, scale, out, clamp=clamp)
-    elif a.dtype is DType.INT16:
-        short = Scale(min((scale.multiplier + 2**15) >> 16, 32767), scale.shift - 16)
-        sum_products(
-            builder, out, a, b, scale=short, rounding="natural", wide_accumulators=True, clamp=clamp
-        )
-    else:
-        sum_products(builder, out, a, b, scale=scale, clamp=clamp)
+        return
+    if a.dtype is DType.INT16:
+        scale = Scale(min((scale.multiplier + 2**15) >> 16, 32767), scale.shift - 16)
+    sum_products(builder, out, a, b, scale=scale, clamp=clamp, **product_fields(a))
+
+
+def product_fields(x: Array) -> dict[str, Any]:
+    """Return how TFLite sums products of such values: for int16, in 64 bits with one rounding."""
+    return {"rounding": "natural", "wide_accumulators": True} if x.dtype is DType.INT16 else {}
 
 
 def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any) -> None:
@@ -52,7 +54,7 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
     a, b = a.broadcast_to(batch + a.shape[-2:]), b.broadcast_to(batch + b.shape[-2:])
     if Op.MATMUL in builder.features.ops:
         for index in itertools.product(*map(range, batch)):
-            ofm, ifm, ifm2 = (picked(array, index).view() for array in (out, a, b))
+            ofm, ifm, ifm2 = (array.at(index).view() for array in (out, a, b))
             builder.emit(Primitive(Op.MATMUL, ofm, ifm, ifm2, **fields))
         return
     if out.shape[-1] < out.shape[-2]:  # Each row of `a` takes a primitive, so give it the fewer.
@@ -61,7 +63,7 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
     if not (batch and a.strides[-3] and b.strides[-3]):
         out, a, b = (x.reshape((*batch, 1, *x.shape[-2:])) for x in (out, a, b))
     for index in itertools.product(*map(range, out.shape[:-3])):
-        _by_rows(builder, picked(out, index), picked(a, index), picked(b, index), fields)
+        _by_rows(builder, out.at(index), a.at(index), b.at(index), fields)
 
 
 def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str, Any]) -> None:
@@ -91,9 +93,3 @@ def _reach(x: Array) -> int:
 def swap_last_axes(matrices: Array) -> Array:
     rank = len(matrices.shape)
     return matrices.transpose((*range(rank - 2), rank - 1, rank - 2))
-
-
-def picked(array: Array, index: tuple[int, ...]) -> Array:
-    for position in index:
-        array = array.pick(0, position)
-    return array

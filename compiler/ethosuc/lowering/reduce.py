@@ -33,7 +33,7 @@ def as_columns(builder: Builder, x: Array, axes: Collection[int]) -> Array:
 def total(builder: Builder, out: Array, x: Array, axes: Collection[int], **fields: Any) -> None:
     """Write the rescaled sums along `axes` to the packed array `out`."""
     columns = as_columns(builder, x, axes)
-    outer, count, inner = columns.shape
+    _, count, inner = columns.shape
     if inner > 1 and count <= MAX_WINDOW and out.dtype is x.dtype and x.dtype.size_bytes < 4:
         _pool_columns(builder, Op.SUM_POOL, out, columns, x.shape, **fields)
         return

@@ -37,7 +37,8 @@ def find_runs(indices: Integers, weights: Integers, size: int, unit: int = 1) ->
     """Cover the outputs with few runs. `size` is the input's."""
     count = len(indices)
     periods = {1, unit, count // math.gcd(count, size)}
-    periods.add(max(count - 1, 1) // max(math.gcd(count - 1, size - 1), 1))
+    if count > 1:
+        periods.add((count - 1) // math.gcd(count - 1, size - 1))
     pairs = list(zip(indices.tolist(), weights.tolist(), strict=True))
     # Only a copy can read one input for several outputs.
     least_step = 0 if size == 1 else 1

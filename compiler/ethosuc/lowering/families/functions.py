@@ -6,12 +6,13 @@ import numpy as np
 
 from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.dtype import DType
+from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import (
     compute,
     fraction_product,
     levels,
-    map_levels,
+    map_bytes,
     rescale_words,
 )
 from ethosuc.lowering.pointwise import convert
@@ -20,52 +21,81 @@ from ethosuc.npu.primitives import Op, OperandScales, Table
 from ethosuc.numerics import activations, elementary, tables
 from ethosuc.numerics.elementary import Floats
 from ethosuc.numerics.fixed_point import Scale
+from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 
 _f32 = np.float32
 
 
-def _table(builder: Builder, node: Node) -> None:
-    out = builder.result(node).with_zero_point(0)
-    map_levels(builder, out, builder.read(node), node.constant(1).ravel().astype(np.int64))
-
-
-def _curve(builder: Builder, node: Node) -> None:
-    is_tanh, input_scale = node.operator.kind == "TANH", node.input().scale
-    if node.input().dtype is DType.UINT8:
-        _float_function(builder, node)
-        return
-    x, out = builder.read(node), builder.result(node)
-    if x.dtype is DType.INT16:
-        scale = activations.curve_scale(input_scale, 2 if is_tanh else 1)
-        table = Table("tanh" if is_tanh else "sigmoid", DType.INT16)
-        convert(builder, out, x, scale=scale, rounding="natural", table=table)
-    elif is_tanh:
-        map_levels(builder, out.with_zero_point(0), x, activations.tanh(levels(x), input_scale))
-    else:
-        results = activations.logistic(levels(x), input_scale)
-        map_levels(builder, out.with_zero_point(-128), x, results)
-
-
-def _hard_swish(builder: Builder, node: Node) -> None:
-    x = builder.read(node)
-    results = activations.hard_swish(levels(x), node.input().scale, node.output().scale)
-    map_levels(builder, builder.result(node), x, results)
-
-
-def _rsqrt(builder: Builder, node: Node) -> None:
-    x, out = builder.read(node), builder.result(node)
-    scales = node.input().scale, node.output().scale
+def _function(builder: Builder, node: Node) -> None:
+    x, kind = builder.peek(node), node.operator.kind
+    out = builder.result(node, like=x)
     if x.dtype is not DType.INT16:
-        map_levels(builder, out, x, activations.rsqrt(levels(x), *scales))
-        return
+        map_bytes(builder, out, x, byte_table(node))
+    elif kind == "RSQRT":
+        _word_rsqrt(
+            builder, out, x, activations.rsqrt_scale(node.input().scale, node.output().scale)
+        )
+    elif kind in ("LOGISTIC", "TANH"):
+        scale = activations.curve_scale(node.input().scale, 2 if kind == "TANH" else 1)
+        table = Table("tanh" if kind == "TANH" else "sigmoid", x.dtype)
+        convert(builder, out, x, scale=scale, rounding="natural", table=table)
+    else:
+        table = Table("interpolated", x.dtype, tables.interpolation_entries(word_knots(node)))
+        convert(builder, out, x, table=table)
+
+
+def byte_table(node: Node) -> Integers:
+    """Return what an 8-bit operator stores for each input, from the type's minimum up."""
+    x, y = node.input(), node.output()
+    match node.operator.kind:
+        case "TABLE":
+            stored = node.constant(1).ravel().astype(np.int64)
+        case "LOGISTIC" if x.dtype is DType.INT8:
+            stored = activations.logistic(levels(x), x.scale) - 128
+        case "TANH" if x.dtype is DType.INT8:
+            stored = activations.tanh(levels(x), x.scale)
+        case "HARD_SWISH":
+            stored = activations.hard_swish(levels(x), x.scale, y.scale) + y.zero_point
+        case "RSQRT":
+            stored = activations.rsqrt(levels(x), x.scale, y.scale) + y.zero_point
+        case _:
+            stored = _float_steps(node) + y.zero_point
+    return stored.clip(y.dtype.minimum, y.dtype.maximum)
+
+
+def word_knots(node: Node) -> Integers:
+    """Return the 513 values that an int16 operator interpolates between."""
+    input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
+    with np.errstate(all="ignore"):
+        return tables.interpolation_knots(
+            lambda values: _evaluate(node, values),
+            float(input_scale * _f32(-32768)),
+            float(input_scale * _f32(32767)),
+            float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
+        )
+
+
+def _word_rsqrt(builder: Builder, out: Array, x: Array, scale: Scale) -> None:
     multipliers, powers = inverse_square_root(builder, compute(builder, Op.MAX, x, 1))
     roots = fraction_product(builder, multipliers, powers, 42 - activations.RSQRT_BITS)
-    ordinary = rescale_words(builder, roots, activations.rsqrt_scale(*scales), x.dtype)
+    ordinary = rescale_words(builder, roots, scale, x.dtype)
     # 32767 * (1 - x) is the largest result where x is 0, and never above the others elsewhere.
     steep = OperandScales(Scale(32767, 0), Scale(32767, 0))
     at_zero = compute(builder, Op.SUB, 1, x, x.dtype, operand_scales=steep)
     compute(builder, Op.MAX, ordinary, at_zero, out)
+
+
+def _float_steps(node: Node) -> Integers:
+    """Return the results of a kernel that works in float32, in steps of the output's scale."""
+    x, output_scale = node.input(), _f32(node.output().scale)
+    with np.errstate(all="ignore"):
+        reals = _f32(x.scale) * levels(x).astype(_f32)
+        if node.operator.kind == "SQRT":  # Alone among them, it truncates.
+            steps = np.sqrt(reals.clip(0)) / output_scale
+        else:
+            steps = elementary.round_half_away(_evaluate(node, reals) * (_f32(1) / output_scale))
+    return np.nan_to_num(steps).clip(-512, 512).astype(np.int64)
 
 
 def _gelu(x: Floats, approximate: bool) -> Floats:
@@ -94,42 +124,7 @@ def _evaluate(node: Node, x: Floats) -> Floats:
             return tables.single(elementary.tanh)(x)
 
 
-def _float_function(builder: Builder, node: Node) -> None:
-    x, out = builder.read(node), builder.result(node)
-    input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
-    with np.errstate(all="ignore"):
-        if x.dtype is DType.INT16:
-            knots = tables.interpolation_knots(
-                lambda values: _evaluate(node, values),
-                float(input_scale * _f32(-32768)),
-                float(input_scale * _f32(32767)),
-                float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
-            )
-            table = Table("interpolated", x.dtype, tables.interpolation_entries(knots))
-            convert(builder, out, x, table=table)
-            return
-        steps = _evaluate(node, input_scale * levels(x).astype(_f32)) * (_f32(1) / output_scale)
-    map_levels(builder, out, x, _whole(elementary.round_half_away(steps)))
-
-
-def _sqrt(builder: Builder, node: Node) -> None:
-    x = builder.read(node)
-    with np.errstate(all="ignore"):
-        roots = np.sqrt(_f32(node.input().scale) * levels(x).clip(0).astype(_f32))
-        steps = roots / _f32(node.output().scale)
-    map_levels(builder, builder.result(node), x, _whole(steps))
-
-
-def _whole(steps: Floats) -> Floats:
-    return np.nan_to_num(steps).clip(-512, 512).astype(np.int64)
-
-
-LOWERINGS: dict[str, Lowering] = {
-    "TABLE": _table,
-    "LOGISTIC": _curve,
-    "TANH": _curve,
-    "HARD_SWISH": _hard_swish,
-    "RSQRT": _rsqrt,
-    "SQRT": _sqrt,
-    **dict.fromkeys(("ELU", "EXP", "GELU", "LOG"), _float_function),
-}
+LOWERINGS: dict[str, Lowering] = dict.fromkeys(
+    ("ELU", "EXP", "GELU", "HARD_SWISH", "LOG", "LOGISTIC", "RSQRT", "SQRT", "TABLE", "TANH"),
+    _function,
+)

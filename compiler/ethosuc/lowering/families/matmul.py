@@ -7,7 +7,7 @@ import numpy as np
 from ethosuc.graph.attributes import MatMul
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.matmul import multiply, picked, swap_last_axes
+from ethosuc.lowering.matmul import multiply, product_fields, swap_last_axes
 from ethosuc.lowering.quantization import channel_scales
 from ethosuc.lowering.windows import dense
 from ethosuc.numerics.fixed_point import quantize_scale
@@ -36,14 +36,13 @@ def _batch_matmul(builder: Builder, node: Node) -> None:
     units = weights.shape[-2]
     reduced = x.dtype is DType.INT16
     scales = channel_scales(np.zeros(units, np.int64), np.full(units, factor), reduced)
-    rounding = "natural" if reduced else "double"
     # Batches that share their weights share one convolution.
     batch = () if weights.size == units * weights.shape[-1] else out.shape[:-2]
     weights = np.broadcast_to(weights, batch + weights.shape[-2:]) if batch else weights
     x = x.broadcast_to(out.shape[:-2] + x.shape[-2:])
     for index in itertools.product(*map(range, batch)):
         matrix = weights[index].reshape(units, -1)
-        dense(builder, picked(target, index), picked(x, index), matrix, scales, rounding=rounding)
+        dense(builder, target.at(index), x.at(index), matrix, scales, **product_fields(x))
     if side == 0:
         builder.copy(out, swap_last_axes(target))
 

@@ -17,7 +17,8 @@ _LIFT_BITS = 7  # Of 8-bit operands, before they are brought to one scale.
 
 
 def _squared_difference(builder: Builder, node: Node) -> None:
-    a, b, out = builder.read(node, 0), builder.read(node, 1), builder.result(node)
+    a, b = builder.peek(node, 0), builder.peek(node, 1)
+    out = builder.result(node, like=max(a, b, key=lambda x: x.elements))
     lift = 0 if a.dtype is DType.INT16 else _LIFT_BITS
     common = 2 * max(node.input(0).scale, node.input(1).scale)
     first, second = (quantize_scale(node.input(position).scale / common) for position in (0, 1))
@@ -42,7 +43,7 @@ def _aligned(
     """Return both operands as int16, shifted left by `lift` and then rescaled."""
 
     def align(x: Array, scale: Scale) -> Array:
-        result = builder.temporary(x.shape, DType.INT16)
+        result = builder.temporary(x.shape, DType.INT16, like=x)
         merged = Scale(scale.multiplier, scale.shift - lift)
         if not lift or np.array_equal(
             rescale(levels(x), merged), rescale(levels(x) << lift, scale)
@@ -61,9 +62,11 @@ def _l2_normalization(builder: Builder, node: Node) -> None:
     sums = builder.temporary((*x.shape[:-1], 1), DType.INT32)
     reduce_sum(builder, sums, compute(builder, Op.MUL, x, x))
     multipliers, powers = inverse_square_root(builder, sums)
-    # TFLite rounds the product, then shifts it right if the power is below 2^11 and rounds again.
-    lifts = compute(builder, Op.MAX, powers, 2**11)
-    drops = compute(builder, Op.MUL, compute(builder, Op.MIN, powers, 2**11), 2**19)
+    # TFLite rounds the product. If the power is below some bound, it does so with spare bits, which
+    # it then rounds off.
+    bits = 4 if x.dtype is DType.INT8 else 11
+    lifts = compute(builder, Op.MAX, powers, 2**bits)
+    drops = compute(builder, Op.MUL, compute(builder, Op.MIN, powers, 2**bits), 2 ** (30 - bits))
     drops = compute(builder, Op.ADD, drops, 1)  # A little high, so that halves go away from zero.
     lifted = compute(builder, Op.MUL, compute(builder, Op.MUL, x, 1), lifts)
     fraction_product(builder, fraction_product(builder, lifted, multipliers, 35), drops, 30, out)

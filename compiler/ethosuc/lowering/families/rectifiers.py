@@ -8,7 +8,7 @@ from ethosuc.graph.attributes import Factor
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import compute, levels, map_levels
+from ethosuc.lowering.expressions import compute, levels, map_bytes
 from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar
@@ -61,7 +61,7 @@ def _rectify(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> N
     kept, sloped = rescale(values, rising), rescale(values * int(known.max()), falling)
     uniform = known.min() == known.max()
     if uniform and x.dtype is not DType.INT16:
-        map_levels(builder, out, x, np.where(values < 0, sloped, kept))
+        map_bytes(builder, out, x, np.where(values < 0, sloped, kept) + out.zero_point)
     elif uniform and known.max() == 1 and np.array_equal(kept, values):
         compute(builder, Op.LRELU, x, None, out, scale=falling)
     elif np.all(np.sign(values) * (kept - sloped) >= 0):

@@ -10,6 +10,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute, rescale_words
+from ethosuc.lowering.matmul import product_fields
 from ethosuc.lowering.pointwise import reduce_sum
 from ethosuc.lowering.quantization import channel_scales
 from ethosuc.lowering.windows import dense
@@ -40,8 +41,7 @@ class _Gates(NamedTuple):
 
     def apply(self, builder: Builder, x: Array) -> Array:
         terms = builder.temporary((*x.shape[:-1], len(self.weights)), _INT16)
-        rounding = "natural" if x.dtype is _INT16 else "double"
-        dense(builder, terms, x, self.weights, self.scales, rounding=rounding)
+        dense(builder, terms, x, self.weights, self.scales, **product_fields(x))
         return terms
 
 

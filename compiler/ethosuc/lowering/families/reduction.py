@@ -10,38 +10,53 @@ from ethosuc.lowering.reduce import as_columns, extreme, mirrored, total
 from ethosuc.lowering.windows import dense, pool
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
+from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 
 # Keys are made for this many elements at a time, so that they take little memory.
 _KEYS_AT_ONCE = 2**16
+_POOLS = {
+    "REDUCE_MAX": Op.MAX_POOL,
+    "REDUCE_MIN": Op.MIN_POOL,
+    "REDUCE_ANY": Op.MAX_POOL,
+    "REDUCE_ALL": Op.MIN_POOL,
+}
 
 
-def _axes(node: Node) -> set[int]:
+def reduced_axes(node: Node) -> set[int]:
     return {int(axis) % max(len(node.input().shape), 1) for axis in node.constant(1).flat}
 
 
-def _mean_or_sum(builder: Builder, node: Node) -> None:
+def reduction_scale(node: Node) -> Scale:
+    """Return what a MEAN or SUM multiplies its sums by."""
     x, y = node.input(), node.output()
     scale = UNIT_SCALE if x.dtype is DType.INT32 else quantize_scale(x.scale / y.scale)
-    if node.operator.kind == "MEAN":
-        # TFLite folds the division into the multiplier, rounding down.
-        count = x.elements // y.elements
-        extra = min(count.bit_length() - 1, 32, 62 - scale.shift)
-        scale = Scale((scale.multiplier << extra) // count, scale.shift + extra)
-    total(builder, builder.result(node), builder.peek(node), _axes(node), scale=scale)
+    if node.operator.kind == "SUM":
+        return scale
+    # TFLite folds the division into the multiplier, rounding down.
+    count = x.elements // y.elements
+    extra = min(count.bit_length() - 1, 32, 62 - scale.shift)
+    return Scale((scale.multiplier << extra) // count, scale.shift + extra)
 
 
-def _extreme(builder: Builder, node: Node) -> None:
-    op = Op.MAX_POOL if node.operator.kind in ("REDUCE_MAX", "REDUCE_ANY") else Op.MIN_POOL
-    x, out = builder.peek(node), builder.result(node)
+def _reduce(builder: Builder, node: Node) -> None:
+    x, axes, y = builder.peek(node), reduced_axes(node), node.output()
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    result = out = builder.temporary(shape, y.dtype, y.zero_point, like=x)
+    if order := x.memory_order():  # A transposed input is reduced as it lies.
+        x, out, axes = x.transpose(order), out.transpose(order), {order.index(a) for a in axes}
     if x.dtype is DType.BOOL:
         x, out = x.as_type(DType.INT8), out.as_type(DType.INT8)
-    extreme(builder, op, out, x, _axes(node))
+    if node.operator.kind in _POOLS:
+        extreme(builder, _POOLS[node.operator.kind], out, x, axes)
+    else:
+        total(builder, out, x, axes, scale=reduction_scale(node))
+    builder.bind(node, result)
 
 
 def _position(builder: Builder, node: Node) -> None:
     least = node.operator.kind == "ARG_MIN"
-    columns = as_columns(builder, builder.peek(node).with_zero_point(0), _axes(node))
+    columns = as_columns(builder, builder.peek(node).with_zero_point(0), reduced_axes(node))
     outer, count, inner = columns.shape
     out = builder.result(node).with_zero_point(0).reshape((outer, inner))
     if count == 1:
@@ -79,7 +94,7 @@ def _position_by_keys(builder: Builder, out: Array, columns: Array, least: bool)
     dense(builder, words, found.reshape((outer, inner, 1)), -low_word, scales)
 
 
-def _packed_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool) -> Array:
+def _packed_keys(builder: Builder, x: Array, positions: Integers, least: bool) -> Array:
     """Return keys with the value, or its opposite, in the high byte and 255 - position below."""
     lowest, centre = x.dtype.minimum, x.dtype.minimum + 128
     ramp = builder.constant((x.dtype.maximum - positions).astype(x.dtype.value), lowest)
@@ -92,7 +107,7 @@ def _packed_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool)
     return compute(builder, Op.ADD, x, ramp, DType.INT16, operand_scales=scales)
 
 
-def _masked_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool) -> Array:
+def _masked_keys(builder: Builder, x: Array, positions: Integers, least: bool) -> Array:
     """Return keys that are minus the position where the value is extreme, and -32768 elsewhere."""
     if least:
         x = mirrored(builder, x)
@@ -105,7 +120,6 @@ def _masked_keys(builder: Builder, x: Array, positions: np.ndarray, least: bool)
 
 
 LOWERINGS: dict[str, Lowering] = {
-    **dict.fromkeys(("MEAN", "SUM"), _mean_or_sum),
-    **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"), _extreme),
+    **dict.fromkeys(("MEAN", "SUM", *_POOLS), _reduce),
     **dict.fromkeys(("ARG_MAX", "ARG_MIN"), _position),
 }

@@ -48,6 +48,16 @@ def _resizer_takes(line: Line) -> bool:
     return line.unit <= 2048 and 0 < line.step < 16 * line.unit and abs(line.offset) < line.unit
 
 
+def _resize(
+    builder: Builder, op: Op, out: Array, x: Array, lines: tuple[Line, Line], **fields: Any
+) -> None:
+    """Emit the NPU's own resize, on just the rows and columns that it reads."""
+    for axis, line in zip(_AXES, lines, strict=True):
+        last = (line.offset + line.step * (out.shape[axis] - 1)) // line.unit
+        x = x.slice(axis, 0, min(last + 2, x.shape[axis]))
+    _each_image(builder, op, out, x, sampling=(Sampling(*lines[0]), Sampling(*lines[1])), **fields)
+
+
 def _nearest(builder: Builder, node: Node) -> None:
     out, x = _operands(builder, node)
     settings = node.attributes(Resize)
@@ -74,8 +84,7 @@ def resize_nearest(
         and (down := _nearest_line(rows, x.shape[_ROWS]))
         and (across := _nearest_line(columns, x.shape[_COLUMNS]))
     ):
-        sampling = Sampling(*down), Sampling(*across)
-        _each_image(builder, Op.RESIZE_NEAREST, out, x, sampling=sampling)
+        _resize(builder, Op.RESIZE_NEAREST, out, x, (down, across))
     else:
         wide = _sized(builder, x, x.shape[_ROWS], out.shape[_COLUMNS], x.dtype)
         take(builder, wide, x, _COLUMNS, columns)
@@ -106,9 +115,8 @@ def resize_bilinear(builder: Builder, out: Array, x: Array, rows: Line, columns:
     if x.shape[1:3] in (out.shape[1:3], (1, 1)) and not bits:
         builder.copy(out, x)
     elif Op.RESIZE_BILINEAR in builder.features.ops and all(map(_resizer_takes, (rows, columns))):
-        sampling = Sampling(*rows), Sampling(*columns)
-        fields = {"sampling": sampling, "scale": Scale(1, bits), "rounding": "symmetric"}
-        _each_image(builder, Op.RESIZE_BILINEAR, out, x, **fields)
+        fields = {"scale": Scale(1, bits), "rounding": "symmetric"}
+        _resize(builder, Op.RESIZE_BILINEAR, out, x, (rows, columns), **fields)
     elif upscalable and rows in (Line(2, 1, 0), Line(4, 1, 0)) and _covers(out, x, rows.unit):
         _box_filter(builder, out, x, rows.unit)
     elif upscalable and rows == _HALF_PIXEL_DOUBLING and _covers(out, x, 2, exactly=True):

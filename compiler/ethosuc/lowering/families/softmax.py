@@ -17,7 +17,7 @@ from ethosuc.lowering.reduce import row_maxima
 from ethosuc.lowering.windows import dense
 from ethosuc.npu.primitives import Op, Table
 from ethosuc.numerics import integer
-from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 
@@ -33,7 +33,7 @@ def _softmax(builder: Builder, node: Node) -> None:
     if x.dtype is DType.INT16:
         _softmax_16_bit(builder, out, x, factor)
     else:
-        softmax_of_exponentials(builder, out, x, _exponentials(factor))
+        softmax_of_exponentials(builder, out, x, exponentials_for(factor))
 
 
 def softmax_of_exponentials(builder: Builder, out: Array, x: Array, exponentials: Integers) -> None:
@@ -45,11 +45,16 @@ def softmax_of_exponentials(builder: Builder, out: Array, x: Array, exponentials
         _softmax_8_bit(builder, out, x, exponentials)
 
 
-def _exponentials(factor: float) -> Integers:
-    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0."""
+def difference_scale(factor: float) -> tuple[Scale, int]:
+    """Return the 8-bit kernel's scale for differences, and the largest that it does not ignore."""
     fraction_bits = 31 - _DIFFERENCE_BITS
     scale = quantize_scale(min(factor * 2**fraction_bits, 2**31 - 1))
-    reach = (2**_DIFFERENCE_BITS - 1) << fraction_bits >> (31 - scale.shift)
+    return scale, (2**_DIFFERENCE_BITS - 1) << fraction_bits >> (31 - scale.shift)
+
+
+def exponentials_for(factor: float) -> Integers:
+    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0."""
+    scale, reach = difference_scale(factor)
     differences = np.arange(-255, 1, dtype=np.int64)
     scaled = integer.rescale(differences.clip(-reach), scale)
     return np.where(differences < -reach, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
@@ -131,23 +136,31 @@ def _reciprocal(builder: Builder, sums: Array) -> tuple[Array, Array]:
     return x, power
 
 
-def _softmax_16_bit(builder: Builder, out: Array, x: Array, factor: float) -> None:
+def word_tables() -> tuple[Integers, Integers]:
+    """Return the int16 kernel's knots of exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     from ethosuc.numerics import elementary, tables
 
-    def look_up(index: Array, offset: int, function: tables.Function, low: int, high: int) -> Array:
-        entries = tables.interpolation_entries(
-            tables.interpolation_knots(function, low, high, 32768)
-        )
-        table = Table("interpolated", DType.INT16, entries)
+    return (
+        tables.interpolation_knots(tables.single(elementary.exp), -10, 0, 32768),
+        tables.interpolation_knots(lambda x: np.float32(1) / (np.float32(1) + x), 0, 1, 32768),
+    )
+
+
+def _softmax_16_bit(builder: Builder, out: Array, x: Array, factor: float) -> None:
+    from ethosuc.numerics.tables import interpolation_entries
+
+    def look_up(index: Array, offset: int, knots: Integers) -> Array:
+        table = Table("interpolated", DType.INT16, interpolation_entries(knots))
         return compute(builder, Op.ADD, index, offset, DType.INT16, table=table)
 
+    exponentials, inverses = word_tables()
     differences = compute(builder, Op.SUB, x, row_maxima(builder, x))
     scaled = rescale_words(builder, differences, quantize_scale(factor / (10 / 65535)))
-    numerators = look_up(scaled, 32767, tables.single(elementary.exp), -10, 0)
+    numerators = look_up(scaled, 32767, exponentials)
     sums = _row_sums(builder, numerators)
     power = _normaliser(builder, sums)
     normalised = fraction_product(builder, sums, power, 15)
-    inverse = look_up(normalised, -3 * 2**15, lambda y: np.float32(1) / (np.float32(1) + y), 0, 1)
+    inverse = look_up(normalised, -3 * 2**15, inverses)
     fraction_product(builder, compute(builder, Op.MUL, numerators, inverse), power, 31, out)
 
 
