@@ -1,6 +1,6 @@
 """Feature maps at their addresses, many at a time: their registers and the bytes they cover."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.registers import BRICKS, MapRegisters
 
 REGION_SHIFT = 42  # A location is region << REGION_SHIFT | address, so regions never overlap.
-_LARGEST_TILE_M1 = 0xFFFF
 _STRIDE_MASK = 2**40 - 1  # Streams known to work extend the sign this far on the U55 too.
 
 
@@ -44,54 +43,47 @@ def load_maps(maps: Iterable[Map], element_bytes: Array) -> Maps:
 def set_map_registers(matrix: Matrix, registers: MapRegisters, links: Array, maps: Maps) -> None:
     """Describe one map for each of `links`. A ring's rows lie in tiles 0 and 2.
 
-    Where a register's value cannot matter, it keeps the one before, provided that is well-formed
-    for this map too.
+    Tiles larger than their map would save writes, but no stream that is known to work has them.
     """
     if not len(links):
         return
-    bricks, wraps = maps.stride_brick_bytes > 0, maps.wrap_row < maps.height
+    bricks = maps.stride_brick_bytes > 0
+    wrap_address = maps.wrap_address * (maps.wrap_row < maps.height)
     misalignment = np.where(bricks, ALIGNMENT_BYTES, maps.element_bytes) - 1
-    stride_x = maps.stride_x_bytes * ~bricks
-    bits = maps.address | maps.wrap_address * wraps | maps.stride_y_bytes * (maps.height > 1)
-    bits |= stride_x * (maps.width > 1) | maps.stride_brick_bytes
-    assert not (bits & misalignment).any(), "a feature map is not aligned"
-
-    def stride(values: Array, matters: Array) -> Array:
-        least = np.maximum(np.abs(values), 1)
-        roomy = round_up(int(least.max()), ALIGNMENT_BYTES)
-        held = _hold(values, matters, lambda v: (v >= least) & (v & misalignment == 0), roomy)
-        return held & _STRIDE_MASK
-
+    assert not ((maps.address | wrap_address) & misalignment).any(), "a map is not aligned"
     matrix[registers.precision][links] |= bricks * BRICKS
     for code, values in (
         (registers.region, maps.region),
         (registers.base0, maps.address),
         (registers.base1, 0),
-        (registers.base2, _hold(maps.wrap_address, wraps, lambda v: v & misalignment == 0, 0)),
+        (registers.base2, wrap_address),
         (registers.base3, 0),
-        (registers.stride_y, stride(maps.stride_y_bytes, maps.height > 1)),
-        (registers.stride_x, stride(stride_x, ~bricks & (maps.width > 1))),
-        (registers.stride_c, stride(maps.stride_brick_bytes, bricks & (maps.depth > BRICK_DEPTH))),
-        (registers.width0_m1, _LARGEST_TILE_M1),
-        (registers.height1_m1, _LARGEST_TILE_M1),
-        (
-            registers.height0_m1,
-            _hold(maps.wrap_row - 1, wraps, lambda v: v >= maps.height - 1, _LARGEST_TILE_M1),
-        ),
+        (registers.width0_m1, maps.width - 1),
+        (registers.height0_m1, maps.wrap_row - 1),
+        (registers.height1_m1, maps.wrap_row - 1),
     ):
         matrix[code][links] = values
+    for code, strides, matters in (
+        (registers.stride_y, maps.stride_y_bytes, maps.height > 1),
+        (registers.stride_x, maps.stride_x_bytes * ~bricks, ~bricks & (maps.width > 1)),
+        (registers.stride_c, maps.stride_brick_bytes, bricks & (maps.depth > BRICK_DEPTH)),
+    ):
+        matrix[code][links] = _held_strides(strides, matters, misalignment) & _STRIDE_MASK
 
 
-def _hold(values: Array, matters: Array, suits: Callable[[Array], Array], fallback: int) -> Array:
-    """Between two values that matter, keep the first if it suits throughout; else `fallback`."""
-    if not matters.any():
-        return np.full(len(values), fallback)
-    latest = np.maximum.accumulate(np.where(matters, np.arange(len(values)), -1))
-    held = values[latest]
-    spoiled = np.zeros(len(values) + 1, bool)
-    spoiled[latest[~(matters | suits(held))]] = True
+def _held_strides(strides: Array, matters: Array, misalignment: Array) -> Array:
+    """Where a stride addresses nothing, keep the one before, so that it need not be written.
+
+    It must still be aligned and long enough. Otherwise all until the next that matters share one.
+    """
+    assert not (strides * matters & misalignment).any(), "a stride is not aligned"
+    least = np.maximum(np.abs(strides), 1)
+    latest = np.maximum.accumulate(np.where(matters, np.arange(len(strides)), -1))
+    held = strides[latest]
+    spoiled = np.zeros(len(strides) + 1, bool)
+    spoiled[latest[~matters & ((held < least) | (held & misalignment > 0))]] = True
     spoiled[-1] = True  # Before the first that matters.
-    return np.where(spoiled[latest] & ~matters, fallback, held)
+    return np.where(spoiled[latest] & ~matters, round_up(least.max(), ALIGNMENT_BYTES), held)
 
 
 class Box(NamedTuple):
