@@ -14,6 +14,8 @@ WINDOWS = {
     "strided": ((1, 11, 10, 3), (3, 4), (2, 3), 1, "SAME"),
     "first layer": ((1, 40, 48, 3), 3, 2, 1, "SAME"),
     "one channel": ((1, 49, 40, 1), (10, 4), 2, 1, "SAME"),
+    "one channel, unstrided": ((1, 30, 21, 1), (7, 6), 1, 1, "SAME"),
+    "two channels": ((2, 41, 33, 2), (9, 9), (3, 2), 1, "VALID"),
     "strided point": ((1, 9, 13, 8), 1, (2, 5), 1, "VALID"),
     "patches": ((1, 48, 48, 3), 8, 8, 1, "VALID"),
     "overlapping patches": ((1, 31, 33, 3), (7, 11), 4, 1, "SAME"),
@@ -58,6 +60,16 @@ def test_every_type_rounds_as_the_reference(accelerator, kind, dtype, bias):
     else:
         channels = () if kind == "depthwise_conv2d" else (24,)
         outputs = [getattr(b, kind)(x, *channels, bias=bias)]
+    assert_exact(b.build(*outputs), accelerator, inferences=1)
+
+
+def test_an_absent_bias_may_ask_for_32_bit_sums(accelerator):
+    b = ModelBuilder(2)
+    x = b.input((1, 12, 12, 16), "int16")
+    outputs = b.conv2d(x, 8, bias=False), b.fully_connected(x, 8, bias=False)
+    b.operators = [
+        o._replace(attributes=o.attributes._replace(int32_sums=True)) for o in b.operators
+    ]
     assert_exact(b.build(*outputs), accelerator, inferences=1)
 
 

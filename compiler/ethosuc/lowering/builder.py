@@ -182,11 +182,19 @@ class Builder:
         if 0 not in target.shape:
             self.steps.append(Move(target, origin, self.source))
 
-    def pack(self, array: Array) -> Array:
-        """Return a packed copy."""
-        packed = self.temporary(array.shape, array.dtype, array.zero_point)
-        self.copy(packed, array)
-        return packed
+    def pack(self, array: Array, like: Array | None = None) -> Array:
+        """Return a packed copy, with `like` as for `temporary`. A constant is rearranged now."""
+        data = self.buffers[array.buffer].data
+        if data is None:
+            packed = self.temporary(array.shape, array.dtype, array.zero_point, like=like)
+            self.copy(packed, array)
+            return packed
+        values: np.ndarray[Any, Any] = np.ndarray(
+            array.shape, array.dtype.value, data, array.offset, array.strides
+        )
+        order = (like and like.memory_order()) or list(range(values.ndim))
+        stored = self.constant(values.transpose(order), array.zero_point)
+        return stored.transpose([order.index(axis) for axis in range(len(order))])
 
     def addressable(self, array: Array) -> Array:
         """Return the array, or a packed copy if the NPU cannot read it as it lies."""

@@ -11,6 +11,7 @@ from ethosuc.lowering.fusion.chains import form_chains
 from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
 from ethosuc.lowering.fusion.picks import fold_picks
+from ethosuc.lowering.fusion.pruning import prune_channels
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.moves import emit_move
 from ethosuc.lowering.program import Job, LoweredModel, Program
@@ -79,6 +80,7 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     tensor_of = builder.homes
     uses = Uses(builder.steps, builder.buffers, tensor_of)
     fuse_functions(uses)
+    prune_channels(uses)
     elide_copies(uses)
     if any(isinstance(step, Move) for step in uses.steps.values()):
         _emit_moves(builder, uses)

@@ -73,22 +73,24 @@ def _in_reach(builder: Builder, x: Operand, out: Array) -> Operand:
         x = x.broadcast_to(out.shape)
     if x.strides == out.strides and x.dtype.size_bytes == out.dtype.size_bytes:
         return x
-    axes = [axis for axis in zip(out.strides, x.strides, out.shape, strict=True) if axis[2] > 1]
-    # Where the result's own channels are not adjacent, or it has but one, nothing is gained.
-    out_stride, stride, _ = min(axes, default=(0, 0, 1))
-    needs_adjacent = out_stride == out.dtype.size_bytes and (
-        out.shape[-1] > 1 or out.memory_order() is not None
-    )
-    if all(axis[1] >= 0 for axis in axes) and (
-        stride in (0, x.dtype.size_bytes) or not needs_adjacent
-    ):
+    if _walks_with(x, out, is_constant=builder.buffers[x.buffer].data is not None):
         return x
-    x = x.restride(
-        [size if step else 1 for size, step in zip(x.shape, x.strides, strict=True)], x.strides
+    sizes = [size if stride else 1 for size, stride in zip(x.shape, x.strides, strict=True)]
+    return builder.pack(x.restride(sizes, x.strides), like=out).broadcast_to(out.shape)
+
+
+def _walks_with(x: Array, out: Array, is_constant: bool) -> bool:
+    """Return whether an operand can stay as it lies. Rearranging a constant costs nothing."""
+    axes = sorted(
+        axis for axis in zip(out.strides, x.strides, out.shape, strict=True) if axis[2] > 1
     )
-    moved = builder.temporary(x.shape, x.dtype, x.zero_point, like=out)
-    builder.copy(moved, x)
-    return moved.broadcast_to(out.shape)
+    strides = [stride for _, stride, _ in axes if stride]
+    if min(strides, default=0) < 0 or (is_constant and strides != sorted(strides)):
+        return False
+    if not axes or axes[0][1] in (0, x.dtype.size_bytes):
+        return True
+    # Where the result's own channels are not adjacent, or it has but one, nothing is gained.
+    return axes[0][0] != out.dtype.size_bytes or (out.shape[-1] == 1 and not out.memory_order())
 
 
 def _can_broadcast(builder: Builder, arrays: list[Array]) -> bool:

@@ -34,7 +34,7 @@ class Layer(NamedTuple):
 
 
 @contextmanager
-def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
+def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[Layer]:
     x, weights, output = node.input(data_position(node)), node.input(WEIGHTS), node.output()
     assert weights.quantization is not None
     values = node.constant(WEIGHTS)
@@ -46,7 +46,7 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
     if node.has_input(bias_position(node)):
         biases = node.constant(bias_position(node)).ravel()
     else:
-        biases = np.zeros(output.shape[-1], np.int64)
+        biases = np.zeros(output.shape[-1], np.int32 if settings.int32_sums else np.int64)
     is_wide = x.dtype is DType.INT16
     reduced = is_wide and biases.itemsize == 8
     factors = np.array(weights.quantization.scales) * x.scale / output.scale
@@ -56,7 +56,7 @@ def _layer(builder: Builder, node: Node, activation: str) -> Iterator[Layer]:
         # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.
         rounds_once, scales = True, scales._replace(multipliers=scales.multipliers | 1)
     fields: dict[str, Any] = {
-        "clamp": activation_range(activation, output),
+        "clamp": activation_range(settings.activation, output),
         "rounding": "natural" if rounds_once else "double",
     }
     out = builder.result(node)
@@ -75,7 +75,7 @@ def _convolution(builder: Builder, node: Node) -> None:
     kernel = kernel_of(window, node.input(WEIGHTS).shape[1:3])
     before = padding_before(window, kernel, node.input().shape, node.output().shape)
     x, before = unpadded_input(builder, node, before, node.input().zero_point)
-    with _layer(builder, node, window.activation) as (out, weights, scales, fields):
+    with _layer(builder, node, window) as (out, weights, scales, fields):
         if node.operator.kind == "DEPTHWISE_CONV_2D":
             weights = weights.transpose(3, 1, 2, 0)
         convolve_groups(builder, out, x, weights, scales, kernel, before, **fields)
@@ -89,7 +89,7 @@ def _fully_connected(builder: Builder, node: Node) -> None:
     if node.input(WEIGHTS).data is None:
         _multiply_variables(builder, node, builder.reshape(x, (x.elements // inputs, inputs)))
         return
-    with _layer(builder, node, node.attributes(Fused).activation) as (out, weights, scales, fields):
+    with _layer(builder, node, node.attributes(Fused)) as (out, weights, scales, fields):
         dense(builder, out.reshape((*x.shape[:-1], outputs)), x, weights, scales, **fields)
 
 
@@ -116,7 +116,7 @@ def _transpose_conv(builder: Builder, node: Node) -> None:
     padding = padding_before(
         window, kernel_of(window, node.input(WEIGHTS).shape[1:3]), shape, undone
     )
-    with _layer(builder, node, window.activation) as (out, weights, scales, fields):
+    with _layer(builder, node, window) as (out, weights, scales, fields):
         convolve_transposed(builder, out, x, weights, scales, window.stride, padding, **fields)
 
 
