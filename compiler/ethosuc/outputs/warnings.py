@@ -36,7 +36,7 @@ def _float_edges(compiled: CompiledModel, options: Options) -> list[str]:
     inputs, outputs = float_edges(graph)
     edges = inputs | outputs
     # The option cannot change the plan of a model that came compiled.
-    if options.integer_io or not edges or not all(job.commands for job in compiled.jobs):
+    if options.integer_io or not edges or compiled.adopted:
         return []
     names = ", ".join(repr(graph.tensors[index].name) for index in edges)
     size_bytes = sum(graph.tensors[index].size_bytes for index in edges)
@@ -50,7 +50,7 @@ def _float_edges(compiled: CompiledModel, options: Options) -> list[str]:
 def _unused_fast_memory(compiled: CompiledModel, options: Options) -> list[str]:
     target = compiled.target
     sizes = (options.max_sram, options.arena_cache_size, target.arena_cache_bytes)
-    if target.fast is None or compiled.fast_bytes or any(size is not None for size in sizes):
+    if target.fast is None or compiled.adopted or any(size is not None for size in sizes):
         return []
     return [
         f"memory mode {target.memory_mode} gives no size for the dedicated SRAM, so none is used."

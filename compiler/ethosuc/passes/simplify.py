@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ethosuc.graph.model import Graph, Model
 from ethosuc.options import Options
+from ethosuc.passes.dead_channels import drop_dead_channels
 from ethosuc.passes.dead_code import remove_dead_operators
 from ethosuc.passes.duplicates import merge_duplicates
 from ethosuc.passes.fold import fold_constants
@@ -38,6 +39,7 @@ def simplify(model: Model, options: Options) -> Model:
 
         model = _each(model, tabulate)
     model = _each(_each(model, remove_dead_operators), merge_duplicates)
+    model = _each(model, drop_dead_channels)
     if options.integer_io:
         model = _each(drop_float_edges(model), remove_dead_operators)
     return model

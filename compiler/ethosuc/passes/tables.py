@@ -110,7 +110,7 @@ class _Tabulator:
         """Move the root's elements instead, which gives the outputs roots of their own."""
         position = _MOVES[operator.kind]
         source = operator.inputs[position]
-        if source not in self._functions or len(operator.inputs) > 2 and operator.kind == "PAD":
+        if source not in self._functions or (operator.kind == "PAD" and operator.inputs[2:]):
             return
         root, values = self._functions[source]
         like = self._tensors[root]

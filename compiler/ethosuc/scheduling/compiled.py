@@ -81,6 +81,7 @@ class CompiledModel(NamedTuple):
     allocations: tuple[Allocation, ...] = ()
     occupancy: tuple[Occupancy, ...] = ()
     tradeoffs: tuple[Tradeoff, ...] = ()
+    adopted: Model | None = None  # The source, if that was already compiled: it passes through.
 
     @property
     def jobs(self) -> list[NpuJob]:

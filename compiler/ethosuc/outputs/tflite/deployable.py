@@ -29,17 +29,24 @@ _FRUGAL = frozenset(
 
 def deployable_model(compiled: CompiledModel, source_sha256: str) -> Model:
     """Return a model with an `ethos-u` operator for each job, and the arena's plan."""
+    record = provenance(compiled, source_sha256)
+    record["inexact_operators"] = [verdict._asdict() for verdict in compiled.inexact_operators]
+    recorded = json.dumps(record, separators=(",", ":")).encode()
+    if source := compiled.adopted:
+        # An earlier record stays, since it tells where the streams came from.
+        if PROVENANCE_METADATA in dict(source.metadata):
+            return source
+        return source._replace(metadata=(*source.metadata, (PROVENANCE_METADATA, recorded)))
+
     source = compiled.model
     graphs = [_PlannedGraph(compiled, index) for index in range(len(compiled.graphs))]
     if _state_is_exposed(compiled):
         graphs[0].guard_state()
     signatures = tuple(graphs[each.graph].signature(each) for each in source.signatures)
     offsets = [offset for graph in graphs for offset in graph.offsets]
-    record = provenance(compiled, source_sha256)
-    record["inexact_operators"] = [verdict._asdict() for verdict in compiled.inexact_operators]
     ours = {
         PLAN_METADATA: struct.pack(f"<{3 + len(offsets)}i", 0, len(graphs), len(offsets), *offsets),
-        PROVENANCE_METADATA: json.dumps(record, separators=(",", ":")).encode(),
+        PROVENANCE_METADATA: recorded,
     }
     kept = [(name, data) for name, data in source.metadata if name not in ours]
     finished = tuple(graph.finish() for graph in graphs)

@@ -42,7 +42,8 @@ def encoding_of(operator: Operator, tensors: Sequence[Tensor]) -> schema.Encodin
     table = READERS[kind][0] if kind in READERS else _TABLES.get(kind, 0)
     options = _from_attributes(operator.attributes, table) | _from_tensors(kind, inputs, outputs)
     is_int8 = any(tensor.dtype is DType.INT8 for tensor in inputs)
-    return schema.Encoding(_INT8_VERSIONS.get(kind, 1) if is_int8 else 1, table, options)
+    first = 2 if kind == "BROADCAST_TO" else 1  # Its version 1 had another code, and was withdrawn.
+    return schema.Encoding(_INT8_VERSIONS.get(kind, first) if is_int8 else first, table, options)
 
 
 def _from_attributes(given: attributes.Attributes, table: int) -> dict[str, Any]:
