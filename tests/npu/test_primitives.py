@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ethosuc.graph.dtype import DType
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Transfer
 from ethosuc.npu.primitives import (
     Kernel,
     Op,
@@ -45,6 +46,23 @@ def test_convolution(accelerator, dtype, depth):
     )
     windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.int64), (3, 3), (0, 1))
     assert np.array_equal(job.result(result), np.einsum("yxchw,ohwc->yxo", windows, weights))
+
+
+@pytest.mark.parametrize("accelerator", ["ethos-u65-512", "ethos-u85-1024"])
+def test_weight_streams_may_lie_apart_from_their_records(accelerator):
+    job, x, weights = HandJob(accelerator), values((1, 3, 20)), values((37, 1, 1, 20), "int16")
+    result, fields = job.buffer((1, 3, 37), "int32"), {"channel_scales": unit_scales(37)}
+    job.add(Primitive(Op.CONV, result, job.holding(x), weights=weights, **fields))
+    (operation,) = job.commands
+    first = operation.weights.encoded.weight_parts[0].start
+    streams = bytes(job.constants[first:])
+    del job.constants[first:]
+    source, target = job.constant(bytes(32) + streams) + 32, job.reserve(len(streams))
+    job.commands = [
+        Transfer(CONSTANTS_REGION, source, ARENA_REGION, target, len(streams)),
+        operation._replace(weights=operation.weights._replace(streams=(ARENA_REGION, target))),
+    ]
+    assert np.array_equal(job.result(result), x.astype(int) @ weights[:, 0, 0].T)
 
 
 @BOTH

@@ -98,7 +98,7 @@ class HandJob:
             (encoded,) = self.generation.encode_weights([WeightRequest(primitive, channels, block)])
             weights = WeightsAt(encoded, CONSTANTS_REGION, self.constant(encoded.data))
             if weights_buffer is not None:
-                copy = Transfer(*weights[1:], ARENA_REGION, weights_buffer, len(encoded.data))
+                copy = Transfer(*weights[1:3], ARENA_REGION, weights_buffer, len(encoded.data))
                 self.commands.append(copy)
                 weights = WeightsAt(encoded, ARENA_REGION, weights_buffer)
         tables = self.generation.tables(primitive)

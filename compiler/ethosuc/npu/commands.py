@@ -48,6 +48,9 @@ class WeightsAt(NamedTuple):
     encoded: EncodedWeights
     region: int
     address: int
+    # The region and address of the weight streams, `data[weight_parts[0].start :]`, if they are
+    # kept apart so that operations with other scale records can share them.
+    streams: tuple[int, int] | None = None
 
 
 class Operation(NamedTuple):

@@ -11,6 +11,8 @@ from ethosuc.npu.emission.maps import Box, Lattice, Maps, bytes_of, whole
 from ethosuc.npu.geometry import Axis, Geometry
 from ethosuc.npu.hardware import Reading
 
+_BATCH = 1024  # Reads compared together. Each can take kilobytes.
+
 
 def block_dependencies(
     reading: Reading, reads: Maps, readers: Array, windowed: Array, writes: Maps, limit: int
@@ -20,8 +22,16 @@ def block_dependencies(
     `windowed` marks those that are read through the kernel, not block for block.
     """
     result = np.full(len(writes.region), limit)
-    if not len(readers):
-        return result
+    for first in range(0, len(readers), _BATCH):
+        batch = take((reads, readers, windowed), slice(first, first + _BATCH))
+        np.minimum.at(result, *_conflicts(reading, *batch, writes, limit))
+    return result
+
+
+def _conflicts(
+    reading: Reading, reads: Maps, readers: Array, windowed: Array, writes: Maps, limit: int
+) -> tuple[Array, Array]:
+    """Return the operation and i + j of each job and block that share a byte."""
     numbers = np.arange(limit)[:, None]
     writes = take(writes, readers - 1)
     job_boxes = _jobs(reading, readers, reads, windowed, numbers)
@@ -36,10 +46,7 @@ def block_dependencies(
     job_tile, block_tile, pair, read = np.nonzero(near)
     i, j = i[pair], j[pair]
     shared = share_bytes(_pick(jobs, job_tile, i, read), _pick(blocks, block_tile, j, read))
-    distances, operations = (i + j)[shared], readers[read[shared]]
-    for distance in reversed(range(limit)):
-        result[operations[distances == distance]] = distance
-    return result
+    return readers[read[shared]], (i + j)[shared]
 
 
 def _block_counts(geometry: Geometry) -> tuple[Array, Array, Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, take
-from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights, Operation
+from ethosuc.npu.commands import ALIGNMENT_BYTES, Operation
 from ethosuc.npu.cycles.work import Chains, read_chains
 from ethosuc.npu.emission.blockdep import block_dependencies
 from ethosuc.npu.emission.maps import (
@@ -129,43 +129,43 @@ def _check_extents(heads: Matrix, geometry: Geometry, inputs: _Inputs) -> None:
 
 
 def _set_weights(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> Spans:
-    pairs = (*hardware.weight_registers, *hardware.record_registers)
-    layouts: dict[int, tuple[int, ...]] = {}
-    rows = []
+    weights, records = [], []
     for index, operation in enumerate(operations):
         if operation.weights:
-            encoded, region, address = operation.weights
-            if id(encoded) not in layouts:
-                layouts[id(encoded)] = _weights_layout(hardware, encoded)
-            rows.append((index, region, address, *layouts[id(encoded)]))
-    users, regions, addresses, sizes_bytes, *parts = columns(rows, 4 + 2 * len(pairs))
-    assert not (addresses % ALIGNMENT_BYTES).any(), "weights are not aligned"
+            (_, weight_parts, scale_parts, _), region, address, streams = operation.weights
+            records.append((index, region, address + scale_parts[0].start, scale_parts))
+            if weight_parts:
+                where = streams or (region, address + weight_parts[0].start)
+                weights.append((index, *where, weight_parts))
+    return join(
+        _set_parts(draft, Register.WEIGHT_REGION, hardware.weight_registers, weights),
+        _set_parts(draft, Register.SCALE_REGION, hardware.record_registers, records),
+    )
+
+
+def _set_parts(
+    draft: Draft,
+    region_code: int,
+    codes: Sequence[tuple[int, int]],
+    uses: Sequence[tuple[int, int, int, tuple[range, ...]]],
+) -> Spans:
+    """Each use has an operation, the region and address of its first part, and all its parts."""
+    users, regions, addresses = columns((use[:3] for use in uses), 3)
+    layouts, which = distinct(use[3] for use in uses)
+    rows = ([end for part in parts for end in (part.start, len(part))] for parts in layouts)
+    table = columns(rows, 2 * len(codes))[:, which]
+    lengths = table[1::2]
+    bases = (addresses + table[::2] - table[0]) * (lengths > 0)
+    assert not ((bases | lengths) % ALIGNMENT_BYTES).any(), "weights are not aligned"
     matrix, links = draft.matrix, draft.firsts[users]
-    for (base, length), offsets, lengths in zip(pairs, parts[::2], parts[1::2], strict=True):
-        # The draft has a length of 0 for each stream that an operation reads.
-        reads = matrix[length][links] != UNUSED
-        assert (matrix[length] != UNUSED).sum() == reads.sum(), "an operation lacks its weights"
-        matrix[base][links] = np.where(reads, (addresses + offsets) * (lengths > 0), UNUSED)
-        matrix[length][links] = np.where(reads, lengths, UNUSED)
-    for code in (Register.WEIGHT_REGION, Register.SCALE_REGION):
-        matrix[code][links] = np.where(matrix[code][links] != UNUSED, regions, UNUSED)
-    start, stop = np.zeros((2, 1, len(operations)), np.int64)
+    assert np.array_equal(np.flatnonzero(matrix[region_code] != UNUSED), links), "wrong weights"
+    matrix[region_code][links] = regions
+    for (base_code, length_code), base, length in zip(codes, bases, lengths, strict=True):
+        matrix[base_code][links], matrix[length_code][links] = base, length
+    start, stop = np.zeros((2, 1, len(draft.firsts)), np.int64)
     start[0, users] = regions << REGION_SHIFT | addresses
-    stop[0, users] = start[0, users] + sizes_bytes
+    stop[0, users] = regions << REGION_SHIFT | (bases + lengths).max(axis=0)
     return Spans(start, stop)
-
-
-def _weights_layout(hardware: Hardware, encoded: EncodedWeights) -> tuple[int, ...]:
-    """Return the whole size, then the offset and length for each pair of registers."""
-    layout = [len(encoded.data)]
-    for parts, registers in (
-        (encoded.weight_parts, hardware.weight_registers),
-        (encoded.scale_parts, hardware.record_registers),
-    ):
-        for part in parts:
-            layout += (part.start, len(part))
-        layout += (0, 0) * (len(registers) - len(parts))
-    return tuple(layout)
 
 
 def _set_tables(
