@@ -25,4 +25,8 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
         files.update(render_c(compiled, options, source_sha256, tflite))
     if "json" in options.emit:
         files[f"{name}.json"] = render_json(compiled, options, source_sha256)
+    if "raw" in options.emit:
+        from ethosuc.outputs.raw import render_raw
+
+        files[f"{name}.npz"] = render_raw(compiled)
     return files

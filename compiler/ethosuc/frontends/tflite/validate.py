@@ -73,7 +73,10 @@ def _check_order(graph: Graph) -> None:
         known.add(index)
     for index, operator in enumerate(graph.operators):
         if is_npu_operator(operator):
-            known.update(scratch_operands(graph, index))
+            scratch_operands(graph, index)
+            # Other compilers keep state in plain tensors, which such operators update in place.
+            known.update(operator.inputs, operator.outputs)
+            continue
         for operand in operator.inputs:
             if operand not in known and operand != ABSENT and tensors[operand].elements:
                 if is_state_guard(graph, index):

@@ -1,0 +1,103 @@
+"""The `.npz` file that ExecuTorch's Arm back end, and other users of Vela's raw format, load.
+
+It is written by hand because what `numpy.savez` writes depends on the time and on NumPy's version.
+"""
+
+import io
+import math
+import struct
+import zipfile
+from collections.abc import Sequence
+
+import numpy as np
+
+from ethosuc.errors import EthosucError
+from ethosuc.graph.model import Tensor
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+from ethosuc.scheduling.compiled import CompiledModel, NpuJob
+
+_AXES = 6  # Of every shape in the file.
+
+
+def render_raw(compiled: CompiledModel) -> bytes:
+    job = _only_job(compiled)
+    graph, offsets = compiled.model.graphs[0], compiled.graphs[0].offsets
+    weights = compiled.constants[job.constants.start : job.constants.stop] or b"\0"
+    arrays = {
+        "cmd_data": _npy(f"|S{len(job.payload)}", (), job.payload),
+        "weight_data": _npy(f"|S{len(weights)}", (), weights),
+        "weight_region": _integers(CONSTANTS_REGION),
+    }
+    for key, region, size_bytes in (
+        ("scratch", ARENA_REGION, compiled.arena_bytes),
+        ("scratch_fast", FAST_REGION if compiled.fast_bytes else 0, compiled.fast_bytes),
+    ):
+        arrays[f"{key}_shape"] = _integers([size_bytes])
+        arrays[f"{key}_region"] = _integers(region)
+        arrays[f"{key}_size"] = _integers(size_bytes)
+    states = [index for index in sorted(offsets) if graph.tensors[index].state is not None]
+    groups = {"input": graph.inputs, "output": graph.outputs, "variable": states}
+    for key, indices in groups.items():
+        arrays[f"{key}_shape"] = _integers([_six_axes(graph.tensors[i].shape) for i in indices])
+        arrays[f"{key}_elem_size"] = _integers([graph.tensors[i].dtype.size_bytes for i in indices])
+        arrays[f"{key}_region"] = _integers([ARENA_REGION] * len(indices))
+        arrays[f"{key}_offset"] = _integers([offsets[i] for i in indices])
+    for key, indices in groups.items():
+        arrays[f"{key}_quantization"] = _quantizations([graph.tensors[i] for i in indices])
+
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, contents in arrays.items():
+            entry = zipfile.ZipInfo(f"{key}.npy")  # Dated 1980.
+            entry.create_system = 3  # Unix, on any host.
+            archive.writestr(entry, contents)
+    return file.getvalue()
+
+
+def _only_job(compiled: CompiledModel) -> NpuJob:
+    steps = [step for graph in compiled.graphs for step in graph.steps]
+    if len(steps) == len(compiled.graphs) == 1 and isinstance(steps[0], NpuJob):
+        return steps[0]
+    kinds = dict.fromkeys(repr(verdict.operator)[1:-1] for verdict in compiled.cpu_operators)
+    cause = f"leaves {', '.join(kinds)} on the CPU" if kinds else f"has {len(steps)} jobs"
+    is_edges = kinds and kinds.keys() <= {"QUANTIZE", "DEQUANTIZE"}
+    fix = "Try --integer-io, or emit" if is_edges else "Emit"
+    raise EthosucError(
+        f"the raw format holds one NPU job and nothing else, but this model {cause}. "
+        f"{fix} tflite or c instead."
+    )
+
+
+def _six_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    inner = ((1,) * _AXES + shape)[1 - _AXES :]
+    return (math.prod(shape[: 1 - _AXES]), *inner)
+
+
+def _npy(dtype: str, shape: tuple[int, ...], data: bytes) -> bytes:
+    header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}"
+    header += " " * (-(len(header) + 11) % 64) + "\n"
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode() + data
+
+
+def _integers(values: object) -> bytes:
+    array = np.array(values, "<i8")
+    return _npy("<i8", array.shape, array.tobytes())
+
+
+def _quantizations(tensors: Sequence[Tensor]) -> bytes:
+    """Return an array of dictionaries: a pickle, in text form, of calls to `numpy.array`."""
+
+    def array(items: Sequence[str], dtype: str) -> str:
+        return f"cnumpy\narray\n(({''.join(items)}lV{dtype}\ntR"
+
+    def entry(tensor: Tensor) -> str:
+        scales, zero_points, _ = tensor.quantization or ((), (), 0)
+        kind = ("none", "per_tensor", "per_channel")[min(len(scales), 2)]
+        floats = array([f"F{scale!r}\n" for scale in scales], "float32")
+        integers = array([f"I{zero_point}\n" for zero_point in zero_points], "int32")
+        return f"(Vquant_type\nV{kind}\nVscale\n{floats}Vzero_point\n{integers}d"
+
+    if not tensors:
+        return _integers([])
+    pickled = array(list(map(entry, tensors)), "object") + "."
+    return _npy("|O", (len(tensors),), pickled.encode())
