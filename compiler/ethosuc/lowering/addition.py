@@ -6,9 +6,10 @@ import numpy as np
 
 from ethosuc.graph.model import Tensor
 from ethosuc.lowering.array import Array
+from ethosuc.lowering.quantization import scaled
 from ethosuc.npu.primitives import Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
-from ethosuc.numerics.integer import Integers, rescale
+from ethosuc.numerics.integer import Integers
 
 Quantised = Tensor | Array | Scalar
 Form = tuple[OperandScales, Scale]
@@ -62,26 +63,24 @@ def _weighted_sum(
     small, large = _nearest_fraction(min(factors) / max(factors))
     weights = (large, small) if factors[0] >= factors[1] else (small, large)
     plain = quantize_scale(max(factors) * unit / large)
-    sign = 1 if op is Op.ADD else -1
     x = np.arange(a.dtype.minimum - a.zero_point, a.dtype.maximum - a.zero_point + 1)
-    y = sign * np.arange(b.dtype.minimum - b.zero_point, b.dtype.maximum - b.zero_point + 1)
-    terms = rescale(x << lift, first), sign * rescale(sign * y << lift, second)
-    plain_terms = x * weights[0], y * weights[1]
-    # The two can differ only where TFLite's sum lies within this distance of a half.
+    y = np.arange(b.dtype.minimum - b.zero_point, b.dtype.maximum - b.zero_point + 1)
+    sign = 1 if op is Op.ADD else -1
+    u, v = scaled(x << lift, first), sign * scaled(y << lift, second)
+    plain_u, plain_v = x * weights[0], y * (sign * weights[1])
+    # The two can differ only where TFLite's sum lies within this distance of a half: how far apart
+    # the sums are, how far each one's first rounding moves it, and the error of these floats.
     plain_unit = plain.multiplier / 2**plain.shift
-    drift = sum(
-        np.abs(t * unit - p * plain_unit).max() for t, p in zip(terms, plain_terms, strict=True)
-    )
+    real_u, real_v = u * unit, v * unit
     margin = (
-        drift
-        + 2.0 ** (30 - scale.shift)
-        + 2.0 ** (30 - plain.shift) * (plain.shift > 31)
-        + 2.0**-30
+        np.abs(real_u - plain_u * plain_unit).max() + np.abs(real_v - plain_v * plain_unit).max()
     )
-    i, j = _near_halves(terms[0] * unit, terms[1] * unit, margin)
-    wanted = rescale(terms[0][i] + terms[1][j], scale).clip(*clamp)
-    given = rescale(plain_terms[0][i] + plain_terms[1][j], plain).clip(*clamp)
-    if plain.shift < 31 or margin > 0.25 or (wanted != given).any():
+    margin += 2.0 ** (30 - scale.shift) + 2.0 ** (30 - plain.shift) + 2.0**-30
+    if margin > 0.25:
+        return None
+    i, j = _near_halves(real_u, real_v, margin)
+    wanted, given = scaled(u[i] + v[j], scale), scaled(plain_u[i] + plain_v[j], plain)
+    if (wanted != given).any() and (wanted.clip(*clamp) != given.clip(*clamp)).any():
         return None
     return OperandScales(Scale(weights[0], 0), Scale(weights[1], 0)), plain
 
@@ -103,7 +102,7 @@ def _near_halves(
 ) -> tuple[Integers, Integers]:
     """Return the index pairs for which u + v may be within `margin` of an odd half."""
     # Fractions as 16-bit numbers wrap round by themselves. Cutting each loses less than one step.
-    steps = min(int(margin * 2**16) + 3, 2**15 - 1)
+    steps = int(margin * 2**16) + 3
     left = (np.floor((u + 0.5) * 2**16).astype(np.int64) + steps).astype(np.uint16)
     right = np.floor(v * 2**16).astype(np.int64).astype(np.uint16)
     pairs = np.flatnonzero(left[:, None] + right <= 2 * steps)

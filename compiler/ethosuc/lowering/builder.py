@@ -1,5 +1,6 @@
 """Collects the buffers of a graph and the primitives of its jobs."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ class Padded(NamedTuple):
     write: Callable[[], Array]  # Writes it out, for a reader that needs all of it.
 
 
+@functools.lru_cache(256)
 def fold_pixels(pixels: int) -> tuple[int, int]:
     """Spread a run of pixels over rows and columns, so that blocks are full and stripes exist."""
     if pixels <= 16:
@@ -44,6 +46,11 @@ def map_shape(shape: Sequence[int]) -> Shape:
     if len(shape) >= 4:
         return Shape(math.prod(shape[:-2]), shape[-2], shape[-1])
     return Shape(*fold_pixels(math.prod(shape[:-1])), shape[-1] if shape else 1)
+
+
+@functools.cache
+def _dtype_of(dtype: "np.dtype[Any]") -> DType:
+    return DType(dtype.name)  # Slow, hence the cache.
 
 
 def is_constant(tensor: Tensor) -> bool:
@@ -139,7 +146,7 @@ class Builder:
 
     def constant(self, values: "np.ndarray[Any, Any]", zero_point: int = 0) -> Array:
         """Return an array that holds `values`. Equal constants share a buffer."""
-        dtype = DType(values.dtype.name)
+        dtype = _dtype_of(values.dtype)
         data, shape = key = values.tobytes(), map_shape(values.shape)
         if key not in self._constants:
             self._constants[key] = len(self.buffers)

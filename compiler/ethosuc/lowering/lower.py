@@ -3,6 +3,7 @@
 import functools
 import importlib
 from collections.abc import Sequence
+from typing import cast
 
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.lowering.array import Move
@@ -10,7 +11,7 @@ from ethosuc.lowering.builder import Builder, Lowering, is_constant
 from ethosuc.lowering.fusion.chains import form_chains
 from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
-from ethosuc.lowering.fusion.picks import fold_picks
+from ethosuc.lowering.fusion.picks import fold_picks, only_picks
 from ethosuc.lowering.fusion.pruning import prune_channels
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.moves import emit_move
@@ -77,32 +78,29 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
         for tensor in operator.outputs:
             if tensor in wanted:
                 builder.copy(builder.home(tensor), builder.value(tensor))
-    tensor_of = builder.homes
-    uses = Uses(builder.steps, builder.buffers, tensor_of)
+    uses = Uses(builder.steps, builder.buffers, builder.homes)
     fuse_functions(uses)
     prune_channels(uses)
     elide_copies(uses)
-    if any(isinstance(step, Move) for step in uses.steps.values()):
-        _emit_moves(builder, uses)
-        uses = Uses(builder.steps, builder.buffers, tensor_of)
+    touched = {builder.homes[buffer] for buffer in uses.touched() if buffer in builder.homes}
+    primitives = _emit_moves(builder, uses)
+    if builder.features.chain_links or any(map(only_picks, primitives)):
+        uses = Uses(primitives, builder.buffers, builder.homes)
         fold_picks(uses)
-    if builder.features.chain_links:
         form_chains(uses, builder.features.chain_links)
-    steps = [uses.steps[position] for position in uses.positions()]
-    primitives = tuple(step for step in steps if isinstance(step, Primitive))
-    touched = {view.buffer for p in primitives for view in (*p.reads, p.writes)}
-    seen = sorted(tensor_of[buffer] for buffer in touched if buffer in tensor_of)
-    return Job(primitives, tuple(t for t in seen if t not in wanted), tuple(outputs))
+        primitives = _emit_moves(builder, uses)
+    return Job(tuple(primitives), tuple(sorted(touched - wanted)), tuple(outputs))
 
 
-def _emit_moves(builder: Builder, uses: Uses) -> None:
+def _emit_moves(builder: Builder, uses: Uses) -> list[Primitive]:
+    """Return the steps in order, with primitives in place of the copies."""
     builder.steps = []
     for position in uses.positions():
         step = uses.steps[position]
         if isinstance(step, Move):
             builder.source = step.source
-            emit_move(
-                builder, step.target, step.origin, uses.is_complete(step.origin.buffer, position)
-            )
+            is_complete = uses.is_complete(step.origin.buffer, position)
+            emit_move(builder, step.target, step.origin, is_complete)
         else:
             builder.steps.append(step)
+    return cast(list[Primitive], builder.steps)

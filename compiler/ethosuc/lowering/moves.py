@@ -140,10 +140,11 @@ def _pixel_axes(builder: Builder, target: Array, origin: Array) -> tuple[list[Ax
     """Part the axes into those between pixels and those within one of the target's."""
     size = target.dtype.size_bytes
     axes = joint_axes((target, origin))
+    buffer = builder.buffers[origin.buffer]
     inner: list[Axis] = []
     depth = span = 1
     while axes and axes[-1].strides[0] == depth * size and depth < THIN_DEPTH:
-        *outer, axis = split_pixels(axes.pop(), 1, builder.buffers[origin.buffer])
+        *outer, axis = split_pixels(axes.pop(), 1, buffer.shape.depth * buffer.element_bytes)
         step = abs(axis.strides[1]) // size
         most = min((MAX_PICK_SPAN - span) // step + 1 if step else MAX_SIZE, MAX_PICK_SPAN // depth)
         if axis.size > most:

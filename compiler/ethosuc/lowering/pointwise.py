@@ -3,6 +3,7 @@
 `fields` are those of `Primitive`: scale, rounding, clamp, table and so on.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -30,21 +31,14 @@ def elementwise(
     builder: Builder, op: Op, out: Array, a: Operand, b: Operand | None = None, **fields: Any
 ) -> None:
     """Compute `out` from one or two operands, which are broadcast as in NumPy."""
-    operands = [_in_reach(builder, x, out) for x in ((a,) if b is None else (a, b))]
-    if all(isinstance(x, Scalar) for x in operands):
-        operands[0] = _in_memory(builder, operands[0]).broadcast_to(out.shape)
-    arrays = [x for x in operands if isinstance(x, Array)]
-    if all(x.is_broadcast for x in arrays) and not _can_broadcast(builder, arrays):
-        # Adding channels takes one primitive; adding rows or columns takes several.
-        narrow = max(arrays, key=lambda x: sum(map(bool, x.strides[:-1])))
-        whole = builder.temporary(out.shape, narrow.dtype, narrow.zero_point, like=out)
-        builder.copy(whole, narrow)
-        operands = [whole if x is narrow else x for x in operands]
-        arrays = [x for x in operands if isinstance(x, Array)]
-    for ofm, *views in pointwise_maps(builder.buffers, [out, *arrays]):
-        ifm, *ifm2 = [x if isinstance(x, Scalar) else views.pop(0) for x in operands]
-        second = ifm2[0] if ifm2 else None
-        builder.emit(Primitive(op, ofm, ifm, second, source=builder.source, **fields))
+    a, b = _in_reach(builder, a, out), b and _in_reach(builder, b, out)
+    if not (_is_whole(a) or _is_whole(b)):
+        a, b = _with_one_whole(builder, out, a, b)
+    arrays = [x for x in (out, a, b) if isinstance(x, Array)]
+    for views in pointwise_maps(builder.buffers, arrays):
+        ifm = views[1] if isinstance(a, Array) else a
+        ifm2 = views[-1] if isinstance(b, Array) else b
+        builder.emit(Primitive(op, views[0], ifm, ifm2, source=builder.source, **fields))
 
 
 def convert(builder: Builder, out: Array, a: Array, **fields: Any) -> None:
@@ -73,29 +67,52 @@ def _in_reach(builder: Builder, x: Operand, out: Array) -> Operand:
         x = x.broadcast_to(out.shape)
     if x.strides == out.strides and x.dtype.size_bytes == out.dtype.size_bytes:
         return x
-    if _walks_with(x, out, is_constant=builder.buffers[x.buffer].data is not None):
+    is_constant = builder.buffers[x.buffer].data is not None
+    sizes = x.dtype.size_bytes, out.dtype.size_bytes
+    if _walks_with(out.shape, x.strides, out.strides, *sizes, is_constant):
         return x
-    sizes = [size if stride else 1 for size, stride in zip(x.shape, x.strides, strict=True)]
-    return builder.pack(x.restride(sizes, x.strides), like=out).broadcast_to(out.shape)
+    shape = [size if stride else 1 for size, stride in zip(x.shape, x.strides, strict=True)]
+    return builder.pack(x.restride(shape, x.strides), like=out).broadcast_to(out.shape)
 
 
-def _walks_with(x: Array, out: Array, is_constant: bool) -> bool:
+@functools.lru_cache(1024)
+def _walks_with(
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    out_strides: tuple[int, ...],
+    element_bytes: int,
+    out_element_bytes: int,
+    is_constant: bool,
+) -> bool:
     """Return whether an operand can stay as it lies. Rearranging a constant costs nothing."""
-    axes = sorted(
-        axis for axis in zip(out.strides, x.strides, out.shape, strict=True) if axis[2] > 1
-    )
-    strides = [stride for _, stride, _ in axes if stride]
-    if min(strides, default=0) < 0 or (is_constant and strides != sorted(strides)):
+    axes = [(o, x) for o, x, size in zip(out_strides, strides, shape, strict=True) if size > 1]
+    inward = sorted(axes, reverse=True)
+    steps = [stride for _, stride in inward if stride]
+    if min(steps, default=0) < 0 or (is_constant and steps != sorted(steps, reverse=True)):
         return False
-    if not axes or axes[0][1] in (0, x.dtype.size_bytes):
+    if not axes or inward[-1][1] in (0, element_bytes):
         return True
     # Where the result's own channels are not adjacent, or it has but one, nothing is gained.
-    return axes[0][0] != out.dtype.size_bytes or (out.shape[-1] == 1 and not out.memory_order())
+    return inward[-1][0] != out_element_bytes or (shape[-1] == 1 and axes == inward)
 
 
-def _can_broadcast(builder: Builder, arrays: list[Array]) -> bool:
-    """Return whether the NPU can broadcast all these operands at once. No axis can be so in all."""
-    return builder.features.broadcasts_both and all(
-        size == 1 or any(strides)
-        for size, *strides in zip(arrays[0].shape, *(x.strides for x in arrays), strict=True)
-    )
+def _is_whole(x: Operand | None) -> bool:
+    return isinstance(x, Array) and not x.is_broadcast
+
+
+def _with_one_whole(
+    builder: Builder, out: Array, a: Operand, b: Operand | None
+) -> tuple[Operand, Operand | None]:
+    """Write out one of two broadcast operands, unless the NPU can take both as they are."""
+    if not isinstance(a, Array) and not isinstance(b, Array):
+        a = _in_memory(builder, a).broadcast_to(out.shape)
+    arrays = [x for x in (a, b) if isinstance(x, Array)]
+    axes = zip(out.shape, *(x.strides for x in arrays), strict=True)
+    spans_result = all(size == 1 or any(strides) for size, *strides in axes)
+    if spans_result and (builder.features.broadcasts_both or len(arrays) == 1):
+        return a, b
+    # Adding channels takes one primitive; adding rows or columns takes several.
+    narrow = max(arrays, key=lambda x: sum(map(bool, x.strides[:-1])))
+    whole = builder.temporary(out.shape, narrow.dtype, narrow.zero_point, like=out)
+    builder.copy(whole, narrow)
+    return whole if a is narrow else a, whole if b is narrow else b

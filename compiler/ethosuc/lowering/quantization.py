@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.model import Tensor
-from ethosuc.npu.primitives import ChannelScales
+from ethosuc.npu.primitives import ChannelScales, Rounding
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.numerics.integer import Integers
 
 _LIMITS = {
-    "NONE": (None, None),
     "RELU": (0.0, None),
     "RELU6": (0.0, 6.0),
     "RELU_0_TO_1": (0.0, 1.0),
@@ -26,13 +27,25 @@ def float32_ratio(numerator: float, denominator: float) -> float:
 def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
     """Return the least and greatest stored values that an activation lets through."""
     lowest, highest = tensor.dtype.minimum, tensor.dtype.maximum
+    if activation == "NONE":
+        return lowest, highest
 
     def stored(real: float) -> int:
         steps = math.floor(abs(float32_ratio(real, tensor.scale)) + 0.5) if real else 0
         return max(lowest, min(tensor.zero_point + (steps if real > 0 else -steps), highest))
 
     low, high = _LIMITS[activation]
-    return lowest if low is None else stored(low), highest if high is None else stored(high)
+    return stored(low), highest if high is None else stored(high)
+
+
+def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Integers:
+    """Return what the NPU makes of values under a scale, with double or natural rounding."""
+    if scale == UNIT_SCALE:
+        return values
+    products = values * scale.multiplier
+    if rounding == "double" and scale.shift > 31:
+        products += np.sign(values) << 30
+    return np.asarray((products + (1 << scale.shift >> 1)) >> scale.shift)
 
 
 def channel_scales(

@@ -4,6 +4,7 @@ Where there is a choice, the maps follow the rows and pixels of the buffers, sin
 scheduling cascade them.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +28,22 @@ class Axis(NamedTuple):
         return [Axis(self.size // inner, outer_strides), Axis(inner, self.strides)]
 
 
-def joint_axes(arrays: Sequence[Array], rank: int | None = None) -> list[Axis]:
+class _Layout(NamedTuple):
+    """All that decides how an array is cut. Layers repeat, so each cut is worked out once."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    element_bytes: int
+    pixel_bytes: int  # These two are its buffer's.
+    row_bytes: int
+    has_rows: bool  # Whether its buffer could be cascaded.
+
+
+# For each array, a map's shape, the bytes before it, and its strides in y and x.
+_Cut = list[tuple[Shape, int, int, int]]
+
+
+def joint_axes(arrays: Sequence[Array] | Sequence[_Layout], rank: int | None = None) -> list[Axis]:
     """Return the fewest axes that walk the first `rank` axes, in the first array's order."""
     strides = zip(*[array.strides for array in arrays], strict=True)
     axes = [
@@ -51,58 +67,22 @@ def along(arrays: Sequence[Array], axes: Sequence[Axis]) -> list[Array]:
     ]
 
 
-def is_adjacent(axis: Axis, arrays: Sequence[Array]) -> bool:
-    """Return whether an axis can be the channels of every array."""
-    return all(
-        stride in (0, array.dtype.size_bytes)
-        for stride, array in zip(axis.strides, arrays, strict=True)
-    )
-
-
-def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> Iterator[list[View]]:
-    """Yield matching maps of arrays of one shape: the result, then its operands.
+def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> list[list[View]]:
+    """Return matching maps of arrays of one shape: the result, then its operands.
 
     An axis with stride 0 has size 1 in a map.
     """
-    shape = arrays[0].shape
-    if shape[:1] == (1,) and all(_is_whole_map(buffers[a.buffer], a, shape[1:]) for a in arrays):
-        yield [array.view() for array in arrays]
-        return
-    axes = joint_axes(arrays)
-    guide = _guide(buffers, arrays)
-    buffer = buffers[arrays[guide].buffer]
-    if not axes or not is_adjacent(axes[-1], arrays):
-        axes.append(Axis(1, tuple(array.dtype.size_bytes for array in arrays)))
-    if len(axes) < 3:
-        axes = _split_rows(axes, guide, buffer)
-    if len(axes) < 3:
-        axes[-1:] = split_pixels(axes[-1], guide, buffer)
-    *pixel_axes, channels = axes
-    for start in range(0, channels.size, MAX_SIZE):
-        depth = min(MAX_SIZE, channels.size - start)
-        pixels = [
-            array.restride((depth if stride else 1,), (stride,), start * stride)
-            for array, stride in zip(arrays, channels.strides, strict=True)
-        ]
-        yield from _maps(pixels, pixel_axes, guide, buffer)
+    return _views(arrays, _pointwise_cuts(_describe(buffers, arrays)))
 
 
-def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> Iterator[list[View]]:
-    """Yield matching maps of arrays that differ only in their last axis, the channels."""
-    axes = joint_axes(arrays, -1)
-    guide = _guide(buffers, arrays)
-    for candidate in (guide, 0):
-        if len(axes) == 1:
-            guide = candidate
-            axes = _split_rows(axes, guide, buffers[arrays[guide].buffer])
-            if axes[0].strides[guide] == _row_bytes(buffers[arrays[guide].buffer]):
-                break
-    return _maps(arrays, axes, guide, buffers[arrays[guide].buffer])
+def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> list[list[View]]:
+    """Return matching maps of arrays that differ only in their last axis, the channels."""
+    return _views(arrays, _pixel_cuts(_describe(buffers, arrays)))
 
 
-def split_pixels(axis: Axis, guide: int, buffer: Buffer) -> list[Axis]:
+def split_pixels(axis: Axis, guide: int, pixel_bytes: int) -> list[Axis]:
     """Split an axis that runs over several of a buffer's pixels. Thin pixels go several to one."""
-    depth, rest = divmod(buffer.shape.depth * buffer.element_bytes, abs(axis.strides[guide]) or 1)
+    depth, rest = divmod(pixel_bytes, abs(axis.strides[guide]) or 1)
     if rest or not axis.strides[guide] or axis.size % depth:
         return [axis]
     if depth < THIN_DEPTH:
@@ -111,47 +91,87 @@ def split_pixels(axis: Axis, guide: int, buffer: Buffer) -> list[Axis]:
     return axis.split(depth) if depth < axis.size else [axis]
 
 
-def _is_whole_map(buffer: Buffer, array: Array, shape: tuple[int, ...]) -> bool:
-    if buffer.shape != shape or shape[2] < THIN_DEPTH or max(shape) > MAX_SIZE:
-        return False
-    size = buffer.element_bytes
-    return array.strides[1:] == (shape[1] * shape[2] * size, shape[2] * size, size)
+def _describe(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> tuple[_Layout, ...]:
+    layouts = []
+    for buffer, dtype, shape, strides, _, _ in arrays:
+        _, (height, width, depth), size, data, _ = buffers[buffer]
+        has_rows = height > 1 and data is None
+        layouts.append(
+            _Layout(shape, strides, dtype.size_bytes, depth * size, width * depth * size, has_rows)
+        )
+    return tuple(layouts)
 
 
-def _row_bytes(buffer: Buffer) -> int:
-    return buffer.shape.width * buffer.shape.depth * buffer.element_bytes
+def _views(arrays: Sequence[Array], cuts: Sequence[_Cut]) -> list[list[View]]:
+    return [
+        [
+            View(buffer, dtype, shape, offset + skip, stride_y, stride_x, zero_point)
+            for (buffer, dtype, _, _, offset, zero_point), (shape, skip, stride_y, stride_x) in zip(
+                arrays, cut, strict=True
+            )
+        ]
+        for cut in cuts
+    ]
 
 
-def _guide(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> int:
+@functools.lru_cache(1024)
+def _pointwise_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
+    axes, guide = joint_axes(layouts), _guide(layouts)
+    sizes = tuple([layout.element_bytes for layout in layouts])
+    if not axes or any(n not in (0, size) for n, size in zip(axes[-1].strides, sizes, strict=True)):
+        axes.append(Axis(1, sizes))
+    if len(axes) < 3:
+        axes = _split_rows(axes, guide, layouts[guide].row_bytes)
+    if len(axes) < 3:
+        axes[-1:] = split_pixels(axes[-1], guide, layouts[guide].pixel_bytes)
+    *pixel_axes, channels = axes
+    cuts: list[_Cut] = []
+    for start in range(0, channels.size, MAX_SIZE):
+        depth = min(MAX_SIZE, channels.size - start)
+        pixels = [(depth if stride else 1, start * stride) for stride in channels.strides]
+        cuts += _cuts(layouts, pixels, pixel_axes, guide)
+    return cuts
+
+
+@functools.lru_cache(1024)
+def _pixel_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
+    axes, guide = joint_axes(layouts, -1), _guide(layouts)
+    for candidate in (guide, 0):
+        if len(axes) == 1:
+            guide = candidate
+            axes = _split_rows(axes, guide, layouts[guide].row_bytes)
+            if axes[0].strides[guide] == layouts[guide].row_bytes:
+                break
+    return list(_cuts(layouts, [(layout.shape[-1], 0) for layout in layouts], axes, guide))
+
+
+def _guide(layouts: Sequence[_Layout]) -> int:
     """Return which array's buffer the maps should follow: an operand's if it has rows."""
-    for position, array in enumerate(arrays[1:], 1):
-        buffer = buffers[array.buffer]
-        if buffer.data is None and buffer.shape.height > 1 and not array.is_broadcast:
+    for position, (shape, strides, *_, has_rows) in enumerate(layouts[1:], 1):
+        if has_rows and all(n or size == 1 for size, n in zip(shape, strides, strict=True)):
             return position
     return 0
 
 
-def _split_rows(axes: list[Axis], guide: int, buffer: Buffer) -> list[Axis]:
+def _split_rows(axes: list[Axis], guide: int, row_bytes: int) -> list[Axis]:
     for position, axis in enumerate(axes):
         if axis.strides[guide] > 0:
-            width, rest = divmod(_row_bytes(buffer), axis.strides[guide])
+            width, rest = divmod(row_bytes, axis.strides[guide])
             if not rest and 1 < width < axis.size and axis.size % width == 0:
                 return [*axes[:position], *axis.split(width), *axes[position + 1 :]]
     return axes
 
 
-def _maps(
-    pixels: Sequence[Array], axes: list[Axis], guide: int, buffer: Buffer
-) -> Iterator[list[View]]:
-    """Lay pixels out over the two longest axes, and loop over the rest."""
-    unit = Axis(1, (0,) * len(pixels))
+def _cuts(
+    layouts: Sequence[_Layout], pixels: Sequence[tuple[int, int]], axes: list[Axis], guide: int
+) -> Iterator[_Cut]:
+    """Lay pixels, each a depth and an offset, over the two longest axes, and loop over the rest."""
+    unit, row_bytes = Axis(1, (0,) * len(pixels)), layouts[guide].row_bytes
     loops = sorted(range(len(axes)), key=lambda position: axes[position].size)[:-2]
     kept = [axis for position, axis in enumerate(axes) if position not in loops]
     if len(kept) == 2:
-        rows, columns = kept
-        if columns.strides[guide] == _row_bytes(buffer):
-            rows, columns = columns, rows
-    elif kept and kept[0].strides[guide] % _row_bytes(buffer) == 0:
+        rows, columns = kept[::-1] if kept[1].strides[guide] == row_bytes else kept
+    elif kept and kept[0].strides[guide] % row_bytes == 0:
         rows, columns = kept[0], unit
     else:
         rows, columns = unit, kept[0] if kept else unit
@@ -159,20 +179,14 @@ def _maps(
     starts = [range(axis.size) for axis in walked[:-2]]
     starts += [range(0, rows.size, MAX_SIZE), range(0, columns.size, MAX_SIZE)]
     for index in itertools.product(*starts):
-        height, width = (
-            min(MAX_SIZE, rows.size - index[-2]),
-            min(MAX_SIZE, columns.size - index[-1]),
-        )
-        views = []
-        for n, array in enumerate(pixels):
-            offset = array.offset
+        height = min(MAX_SIZE, rows.size - index[-2])
+        width = min(MAX_SIZE, columns.size - index[-1])
+        cut = []
+        for n, (depth, skip) in enumerate(pixels):
             if any(index):
-                offset += sum(at * axis.strides[n] for at, axis in zip(index, walked, strict=True))
+                skip += sum(at * axis.strides[n] for at, axis in zip(index, walked, strict=True))
             stride_y, stride_x = rows.strides[n], columns.strides[n]
-            shape = Shape(height if stride_y else 1, width if stride_x else 1, array.shape[-1])
-            stride_x = stride_x or shape.depth * array.dtype.size_bytes
-            stride_y = stride_y or shape.width * abs(stride_x)
-            views.append(
-                View(array.buffer, array.dtype, shape, offset, stride_y, stride_x, array.zero_point)
-            )
-        yield views
+            shape = Shape(height if stride_y else 1, width if stride_x else 1, depth)
+            stride_x = stride_x or depth * layouts[n].element_bytes
+            cut.append((shape, skip, stride_y or shape.width * abs(stride_x), stride_x))
+        yield cut

@@ -35,6 +35,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
     segments = []
     for graph in model.graphs:
         sides = []
+        fit: set[tuple[int, bool]] = set()
         for operator in graph.operators:
             node = Node(graph, operator)
             rule = rule_for(operator.kind, features)
@@ -43,7 +44,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             elif operator.kind in forced:
                 verdict = _verdict(node, NOT_FORCED, [f"{operator.kind} is named"], "")
             else:
-                verdict = _judge(node, rule)
+                verdict = _judge(node, rule, fit)
             if rule and not verdict and (error := _first_broken(node, rule.exactness)):
                 if options.exact:
                     verdict = error._replace(remedy="Leave out --exact to accept that.")
@@ -96,13 +97,21 @@ def _float_remedy(node: Node) -> str:
     return HOW_TO_QUANTISE
 
 
-def _judge(node: Node, rule: Rule) -> Verdict | None:
-    """Return the first constraint that an operator breaks."""
+def _judge(node: Node, rule: Rule, fit: set[tuple[int, bool]]) -> Verdict | None:
+    """Return the first constraint that an operator breaks.
+
+    `fit` remembers the tensors that have met the general ones, but for type, by `Rule.quantised`.
+    """
     graph, operator = node
     inputs = operator.inputs
     if rule.data_inputs is not None:
         inputs = tuple([inputs[at] for at in rule.data_inputs if at < len(inputs)])
-    tensors = [graph.tensors[index] for index in inputs + operator.outputs if index != ABSENT]
+    indices = [index for index in inputs + operator.outputs if index != ABSENT]
+    tensors = [
+        graph.tensors[index]
+        for index in indices
+        if (index, rule.quantised) not in fit or graph.tensors[index].dtype not in rule.types
+    ]
     for text, check, remedy in TENSOR_CONSTRAINTS:
         for tensor in tensors:
             if check(tensor, rule):
@@ -110,6 +119,7 @@ def _judge(node: Node, rule: Rule) -> Verdict | None:
                 return _verdict(
                     node, text, offences, _float_remedy(node) if text is NOT_FLOAT else remedy
                 )
+    fit.update([(index, rule.quantised) for index in indices])
     return _first_broken(node, rule.constraints)
 
 

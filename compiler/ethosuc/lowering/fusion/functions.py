@@ -12,8 +12,9 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.builder import Step, covers
 from ethosuc.lowering.fusion.uses import Uses, same_elements
+from ethosuc.lowering.quantization import scaled
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
-from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
 
 _POINTWISE = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.MIN, Op.MAX, Op.ABS, Op.SUM_POOL))
@@ -76,6 +77,8 @@ def _compose(uses: Uses) -> dict[int, tuple[Primitive, Function]]:
 def _if_pointwise(step: Step) -> Primitive | None:
     if not isinstance(step, Primitive) or step.op not in _POINTWISE or step.kernel != _POINT:
         return None
+    if step.ofm.dtype.size_bytes > 2:
+        return None
     is_plain = step.upscale == "none" and step.reorder == "HWC" and step.channel_scales is None
     return step if is_plain and not step.chain and step.rounding in ("double", "natural") else None
 
@@ -93,15 +96,18 @@ def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Fun
     if step.ofm.dtype.size_bytes > 1 or step.ifm.dtype.size_bytes > 1:
         return None
     reads = step.reads
+    if reads[0].shape != step.ofm.shape or reads[-1].shape != step.ofm.shape:
+        return None
     known = [inner.get(view.buffer) for view in reads]
     known = [
         f if f and f.ofm[1:6] == view[1:6] else None for f, view in zip(known, reads, strict=True)
     ]
     base, *others = [f.base if f else view for f, view in zip(known, reads, strict=True)]
-    if base.shape != step.ofm.shape or any(other[:6] != base[:6] for other in others):
+    if any(other[:6] != base[:6] for other in others):
         return None
     if not uses.is_settled(base.buffer) or DType.BOOL in (base.dtype, step.ofm.dtype):
         return None
+    is_worth = step.table is not None or any(known) or math.prod(base.shape) >= _WORTH_A_TABLE
     every = np.arange(base.dtype.minimum, base.dtype.maximum + 1)
     stored = iter([f.values if f else every for f in known])
     operands = [
@@ -109,7 +115,6 @@ def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Fun
         for x in (step.ifm, step.ifm2)
         if x is not None
     ]
-    is_worth = step.table is not None or any(known) or math.prod(base.shape) >= _WORTH_A_TABLE
     return Function(base, step.ofm, _evaluate(step, *operands), is_worth)
 
 
@@ -117,25 +122,15 @@ def _evaluate(step: Primitive, a: Integers, b: "Integers | None" = None) -> Inte
     """Return what the NPU computes from operands that have lost their zero points."""
     if step.operand_scales is not None and b is not None:
         first, second, lift, rounding = step.operand_scales
-        a, b = _rescale(a << lift, first, rounding), _rescale(b << lift, second, rounding)
+        a, b = scaled(a << lift, first, rounding), scaled(b << lift, second, rounding)
     if b is not None:
         binary = {Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum}
         a = binary.get(step.op, np.maximum)(a, b)
     elif step.op is Op.ABS:
         a = np.abs(a)
     low, high = _clamp(step)
-    values = _rescale(a, step.scale, step.rounding) + step.ofm.zero_point
+    values = scaled(a, step.scale, step.rounding) + step.ofm.zero_point
     return _after_table(step, np.minimum(np.maximum(values, low), high))
-
-
-def _rescale(values: Integers, scale: Scale, rounding: str) -> Integers:
-    if scale == UNIT_SCALE:
-        return values
-    half = (1 << scale.shift) >> 1
-    nudge = (
-        np.where(values < 0, -(2**30), 2**30) if rounding == "double" and scale.shift > 31 else 0
-    )
-    return np.asarray((values * scale.multiplier + half + nudge) >> scale.shift)
 
 
 def _clamp(step: Primitive) -> tuple[int, int]:

@@ -10,11 +10,12 @@ from ethosuc.npu.primitives import Kernel, Op, Primitive, View
 def fold_picks(uses: Uses) -> None:
     for position in uses.positions():
         pick = uses.steps[position]
-        if isinstance(pick, Primitive) and _only_picks(pick):
+        if isinstance(pick, Primitive) and only_picks(pick):
             _fold(uses, position, pick)
 
 
-def _only_picks(step: Primitive) -> bool:
+def only_picks(step: Primitive) -> bool:
+    """Return whether a primitive is a convolution that only chooses among its channels."""
     scales, weights = step.channel_scales, step.weights
     if step.op is not Op.CONV or scales is None or weights is None or scales.shifts[0]:
         return False

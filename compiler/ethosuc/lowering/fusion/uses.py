@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from ethosuc.lowering.array import Array, Move
 from ethosuc.lowering.builder import Step
 from ethosuc.lowering.program import Buffer
-from ethosuc.npu.primitives import Scalar, View
+from ethosuc.npu.primitives import View
 
 
 def written(step: Step) -> Array | View:
@@ -17,9 +17,9 @@ def written(step: Step) -> Array | View:
 def buffers_read(step: Step) -> list[int]:
     if isinstance(step, Move):
         return [step.origin.buffer]
-    if step.ifm2 is None and not step.chain and not isinstance(step.ifm, Scalar):
-        return [step.ifm.buffer]
-    return [view.buffer for view in step.reads]
+    if step.chain:
+        return [view.buffer for view in step.reads]
+    return [x.buffer for x in (step.ifm, step.ifm2) if isinstance(x, View)]
 
 
 def same_elements(a: View, b: View) -> bool:
@@ -45,6 +45,10 @@ class Uses:
 
     def positions(self) -> list[int]:
         return sorted(self.steps)
+
+    def touched(self) -> list[int]:
+        """Return the buffers that some step reads or writes."""
+        return [b for index in (self.readers, self.writers) for b, steps in index.items() if steps]
 
     def is_settled(self, buffer: int) -> bool:
         """Return whether a buffer's elements are written at most once, so that reads can move."""
