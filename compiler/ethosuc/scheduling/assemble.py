@@ -15,7 +15,8 @@ from ethosuc.scheduling.compiled import (
     Occupancy,
 )
 from ethosuc.scheduling.layout import round_up
-from ethosuc.scheduling.realise import Problem, Schedule
+from ethosuc.scheduling.problem import Problem
+from ethosuc.scheduling.realise import Schedule
 from ethosuc.scheduling.timeline import Node
 from ethosuc.target.types import Target
 

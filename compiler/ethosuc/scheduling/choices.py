@@ -9,11 +9,10 @@ from ethosuc.scheduling.frontier import Frontier
 from ethosuc.scheduling.groups import Group, list_groups
 from ethosuc.scheduling.homes import Homes, choose_homes
 from ethosuc.scheduling.policy import Footprint
-from ethosuc.scheduling.realise import Candidate, Problem
+from ethosuc.scheduling.problem import Candidate, Problem
 
 # Buffers larger than the largest over these are tried in the arena when fast memory is short.
 _SPILL_DIVISORS = (2, 8, 32, 2**64)
-_MOST_SHRINKAGE = 16  # Cascades rarely fit a buffer into less than this part of its size.
 
 
 class Choice(NamedTuple):
@@ -55,11 +54,8 @@ class Menu:
         curves = []
         seen = {self._homes.regions}
         for divisor in _SPILL_DIVISORS if self._fast_bytes else ():
-            kept_bytes = self._largest_bytes // divisor
-            homes = choose_homes(timeline, kept_bytes)
-            if homes.regions not in seen and kept_bytes <= _MOST_SHRINKAGE * (
-                self._fast_bytes or 0
-            ):
+            homes = choose_homes(timeline, self._largest_bytes // divisor)
+            if homes.regions not in seen:
                 seen.add(homes.regions)
                 groups = list_groups(timeline, homes, costs, self._families)
                 curves.append(self._curve(homes, groups, flash_weight))
@@ -78,6 +74,8 @@ class Menu:
         for pool_bytes, cycles, stream_bytes, column in frontier.points:
             flash_bytes = weights_bytes + stream_bytes
             memory_bytes = fixed_bytes + pool_bytes + flash_bytes * self._constants_in_sram
-            footprint = Footprint(memory_bytes, cycles, flash_bytes)
+            footprint = Footprint(
+                memory_bytes, cycles, flash_bytes, cycles + int(price * stream_bytes)
+            )
             choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
         return choices

@@ -1,6 +1,5 @@
 """Steps as commands: every operand at its address, and the constants gathered in one region."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from ethosuc.npu.commands import (
@@ -17,6 +16,7 @@ from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
 from ethosuc.scheduling.costs import result_shape
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.memory import MemoryPlan
+from ethosuc.scheduling.problem import ArenaStart
 from ethosuc.scheduling.steps import Part, Step
 from ethosuc.scheduling.timeline import Timeline
 
@@ -37,14 +37,6 @@ class Constants:
 
     def to_bytes(self) -> bytes:
         return b"".join(data + bytes(-len(data) % ALIGNMENT_BYTES) for data in self._addresses)
-
-
-class ArenaStart(NamedTuple):
-    """The start of the arena holds state; what the allocator places comes after it."""
-
-    state: range
-    state_addresses: Mapping[int, int]
-    planned_address: int
 
 
 class _Operand(NamedTuple):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ethosuc.options import Optimise
 
-_PERFORMANCE_TOLERANCE = 1.02
+_PERFORMANCE_TOLERANCE = 0.02
+_MOST_SLOWDOWN = 2  # Saving the last byte of fast memory is not worth any price.
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
 
@@ -16,12 +17,14 @@ class Footprint(NamedTuple):
     memory_bytes: int
     cycles: int
     flash_bytes: int
+    price_cycles: int  # Its cycles, and a charge for the flash that its commands take.
 
 
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
-    enough_cycles = min(point.cycles for point in points) * _PERFORMANCE_TOLERANCE
-    chosen = next(index for index, point in enumerate(points) if point.cycles <= enough_cycles)
+    fastest = min(points, key=lambda point: point.price_cycles)
+    enough_cycles = fastest.price_cycles + fastest.cycles * _PERFORMANCE_TOLERANCE
+    chosen = next(i for i, point in enumerate(points) if point.price_cycles <= enough_cycles)
     if optimise == "Performance":
         return chosen
     return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
@@ -32,6 +35,7 @@ def _is_worth_it(start: Footprint, end: Footprint) -> bool:
     return (
         end.memory_bytes * end.cycles <= start.memory_bytes * start.cycles
         and end.memory_bytes * end.flash_bytes <= start.memory_bytes * start.flash_bytes
+        and end.cycles <= _MOST_SLOWDOWN * start.cycles
     )
 
 

@@ -15,7 +15,7 @@ from ethosuc.scheduling.costs import (
     TRANSFER_BYTES,
     Costs,
 )
-from ethosuc.scheduling.steps import Part, Step
+from ethosuc.scheduling.steps import Part, PartKey, Step
 
 _OBSTACLES_PASSED = 48  # Bounds the work for each load.
 _SMALLEST_HEAD_BYTES = 512
@@ -34,6 +34,7 @@ class Held(NamedTuple):
 class Load(NamedTuple):
     after: int  # The step behind which the transfer is issued.
     address: int
+    end: int
     depth: int  # How many of the part's channels it brings.
 
 
@@ -42,11 +43,16 @@ class Room(NamedTuple):
 
     size_bytes: int
     held: Sequence[Held]
-    slots: Mapping[tuple[int, int], Held]  # Those of `held` that await a part, by its key.
+    slots: Mapping[PartKey, Held]  # Those of `held` that await a part, by its key.
 
 
-def part_key(part: Part) -> tuple[int, int]:
-    return part.position, part.channels.start
+class LoadPlan(NamedTuple):
+    loads: Mapping[PartKey, Load]
+    gain_cycles: int  # Only differences between plans for the same steps mean anything.
+
+    @property
+    def end_bytes(self) -> int:
+        return max((load.end for load in self.loads.values()), default=0)
 
 
 class Prefetcher:
@@ -62,35 +68,38 @@ class Prefetcher:
         self._held: list[Held] = []
         self._idle_before = [0]  # For each step.
         self._booked = 0  # The idle time that earlier loads have used.
+        self._gain_cycles = 0
+        self._fetch_cycles = costs.fetch_cycles(FRESH_OPERATION_BYTES // 2)
         self._earliest = 0  # The first step during which another load may run.
 
-    def plan(self, steps: Sequence[Step]) -> dict[tuple[int, int], Load]:
-        uses: dict[tuple[int, int], list[int]] = {}
-        for index, step in enumerate(steps):
-            if step.part and step.part.size_bytes:
-                uses.setdefault(part_key(step.part), []).append(index)
-        loads: dict[tuple[int, int], Load] = {}
+    def plan(self, steps: Sequence[Step]) -> LoadPlan:
+        uses: dict[PartKey, list[int]] = {}
+        for index, (_, part, _) in enumerate(steps):
+            if part and part.size_bytes:
+                uses.setdefault(part.key, []).append(index)
+        first_uses = {each[0]: each for each in uses.values()}
+        loads: dict[PartKey, Load] = {}
         for index, (_, part, rows) in enumerate(steps):
             idle_cycles = 0
             if part is None:
                 self._earliest = index + 1  # Nothing is under way between jobs.
             else:
-                key = part_key(part)
-                starts = key in uses and uses[key][0] == index
-                if starts and (load := self._load(part, uses[key])):
-                    loads[key] = load
-                idle_cycles = self._idle_cycles(part, rows, loads.get(key))
+                if index in first_uses and (load := self._load(part, first_uses[index])):
+                    loads[part.key] = load
+                idle_cycles = self._idle_cycles(part, rows, loads.get(part.key))
             self._idle_before.append(self._idle_before[-1] + idle_cycles)
-        return loads
+        return LoadPlan(loads, self._gain_cycles)
 
     def _idle_cycles(self, part: Part, rows: range | None, load: Load | None) -> int:
         loaded_depth = load.depth if load else 0
-        depths = len(part.channels) - loaded_depth, loaded_depth
         idle_cycles = 0
-        for choice, depth in zip(part.cost, depths, strict=True):
-            cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
-            idle_cycles += max(0, cycles - choice.constants_bus_cycles) * depth // part.piece_depth
-        return max(0, idle_cycles - self._costs.fetch_cycles(FRESH_OPERATION_BYTES // 2))
+        for choice, depth in zip(
+            part.cost, (len(part.channels) - loaded_depth, loaded_depth), strict=True
+        ):
+            if depth:
+                cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
+                idle_cycles += (cycles - choice.constants_bus_cycles) * depth // part.piece_depth
+        return max(0, idle_cycles - self._fetch_cycles)
 
     def _load(self, part: Part, uses: Sequence[int]) -> Load | None:
         direct, buffered = part.cost
@@ -100,7 +109,7 @@ class Prefetcher:
             return None
         cuttable = part.position in self._cuttable
         least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
-        slot = self._room.slots.get(part_key(part))
+        slot = self._room.slots.get(part.key)
         best_gain, best = -(2**62) if part.buffered else 0, None
         for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
             idle_cycles = self._idle_before[uses[0]] - max(self._booked, self._idle_before[start])
@@ -108,6 +117,7 @@ class Prefetcher:
             for taken, gain in self._offers(part, room_bytes, idle_cycles, saved_cycles, cuttable):
                 if gain >= best_gain:
                     best_gain, best = gain, (start, gaps, taken)
+        self._gain_cycles += best_gain
         return self._book(part, uses, slot, *best) if best else None
 
     def _offers(
@@ -139,18 +149,23 @@ class Prefetcher:
             self._held.append(self._waiting.pop())
         self._held = sorted([held for held in self._held if held.last >= earliest], reverse=True)
         gaps = [(0, self._room.size_bytes)] if self._room.size_bytes >= least_bytes else []
-        start, passed = use, 0
-        for held in self._held:
-            if not gaps:
-                return
-            if held.last < start:
-                start, passed = held.last, passed + 1
-                yield start + 1, gaps
-                if passed == _OBSTACLES_PASSED:
-                    self._earliest = start + 1
-                    return
-            if held is not slot and held.first <= last_use:
-                gaps = _without(gaps, held, least_bytes)
+        start = use
+        for passed, held in enumerate(self._held):
+            last, first, address, end = held
+            if first > last_use or held is slot:
+                continue
+            if last < start and passed > _OBSTACLES_PASSED:
+                earliest = self._earliest = last + 1
+                break
+            for low, high in gaps:
+                if low < end and address < high:
+                    if last < start:
+                        start = last
+                        yield start + 1, gaps
+                    gaps = _without(gaps, address, end, least_bytes)
+                    if not gaps:
+                        return
+                    break
         if gaps:
             yield earliest, gaps
 
@@ -174,16 +189,19 @@ class Prefetcher:
         ends = begins + self._costs.transfer_cycles(size_bytes)
         self._booked = min(ends, self._idle_before[uses[0]])
         self._earliest = start
-        return Load(min(start, uses[0] - 1), address, depth)
+        return Load(min(start, uses[0] - 1), address, address + size_bytes, depth)
 
 
 def _without(
-    gaps: Sequence[tuple[int, int]], held: Held, least_bytes: int
+    gaps: Sequence[tuple[int, int]], address: int, end: int, least_bytes: int
 ) -> list[tuple[int, int]]:
     rest = []
-    for address, end in gaps:
-        if min(end, held.address) - address >= least_bytes:
-            rest.append((address, min(end, held.address)))
-        if end - max(address, held.end) >= least_bytes:
-            rest.append((max(address, held.end), end))
+    for low, high in gaps:
+        if high <= address or end <= low:
+            rest.append((low, high))
+            continue
+        if address - low >= least_bytes:
+            rest.append((low, address))
+        if high - end >= least_bytes:
+            rest.append((end, high))
     return rest

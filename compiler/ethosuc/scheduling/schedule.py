@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
 
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
 from ethosuc.scheduling import policy
-from ethosuc.scheduling.assemble import CACHE_LINE_BYTES, assemble
+from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.choices import Choice, Menu
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.issue import ArenaStart
 from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.limits import limits_for, meets, pool_limit_bytes, refusal
-from ethosuc.scheduling.realise import Problem, realise
+from ethosuc.scheduling.problem import ArenaStart, Problem
+from ethosuc.scheduling.realise import realise
 from ethosuc.scheduling.timeline import build_timeline
 from ethosuc.target.types import Target
 
 # What 1% more flash must gain, in percent of the cycles.
-_FLASH_WEIGHTS = {"Performance": 0.5, "Size": 2.0}
+_FLASH_WEIGHTS = {"Performance": 0.3, "Size": 2.0}
 _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 # Estimates are good to about these factors; past them, a choice is not worth making real.
 _MEMORY_DOUBT = 1.05
@@ -63,9 +65,12 @@ class _Search:
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
         """Return the mode's own choice, or under limits the fastest that meets them."""
         curve = self._menu.curve(flash_weight)
-        own = curve[
-            policy.preferred([choice.footprint for choice in curve], self._options.optimise)
-        ]
+        if self._fast_bytes and self._options.optimise == "Size":
+            curve = sorted(
+                chain(curve, *self._menu.spilling_curves(flash_weight)), key=itemgetter(0)
+            )
+        footprints = [choice.footprint for choice in curve]
+        own = curve[policy.preferred(footprints, self._options.optimise)]
         best = self._attempt(own, curve) if self._may_fit(own) else None
         if best and (self._fast_bytes is not None or not self.limits):
             return best
@@ -90,9 +95,11 @@ class _Search:
         smaller = [choice for choice in curve if choice.pool_bytes < own.pool_bytes]
         # With fast memory the mode's own choice meets no rivals, so none may be close to it.
         least_cycles = 0 if self._fast_bytes is None else own.footprint.cycles
+        merged = self._options.optimise == "Size"
+        curves = [smaller] if merged else [smaller, *self._menu.spilling_curves(flash_weight)]
         fallbacks = [
             choices[index]
-            for choices in (smaller, *self._menu.spilling_curves(flash_weight))
+            for choices in curves
             for index in policy.rungs([choice.footprint for choice in choices], least_cycles)
         ]
         return sorted(fallbacks, key=lambda choice: choice.footprint.cycles)
@@ -111,7 +118,7 @@ class _Search:
     def _attempt(self, choice: Choice, curve: Sequence[Choice]) -> CompiledModel | None:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
         spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-        candidate = choice.candidate(spare_bytes - spare_bytes % CACHE_LINE_BYTES)
+        candidate = choice.candidate(spare_bytes)
         made = realise(self._problem, candidate)
         compiled = assemble(self._lowered, self._target, self._problem, made)
         self.attempts.append(compiled)

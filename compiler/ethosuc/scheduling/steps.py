@@ -10,6 +10,8 @@ from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Sweep
 from ethosuc.scheduling.timeline import Timeline
 
+PartKey = tuple[int, int]
+
 
 class Part(NamedTuple):
     """Some output channels of a primitive, with their own stream of weights if it has any."""
@@ -20,9 +22,16 @@ class Part(NamedTuple):
     cost: PieceCost  # Of a piece with `piece_rows` and `piece_depth`.
     piece_rows: int
     piece_depth: int
-    size_bytes: int  # Of its weights: an estimate, until they are encoded.
     buffered: bool  # The search counted on its weights being in the pool.
+    size_bytes: int  # Of its weights: an estimate, until they are encoded.
     encoded: EncodedWeights | None = None
+
+    @property
+    def key(self) -> PartKey:
+        return self.position, self.channels.start
+
+
+Parts = Mapping[int, Sequence[Part]]  # By position.
 
 
 class Step(NamedTuple):
@@ -39,8 +48,7 @@ def list_parts(
     costs: Costs,
     groups: Sequence[Group],
     sweeps: Sequence[Sweep | None],
-) -> dict[int, list[Part]]:
-    """Return the parts of each primitive, by position."""
+) -> Parts:
     pieces = []
     for group, sweep in zip(groups, sweeps, strict=True):
         if sweep:
@@ -62,15 +70,13 @@ def list_parts(
         slices = [range(start, min(start + step, depth)) for start in range(0, depth, step)]
         weights_bytes = costs.weights_bytes[position]
         parts[position] = [
-            Part(position, s, block, cost, rows, step, weights_bytes * len(s) // depth, buffered)
+            Part(position, s, block, cost, rows, step, buffered, weights_bytes * len(s) // depth)
             for s in slices
         ]
     return parts
 
 
-def unroll(
-    groups: Sequence[Group], sweeps: Sequence[Sweep | None], parts: Mapping[int, Sequence[Part]]
-) -> list[Step]:
+def unroll(groups: Sequence[Group], sweeps: Sequence[Sweep | None], parts: Parts) -> list[Step]:
     steps: list[Step] = []
     for group, sweep in zip(groups, sweeps, strict=True):
         if sweep:
@@ -83,7 +89,7 @@ def unroll(
     return steps
 
 
-def _stripes(sweep: Sweep, parts: Mapping[int, Sequence[Part]]) -> Iterator[Step]:
+def _stripes(sweep: Sweep, parts: Parts) -> Iterator[Step]:
     stripes = []
     for stage in sweep.stages:
         position, rows, lead, height = stage

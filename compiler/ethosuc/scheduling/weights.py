@@ -1,0 +1,135 @@
+"""The weights' way to the NPU: encoded part by part, and copied to SRAM where that pays."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ethosuc.npu.generation import WeightRequest
+from ethosuc.scheduling.allocator import Extent
+from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.memory import MemoryPlan, Placed
+from ethosuc.scheduling.prefetch import Held, Load, Prefetcher, Room
+from ethosuc.scheduling.problem import Candidate, Problem
+from ethosuc.scheduling.slices import is_sliceable
+from ethosuc.scheduling.steps import Part, PartKey, Parts, Step, unroll
+
+# Prefetching may grow into spare fast memory, in steps that each have to gain this share of cycles.
+# The steps are fixed so that a slightly larger limit cannot reshuffle a plan for the worse.
+_SPARE_STEPS_BYTES = tuple(kib * 1024 for kib in (8, 32, 128, 256, 384, 512, 1024, 2048, 4096))
+_SPARE_STEP_GAIN = 0.015
+
+
+class Slots(NamedTuple):
+    """Memory that is reserved for buffered parts. A primitive's slices take turns in two slots."""
+
+    extents: Sequence[Extent]
+    indices: Mapping[PartKey, int]
+
+
+class Loading(NamedTuple):
+    parts: Parts
+    steps: Sequence[Step]
+    loads: Mapping[PartKey, Load]
+
+
+def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
+    due = [
+        (primitive, part)
+        for position, each in parts.items()
+        if (primitive := problem.timeline.nodes[position].primitive)
+        for part in each
+        if part.size_bytes and part.encoded is None and (part.buffered or not only_buffered)
+    ]
+    if not due:
+        return parts
+    requests = [WeightRequest(primitive, part.channels, part.block) for primitive, part in due]
+    done = {
+        part.key: Part(*part[:-2], len(encoded.data), encoded)
+        for (_, part), encoded in zip(due, problem.generation.encode_weights(requests), strict=True)
+    }
+    return {
+        position: [done.get(part.key, part) for part in each] for position, each in parts.items()
+    }
+
+
+def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
+    extents: list[Extent] = []
+    indices = {}
+    for group in groups:
+        for position in group.buffered:
+            for turn in filter(None, (parts[position][0::2], parts[position][1::2])):
+                indices.update({part.key: len(extents) for part in turn})
+                size_bytes = max(part.size_bytes for part in turn)
+                extents.append(Extent(size_bytes, group.first, group.last))
+    return Slots(extents, indices)
+
+
+def plan_loading(
+    problem: Problem, candidate: Candidate, memory: MemoryPlan, parts: Parts, slots: Slots
+) -> Loading:
+    """Encode the parts that have no slot, and decide when and where each part is copied.
+
+    A first plan, from estimated sizes, shows where to cut weights of which only some channels can
+    come early. The second has the true sizes.
+    """
+    groups, price = candidate.groups, candidate.cycles_per_stream_byte
+    if not problem.costs.can_buffer(candidate.homes):
+        parts = encode(problem, parts, only_buffered=False)
+        return Loading(parts, unroll(groups, memory.sweeps, parts), {})
+    cuttable = frozenset(
+        group.first
+        for group in groups
+        if not (group.rows or group.slice_depth or group.buffered)
+        and is_sliceable(problem.timeline.nodes[group.first])
+    )
+    steps = unroll(groups, memory.sweeps, parts)
+    room = _room(candidate, memory, slots, steps)
+    size_bytes = room.size_bytes
+    best = Prefetcher(problem.costs, room, price, cuttable).plan(steps)
+    least_gain_cycles = _SPARE_STEP_GAIN * sum(group.cycles for group in groups)
+    for spare_bytes in _SPARE_STEPS_BYTES:
+        if room.size_bytes < spare_bytes <= candidate.spare_bytes:
+            larger = room._replace(size_bytes=spare_bytes)
+            plan = Prefetcher(problem.costs, larger, price, cuttable).plan(steps)
+            if plan.gain_cycles > best.gain_cycles + least_gain_cycles:
+                best, size_bytes = plan, spare_bytes
+            if plan.end_bytes < spare_bytes // 2:
+                break
+    parts = encode(problem, _cut(parts, best.loads), only_buffered=False)
+    steps = unroll(groups, memory.sweeps, parts)
+    room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
+    return Loading(
+        parts, steps, Prefetcher(problem.costs, room, price, frozenset()).plan(steps).loads
+    )
+
+
+def _room(candidate: Candidate, memory: MemoryPlan, slots: Slots, steps: Sequence[Step]) -> Room:
+    # A cascade's stages take turns, so what any of them uses is held through all its steps.
+    starts = [group.first for group in candidate.groups for _ in range(group.first, group.last + 1)]
+    step_starts = [starts[step.position] for step in steps]
+    lasts = {start: index for index, start in enumerate(step_starts)}
+    firsts = {start: index for index, start in reversed(list(enumerate(step_starts)))}
+
+    def held(placed: Placed) -> Held:
+        first, last = firsts[starts[placed.first]], lasts[starts[placed.last]]
+        return Held(last, first, placed.address, placed.address + placed.size_bytes)
+
+    pool = candidate.homes.pool
+    in_slots = [held(slot) for slot in memory.slots]
+    in_values = [held(placed) for placed in memory.values.values() if placed.region == pool]
+    by_key = {key: in_slots[index] for key, index in slots.indices.items()}
+    return Room(memory.region_bytes[pool], in_values + in_slots, by_key)
+
+
+def _cut(parts: Parts, loads: Mapping[PartKey, Load]) -> Parts:
+    """Split each part of which only the first channels are to be loaded."""
+    cut = dict(parts)
+    for (position, _), load in loads.items():
+        part, *others = parts[position]
+        if not others and load.depth < len(part.channels):
+            cut[position] = [
+                part._replace(
+                    channels=side, size_bytes=part.size_bytes * len(side) // part.piece_depth
+                )
+                for side in (part.channels[: load.depth], part.channels[load.depth :])
+            ]
+    return cut
