@@ -98,7 +98,9 @@ def _finish_by_shifts(builder: Builder, out: Array, x: Array, result: Result) ->
 
 
 def _finish_with_records(builder: Builder, out: Array, x: Array, result: Result) -> None:
-    depth = x.shape[-1] if x.shape else 1
+    if not x.shape:
+        out, x = out.reshape((1,)), x.reshape((1,))
+    depth = x.shape[-1]
     fields: Fields = {
         "channel_scales": channel_scales(result, np.zeros(depth, np.int64)),
         "rounding": rounding_of(result),

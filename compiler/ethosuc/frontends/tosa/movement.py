@@ -1,6 +1,6 @@
 """Operators that only move or pick elements. They mean what TFLite's do, and take those kinds."""
 
-from ethosuc.frontends.tosa.entry import INTEGERS, MOVABLE, NARROW, Converter, Entry
+from ethosuc.frontends.tosa.entry import MOVABLE, NARROW, Converter, Entry
 from ethosuc.graph.attributes import Axis
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
@@ -81,7 +81,7 @@ def _transpose(entry: Entry) -> Operator:
 
 def _gather(entry: Entry) -> Operator:
     values, indices = entry.operands(2)
-    entry.require_types((values, entry.output), INTEGERS)
+    entry.require_types((values, entry.output), MOVABLE)
     entry.require_types((indices,), (DType.INT32,))
     ranks = len(values.shape), len(indices.shape)
     entry.require(ranks == (3, 2) and values.shape[0] == indices.shape[0], "input shapes")

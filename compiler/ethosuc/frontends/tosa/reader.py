@@ -49,9 +49,9 @@ def _check_version(table: Table | None) -> None:
     if table is None:
         raise damaged("it has no version")
     major, minor, patch = (table.scalar(slot, "i", -1) for slot in range(3))
-    draft = table.scalar(3, "?", True)
-    if (major, minor) != (1, 0) or draft:
-        version = f"{major}.{minor}.{patch}{' (draft)' if draft else ''}"
+    # The draft flag means little: Arm's serialiser sets it on any version unless told not to.
+    if (major, minor) != (1, 0):
+        version = f"{major}.{minor}.{patch}"
         raise EthosucError(f"the model is TOSA {version}, and only TOSA 1.0 is read\n{_EXPORT}")
 
 
@@ -174,7 +174,7 @@ def _in_order(
 def _convert(entry: Entry) -> Operator:
     if entry.kind not in _CONVERTERS:
         raise entry.cannot_run(
-            "No Ethos-U runs this operator.",
+            "The operator must be one that `ethosuc operators` lists.",
             "Export the model without it, or split the model there.",
         )
     return _CONVERTERS[entry.kind](entry)

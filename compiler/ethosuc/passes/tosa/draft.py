@@ -26,7 +26,7 @@ class Draft:
         """Drop what no output needs, and return the rest in an order that can run."""
         needed, kept = set(self.outputs), []
         # An added tensor has the rank of the one that it serves, and comes before it.
-        for tensor in sorted(self.writers, key=lambda each: (-self._ranks[each], each)):
+        for tensor in sorted(self.writers, key=lambda each: (-self._ranks.get(each, 0), each)):
             if tensor in needed and self.tensors[tensor].data is None:
                 kept.append(self.writers[tensor])
                 needed.update(kept[-1].inputs)
