@@ -20,6 +20,14 @@ def test_lstm(shape, settings, dtype):
     check_operator(lambda b, x: b.lstm(x, 11, **settings), spec, inferences=4)
 
 
+@pytest.mark.parametrize("units", [4, 40])
+def test_lstm_with_memory_to_spare_for_several_steps(units):
+    def make(b, x):
+        return b.lstm(b.slice(x, (0, 0, 0), (1, 7, 6)), units)
+
+    check_operator(make, (1, 7, 200))
+
+
 @pytest.mark.parametrize(
     ("batch", "settings"),
     [
@@ -27,6 +35,7 @@ def test_lstm(shape, settings, dtype):
         (1, {"memory": 8, "state_dtype": "int8"}),
         (2, {"rank": 2, "memory": 3}),
         (2, {"rank": 2, "memory": 3, "state_dtype": "int8"}),
+        (2, {"memory": 40, "overflows": True, "scale": 0.004}),
         (1, {"memory": 1, "bias": False}),
     ],
 )
@@ -34,4 +43,4 @@ def test_svdf(batch, settings):
     def make(b, x):
         return b.svdf(x, 7, **settings)
 
-    check_operator(make, (batch, 12), inferences=10)
+    check_operator(make, (batch, 12), inferences=max(10, settings["memory"]))

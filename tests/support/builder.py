@@ -309,7 +309,9 @@ class ModelBuilder(MovementBuilder):
             inner,
         )
 
-    def svdf(self, x, units, memory=4, rank=1, state_dtype="int16", bias=True, **result):
+    def svdf(
+        self, x, units, memory=4, rank=1, state_dtype="int16", bias=True, overflows=False, **result
+    ):
         """SVDF over (batch, depth)."""
         filters = units * rank
         features = self._weights(x, (filters, x.shape[1]), x.shape[1])
@@ -322,7 +324,7 @@ class ModelBuilder(MovementBuilder):
             zero_point=0,
         )
         # As in trained models, the products of 16-bit values leave the int32 sums some room.
-        largest = min(limit, 2**15 // (memory * rank))
+        largest = limit if overflows else min(limit, 2**15 // (memory * rank))
         stored = self.random.integers(-largest, largest + 1, (filters, memory))
         times = self.constant(stored, state_dtype, scale=2 / (largest * math.sqrt(memory * rank)))
         biases = self._bias(state, times, units, bias and "int32")

@@ -8,7 +8,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.pointwise import convert, elementwise
+from ethosuc.lowering.pointwise import convert, elementwise, reduce_sum
 from ethosuc.npu.primitives import Op, Scalar, Table
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
@@ -53,13 +53,31 @@ def rescale_words(
     )
 
 
+def words(builder: Builder, *values: int) -> list[Term]:
+    """Return int32 constants for a long calculation.
+
+    Where no register holds them, one copy to the arena spares each step a wait for slow memory.
+    """
+    if builder.features.scalar_bits >= 32:
+        return list(values)
+    near = builder.pack(builder.constant(np.array(values, np.int32)))
+    return [near.pick(0, index) for index in range(len(values))]
+
+
+def row_sums(builder: Builder, x: Array) -> Array:
+    """Return the int32 sums along the last axis, which stays."""
+    sums = builder.temporary((*x.shape[:-1], 1), DType.INT32)
+    reduce_sum(builder, sums, x)
+    return sums
+
+
 def levels(x: Array | Tensor) -> Integers:
     """Return every value of the type of `x`, in order, less the zero point."""
     return np.arange(x.dtype.minimum, x.dtype.maximum + 1, dtype=np.int64) - x.zero_point
 
 
 def map_bytes(builder: Builder, out: Array, x: Array, stored: Integers) -> None:
-    """Replace each value of an 8-bit array by its entry in `stored`, clamped to the result's type."""
+    """Replace each value of an 8-bit array by its entry in `stored`, clamped to the type."""
     entries = stored.clip(out.dtype.minimum, out.dtype.maximum).astype(out.dtype.value)
     table = Table("direct", x.dtype, entries.tobytes())
     # The index keeps the signedness of the input, whatever the entries mean.

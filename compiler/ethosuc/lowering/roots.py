@@ -2,7 +2,7 @@
 
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.expressions import compute, fraction_product
+from ethosuc.lowering.expressions import Term, compute, fraction_product, words
 from ethosuc.npu.primitives import Op
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import ROOT_OF_A_HALF
@@ -15,14 +15,15 @@ def inverse_square_root(builder: Builder, values: Array) -> tuple[Array, Array]:
     shifts left after rounding; here the next product shifts right by as much less.
     """
 
-    def subtract(a: Array | int, b: Array | int, bits: int = 0) -> Array:
+    def subtract(a: Term, b: Term, bits: int = 0) -> Array:
         return compute(builder, Op.SUB, a, b, scale=Scale(1, bits), rounding="natural")
 
-    power = compute(builder, Op.SHL, 1, subtract(compute(builder, Op.CLZ, values), 4, bits=1))
+    one, three, four, start, factor = words(builder, 1, 3, 4, 3 * 2**24, ROOT_OF_A_HALF)
+    power = compute(builder, Op.SHL, one, subtract(compute(builder, Op.CLZ, values), four, bits=1))
     half = fraction_product(builder, fraction_product(builder, values, power, 0), power, 2)
-    root = subtract(3 * 2**24, fraction_product(builder, half, 1, 3))  # One step from a guess of 1.
+    root = subtract(start, fraction_product(builder, half, one, 3))  # One step from a guess of 1.
     for _ in range(4):
         cube = fraction_product(builder, fraction_product(builder, root, root, 25), root, 28)
         excess = fraction_product(builder, cube, half, 25)
-        root = subtract(fraction_product(builder, root, 3, 1), excess)
-    return fraction_product(builder, root, ROOT_OF_A_HALF, 28), power
+        root = subtract(fraction_product(builder, root, three, 1), excess)
+    return fraction_product(builder, root, factor, 28), power

@@ -5,8 +5,8 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import compute, fraction_product, levels, rescale_words
-from ethosuc.lowering.pointwise import convert, reduce_sum
+from ethosuc.lowering.expressions import compute, fraction_product, levels, rescale_words, row_sums
+from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
@@ -59,8 +59,7 @@ def _aligned(
 def _l2_normalization(builder: Builder, node: Node) -> None:
     x = builder.read(node)
     out = builder.result(node).with_zero_point(x.dtype.minimum + 128)
-    sums = builder.temporary((*x.shape[:-1], 1), DType.INT32)
-    reduce_sum(builder, sums, compute(builder, Op.MUL, x, x))
+    sums = row_sums(builder, compute(builder, Op.MUL, x, x))
     multipliers, powers = inverse_square_root(builder, sums)
     # TFLite rounds the product. If the power is below some bound, it does so with spare bits, which
     # it then rounds off.

@@ -4,14 +4,22 @@ The kernels normalise the sum of exponentials with a shift that depends on the d
 shift becomes a power of two to multiply by, which takes fewer steps and has no limit of 31 bits.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import compute, fraction_product, rescale_words
-from ethosuc.lowering.pointwise import reduce_sum
+from ethosuc.lowering.expressions import (
+    Term,
+    compute,
+    fraction_product,
+    rescale_words,
+    row_sums,
+    words,
+)
 from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.reduce import row_maxima
 from ethosuc.lowering.windows import dense
@@ -25,6 +33,14 @@ _DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
 _SUM_BITS = 12  # Integer bits of the sum of exponentials.
 # From this size, a second table costs less than shifting the first one's results and keeping them.
 _TWO_TABLES_ELEMENTS = 1024
+
+
+class _Constants(NamedTuple):
+    one: Term
+    four: Term
+    unit: Term  # 1, with the 29 fractional bits of a reciprocal.
+    slope: Term
+    intercept: Term
 
 
 def _softmax(builder: Builder, node: Node) -> None:
@@ -84,6 +100,9 @@ def _two_classes(builder: Builder, out: Array, x: Array, exponentials: Integers)
 
 def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integers) -> None:
     largest = row_maxima(builder, x)
+    constants = _Constants(
+        *words(builder, 1, 4, 2**29, integer.RECIPROCAL_SLOPE, integer.RECIPROCAL_INTERCEPT)
+    )
 
     def look_up(entries: Integers) -> Array:
         found = builder.temporary(x.shape, DType.INT32)
@@ -93,11 +112,11 @@ def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integer
 
     if x.elements < _TWO_TABLES_ELEMENTS:
         numerators = look_up(exponentials)
-        terms = fraction_product(builder, numerators, 1, _SUM_BITS)
-        inverse, power = _reciprocal(builder, _row_sums(builder, terms))
+        terms = fraction_product(builder, numerators, constants.one, _SUM_BITS)
+        inverse, power = _reciprocal(builder, row_sums(builder, terms), constants)
     else:
         terms = look_up(integer.shift_right(exponentials, _SUM_BITS))
-        inverse, power = _reciprocal(builder, _row_sums(builder, terms))
+        inverse, power = _reciprocal(builder, row_sums(builder, terms), constants)
         numerators = look_up(exponentials)
     shares = fraction_product(builder, numerators, inverse, 30)
     shift = 31 + _SUM_BITS - 8 * out.dtype.size_bytes
@@ -108,31 +127,24 @@ def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integer
         fraction_product(builder, shares, power, shift, out)
 
 
-def _row_sums(builder: Builder, terms: Array) -> Array:
-    sums = builder.temporary((*terms.shape[:-1], 1), DType.INT32)
-    reduce_sum(builder, sums, terms)
-    return sums
-
-
-def _normaliser(builder: Builder, sums: Array) -> Array:
+def _normaliser(builder: Builder, sums: Array, one: Term = 1) -> Array:
     """Return the power of two that would move each sum's highest bit to bit 31."""
-    return compute(builder, Op.SHL, 1, compute(builder, Op.CLZ, sums))
+    return compute(builder, Op.SHL, one, compute(builder, Op.CLZ, sums))
 
 
-def _reciprocal(builder: Builder, sums: Array) -> tuple[Array, Array]:
+def _reciprocal(builder: Builder, sums: Array, constants: _Constants) -> tuple[Array, Array]:
     """Return `integer.half_reciprocal` of the normalised sums, and their `_normaliser`."""
 
-    def plain(op: Op, a: Array | int, b: Array | int) -> Array:
+    def plain(op: Op, a: Term, b: Term) -> Array:
         # One rounding mode throughout saves rewriting its register at every step.
         return compute(builder, op, a, b, rounding="natural")
 
-    power = _normaliser(builder, sums)
+    power = _normaliser(builder, sums, constants.one)
     d = fraction_product(builder, sums, power, 1)
-    slope = fraction_product(builder, d, integer.RECIPROCAL_SLOPE, 31)
-    x = plain(Op.ADD, slope, integer.RECIPROCAL_INTERCEPT)
+    x = plain(Op.ADD, fraction_product(builder, d, constants.slope, 31), constants.intercept)
     for _ in range(3):
-        error = plain(Op.SUB, 2**29, fraction_product(builder, d, x, 31))
-        x = plain(Op.ADD, plain(Op.MUL, fraction_product(builder, error, x, 31), 4), x)
+        error = plain(Op.SUB, constants.unit, fraction_product(builder, d, x, 31))
+        x = plain(Op.ADD, plain(Op.MUL, fraction_product(builder, error, x, 31), constants.four), x)
     return x, power
 
 
@@ -157,7 +169,7 @@ def _softmax_16_bit(builder: Builder, out: Array, x: Array, factor: float) -> No
     differences = compute(builder, Op.SUB, x, row_maxima(builder, x))
     scaled = rescale_words(builder, differences, quantize_scale(factor / (10 / 65535)))
     numerators = look_up(scaled, 32767, exponentials)
-    sums = _row_sums(builder, numerators)
+    sums = row_sums(builder, numerators)
     power = _normaliser(builder, sums)
     normalised = fraction_product(builder, sums, power, 15)
     inverse = look_up(normalised, -3 * 2**15, inverses)
