@@ -25,6 +25,10 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
         files.update(render_c(compiled, options, source_sha256, tflite))
     if "json" in options.emit:
         files[f"{name}.json"] = render_json(compiled, options, source_sha256)
+    if "html" in options.emit:
+        from ethosuc.outputs.html.page import render_html
+
+        files[f"{name}.html"] = render_html(compiled, options, source_sha256)
     if "raw" in options.emit:
         from ethosuc.outputs.raw import render_raw
 

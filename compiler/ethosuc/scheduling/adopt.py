@@ -1,5 +1,6 @@
 """Takes over a model that is already compiled: its streams, scratch and plan stay as they are."""
 
+import itertools
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
@@ -41,7 +42,7 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
         raise EthosucError(f"{option} cannot change a model that is compiled. {_FROM_SOURCE}")
     plans = offline_plan(model)
     # The generated C knows state but no resource variables. The .tflite keeps its own.
-    runnable = variables_to_state(model)
+    runnable = _with_hidden_state(variables_to_state(model))
     if len(runnable.graphs) < len(plans):
         del plans[next(op.calls[0] for op in model.graphs[0].operators if op.kind == "CALL_ONCE")]
     adopter = _Adopter(target)
@@ -71,6 +72,22 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
     if not meets(compiled, limits):
         raise EthosucError(f"{refusal([compiled], limits)}\nIt came compiled. {_FROM_SOURCE}")
     return compiled
+
+
+def _with_hidden_state(model: Model) -> Model:
+    """Mark as state what a job reads although nothing wrote it during the inference."""
+    used = [t.state for graph in model.graphs for t in graph.tensors if t.state is not None]
+    numbers, graphs = itertools.count(max(used, default=-1) + 1), []
+    for graph in model.graphs:
+        tensors, written = list(graph.tensors), set(graph.inputs)
+        for operator in graph.operators:
+            for index in operator.inputs[4:] if is_npu_operator(operator) else ():
+                tensor = tensors[index]
+                if index not in written and tensor.data is None and tensor.state is None:
+                    tensors[index] = tensor._replace(state=next(numbers))
+            written.update(operator.outputs)
+        graphs.append(graph._replace(tensors=tuple(tensors)))
+    return model._replace(graphs=tuple(graphs))
 
 
 class _Adopter:

@@ -105,6 +105,12 @@ class CompiledModel(NamedTuple):
         return arena_bytes + constants_bytes + self.fast_bytes
 
     @property
+    def peak_step(self) -> int:
+        """The step of `occupancy` at which most is alive; of equals, the first that does work."""
+        steps = self.occupancy
+        return max(range(len(steps)), key=lambda i: (steps[i].live_bytes, bool(steps[i].layers)))
+
+    @property
     def cycles(self) -> int:
         """The estimate for running every NPU job once. CPU operators are not counted."""
         return sum(job.cycles for job in self.jobs)

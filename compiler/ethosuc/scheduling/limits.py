@@ -74,7 +74,7 @@ def _peak_users(compiled: CompiledModel) -> str:
     steps = compiled.occupancy
     if not steps:
         return ""
-    peak = max(range(len(steps)), key=lambda i: (steps[i].live_bytes, bool(steps[i].layers)))
+    peak = compiled.peak_step
     alive = [allocation for allocation in compiled.allocations if peak in allocation.steps]
     alive.sort(key=lambda allocation: -allocation.size_bytes)
     layers = [repr(name) for name in steps[peak].layers] or ["the model's inputs and outputs"]
