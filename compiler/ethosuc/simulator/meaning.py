@@ -41,17 +41,10 @@ class Intent(NamedTuple):
     table_address: int | None = None  # In the constants.
 
 
-class Placed(NamedTuple):
-    """A packed tensor in the arena."""
-
-    buffer: int
-    address: int
-    size_bytes: int
-
-
 class Meaning(NamedTuple):
-    inputs: tuple[Placed, ...]
+    inputs: tuple[tuple[int, range], ...]  # Each buffer, and its bytes in the arena.
     intents: tuple[Intent, ...]  # In the order of the stream.
+    results: tuple[tuple[str, range], ...]  # The outputs and states, by name.
 
 
 class MeaningCheck:
@@ -63,10 +56,9 @@ class MeaningCheck:
         for number, (store, _, _) in memory.regions.items():
             if number:
                 store.tags = np.zeros(store.data.size, np.int64)
-        arena = memory.regions[1]
-        for buffer, address, size_bytes in meaning.inputs:
-            start = arena.start + address
-            arena.store.tags[start : start + size_bytes] = _tag(buffer, 0) + np.arange(size_bytes)
+        self._results = meaning.results
+        for buffer, place in meaning.inputs:
+            self._arena_tags(place)[:] = _tag(buffer, 0) + np.arange(len(place))
 
     def transfer(self, transfer: Transfer) -> None:
         source, target, indices = transfer
@@ -99,6 +91,18 @@ class MeaningCheck:
     def finish(self) -> None:
         if next(self._intents, None):
             raise StreamError("the stream has fewer operations than it was meant to have")
+        for name, place in self._results:
+            breaks = np.flatnonzero(np.diff(self._arena_tags(place)) != 1)
+            if breaks.size:
+                found = self._arena_tags(place)[breaks[0] :][:2]
+                raise StreamError(
+                    f"'{name}' is not whole when the job ends: at its byte {breaks[0]}, "
+                    f"{_describe(found[0])} is followed by {_describe(found[1])}"
+                )
+
+    def _arena_tags(self, place: range) -> Array:
+        store, start, _ = self._memory.regions[1]
+        return store.tags[start + place.start : start + place.stop]
 
     def _next(self) -> Intent:
         intent = next(self._intents, None)

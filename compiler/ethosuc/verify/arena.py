@@ -64,9 +64,6 @@ class Arena:
     def place(self, key: Key) -> slice | None:
         return self._places.get(key)
 
-    def holds(self, key: Key) -> bool:
-        return key in self._values
-
     def forget(self) -> None:
         """Between two inferences nothing survives but variables."""
         self._values = {key: self._values[key] for key in self._variables & self._values.keys()}

@@ -9,8 +9,11 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import (
     PLAN_METADATA,
     PROVENANCE_METADATA,
+    UNPLANNED,
     is_compiled,
     is_npu_operator,
+    offline_plan,
+    scratch_operands,
 )
 from ethosuc.frontends.read import read_model
 from ethosuc.graph.model import Model, Operator
@@ -34,6 +37,7 @@ def read_compiled(data: bytes, name: str) -> Model:
             f"{name} is not compiled: it has no ethos-u operator. Give the .tflite that "
             "`ethosuc compile` writes."
         )
+    check_alignment(model, data)
     return model
 
 
@@ -49,15 +53,26 @@ def npu_operators(model: Model) -> dict[Key, Operator]:
 def payloads_of(model: Model) -> list[bytes]:
     """Return one for each of `npu_operators`."""
     payloads = []
-    for (graph, _), (_, inputs, *_) in npu_operators(model).items():
-        data = model.graphs[graph].tensors[inputs[PAYLOAD]].data if inputs[SCRATCH:] else None
-        if data is None:
-            raise EthosucError(
-                "an ethos-u operator lacks its command stream, constants or scratch tensor. "
-                "Compile the source model again."
-            )
+    for (g, index), operator in npu_operators(model).items():
+        scratch_operands(model.graphs[g], index)  # Refuses an operator that lacks an operand.
+        data = model.graphs[g].tensors[operator.inputs[PAYLOAD]].data
+        assert data is not None
         payloads.append(data.tobytes())
     return payloads
+
+
+def check_alignment(model: Model, file: bytes) -> None:
+    """TFLite Micro gives the driver these buffers where they lie in the file."""
+    start = np.frombuffer(file, np.uint8).ctypes.data
+    for (g, _), operator in npu_operators(model).items():
+        for index in operator.inputs[:SCRATCH]:
+            tensor = model.graphs[g].tensors[index]
+            offset = -1 if tensor.data is None else tensor.data.ctypes.data - start
+            if 0 <= offset < len(file) and offset % 16:
+                raise PlanError(
+                    f"the driver would refuse the model: '{tensor.name}' lies at byte {offset} of "
+                    "the file, which is no multiple of 16. Compile the source model again."
+                )
 
 
 def fast_tensors(model: Model) -> set[Key]:
@@ -65,26 +80,19 @@ def fast_tensors(model: Model) -> set[Key]:
     return {
         (graph, operator.inputs[FAST])
         for (graph, _), operator in npu_operators(model).items()
-        if operator.inputs[FAST:] and operator.inputs[FAST] != operator.inputs[SCRATCH]
+        if operator.inputs[FAST] != operator.inputs[SCRATCH]
     }
 
 
 def planned_offsets(model: Model) -> dict[Key, int]:
     """Return the arena offset of each tensor that has one."""
-    plan = dict(model.metadata).get(PLAN_METADATA)
-    if plan is None:
+    if not is_compiled(model) and PLAN_METADATA not in dict(model.metadata):
         return {}
-    keys = [(g, t) for g, graph in enumerate(model.graphs) for t in range(len(graph.tensors))]
-    words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
-    if words[2:3] != [len(keys)] or len(words) < 3 + len(keys):
-        raise PlanError(
-            f"the {PLAN_METADATA} metadata does not hold one offset for each of the {len(keys)} "
-            "tensors, so TFLite Micro would reject the model. Compile the source model again."
-        )
     return {
         (g, t): offset
-        for (g, t), offset in zip(keys, words[3:], strict=False)
-        if offset >= 0 and model.graphs[g].tensors[t].data is None
+        for g, offsets in enumerate(offline_plan(model))
+        for t, offset in enumerate(offsets)
+        if offset != UNPLANNED and model.graphs[g].tensors[t].data is None
     }
 
 

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from ethosuc.frontends.precompiled import is_npu_operator
+from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
 from ethosuc.graph.model import Model
+from ethosuc.graph.text import operator_title
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.target.types import Target
 from ethosuc.verify.compiled_file import (
@@ -13,7 +14,6 @@ from ethosuc.verify.compiled_file import (
     payloads_of,
     planned_offsets,
 )
-from ethosuc.verify.kernels import operator_name
 
 
 class Inspection(NamedTuple):
@@ -56,12 +56,12 @@ def inspect(model: Model, target: Target | None) -> Inspection:
         cycles = sum(stream_cycles(payload, target) for payload in payloads)
     cpu_operators = [
         {
-            "operator": operator_name(operator),
+            "operator": operator_title(operator),
             "name": graph.tensors[operator.outputs[0]].name if operator.outputs else "",
         }
         for graph in model.graphs
-        for operator in graph.operators
-        if not is_npu_operator(operator)
+        for index, operator in enumerate(graph.operators)
+        if not is_npu_operator(operator) and not is_state_guard(graph, index)
     ]
     return Inspection(
         arena_bytes,

@@ -1,27 +1,35 @@
 """Tells the simulator, as plain data, what each access of our own streams is meant to touch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
+from ethosuc.graph.model import Tensor
 from ethosuc.npu.commands import Map, Operation
 from ethosuc.npu.primitives import CHAINED, View
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
-from ethosuc.simulator.meaning import Access, Intent, Meaning, Placed
+from ethosuc.simulator.meaning import Access, Intent, Meaning
 
 
 def meanings_of(compiled: CompiledModel) -> list[Meaning | None]:
     """Return one for each job; None where another compiler made the job."""
-    meanings = []
-    for graph, source in zip(compiled.graphs, compiled.model.graphs, strict=True):
-        for job in graph.steps:
-            if isinstance(job, NpuJob):
-                inputs = tuple(
-                    Placed(buffer, graph.offsets[index], source.tensors[index].size_bytes)
-                    for index, buffer in zip(job.inputs, job.input_buffers, strict=False)
-                )
-                operations = [each for each in job.commands if isinstance(each, Operation)]
-                intents = tuple(intent for each in operations for intent in _intents(each))
-                meanings.append(Meaning(inputs, intents) if job.commands else None)
-    return meanings
+    return [
+        _meaning(job, source.tensors, graph.offsets) if job.commands else None
+        for graph, source in zip(compiled.graphs, compiled.model.graphs, strict=True)
+        for job in graph.steps
+        if isinstance(job, NpuJob)
+    ]
+
+
+def _meaning(job: NpuJob, tensors: Sequence[Tensor], offsets: Mapping[int, int]) -> Meaning:
+    def place(index: int) -> range:
+        return range(offsets[index], offsets[index] + tensors[index].size_bytes)
+
+    operations = (command for command in job.commands if isinstance(command, Operation))
+    states = (index for index in job.inputs if tensors[index].state is not None)
+    return Meaning(
+        tuple(zip(job.input_buffers, map(place, job.inputs), strict=True)),
+        tuple(intent for operation in operations for intent in _intents(operation)),
+        tuple((tensors[index].name, place(index)) for index in (*job.outputs, *states)),
+    )
 
 
 def _intents(operation: Operation) -> Iterator[Intent]:

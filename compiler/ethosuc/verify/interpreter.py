@@ -27,6 +27,7 @@ class InterpreterError(EthosucError):
     """A reference interpreter refuses a model, or these inputs to it."""
 
 
+@functools.cache
 def installed_engines(wanted: Engine | None = None) -> tuple[Engine, ...]:
     """Return the interpreters to try, in order."""
     engines = tuple(

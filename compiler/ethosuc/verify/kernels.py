@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
+from ethosuc.graph.text import operator_title
 from ethosuc.outputs.tflite import write_model
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import (
@@ -16,8 +16,14 @@ from ethosuc.verify.interpreter import (
 )
 
 
-def operator_name(operator: Operator) -> str:
-    return operator.attributes.code if isinstance(operator.attributes, Custom) else operator.kind
+def engines_for(graph: Graph, operator: Operator, wanted: Engine | None) -> tuple[Engine, ...]:
+    """Return the interpreters that may judge an operator, in the order to try them."""
+    engines = installed_engines(wanted)
+    if operator.kind == "SPACE_TO_BATCH_ND" and "litert" in engines:
+        paddings = graph.tensors[operator.inputs[-1]].data
+        if paddings is None or paddings.any():
+            return ("litert",)  # TFLite Micro pads with a value that it never sets.
+    return engines
 
 
 def ample_arena_bytes(model: Model) -> int:
@@ -33,7 +39,7 @@ class Kernel:
     def __init__(self, graph: Graph, operator: Operator, wanted: Engine | None) -> None:
         self._graph = graph
         self._operator = operator
-        self._engines = list(installed_engines(wanted))
+        self._engines = list(engines_for(graph, operator, wanted))
         self._sessions: dict[object, Session] = {}
         operands = [index for index in dict.fromkeys(operator.inputs) if index != ABSENT]
         self.inputs = [index for index in operands if graph.tensors[index].data is None]
@@ -63,7 +69,7 @@ class Kernel:
             return [np.asarray(value) for value in outputs]
         name = self._graph.tensors[self.outputs[0]].name if self.outputs else ""
         raise InterpreterError(
-            f"no reference interpreter can run {operator_name(self._operator)} '{name}' "
+            f"no reference interpreter can run {operator_title(self._operator)} '{name}' "
             f"({'; '.join(refusals)})"
         )
 

@@ -14,7 +14,7 @@ from ethosuc.verify.interpreter import (
     Session,
     installed_engines,
 )
-from ethosuc.verify.kernels import ample_arena_bytes
+from ethosuc.verify.kernels import ample_arena_bytes, engines_for
 from ethosuc.verify.run import Runner
 
 
@@ -44,7 +44,11 @@ def start_reference(
         return lambda: Expected("SOURCE in the simulator", outputs_of_source)
     engine = installed_engines(wanted)[0]
     # An interpreter is given only the first graph to run.
-    if any(call.graph for call in calls):
+    if any(call.graph for call in calls) or any(
+        engines_for(graph, operator, wanted)[0] != engine
+        for graph in model.graphs
+        for operator in graph.operators
+    ):
         return lambda: _operator_by_operator(model, calls, wanted)
     session = Session(engine, source, len(model.graphs[0].outputs), ample_arena_bytes(model))
     outputs = session.start([call.inputs for call in calls])

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.attributes import Calls
+from ethosuc.frontends.precompiled import is_state_guard
 from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.text import operator_title
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.job import Job, Progress
 from ethosuc.simulator.layout import TABLES_REGION, Array
@@ -24,9 +25,10 @@ from ethosuc.verify.compiled_file import (
     npu_operators,
     payloads_of,
     planned_offsets,
+    provenance_of,
 )
 from ethosuc.verify.interpreter import Engine
-from ethosuc.verify.kernels import Kernel, operator_name
+from ethosuc.verify.kernels import Kernel
 
 _MAX_ITERATIONS = 100_000
 
@@ -46,11 +48,12 @@ class Runner:
         self._model = model
         self._engine = engine
         operators = npu_operators(model)
-        self._arena = Arena(model, planned_offsets(model) if operators else {})
+        self._is_planned = bool(operators or provenance_of(model))
         self._jobs = {
             key: Job(payload, meanings[number] if meanings else None)
             for number, (key, payload) in enumerate(zip(operators, payloads_of(model), strict=True))
         }
+        self._arena = Arena(model, planned_offsets(model) if self._is_planned else {})
         if len({job.accelerator for job in self._jobs.values()}) > 1:
             raise StreamError("the model's ethos-u operators are for different NPUs")
         self._fast = fast_tensors(model)
@@ -86,22 +89,14 @@ class Runner:
             report = part_of(progress, index, len(operators))
             if (graph, index) in self._jobs:
                 self._run_job((graph, index), operator, report)
-            elif isinstance(operator.attributes, Calls):
-                self._run_call(graph, operator, operator.attributes.graphs)
+            elif operator.calls:
+                self._run_call(graph, operator, operator.calls)
             elif operator.kind in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
                 self._run_resource(graph, operator)
-            elif not self._only_holds_memory(graph, operator):
+            elif not (self._is_planned and is_state_guard(self._model.graphs[graph], index)):
                 self._run_kernel((graph, index), operator)
             if report:
                 report(1)
-
-    def _only_holds_memory(self, graph: int, operator: Operator) -> bool:
-        """A RESHAPE in place of a tensor with no value keeps TFLite Micro off a range."""
-        if operator.kind != "RESHAPE":
-            return False
-        source, result = ((graph, each[0]) for each in (operator.inputs, operator.outputs))
-        place = self._arena.place(source)
-        return bool(place and place == self._arena.place(result) and not self._arena.holds(source))
 
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
         graph = key[0]
@@ -109,7 +104,7 @@ class Runner:
         self._read(graph, operator.inputs[FIRST_TENSOR:], name)
         operands = [*operator.inputs[CONSTANTS:], *operator.outputs][:TABLES_REGION]
         regions = [self._region((graph, index), name) for index in operands]
-        if operator.inputs[FAST:] and (graph, operator.inputs[FAST]) in self._fast:
+        if (graph, operator.inputs[FAST]) in self._fast:
             # The driver puts its fast memory here, which another model may have used meanwhile.
             regions[2] = Region.whole(Store.poisoned(regions[2].size_bytes))
         try:
@@ -132,7 +127,7 @@ class Runner:
         return Region.whole(self._constants[key])
 
     def _run_kernel(self, key: Key, operator: Operator) -> None:
-        graph, name = key[0], operator_name(operator)
+        graph, name = key[0], operator_title(operator)
         if key not in self._kernels:
             kernel = self._kernels[key] = Kernel(self._model.graphs[graph], operator, self._engine)
             self._arena.check_apart(

@@ -38,7 +38,7 @@ def command(
     """
     model = read_compiled(read_model_file(compiled), compiled)
     payloads = payloads_of(model)
-    target = _target(model, payloads, config, system_config, memory_mode)
+    target = target_for(model, payloads, config, system_config, memory_mode)
     facts = inspect(model, target)
     listings = [list(disassemble(payload)) for payload in payloads] if stream else []
     if as_json:
@@ -55,7 +55,7 @@ def command(
         click.echo("\n".join([f"\nethos-u operator {number}", *lines]))
 
 
-def _target(
+def target_for(
     model: Model,
     payloads: list[bytes],
     config: tuple[str, ...],

@@ -275,9 +275,14 @@ class Decoder(abc.ABC):
     def tiles(self, which: MapRegisters, shape: Shape) -> list[tuple[int, int, int, int, int]]:
         """Return the base register, top, left, height and width of each tile in use."""
         height, width, _ = shape
-        width0 = min(self.registers[which.width0_m1] + 1, width)
-        height0 = min(self.registers[which.height0_m1] + 1, height)
-        height1 = min(self.registers[which.height1_m1] + 1, height)
+        height0, height1, width0 = self.shape(which.height0_m1, which.height1_m1, which.width0_m1)
+        if height0 > height or height1 > height or width0 > width:
+            self.assume("a tile that is larger than its map")
+            height0, height1, width0 = (
+                min(height0, height),
+                min(height1, height),
+                min(width0, width),
+            )
         tiles = (
             (which.base0, 0, 0, height0, width0),
             (which.base1, 0, width0, height1, width - width0),

@@ -276,6 +276,7 @@ class U55Decoder(Decoder):
             output,
             rounding,
             scale,
+            accumulators=Accumulators(64),  # Published streams halve sums of 33 bits.
             swapped=bool(ifm2 and registers[R.IFM2_BROADCAST] & u55.SWAP_OPERANDS),
             operand_scales=scales,
         )

@@ -51,7 +51,8 @@ def two_operands(operation: Operation, a: Array, b: Array, assume: Callable[[str
             raise StreamError("a scaled operand overflows 32 bits")
     if op in _PLAIN:
         result = _PLAIN[op](a, b).astype(np.int64, copy=False)
-        if op in (Op.ADD, Op.SUB) and not fits(result, 32):
+        narrow = operation.accumulators.bits == 32
+        if op in (Op.ADD, Op.SUB) and narrow and not fits(result, 32):
             assume("a sum of two operands that overflows 32 bits")
         return result
     if op is Op.DIV:
