@@ -8,6 +8,8 @@ OUT := build/example
 RUNTIME := compiler/ethosuc/runtime
 
 export PATH := $(BIN):$(PATH)
+# An editable install has no bytecode of its own, and every start would pay for that.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: example test lint generate lock clean
 
@@ -45,10 +47,12 @@ clean:
 
 .venv/installed: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --editable .
+	.venv/bin/python -m compileall -q compiler
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --editable ".[dev]"
+	.venv/bin/python -m compileall -q compiler
 	@touch $@ .venv/installed
 
 .venv/bin/pip:

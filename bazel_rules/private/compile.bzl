@@ -101,7 +101,8 @@ def _compile_impl(ctx):
         DefaultInfo(files = depset(links + outputs)),
         EthosuModelInfo(source = sources, **reports),
         OutputGroupInfo(
-            c_headers = depset(links[:1] + headers.values()),
+            _package_header = depset(links[:1]),
+            c_headers = depset(headers.values()),
             c_sources = depset(code.values()),
             **{format: depset(files.values()) for format, files in reports.items()}
         ),

@@ -54,8 +54,9 @@ def _library(name, models, target, c_name, defines, copts, deps, kwargs):
     emit = attributes.get("emit")
     has_c = type(emit) != "list" or not emit or "c" in emit
     if has_c:
-        for group in ("c_headers", "c_sources"):
+        for group in ("c_headers", "c_sources", "_package_header"):
             native.filegroup(name = name + "." + group, srcs = [name + ".compile"], output_group = group, **hidden)
+        cc_library(name = name + ".header", hdrs = [name + "._package_header"], **hidden)
 
         # TFLite Micro calls the driver itself, and needs no port.
         runtime = "//:runtime_headers" if attributes.get("runtime") == "tflm" else "//:runtime"
@@ -65,9 +66,9 @@ def _library(name, models, target, c_name, defines, copts, deps, kwargs):
             hdrs = [name + ".c_headers"],
             copts = copts,
             defines = defines,
-            includes = [name + ".ethosu"],
             linkstatic = True,
-            deps = deps + [Label(runtime)],
+            strip_include_prefix = name + ".ethosu",
+            deps = deps + [name + ".header", Label(runtime)],
             **hidden
         )
     _ethosu_library(name = name, compiled = name + ".compile", deps = [name + ".cc"] if has_c else [], **kwargs)

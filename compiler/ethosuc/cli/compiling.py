@@ -102,5 +102,5 @@ def _compile_bundle(models: Mapping[str, bytes], target: Target, options: Option
     from ethosuc.pipeline import compile_bundle
 
     result = compile_bundle(models, target, options)
-    summary = bundle_summary(options.name, target, result.compiled)
+    summary = bundle_summary(options.name, target, result)
     return Entry(dict(result.files), result.warnings, summary)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from ethosuc.pipeline import Bundle
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 
@@ -28,18 +29,15 @@ def model_summary(name: str, compiled: CompiledModel) -> str:
     return _table(name, target, rows)
 
 
-def bundle_summary(name: str, target: Target, members: Mapping[str, CompiledModel]) -> str:
+def bundle_summary(name: str, target: Target, bundle: Bundle) -> str:
     rows = {
         member: f"flash {compiled.flash_bytes:,} bytes, an estimated {compiled.cycles:,} cycles, "
         f"CPU: {_cpu_operators(compiled)}"
-        for member, compiled in list(members.items())[:_MOST_MEMBERS]
+        for member, compiled in list(bundle.compiled.items())[:_MOST_MEMBERS]
     }
-    sram_bytes = max(compiled.sram_bytes for compiled in members.values())
-    if target.constants.bus == 0:  # Then each member's constants add to the one arena.
-        sram_bytes = max(c.sram_bytes - c.flash_bytes for c in members.values())
-        sram_bytes += sum(compiled.flash_bytes for compiled in members.values())
-    flash_bytes = sum(compiled.flash_bytes for compiled in members.values())
-    rows[f"All {len(members)}"] = f"SRAM {sram_bytes:,} bytes, flash {flash_bytes:,} bytes"
+    rows[f"All {len(bundle.compiled)}"] = (
+        f"SRAM {bundle.sram_bytes:,} bytes, flash {bundle.flash_bytes:,} bytes"
+    )
     return _table(name, target, rows)
 
 

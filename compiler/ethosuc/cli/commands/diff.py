@@ -1,0 +1,125 @@
+"""`ethosuc diff`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from ethosuc.cli.decorators import with_parameters
+from ethosuc.cli.inputs import read_file
+from ethosuc.cli.parameters import MEMORY_SYSTEM
+from ethosuc.errors import EthosucError
+
+_FIGURES = {
+    "SRAM bytes": "sram_bytes",
+    "Arena bytes": "arena_bytes",
+    "Fast memory bytes": "fast_bytes",
+    "Flash bytes": "flash_bytes",
+    "Weights bytes": "weights_bytes",
+    "Command bytes": "command_stream_bytes",
+    "Estimated cycles": "estimated_cycles",
+    "NPU jobs": "npu_jobs",
+}
+_FACTS = {
+    "Compiler": "compiler_version",
+    "Source": "source_sha256",
+    "NPU": "accelerator",
+    "System config": "system_config",
+    "Memory mode": "memory_mode",
+}
+_MOST_LAYERS = 5
+
+
+class _Build(NamedTuple):
+    facts: dict[str, str]
+    figures: dict[str, int]
+    cpu_operators: Counter[str]
+    layer_cycles: dict[str, int]
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@with_parameters(*MEMORY_SYSTEM)
+def command(old: str, new: str, **memory_system: Any) -> None:
+    """Compare two builds: SRAM, flash, cycles and placement.
+
+    Each is a JSON report, a folder that holds one, or any compiler's .tflite. The options say how
+    to cost a .tflite, as for `inspect`.
+    """
+    before, after = _read_build(old, memory_system), _read_build(new, memory_system)
+    click.echo("\n".join([*_figure_rows(before, after), *_changes(before, after)]))
+
+
+def _read_build(path: str, memory_system: dict[str, Any]) -> _Build:
+    if Path(path).is_dir():
+        reports = sorted(Path(path).glob("*.json"))
+        if len(reports) != 1:
+            raise EthosucError(
+                f"{path} holds {len(reports)} JSON reports. Name the file to compare."
+            )
+        path = str(reports[0])
+    data = read_file(path, "report or compiled model", 1024)
+    if data[4:8] == b"TFL3":
+        return _build_of(_inspect(data, path, memory_system))
+    try:
+        return _build_of(json.loads(data))
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise EthosucError(
+            f"{path} is neither a report nor a compiled model. "
+            "Give the NAME.json or NAME.tflite that `ethosuc compile` wrote."
+        ) from None
+
+
+def _inspect(data: bytes, path: str, memory_system: dict[str, Any]) -> dict[str, Any]:
+    """Return as much of a report as a .tflite tells."""
+    from ethosuc.cli.commands.inspect import target_for
+    from ethosuc.verify.compiled_file import payloads_of, provenance_of, read_compiled
+    from ethosuc.verify.inspection import inspect
+
+    model = read_compiled(data, path)
+    target = target_for(model, payloads_of(model), **memory_system)
+    names = target._asdict() | {"accelerator": target.accelerator.name} if target else {}
+    return {**provenance_of(model), **inspect(model, target)._asdict(), "target": names}
+
+
+def _build_of(report: dict[str, Any]) -> _Build:
+    def title(entry: dict[str, Any]) -> str:
+        return f"{repr(str(entry['operator']))[1:-1]} {entry['name']!r}"
+
+    facts = report | report["target"]
+    return _Build(
+        {label: str(facts.get(key, "unknown")) for label, key in _FACTS.items()},
+        {label: int(report[key]) for label, key in _FIGURES.items()}
+        | {"CPU operators": len(report["cpu_operators"])},
+        Counter(map(title, report["cpu_operators"])),
+        {title(layer): int(layer["cycles"]) for layer in report.get("layers", ())},
+    )
+
+
+def _figure_rows(before: _Build, after: _Build) -> Iterator[str]:
+    yield f"{'':18}{'old':>14}{'new':>14}  change"
+    for label, old in before.figures.items():
+        new = after.figures[label]
+        share = f" ({(new - old) / old:+.1%})" if old else ""
+        yield f"{label:18}{old:14,}{new:14,}  " + (
+            f"{new - old:+,}{share}" if new != old else "none"
+        )
+
+
+def _changes(before: _Build, after: _Build) -> Iterator[str]:
+    for label, old in before.facts.items():
+        if old != after.facts[label]:
+            yield f"{label}: {old} -> {after.facts[label]}"
+    yield from (f"Now on the CPU: {name}" for name in after.cpu_operators - before.cpu_operators)
+    yield from (f"Now off the CPU: {name}" for name in before.cpu_operators - after.cpu_operators)
+    gains = {
+        name: after.layer_cycles[name] - cycles
+        for name, cycles in before.layer_cycles.items()
+        if after.layer_cycles.get(name, cycles) != cycles
+    }
+    for name in sorted(gains, key=lambda name: -abs(gains[name]))[:_MOST_LAYERS]:
+        yield f"{gains[name]:+,} cycles in {name}"

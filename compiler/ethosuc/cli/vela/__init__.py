@@ -1,0 +1,1 @@
+"""`ethosuc-vela`: Vela 5.2's command line, on this compiler. See docs/migrating.md."""

@@ -1,0 +1,111 @@
+"""Vela's flags. They go through argparse, as Vela's do, so that abbreviations keep working."""
+
+import argparse
+from collections.abc import Sequence
+from typing import get_args
+
+from ethosuc import __version__
+from ethosuc.errors import EthosucError
+from ethosuc.options import Optimise
+from ethosuc.target.types import ACCELERATORS
+
+VELA_VERSION = "5.2.0"
+
+_TRACES = (
+    "all allocation config cycle-estimate graph high-level-command-stream operators packing "
+    "progress quantization register-command-stream schedule tensor-format tensor-purpose weights"
+)
+_FEATURES = "buffering cascading chaining fwd ifm-reuse"
+
+# These only tune or trace Vela's insides, so they are accepted with a note.
+INERT_SWITCHES = (
+    *(f"--verbose-{trace}" for trace in _TRACES.split()),
+    *(f"--disable-{feature}" for feature in _FEATURES.split()),
+    "--debug-force-legacy-core",
+    "--debug-force-regor",
+    "--enable-debug-db",
+    "--show-subgraph-io-summary",
+    "--timing",
+)
+INERT_OPTIONS = (
+    "--hillclimb-max-iterations",
+    "--max-block-dependency",
+    "--recursion-limit",
+    "--tensor-allocator",
+)
+
+# These change what the output means. Only Vela's default is on offer; then comes what to do.
+FIXED = {
+    "--cop-format": ("COP1", "Arm's core driver takes COP1."),
+    "--cpu-tensor-alignment": (16, "Tensors are aligned to 16 bytes, as TFLite Micro needs."),
+    "--experimental-softmax-int16-neg-exp-range": (10.0, "SOFTMAX follows the reference kernel."),
+    "--separate-io-regions": (False, "Inputs and outputs lie in the arena, region 1."),
+}
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    given = parser.parse_args(words)
+    if not (
+        given.network or given.supported_ops_report or given.list_config_files or given.list_configs
+    ):
+        parser.error("give the NETWORK to compile")
+    for flag, (default, reason) in FIXED.items():
+        if (value := _value(given, flag)) != default:
+            shown = flag if value is True else f"{flag} {value}"
+            raise EthosucError(f"{shown} is not supported. {reason} Leave the flag out.")
+    return given
+
+
+def inert_flags(given: argparse.Namespace) -> list[str]:
+    return [flag for flag in (*INERT_SWITCHES, *INERT_OPTIONS) if _value(given, flag)]
+
+
+def _value(given: argparse.Namespace, flag: str) -> object:
+    return getattr(given, flag[2:].replace("-", "_"))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "ethosuc-vela",
+        usage="%(prog)s [options] NETWORK",
+        description=f"ethosuc {__version__}, with the flags and file names of Vela {VELA_VERSION}.",
+    )
+    add = parser.add_argument
+    add("network", metavar="NETWORK", nargs="?", help="a .tflite or .tosa model")
+    # Scripts compare this with the Vela release that they need.
+    add("--version", action="version", version=f"{VELA_VERSION}+ethosuc.{__version__}")
+    add("--api-version", action="version", version="ethosuc does not offer Vela's Python API.")
+    add("--accelerator-config", default="ethos-u55-256", choices=ACCELERATORS)
+    add("--config", action="append", default=[], metavar="FILE", help="an ini file")
+    add("--system-config", metavar="NAME")
+    add("--memory-mode", metavar="NAME")
+    add("--optimise", default="Performance", choices=get_args(Optimise))
+    add("--arena-cache-size", type=int, metavar="BYTES", help="a limit on the fast memory or arena")
+    add("--ignore-ops", action="append", default=[], metavar="OP,...", help="keep these on the CPU")
+    add("--output-dir", default="output", metavar="DIR")
+    add("--output-format", default="tflite", choices=("tflite", "raw"))
+    add("--list-configs", metavar="FILE", help="list an ini file's sections")
+    for flag, text in (
+        ("--list-config-files", "list the built-in ini files"),
+        ("--supported-ops-report", "write SUPPORTED_OPS.md"),
+        ("--verbose-performance", "write the per-layer CSV"),
+        ("--show-cpu-operations", "always on"),
+        ("--force-symmetric-int-weights", "refused if it would change the model"),
+    ):
+        add(flag, action="store_true", help=text)
+
+    others = parser.add_argument_group("only with Vela's default")
+    for flag, (default, reason) in FIXED.items():
+        if default is False:
+            others.add_argument(flag, action="store_true", help=reason)
+        else:
+            others.add_argument(
+                flag, type=type(default), default=default, metavar=str(default), help=reason
+            )
+    inert = parser.add_argument_group("accepted, with no effect")
+    for flag in INERT_SWITCHES:
+        inert.add_argument(flag, action="store_true")
+    for flag in INERT_OPTIONS:
+        inert.add_argument(flag, metavar="VALUE")
+    return parser

@@ -1,0 +1,115 @@
+"""Vela's CSV files. A figure that this compiler does not estimate is `nan`, never a made-up 0."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from ethosuc.graph.model import Model, Tensor
+from ethosuc.scheduling.compiled import CompiledModel
+
+# Each kind of memory as a column names it, and as a cell does.
+_AREAS = {
+    "Sram": ("sram", "SRAM"),
+    "Dram": ("dram", "DRAM"),
+    "OnChipFlash": ("on_chip_flash", "On-chip Flash"),
+    "OffChipFlash": ("off_chip_flash", "Off-chip Flash"),
+}
+_TRAFFIC = ("feature_map_read", "feature_map_write", "weight_read", "weight_write", "total")
+_LAYER_COLUMNS = (
+    "Original Operator,NNG Operator,Target,Staging Usage,Peak% (Staging),Op Cycles,"
+    "Network% (cycles),NPU,SRAM AC,DRAM AC,OnFlash AC,OffFlash AC,MAC Count,Network% (MAC),"
+    "Util% (MAC),Name"
+)
+_WEIGHTS_OPERAND = 1
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+
+
+def weight_tensors(model: Model) -> list[Tensor]:
+    return [
+        graph.tensors[index]
+        for graph in model.graphs
+        for index in sorted(
+            {op.inputs[_WEIGHTS_OPERAND] for op in graph.operators if op.kind in _WEIGHTED}
+        )
+        if graph.tensors[index].data is not None
+    ]
+
+
+def summary_csv(
+    network: str, source: Model, compiled: CompiledModel, arena_cache_bytes: int | None
+) -> bytes:
+    target = compiled.target
+    seconds = compiled.cycles / target.clock_hz
+    # Vela counts Sram_Only's constants as on-chip flash, and scripts size their arenas by that.
+    constants_kind = "OnChipFlash" if target.constants.bus == 0 else target.constants.kind
+    used_bytes = dict.fromkeys(_AREAS, 0)
+    used_bytes[constants_kind] += compiled.flash_bytes
+    used_bytes[target.arena.kind] += compiled.arena_bytes
+    used_bytes["Sram"] += compiled.fast_bytes
+    rates = {m.kind: m.bytes_per_cycle for m in (target.constants, target.arena, target.fast) if m}
+    columns = {kind: column for kind, (column, _) in _AREAS.items()}
+    unlimited_bytes = 1 << (32 if target.accelerator.family == "u55" else 40)
+    row = {
+        "experiment": "default",
+        "network": _text(network),
+        "accelerator_configuration": target.accelerator.name.title().replace("-", "_"),
+        "system_config": target.system_config,
+        "memory_mode": target.memory_mode,
+        "core_clock": float(target.clock_hz),
+        "arena_cache_size": (unlimited_bytes if arena_cache_bytes is None else arena_cache_bytes)
+        / 1024,
+        **{
+            f"{column}_bandwidth": rates.get(kind, math.nan) * target.clock_hz / 2**30
+            for kind, column in columns.items()
+        },
+        "weights_storage_area": _AREAS[constants_kind][1],
+        "feature_map_storage_area": _AREAS[target.arena.kind][1],
+        "inferences_per_second": 1 / seconds if seconds else math.nan,
+        "batch_size": 1,
+        "inference_time": seconds,
+        "passes_before_fusing": sum(len(graph.operators) for graph in source.graphs),
+        "passes_after_fusing": len(compiled.occupancy),
+        **{f"{column}_memory_used": used_bytes[kind] / 1024 for kind, column in columns.items()},
+        "total_original_weights": sum(tensor.size_bytes for tensor in weight_tensors(source)),
+        "total_npu_encoded_weights": len(compiled.constants),
+        **{f"{column}_{flow}_bytes": math.nan for column in columns.values() for flow in _TRAFFIC},
+        "nn_macs": math.nan,
+        "nn_tops": math.nan,
+        "cycles_npu": math.nan,
+        **{f"cycles_{column}_access": math.nan for column in columns.values()},
+        "cycles_total": compiled.cycles,
+    }
+    return _csv(list(row), [row])
+
+
+def per_layer_csv(compiled: CompiledModel) -> bytes:
+    peak_bytes = max((layer.live_bytes for layer in compiled.layers), default=0)
+    on_cpu = {(verdict.operator, verdict.name) for verdict in compiled.cpu_operators}
+    rows = [
+        {
+            "Original Operator": _text(layer.operator),
+            "NNG Operator": _text(layer.operator),
+            "Target": "CPU" if (layer.operator, layer.name) in on_cpu else "NPU",
+            "Staging Usage": layer.live_bytes,
+            "Peak% (Staging)": 100 * layer.live_bytes / max(peak_bytes, 1),
+            "Op Cycles": layer.cycles,
+            "Network% (cycles)": 100 * layer.cycles / max(compiled.cycles, 1),
+            "Name": _text(layer.name),
+        }
+        for layer in compiled.layers
+    ]
+    return _csv(_LAYER_COLUMNS.split(","), rows)
+
+
+def _text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
+def _csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, restval=math.nan)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode(errors="surrogateescape")

@@ -1,0 +1,47 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import ethosuc
+from tests.support.projects import small_model
+
+
+@pytest.fixture(autouse=True)
+def builds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("net.tflite").write_bytes(small_model())
+    words = ["compile", "net.tflite", "--emit=tflite,json", "--accelerator-config"]
+    ethosuc(*words, "ethos-u55-128", "--output-dir=old")
+    ethosuc(*words, "ethos-u55-32", "--output-dir=new", "--force-cpu=MEAN")
+
+
+def test_it_shows_figures_target_and_placement():
+    status, stdout, _ = ethosuc("diff", "old/net.json", "new")
+    old, new = (json.loads(Path(folder, "net.json").read_text()) for folder in ("old", "new"))
+    assert status == 0
+    for label, key in (
+        ("SRAM", "sram_bytes"),
+        ("Flash", "flash_bytes"),
+        ("Estimated", "estimated_cycles"),
+    ):
+        assert re.search(rf"^{label} \w+ +{old[key]:,} +{new[key]:,}  ", stdout, re.MULTILINE)
+    assert "NPU: ethos-u55-128 -> ethos-u55-32" in stdout
+    assert "Now on the CPU: MEAN" in stdout
+    assert "cycles in CONV_2D" in stdout
+    assert "Now off the CPU: MEAN" in ethosuc("diff", "new", "old").stdout
+
+
+def test_a_compiled_model_equals_its_own_report():
+    _, *rows = ethosuc("diff", "old/net.json", "old/net.tflite").stdout.splitlines()
+    assert len(rows) == 9
+    assert all(row.endswith("none") for row in rows), rows
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"target": {}, "sram_bytes": "x"}', "[" * 9999])
+def test_other_files_are_refused(text):
+    Path("other.json").write_text(text)
+    status, _, stderr = ethosuc("diff", "old", "other.json")
+    assert status == 1
+    assert "other.json is neither" in stderr
