@@ -16,7 +16,6 @@ from ethosuc.npu.setups import Setups
 class Backend:
     def __init__(self, hardware: Hardware) -> None:
         self.features: Features = features_for(hardware.target.accelerator)
-        self.transfers_in_flight = hardware.transfers_in_flight
         self._hardware = hardware
         self._setups = Setups(hardware)
         self._trial_maker = TrialMaker(hardware, self._setups)

@@ -86,9 +86,6 @@ class Generation(Protocol):
     @property
     def features(self) -> Features: ...
 
-    @property
-    def transfers_in_flight(self) -> int: ...
-
     def estimate_weights_bytes(self, primitives: Sequence[Primitive]) -> list[int]:
         """Return about how large each one's `EncodedWeights.data` will be; 0 where it has none."""
 

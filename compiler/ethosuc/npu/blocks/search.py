@@ -102,9 +102,8 @@ def _price(hardware: Hardware, work: Work, candidates: _Candidates) -> Array:
     work = take(work, candidates.trial)
     costs = operation_costs(work, *candidates[1:])
     units = work.units
-    padded = float_up(work.height, units.microblock_height) * float_up(
-        work.width, units.microblock_width
-    )
+    padded = float_up(work.height, units.microblock_height)
+    padded *= float_up(work.width, units.microblock_width)
     covered = costs.blocks * candidates.height * candidates.width * candidates.depth
     clipped = np.maximum(covered / (padded * np.maximum(work.depth, candidates.depth)) - 1, 0)
     price: Array = costs.busy * (1 + _CLIPPING_PRICE * clipped)
