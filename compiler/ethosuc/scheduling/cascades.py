@@ -1,5 +1,6 @@
 """The cascades worth costing: runs of primitives that lower the peak by advancing together."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ethosuc.scheduling.timeline import Timeline
 _LONGEST = 40
 _SHORTEST_LIMIT = 8
 _STAGES_TRIED = 12_000  # Large models get shorter cascades, so that compile time stays in bounds.
+_NARROWER = 0.8
 _LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
 
 
@@ -57,12 +59,12 @@ def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
 
 
 def _stripe_heights(height: int) -> list[int]:
-    """Return heights from one row to half of them, roughly doubling."""
+    """Return heights from one row to half of them, each a good deal more than the last."""
     heights = [rows for rows in (1, 2, 4) if 3 * rows <= height]
-    for stripes in 8, 4, 2:
+    for stripes in 8, 4, 3, 2:
         rows = -(-height // stripes)
         rows += rows % 2 if 1 < rows < height - 1 else 0  # Microblocks are up to two rows high.
-        if not heights or 2 * rows >= 3 * heights[-1]:
+        if not heights or 4 * rows >= 5 * heights[-1]:
             heights.append(rows)
     return heights
 
@@ -74,6 +76,7 @@ def _grow(
     lasting_bytes = whole_bytes = light_run = 0
     transient_bytes: list[int] = []  # For each stage.
     any_heavy = False
+    exit_bytes, narrowest_bytes = homes.entry_bytes[sweep.last + 1], math.inf
     while len(sweep.stages) < longest and light_run <= _LIGHT_MARGIN and sweep.extend():
         first = sweep.first
         any_heavy |= heavy[first]
@@ -89,15 +92,19 @@ def _grow(
                 lasting_bytes += ring.size_bytes
         if lasting_bytes >= whole_bytes:
             break
-        # Likewise, the first stage must be one that would leave more alive than it found.
-        grows = first == sweep.last or homes.entry_bytes[first] < homes.entry_bytes[first + 1]
-        if any_heavy and grows:
+        # Two cascades that meet at a narrow place need no more memory than one that spans it.
+        entry_bytes = homes.entry_bytes[first]
+        grows = first == sweep.last or entry_bytes < homes.entry_bytes[first + 1]
+        if any_heavy and grows and entry_bytes * _NARROWER < narrowest_bytes:
             rings_bytes = lasting_bytes + max(transient_bytes)
             overlaps = tuple(possible_overlaps(timeline, sweep))
             if overlaps or rings_bytes:
                 cascades.append(
                     Cascade(len(sweep.stages), rings_bytes, tuple(sweep.outputs), overlaps)
                 )
+        narrowest_bytes = min(narrowest_bytes, entry_bytes)
+        if narrowest_bytes < exit_bytes * _NARROWER:
+            break
     return Family(sweep.stages, sweep.rings, cascades)
 
 

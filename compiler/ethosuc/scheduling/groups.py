@@ -1,7 +1,8 @@
 """Every way to run each stretch of the timeline, with its memory, cycles and stream bytes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from ethosuc.npu.generation import BlockChoice
@@ -31,16 +32,25 @@ class Group(NamedTuple):
     memory_bytes: int  # All that is alive in the pool meanwhile.
     cycles: int
     stream_bytes: int
+    idle_cycles: int = 0  # For which it leaves the constants' bus to the next group's weights.
     rows: int = 0  # Of the last node's stripes; 0 if it is not striped.
     buffered: tuple[int, ...] = ()  # The positions whose weights are copied to the pool.
     # If not 0, the nodes take turns to make so many channels, and buffered weights alternate
     # between two buffers.
     slice_depth: int = 0
+    # The weights that it waits for, unless they load during the group before. `cycles` has the wait.
+    early_bytes: int = 0
+    early_cycles: int = 0
+
+
+class _Time(NamedTuple):
+    cycles: int
+    idle_cycles: int  # Of the constants' bus.
 
 
 class _StageCost(NamedTuple):
-    direct_cycles: int
-    saved_cycles: int  # By buffering its weights.
+    direct: _Time
+    buffered: _Time
     stream_bytes: int
 
 
@@ -71,11 +81,19 @@ def list_groups(
         live_bytes -= 0 if source is None else homes.pool_bytes[source]
         pieces = wholes[position], slices[position]
         groups.append(list(_whole_groups(timeline, costs, live_bytes, *pieces)))
+    reread = {position for position in wholes if any(group.buffered for group in groups[position])}
+    roomiest_bytes = [min(ending, key=attrgetter("cycles")).memory_bytes for ending in groups]
     for producer, consumer in pairs:
         groups[consumer.position] += _pair_groups(timeline, homes, costs, producer, consumer)
     for family, (inner, firsts) in zip(families, staged, strict=True):
         last = family.stages[0].position
-        groups[last] += _cascade_groups(timeline, homes, costs, family, inner, firsts)
+        for plain, stage_costs in _cascade_groups(timeline, homes, costs, family, inner, firsts):
+            # Stripes that need more memory than their layers do whole are no use.
+            most_bytes = max(roomiest_bytes[plain.first : last + 1])
+            for group in chain([plain], _buffered_variants(plain, stage_costs, costs, reread)):
+                if group.memory_bytes >= most_bytes:
+                    break
+                groups[last].append(group)
     return groups
 
 
@@ -83,15 +101,13 @@ def _is_crowded(homes: Homes, position: int) -> bool:
     return max(homes.live_bytes[position : position + 2]) > homes.floor_bytes
 
 
-def _operation_cycles(costs: Costs, choice: BlockChoice, stream_bytes: int, share: float) -> int:
+def _operation_time(
+    costs: Costs, choice: BlockChoice, stream_bytes: int, share: float = 1
+) -> _Time:
     """Cost a `share` of a piece's rows. Commands are fetched over the bus that brings weights."""
     bus_cycles = choice.constants_bus_cycles + costs.fetch_cycles(stream_bytes)
-    return max(int(choice.cycles * share), bus_cycles)
-
-
-def _with_load(run_cycles: int, load_cycles: int, parts: int = 1) -> int:
-    """Add a load to the work that needs it. Earlier work hides about half of the first part."""
-    return max(run_cycles, load_cycles) + min(run_cycles, load_cycles) // (2 * parts)
+    cycles = max(int(choice.cycles * share), bus_cycles)
+    return _Time(cycles, cycles - bus_cycles)
 
 
 def _whole_groups(
@@ -103,13 +119,15 @@ def _whole_groups(
     shape = result_shape(primitive)
     direct, buffered = costs[whole]
     stream_bytes = FRESH_OPERATION_BYTES
-    direct_cycles = _operation_cycles(costs, direct, stream_bytes, 1) + stall_cycles(direct, shape)
-    yield Group(position, position, live_bytes, direct_cycles, stream_bytes)
+    cycles, idle_cycles = _operation_time(costs, direct, stream_bytes)
+    cycles += stall_cycles(direct, shape)
+    yield Group(position, position, live_bytes, cycles, stream_bytes, idle_cycles)
     if buffered.cycles >= direct.cycles:
         return
     for piece in whole, *slices:
         group = _streamed(timeline, costs, piece, live_bytes)
-        if group.cycles < direct_cycles:
+        # Where it gains only by loading early, prefetching will find that gain in spare memory.
+        if group.cycles - min(group.early_cycles, buffered.cycles) // 2 < cycles:
             yield group
 
 
@@ -126,17 +144,23 @@ def _streamed(timeline: Timeline, costs: Costs, piece: Piece, live_bytes: int) -
     shape, weights_bytes = result_shape(primitive), costs.weights_bytes[position]
     choice, depth = costs[piece].buffered, piece.depth or shape.depth
     parts = -(-shape.depth // depth)
-    run_cycles = choice.cycles * shape.depth // depth
-    load_cycles = parts * costs.transfer_cycles(weights_bytes // parts)
-    load_cycles += costs.fetch_cycles(_slice_stream_bytes(parts))
+    part_bytes = round_up(weights_bytes * depth // shape.depth, 16)
+    early_cycles = costs.transfer_cycles(part_bytes)
+    later_cycles = early_cycles * (shape.depth - depth) // depth
+    later_cycles += costs.fetch_cycles(_slice_stream_bytes(parts))
+    last_slice_cycles = choice.cycles * (shape.depth - (parts - 1) * depth) // depth
+    run_cycles = max(choice.cycles * shape.depth // depth, later_cycles + last_slice_cycles)
     return Group(
         position,
         position,
-        live_bytes + min(weights_bytes, 2 * round_up(weights_bytes * depth // shape.depth, 16)),
-        _with_load(run_cycles, load_cycles, parts) + stall_cycles(choice, shape),
+        live_bytes + min(weights_bytes, 2 * part_bytes),
+        early_cycles + run_cycles + stall_cycles(choice, shape),
         _slice_stream_bytes(parts) + parts * TRANSFER_BYTES,
+        run_cycles - later_cycles,
         buffered=(position,),
         slice_depth=piece.depth,
+        early_bytes=part_bytes,
+        early_cycles=early_cycles,
     )
 
 
@@ -151,14 +175,16 @@ def _pair_groups(
     live_bytes += homes.pool_bytes[result] * (timeline.values[result].first == last)
     parts = -(-value.buffer.shape.depth // depth)
     making_cycles, using_cycles = (
-        _operation_cycles(costs, choice, FRESH_OPERATION_BYTES, 1)
+        _operation_time(costs, choice, FRESH_OPERATION_BYTES).cycles
         * value.buffer.shape.depth
         // depth
         + parts * (choice.fill_cycles + choice.drain_cycles) // 2
         for choice in (costs[producer].direct, costs[consumer].direct)
     )
     stream_bytes = 2 * parts * (FRESH_OPERATION_BYTES + REPEAT_OPERATION_BYTES)
-    yield Group(first, last, live_bytes, making_cycles + using_cycles, stream_bytes, 0, (), depth)
+    yield Group(
+        first, last, live_bytes, making_cycles + using_cycles, stream_bytes, slice_depth=depth
+    )
     if costs[producer].buffered.cycles < costs[producer].direct.cycles:
         streamed = _streamed(timeline, costs, producer, live_bytes)
         yield streamed._replace(
@@ -190,15 +216,18 @@ def _stage_cost(
     each_bytes = REPEAT_OPERATION_BYTES if alone else FRESH_OPERATION_BYTES
     # A stripe at the edge is shorter, but reads all the weights.
     edge_share = stage.height / rows - (stripes - 1)
-    totals = []
+    times = []
     for choice in costs[piece]:
-        cycles = (stripes - 1) * _operation_cycles(costs, choice, each_bytes, 1)
-        if edge_share > 0:
-            cycles += _operation_cycles(costs, choice, each_bytes, edge_share)
-        stalls = 1 if alone else stripes
-        totals.append(cycles + stalls * stall_cycles(choice, Shape(rows, width, depth)))
-    stream_bytes = FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes
-    return _StageCost(totals[0], totals[0] - totals[1], stream_bytes)
+        cycles, idle_cycles = _operation_time(costs, choice, each_bytes)
+        edge = _operation_time(costs, choice, each_bytes, edge_share)
+        stalled_cycles = (1 if alone else stripes) * stall_cycles(choice, Shape(rows, width, depth))
+        times.append(
+            _Time(
+                (stripes - 1) * cycles + edge.cycles + stalled_cycles,
+                (stripes - 1) * idle_cycles + edge.idle_cycles + stalled_cycles,
+            )
+        )
+    return _StageCost(times[0], times[1], FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes)
 
 
 def _cascade_groups(
@@ -208,7 +237,8 @@ def _cascade_groups(
     family: Family,
     inner: Sequence[Piece],
     firsts: Sequence[Piece],
-) -> Iterator[Group]:
+) -> Iterator[tuple[Group, list[_StageCost]]]:
+    """Yield each cascade with no weights buffered, and what its stages cost."""
     stages = family.stages
     inner_costs = [
         _stage_cost(timeline, costs, stage, piece, False)
@@ -222,12 +252,12 @@ def _cascade_groups(
             stages[length - 1].position,
             stages[0].position,
             _cascade_bytes(cascade, stages[length - 1].position, homes),
-            sum([cost.direct_cycles for cost in stage_costs]),
+            sum([cost.direct.cycles for cost in stage_costs]),
             sum([cost.stream_bytes for cost in stage_costs]),
+            sum([cost.direct.idle_cycles for cost in stage_costs]),
             stages[0].rows,
         )
-        yield plain
-        yield from _buffered_variants(plain, stage_costs, costs)
+        yield plain, stage_costs
 
 
 def _cascade_bytes(cascade: Cascade, first: int, homes: Homes) -> int:
@@ -238,21 +268,28 @@ def _cascade_bytes(cascade: Cascade, first: int, homes: Homes) -> int:
 
 
 def _buffered_variants(
-    plain: Group, stage_costs: Sequence[_StageCost], costs: Costs
+    plain: Group, stage_costs: Sequence[_StageCost], costs: Costs, reread: Container[int]
 ) -> Iterator[Group]:
-    """Buffer ever more of a cascade's weights, those that save the most cycles a byte first."""
-    gains = [
-        (-cost.saved_cycles / size_bytes, position, size_bytes, cost.saved_cycles)
-        for position, cost in zip(range(plain.last, -1, -1), stage_costs, strict=False)
-        if 2 * cost.saved_cycles > (size_bytes := costs.weights_bytes[position]) > 0
-    ]
-    first, last, memory_bytes, run_cycles, stream_bytes, rows, positions, _ = plain
-    load_cycles = 0
-    for _, position, size_bytes, saved_cycles in sorted(gains):
+    """Buffer ever more of a cascade's weights, those that save the most cycles a byte first.
+
+    Only weights in `reread`, which pay to buffer even without stripes, are credited with loading
+    early. Otherwise the fastest schedule would be one that holds every weight in SRAM.
+    """
+    gains = []
+    for position, cost in zip(range(plain.last, -1, -1), stage_costs, strict=False):
+        if (saved_cycles := cost.direct.cycles - cost.buffered.cycles) > 0:
+            size_bytes = costs.weights_bytes[position]
+            load_cycles = costs.transfer_cycles(size_bytes)
+            if 2 * saved_cycles > load_cycles:
+                gains.append((-saved_cycles / size_bytes, position, size_bytes, load_cycles, cost))
+    first, last, memory_bytes, cycles, stream_bytes, idle_cycles, rows, positions, *_ = plain
+    early_bytes = early_cycles = 0
+    for _, position, size_bytes, load_cycles, cost in sorted(gains):
         positions += (position,)
-        memory_bytes += size_bytes
-        run_cycles -= saved_cycles
-        load_cycles += costs.transfer_cycles(size_bytes)
+        early_bytes += size_bytes
+        early_cycles += load_cycles * (position in reread)
+        cycles += cost.buffered.cycles - cost.direct.cycles + load_cycles
+        idle_cycles += cost.buffered.idle_cycles - cost.direct.idle_cycles
         stream_bytes += TRANSFER_BYTES
-        cycles = _with_load(run_cycles, load_cycles)
-        yield Group(first, last, memory_bytes, cycles, stream_bytes, rows, positions)
+        totals = memory_bytes + early_bytes, cycles, stream_bytes, idle_cycles
+        yield Group(first, last, *totals, rows, positions, 0, early_bytes, early_cycles)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ethosuc.options import Optimise
 
 _PERFORMANCE_TOLERANCE = 0.02
-_MOST_SLOWDOWN = 2  # Saving the last byte of fast memory is not worth any price.
+_MOST_ADDED_SHARE = 0.5  # No saving is worth more than twice the cycles or flash.
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
 
@@ -31,11 +31,15 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
 
 
 def _is_worth_it(start: Footprint, end: Footprint) -> bool:
-    """Whether a step saves a larger share of memory than it costs of cycles, and of flash."""
-    return (
-        end.memory_bytes * end.cycles <= start.memory_bytes * start.cycles
-        and end.memory_bytes * end.flash_bytes <= start.memory_bytes * start.flash_bytes
-        and end.cycles <= _MOST_SLOWDOWN * start.cycles
+    """Whether `end` saves a larger share of memory than it adds of cycles, and of flash.
+
+    Each share is of `end`'s own figure.
+    """
+    saved_share = (start.memory_bytes - end.memory_bytes) / max(1, end.memory_bytes)
+    return end.cycles - start.cycles <= end.cycles * min(
+        saved_share, _MOST_ADDED_SHARE
+    ) and end.flash_bytes - start.flash_bytes <= end.flash_bytes * min(
+        saved_share, _MOST_ADDED_SHARE
     )
 
 

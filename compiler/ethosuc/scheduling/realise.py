@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import NamedTuple
 
-from ethosuc.npu.commands import CONSTANTS_REGION, Command, Transfer, WeightsAt
+from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
 from ethosuc.npu.generation import Stream
 from ethosuc.scheduling.issue import Issuer
 from ethosuc.scheduling.memory import MemoryPlan, plan_memory
@@ -12,6 +12,8 @@ from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.steps import PartKey, Parts, list_parts
 from ethosuc.scheduling.sweep import sweep_of
 from ethosuc.scheduling.weights import Loading, encode, plan_loading, reserve_slots
+
+_FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
 
 
 class EmittedJob(NamedTuple):
@@ -59,10 +61,35 @@ def realise(problem: Problem, candidate: Candidate) -> Schedule:
     return Schedule(candidate, loading.parts, memory, pool_bytes, jobs, constants, shared_addresses)
 
 
+def _fingerprint(encoded: EncodedWeights) -> tuple[int, bytes]:
+    return len(encoded.data), encoded.data[-_FINGERPRINT_BYTES:]
+
+
+def _shared_streams(parts: Parts) -> set[tuple[int, bytes]]:
+    """Find weights that come with several sets of scale records, as in an unrolled RNN."""
+    first_seen: dict[tuple[int, bytes], bytes] = {}
+    return {
+        _fingerprint(encoded)
+        for each in parts.values()
+        for part in each
+        if (encoded := part.encoded) and encoded.weight_parts
+        if first_seen.setdefault(_fingerprint(encoded), encoded.data) != encoded.data
+    }
+
+
+def _stored_pieces(encoded: EncodedWeights, shared: set[tuple[int, bytes]]) -> list[bytes]:
+    """Store shared weights apart from their records, so that they are stored once."""
+    if not encoded.weight_parts or _fingerprint(encoded) not in shared:
+        return [encoded.data]
+    start = encoded.weight_parts[0].start
+    return [encoded.data[:start], encoded.data[start:]]
+
+
 def _emit(
     problem: Problem, issuer: Issuer, pool: int, loading: Loading
 ) -> dict[tuple[int, int], EmittedJob]:
     weights: dict[PartKey, WeightsAt] = {}
+    shared = _shared_streams(loading.parts)
     # Commands are sorted by the step that they are, or follow.
     timed: list[tuple[int, int, Command]] = []
     for index, step in enumerate(loading.steps):
@@ -70,13 +97,18 @@ def _emit(
             continue
         key, encoded = step.part.key, step.part.encoded
         if encoded is not None and key not in weights:
-            stored_at = issuer.constants.add(encoded.data)
-            weights[key] = WeightsAt(encoded, CONSTANTS_REGION, stored_at)
+            pieces = _stored_pieces(encoded, shared)
+            stored_at = [issuer.constants.add(piece) for piece in pieces]
             if load := loading.loads.get(key):
                 address = issuer.address(pool, load.address)
                 weights[key] = WeightsAt(encoded, pool, address)
-                transfer = Transfer(CONSTANTS_REGION, stored_at, pool, address, len(encoded.data))
-                timed.append((load.after, step.position, transfer))
+                for source, piece in zip(stored_at, pieces, strict=True):
+                    transfer = Transfer(CONSTANTS_REGION, source, pool, address, len(piece))
+                    timed.append((load.after, step.position, transfer))
+                    address += len(piece)
+            else:
+                streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
+                weights[key] = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams)
         timed.append((index, step.position, issuer.operation(step, weights.get(key))))
     timed.sort(key=lambda entry: entry[0])
     nodes = problem.timeline.nodes

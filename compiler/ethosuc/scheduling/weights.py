@@ -1,6 +1,7 @@
 """The weights' way to the NPU: encoded part by part, and copied to SRAM where that pays."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ethosuc.npu.generation import WeightRequest
@@ -54,12 +55,15 @@ def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
 def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
     extents: list[Extent] = []
     indices = {}
-    for group in groups:
+    for before, group in pairwise(groups):
         for position in group.buffered:
-            for turn in filter(None, (parts[position][0::2], parts[position][1::2])):
-                indices.update({part.key: len(extents) for part in turn})
-                size_bytes = max(part.size_bytes for part in turn)
-                extents.append(Extent(size_bytes, group.first, group.last))
+            firsts = before.first if group.early_bytes else group.first, group.first
+            for first, turn in zip(
+                firsts, (parts[position][0::2], parts[position][1::2]), strict=True
+            ):
+                if turn:
+                    indices.update({part.key: len(extents) for part in turn})
+                    extents.append(Extent(max(part.size_bytes for part in turn), first, group.last))
     return Slots(extents, indices)
 
 
