@@ -12,7 +12,8 @@ from tests.support.streams import Stream
 CLIENT = """
 import struct, sys
 arena = bytearray(range(256)) + bytes(768)
-blocks = [(64, bytes.fromhex(sys.argv[1])), (0, b""), (4096, arena), (int(sys.argv[2]), arena[:256])]
+payload, third = bytes.fromhex(sys.argv[1]), int(sys.argv[2])
+blocks = [(64, payload), (0, b""), (4096, arena), (third, arena[:256])]
 with open("/dev/fd/201", "rb") as replies, open("/dev/fd/200", "wb") as requests:
     requests.write(struct.pack("<2Q", 0x3153554F48544521, len(blocks)))
     for address, data in blocks:

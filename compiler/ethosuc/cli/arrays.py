@@ -1,5 +1,6 @@
 """A model's inputs and outputs as .npy files."""
 
+import contextlib
 import io
 from collections.abc import Sequence
 
@@ -36,10 +37,12 @@ def npy_bytes(array: Array) -> bytes:
 
 
 def _read(path: str, tensor: Tensor) -> Array:
-    try:
-        array: Array = np.lib.format.read_array(io.BytesIO(read_file(path, "input", 1024)))
-    except (ValueError, EOFError, MemoryError):
-        raise EthosucError(f"{path} is no .npy array. Save the input with numpy.save.") from None
+    data, array = read_file(path, "input", 1024), None
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        with contextlib.suppress(ValueError, EOFError, MemoryError):
+            array = np.load(io.BytesIO(data))
+    if not isinstance(array, np.ndarray):
+        raise EthosucError(f"{path} is no .npy array. Save the input with numpy.save.")
     if array.dtype.name != tensor.dtype.value:
         fix = "Convert it"
         if tensor.quantization and array.dtype.kind == "f":

@@ -8,6 +8,8 @@ from ethosuc.simulator.layout import FeatureMap, Span
 from ethosuc.simulator.rescale import UNIT_RESCALE, Rescale, Rounding
 from ethosuc.simulator.weights.layout import WeightLayout
 
+Start = Literal["nothing", "kept", "ifm2"]
+
 
 class Operand(NamedTuple):
     """A feature map in memory, a scalar, a chain buffer, or an OFM that is none of them."""
@@ -42,7 +44,7 @@ class Records(NamedTuple):
 
 class Lookup(NamedTuple):
     kind: Literal["direct", "interpolated", "tanh", "sigmoid"]
-    index: DType
+    index_type: DType
     table: Span | None  # None for the U55's built-in functions.
 
 
@@ -62,7 +64,7 @@ class Blocks(NamedTuple):
 
 class Accumulators(NamedTuple):
     bits: int = 32
-    start: Literal["nothing", "kept", "ifm2"] = "nothing"
+    start: Start = "nothing"
     keep: bool = False  # Then there is no output.
 
 

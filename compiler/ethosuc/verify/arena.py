@@ -68,7 +68,8 @@ class Arena:
         """Between two inferences nothing survives but variables."""
         self._values = {key: self._values[key] for key in self._variables & self._values.keys()}
         start = 0
-        for place in sorted(self._places[key] for key in self._variables & self._places.keys()):
+        places = [self._places[key] for key in self._variables & self._places.keys()]
+        for place in sorted(places, key=lambda place: place.start):
             self._store.poison(slice(start, place.start))
             start = max(start, place.stop)
         self._store.poison(slice(start, None))

@@ -45,12 +45,12 @@ def load_litert(model: bytes, outputs: int, arena_bytes: int) -> Run:
 
 
 def serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.path[:] = sys.argv[1:]
     sessions: dict[int, Run] = {}
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        closed, session, load, inferences = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        closed, session, load, inferences = pickle.load(requests)
         for number in closed:
             sessions.pop(number, None)
         reply: object

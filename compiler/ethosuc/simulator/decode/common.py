@@ -38,6 +38,7 @@ _TYPES = {
 _UPSCALES: dict[int, Upscale] = {0: "none", 1: "nearest", 2: "zeros"}
 _MAX_PADDING_AFTER = 128
 _MAX_SIZE = 65536
+_MAX_MAP_BYTES = 2**30
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -247,6 +248,8 @@ class Decoder(abc.ABC):
         registers = self.registers
         name = "IFM" if which is IFM else "OFM" if which is OFM else "IFM2"
         size = dtype.size_bytes
+        if shape.height * shape.width * shape.depth * size > _MAX_MAP_BYTES:
+            raise StreamError(f"{name} is {describe(shape)}, and the simulator takes up to 1 GiB")
         bricks = bool(registers[which.precision] & 0x40)
         stride_y, stride_x = self.stride(which.stride_y), self.stride(which.stride_x)
         stride_c = self.stride(which.stride_c)
@@ -300,6 +303,14 @@ class Decoder(abc.ABC):
             names = registers.names
             raise StreamError(f"{names[base]} and {names[length]} must be multiples of 16")
         return run_of_bytes(registers[region], offset, size_bytes)
+
+
+def transfer_shape(registers: Mapping[int, int], extra_axes: int) -> tuple[int, int, int]:
+    """Return a transfer's planes, rows and bytes."""
+    planes = registers[R.DMA0_SIZE1] if extra_axes == 2 else 1
+    shape = (planes, registers[R.DMA0_SIZE0] if extra_axes else 1, registers[R.DMA0_LEN])
+    require(all(shape), "the transfer is empty")
+    return shape
 
 
 def broadcast_shape(shape: Shape, bits: int) -> Shape:

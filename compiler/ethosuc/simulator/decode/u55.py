@@ -9,14 +9,13 @@ from ethosuc.npu.registers import (
     IFM,
     IFM2,
     OFM,
-    TABLE_MEMORY_BYTES,
     Action,
     MapRegisters,
     code_names,
 )
 from ethosuc.npu.u55 import registers as u55
 from ethosuc.npu.u55.registers import Register as R
-from ethosuc.npu.u55.variants import BANK_BYTES, VARIANTS
+from ethosuc.npu.u55.variants import VARIANTS
 from ethosuc.simulator.decode.common import (
     ONE_OPERAND,
     RECORD_BYTES,
@@ -28,9 +27,10 @@ from ethosuc.simulator.decode.common import (
     round_up,
     signed,
 )
-from ethosuc.simulator.decode.u55_blocks import TABLE_BANKS, check_block, slice_depth, top_bank
+from ethosuc.simulator.decode.u55_blocks import check_block, slice_depth, top_bank
+from ethosuc.simulator.decode.u55_transfers import decode_transfer
 from ethosuc.simulator.errors import StreamError
-from ethosuc.simulator.layout import TABLES_REGION, Span, grid, run_of_bytes
+from ethosuc.simulator.layout import TABLES_REGION, run_of_bytes
 from ethosuc.simulator.rescale import UNIT_RESCALE, Rescale, Rounding, make_rescale
 from ethosuc.simulator.steps import (
     Accumulators,
@@ -41,7 +41,6 @@ from ethosuc.simulator.steps import (
     Output,
     Records,
     Step,
-    Transfer,
     Wait,
     Weights,
     Window,
@@ -124,7 +123,7 @@ class U55Decoder(Decoder):
         )
         require(value == 0, "it sets reserved bits")
         if code == Action.DMA_START:
-            return self._transfer()
+            return decode_transfer(self.registers, self._variant, self._is_u65, self.assume)
         return self._with_banks(self._windowed(Op.CONV if code == Action.CONV else Op.DEPTHWISE))
 
     def stride(self, code: int) -> int:
@@ -355,46 +354,3 @@ class U55Decoder(Decoder):
         require(256 * number % size_bytes == 0, f"this kind of table cannot be number {number}")
         table = run_of_bytes(TABLES_REGION, 256 * number, size_bytes)
         return Lookup("interpolated" if index.size_bytes == 2 else "direct", index, table)
-
-    def _transfer(self) -> Transfer:
-        registers = self.registers
-        source_mode, target_mode = registers[R.DMA0_SRC_REGION], registers[R.DMA0_DST_REGION]
-        source, target = registers[R.DMA0_SRC], registers[R.DMA0_DST]
-        size_bytes = registers[R.DMA0_LEN]
-        require(size_bytes, "DMA0_LEN is 0")
-        require(not source_mode & 0x100, "SHRAM cannot be a transfer's source")
-        to_tables = bool(target_mode & 0x100)
-        aligned = (
-            (target | size_bytes) * to_tables if self._is_u65 else source | target | size_bytes
-        )
-        require(aligned % 16 == 0, "the transfer's addresses and length must be multiples of 16")
-        shape = self._transfer_shape(max(source_mode >> 9, target_mode >> 9), size_bytes)
-        source_span = self._transfer_side(source_mode & 7, source_mode >> 9, source, shape)
-        if not to_tables:
-            target_span = self._transfer_side(target_mode & 7, target_mode >> 9, target, shape)
-            return Transfer(source_span, target_span)
-        cores = (1 << self._variant.cores) - 1
-        require(target_mode & cores == cores, "a table must go to every core")
-        target -= (self._variant.banks - TABLE_BANKS) * BANK_BYTES
-        require(
-            0 <= target <= TABLE_MEMORY_BYTES - size_bytes,
-            "a transfer to SHRAM must lie within the table area",
-        )
-        target_span = self._transfer_side(TABLES_REGION, target_mode >> 9, target, shape)
-        return Transfer(source_span, target_span)
-
-    def _transfer_shape(self, extra_axes: int, size_bytes: int) -> tuple[int, int, int]:
-        if not extra_axes:
-            return 1, 1, size_bytes
-        require(self._is_u65 and extra_axes < 3, "this NPU has no transfers of that many axes")
-        self.assume("a transfer of two or three dimensions")
-        planes = self.registers[R.DMA0_SIZE1] if extra_axes == 2 else 1
-        require(planes and self.registers[R.DMA0_SIZE0], "the transfer is empty")
-        return planes, self.registers[R.DMA0_SIZE0], size_bytes
-
-    def _transfer_side(
-        self, region: int, extra_axes: int, offset: int, shape: tuple[int, int, int]
-    ) -> Span:
-        row_stride = shape[2] + (self.registers[R.DMA0_SKIP0] if extra_axes else 0)
-        plane_skip = self.registers[R.DMA0_SKIP1] if extra_axes == 2 else 0
-        return grid(region, offset, shape, (shape[1] * row_stride + plane_skip, row_stride, 1))

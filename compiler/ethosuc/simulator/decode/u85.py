@@ -6,7 +6,6 @@ from ethosuc.npu.primitives import Op, Sampling, Shape
 from ethosuc.npu.registers import (
     IFM,
     IFM2,
-    TABLE_MEMORY_BYTES,
     Action,
     code_names,
 )
@@ -26,19 +25,18 @@ from ethosuc.simulator.decode.common import (
 from ethosuc.simulator.decode.u85_blocks import check_block, slice_depth
 from ethosuc.simulator.decode.u85_operands import OperandDecoder
 from ethosuc.simulator.decode.u85_sequences import Sequences
+from ethosuc.simulator.decode.u85_transfers import decode_transfer
 from ethosuc.simulator.errors import StreamError
-from ethosuc.simulator.layout import TABLES_REGION, Span, grid
 from ethosuc.simulator.rescale import UNIT_RESCALE, make_rescale
 from ethosuc.simulator.steps import (
     Accumulators,
     Blocks,
     Branch,
-    Indices,
     Operand,
     Operation,
     Records,
+    Start,
     Step,
-    Transfer,
     Wait,
     Weights,
     Window,
@@ -52,6 +50,7 @@ POOL_OPS = {mode: op for op, mode in u85.POOL_MODES.items()} | {_ARG_MAX_Y: Op.A
 RESIZE_OPS = {mode: op for op, mode in u85.RESIZE_MODES.items()}
 ELEMENTWISE_OPS = {mode: op for op, mode in u85.ELEMENTWISE_MODES.items()}
 
+_STARTS: dict[int, Start] = {0: "nothing", 1: "kept", 2: "ifm2"}
 _RESCALED = (Op.MUL, Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.LRELU, Op.ABS)
 _READS_32_BITS = (Op.MAX_POOL, Op.MIN_POOL, Op.REDUCE_SUM)
 _WEIGHT_STREAMS = (
@@ -108,7 +107,7 @@ class U85Decoder(OperandDecoder):
             return Branch(bool(value >> 32), value & 0xFFFFFFFF)
         if code == Action.DMA_START:
             require(value == 0, "it sets reserved bits")
-            return self._transfer()
+            return decode_transfer(self.registers, self.assume)
         operation = self._operation(code, value)
         microblock = self._microblock()
         if not self._sequences.in_chain:
@@ -188,9 +187,8 @@ class U85Decoder(OperandDecoder):
 
     def _accumulators(self) -> Accumulators:
         bits = self.registers[R.ACC_FORMAT]
-        require(bits >> 4 & 3 != 3, "ACC_FORMAT's starting values have the reserved value 3")
-        start = ("nothing", "kept", "ifm2")[bits >> 4 & 3]
-        return Accumulators(48 if bits & 1 else 32, start, bool(bits & 0x40))  # type: ignore[arg-type]
+        start = choose(_STARTS, bits >> 4 & 3, "ACC_FORMAT's source of starting values")
+        return Accumulators(48 if bits & 1 else 32, start, bool(bits & 0x40))
 
     def _second_of_accumulating(
         self, op: Op, ifm: Operand | None, shape: Shape, window: Window, accumulators: Accumulators
@@ -365,46 +363,3 @@ class U85Decoder(OperandDecoder):
             f"the fields of {REGISTER_NAMES[step_code]} do not agree with the block",
         )
         return Sampling(unit, step, offset)
-
-    def _transfer(self) -> Transfer:
-        registers = self.registers
-        source_mode, target_mode = registers[R.DMA0_SRC_REGION], registers[R.DMA0_DST_REGION]
-        extra_axes = source_mode >> 9 & 3
-        require(extra_axes < 3, "a transfer has at most three dimensions")
-        indexed = (source_mode | target_mode) & u85.DMA_INDEXED
-        require(not source_mode & target_mode & u85.DMA_INDEXED, "only one side can be indexed")
-        if extra_axes and not indexed:
-            self.assume("a transfer of two or three dimensions without an index")
-        planes = registers[R.DMA0_SIZE1] if extra_axes == 2 else 1
-        rows = registers[R.DMA0_SIZE0] if extra_axes else 1
-        shape = (planes, rows, registers[R.DMA0_LEN])
-        require(all(shape), "the transfer is empty")
-        source = self._transfer_side(source_mode, R.DMA0_SRC, R.DMA0_SRC_STRIDE0, shape)
-        target = self._transfer_side(target_mode, R.DMA0_DST, R.DMA0_DST_STRIDE0, shape)
-        if target.region == TABLES_REGION:
-            require((target.offset | shape[2]) % 16 == 0, "a table must be a multiple of 16 bytes")
-            require(target.high <= TABLE_MEMORY_BYTES, "it does not fit the table memory")
-        if not indexed:
-            return Transfer(source, target)
-        require(registers[R.DMA0_IDX] % 4 == 0, "the indices must be aligned to 4 bytes")
-        skip_bytes = registers[R.DMA0_IDX_SKIP1] if extra_axes == 2 else 0
-        if skip_bytes:
-            self.assume("DMA0_IDX_SKIP1 above 0")
-        region, offset = registers[R.DMA0_IDX_REGION], registers[R.DMA0_IDX]
-        span = grid(region, offset, (planes, 4 * rows), (4 * rows + skip_bytes, 1))
-        of_source = bool(source_mode & u85.DMA_INDEXED)
-        return Transfer(source, target, Indices(span, registers[R.DMA0_IDX_MAX], of_source))
-
-    def _transfer_side(
-        self, mode: int, base: int, stride0: int, shape: tuple[int, int, int]
-    ) -> Span:
-        registers = self.registers
-        planes, rows, size_bytes = shape
-        if mode & u85.DMA_INDEXED:
-            rows = registers[R.DMA0_IDX_MAX] + 1
-        strides = (
-            registers[stride0 + 1] if planes > 1 else 0,
-            registers[stride0] if rows > 1 else 0,
-        )
-        region = TABLES_REGION if mode & 0x100 else mode & 7
-        return grid(region, registers[base], (planes, rows, size_bytes), (*strides, 1))

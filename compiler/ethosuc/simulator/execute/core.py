@@ -1,6 +1,7 @@
 """Carries out one step after another, each to its end."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Core:
         copy(transfer, "data", self._memory)
         copy(transfer, "written", self._memory)
 
-    def _read(self, operand: Operand | None, dtype: type[np.generic] = np.int64) -> Array:
+    def _read(self, operand: Operand | None, dtype: type[np.number[Any]] = np.int64) -> Array:
         """Return an input less its zero point."""
         assert operand
         if operand.stored:

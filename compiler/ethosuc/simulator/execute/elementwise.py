@@ -59,7 +59,8 @@ def two_operands(operation: Operation, a: Array, b: Array, assume: Callable[[str
         if not b.all():
             raise StreamError("it divides by zero")
         return np.where((a < 0) == (b < 0), a // b, -(-a // b))
-    return _shift(operation, *np.broadcast_arrays(a, b), assume=assume)
+    a, b = np.broadcast_arrays(a, b)
+    return _shift(operation, a, b, assume)
 
 
 def _shift(operation: Operation, a: Array, b: Array, assume: Callable[[str], None]) -> Array:

@@ -31,7 +31,7 @@ def finish(
         values = np.minimum(np.maximum(values, clamp[0]), clamp[1])
     if lookup is None:
         return values.astype(dtype.value)
-    index = lookup.index
+    index = lookup.index_type
     if not clamp or clamp[0] < index.minimum or clamp[1] > index.maximum:
         if values.min() < index.minimum or values.max() > index.maximum:
             assume("a table lookup of a value outside the table's range")

@@ -56,8 +56,9 @@ def pool(op: Op, values: Array, shape: Shape, window: Window) -> Array:
         real = np.ones((*values.shape[:2], 1), np.int64)
         doubled = window._replace(upscale="nearest") if window.upscale == "zeros" else window
         counts = _windows(real, shape, doubled, 0).sum(axis=(2, 3))
-        result = np.sign(result) * ((np.abs(result) + counts // 2) // counts)
-    return result
+        magnitudes = (np.abs(result) + counts // 2) // counts
+        return np.where(result < 0, -magnitudes, magnitudes)
+    return np.asarray(result)
 
 
 def resize(op: Op, values: Array, shape: Shape, sampling: tuple[Sampling, Sampling]) -> Array:
