@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, float_up, ragged, round_up, take
+from ethosuc.npu.arrays import Array, ceil_div, distinct, float_up, ragged, round_up, take
 from ethosuc.npu.blocks.trials import Trials
 from ethosuc.npu.commands import BRICK_DEPTH, Block
 from ethosuc.npu.cycles.costs import Costs, Work, operation_costs
@@ -33,16 +33,12 @@ class _Candidates(NamedTuple):
 def choose_blocks(hardware: Hardware, ports: Ports, trials: Trials) -> list[BlockChoice]:
     chains = trials.chains
     work = read_work(hardware, ports, chains)
-    candidates = _candidates(hardware, chains, work)
+    candidates = _candidates(hardware, chains, work, _best_microblocks(trials, work))
     batches = (slice(at, at + _BATCH) for at in range(0, len(candidates.trial), _BATCH))
     prices = np.concatenate([_price(hardware, work, take(candidates, batch)) for batch in batches])
     prices += _weights_price(hardware, chains)[candidates.trial]
 
-    firsts = candidates.trial.searchsorted(trials.firsts)
-    counts = np.diff(firsts, append=len(prices))
-    assert counts.all(), "no block fits the NPU's buffers"
-    cheapest = np.flatnonzero(prices == np.minimum.reduceat(prices, firsts).repeat(counts))
-    best = take(candidates, cheapest[cheapest.searchsorted(firsts)])
+    best = take(candidates, _cheapest(prices, candidates.trial.searchsorted(trials.firsts)))
     costs = operation_costs(take(work, best.trial), *best[1:])
     figures = (costs.busy, _constants_bus(hardware, costs), costs.fill, costs.drain)
     rows = np.ceil([trials.style[best.trial], *best[1:], *figures]).astype(np.int64).T.tolist()
@@ -53,12 +49,40 @@ def choose_blocks(hardware: Hardware, ports: Ports, trials: Trials) -> list[Bloc
     return [choices[answer] for answer in trials.answers.tolist()]
 
 
-def _candidates(hardware: Hardware, chains: Chains, work: Work) -> _Candidates:
+def _cheapest(prices: Array, firsts: Array) -> Array:
+    """Return the first of the cheapest in each group of consecutive prices."""
+    counts = np.append(firsts[1:], len(prices)) - firsts
+    assert counts.all(), "no block fits the NPU's buffers"
+    cheapest = np.flatnonzero(prices == np.minimum.reduceat(prices, firsts).repeat(counts))
+    result: Array = cheapest[cheapest.searchsorted(firsts)]
+    return result
+
+
+def _best_microblocks(trials: Trials, work: Work) -> Array:
+    """Of trials that differ only in the microblock's height and width, keep the least padded."""
+    _, rest = distinct(
+        (style.part_kernel_first, style.microblock and style.microblock.depth, *style[3:])
+        for style in trials.styles
+    )
+    differs = np.ones(len(trials.style), bool)
+    differs[1:] = rest[trials.style[1:]] != rest[trials.style[:-1]]
+    differs[trials.firsts] = True
+    return _cheapest(_padded_area(work), np.flatnonzero(differs))
+
+
+def _padded_area(work: Work) -> Array:
+    height = float_up(work.height, work.units.microblock_height)
+    area: Array = height * float_up(work.width, work.units.microblock_width)
+    return area
+
+
+def _candidates(hardware: Hardware, chains: Chains, work: Work, wanted: Array) -> _Candidates:
     """For each width and depth, take the tallest block that fits, and the shortest that keeps the
     MACs busy. Every side is the least that cuts its axis into that many blocks."""
     geometry = chains.reading.geometry
     limits = hardware.limits(chains.heads, chains.reading)
-    by_depth, depths = _depths(geometry.depth, limits)
+    by_depth, depths = _depths(geometry.depth[wanted], take(limits, wanted))
+    by_depth = wanted[by_depth]
     by_width, widths = _balanced(geometry.columns.size, limits.width_granule, limits.width)
     width_counts = np.bincount(by_width, minlength=len(geometry.depth))
     pairs, ranks = ragged(width_counts[by_depth])
@@ -101,11 +125,10 @@ def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Arr
 def _price(hardware: Hardware, work: Work, candidates: _Candidates) -> Array:
     work = take(work, candidates.trial)
     costs = operation_costs(work, *candidates[1:])
-    units = work.units
-    padded = float_up(work.height, units.microblock_height)
-    padded *= float_up(work.width, units.microblock_width)
     covered = costs.blocks * candidates.height * candidates.width * candidates.depth
-    clipped = np.maximum(covered / (padded * np.maximum(work.depth, candidates.depth)) - 1, 0)
+    clipped = np.maximum(
+        covered / (_padded_area(work) * np.maximum(work.depth, candidates.depth)) - 1, 0
+    )
     price: Array = costs.busy * (1 + _CLIPPING_PRICE * clipped)
     price += _PIPELINE_PRICE * (costs.fill + costs.drain)
     price += _BUS_PRICE * (costs.bus0 + costs.bus1) + _BLOCK_PRICE * costs.blocks
