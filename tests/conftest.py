@@ -8,6 +8,7 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--corpus", type=Path, help="a folder of outside models, for the corpus tests")
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption("--thorough", action="store_true", help="run every corpus model on every NPU")
 
 
 def pytest_sessionfinish(session):

@@ -49,7 +49,7 @@ def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[L
         biases = np.zeros(output.shape[-1], np.int32 if settings.int32_sums else np.int64)
     is_wide = x.dtype is DType.INT16
     reduced = is_wide and biases.itemsize == 8
-    factors = np.array(weights.quantization.scales) * x.scale / output.scale
+    factors = np.fromiter(weights.quantization.scales, float) * x.scale / output.scale
     scales = channel_scales(biases, factors, reduced)
     rounds_once = reduced
     if is_dense and x.dtype is DType.UINT8:

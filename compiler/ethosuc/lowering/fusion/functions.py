@@ -33,6 +33,15 @@ class Function(NamedTuple):
     is_worth_a_table: bool
 
 
+class Stage(NamedTuple):
+    """How a primitive ends."""
+
+    dtype: DType
+    zero_point: int
+    clamp: tuple[int, int] | None
+    table: Table | None
+
+
 def fuse_functions(uses: Uses) -> None:
     functions = _compose(uses)
     # From the end, since merging a step changes only the steps before it.
@@ -195,38 +204,43 @@ def _hand_over(uses: Uses, position: int, writers: dict[int, Primitive], old: in
     uses.remove(position)
     for at, step in writers.items():
         uses.replace(at, step)
-        uses.buffers[step.ofm.buffer] = uses.buffers[step.ofm.buffer]._replace(
-            shape=uses.buffers[old].shape
-        )
+    new = step.ofm.buffer
+    uses.buffers[new] = uses.buffers[new]._replace(shape=uses.buffers[old].shape)
 
 
 def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
-    base, ofm = function.base, function.ofm
     merged = {}
-    for at, step in _sole_writers(uses, position, base, ofm).items():
-        target = step.ofm._replace(buffer=ofm.buffer)
-        offset, least, most = (not step.table and _offset_of(function, *_clamp(step))) or (
-            512,
-            0,
-            0,
-        )
-        zero_point = step.ofm.zero_point + offset
-        is_same_kind = offset == 0 and ofm.dtype is base.dtype
-        if ofm.dtype.minimum <= zero_point <= ofm.dtype.maximum and (
-            is_same_kind or _rescales(step)
-        ):
-            target = target._replace(dtype=ofm.dtype, zero_point=zero_point)
-            merged[at] = step._replace(ofm=target, clamp=(least, most))
-        elif step.table or function.is_worth_a_table:
-            index = step.table.index if step.table else base.dtype
-            stored = _after_table(step, np.arange(index.minimum, index.maximum + 1))
-            table = _table(index, function.values[stored - base.dtype.minimum])
-            merged[at] = step._replace(ofm=target._replace(dtype=index), table=table)
-        else:
+    stages: dict[object, Stage | None] = {}  # Many writers of one buffer tend to end alike.
+    for at, step in _sole_writers(uses, position, function.base, function.ofm).items():
+        key = step.ofm.zero_point, step.clamp, step.table, _rescales(step)
+        if key not in stages:
+            stages[key] = _stage_with(step, function)
+        if (stage := stages[key]) is None:
             return False
+        dtype, zero_point, clamp, table = stage
+        ofm = View(function.ofm.buffer, dtype, *step.ofm[2:6], zero_point)
+        merged[at] = step._replace(ofm=ofm, clamp=clamp, table=table)
     if merged:
-        _hand_over(uses, position, merged, base.buffer)
+        _hand_over(uses, position, merged, function.base.buffer)
     return bool(merged)
+
+
+def _stage_with(step: Primitive, function: Function) -> Stage | None:
+    """Return a step's output stage with a function after it, unless that is not worth a table."""
+    dtype = function.ofm.dtype
+    if step.table is None and (linear := _offset_of(function, *_clamp(step))):
+        offset, least, most = linear
+        is_free = _rescales(step) or (offset == 0 and dtype is step.ofm.dtype)
+        if is_free and dtype.minimum <= step.ofm.zero_point + offset <= dtype.maximum:
+            return Stage(dtype, step.ofm.zero_point + offset, (least, most), None)
+    if step.table is None and not function.is_worth_a_table:
+        return None
+    index = step.table.index if step.table else step.ofm.dtype
+    values = function.values
+    if step.table:
+        stored = _after_table(step, np.arange(index.minimum, index.maximum + 1))
+        values = values[stored - step.ofm.dtype.minimum]
+    return Stage(index, step.ofm.zero_point, step.clamp, _table(index, values))
 
 
 def _rescales(step: Primitive) -> bool:
