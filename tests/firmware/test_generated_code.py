@@ -95,4 +95,4 @@ def test_only_the_kernels_in_use_are_linked(tmp_path):
     link_bare(tmp_path, models.float_edged())
     local = [line.split()[2] for line in tool_output(tmp_path, "nm").splitlines() if " t " in line]
     kernels = {name.split("_")[0] for name in local} - {"advance", "begin", "proceed", "resume"}
-    assert kernels - {"ethosuc", "run"} == {"quantize", "dequantize", "mul"}
+    assert kernels - {"ethosuc", "inference"} == {"quantize", "dequantize", "mul"}

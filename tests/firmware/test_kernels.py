@@ -48,5 +48,5 @@ def test_kernels_match_the_reference(family, machine, tmp_path):
 
 def test_every_kernel_has_a_case():
     tested = {op.kind for name in FAMILIES for op in family_model(name).graphs[0].operators}
-    # TFLite has no such operators to compare with; whole models test them.
-    assert set(KERNELS) - tested == {"TABLE", "READ_STATE", "WRITE_STATE"}
+    # These have state, or no counterpart in TFLite; whole models test them.
+    assert set(KERNELS) - tested == {"SVDF", "TABLE", "READ_STATE", "WRITE_STATE"}

@@ -59,6 +59,7 @@ def test_float_edges(machine, tmp_path):
         (models.streaming, "qemu", {}),
         (models.streaming, "host", {"force_cpu": ("CONCATENATION", "SLICE")}),
         (models.recurrent, "host", {}),
+        (models.filter_bank, "host", {"force_cpu": ("SVDF",)}),
     ],
 )
 def test_state_lasts_until_init(model, machine, options, tmp_path):
@@ -100,7 +101,7 @@ def test_custom_operators_are_typed_functions(tmp_path):
     ethosuc_status model_op_My_Op(const ethosuc_operator *op, const int8_t *x, const int32_t *k,
                                   int8_t *y) {
       const ethosuc_tensor *t = &op->inputs[0];
-      printf("%d %d %g %d %d\\n", (int)t->rank, t->shape[1], t->scale, t->zero_point, (int)t->bytes);
+      printf("%zu %d %g %d %zu\\n", t->rank, t->shape[1], t->scale, t->zero_point, t->bytes);
       y[0] = (int8_t)(x[0] + k[0] + op->options[0] + (int)op->options_bytes);
       return verdict;
     }
@@ -166,7 +167,9 @@ def test_the_self_test_catches_an_npu_that_writes_nothing(tmp_path):
     #include "ethosuc/port.h"
     ethosuc_status ethosuc_port_invoke(ethosuc_run *run) { return (void)run, ETHOSUC_OK; }
     ethosuc_status ethosuc_port_start(ethosuc_run *run) { return (void)run, ETHOSUC_RUNNING; }
-    ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool b) { return (void)run, (void)b, ETHOSUC_OK; }
+    ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {
+      return (void)run, (void)block, ETHOSUC_OK;
+    }
     int main(void) { return model_self_test(&memory) != ETHOSUC_ERROR_WRONG_ANSWER; }
     """
     files = compile_c(models.plain(), self_test=True).files

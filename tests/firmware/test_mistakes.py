@@ -59,7 +59,8 @@ def test_init_checks_the_callers_buffers(tmp_path):
     main = """
     #include <stdio.h>
     #include "model.h"
-    static uint8_t a[MODEL_ARENA_BYTES + 32] ETHOSUC_ALIGNED, f[MODEL_FAST_BYTES + 32] ETHOSUC_ALIGNED;
+    static uint8_t a[MODEL_ARENA_BYTES + 32] ETHOSUC_ALIGNED;
+    static uint8_t f[MODEL_FAST_BYTES + 32] ETHOSUC_ALIGNED;
     int main(void) {
       const size_t arena = MODEL_ARENA_BYTES, fast = MODEL_FAST_BYTES;
       const ethosuc_memory cases[] = {
@@ -146,10 +147,9 @@ def test_sections_and_alignment_are_configurable(tmp_path):
     succeed(cc(tmp_path, "arm-none-eabi-gcc", *CORTEX_M55, *arguments))
     command = [require("arm-none-eabi-objdump"), "-h", tmp_path / "a.out"]
     listing = subprocess.check_output(command, text=True)
-    for kind, name in names.items():
+    for name in names.values():
         size, alignment = re.search(rf" {name} +(\w+) .* 2\*\*(\d+)", listing).groups()
-        assert alignment == "8"
-        assert kind == "MODEL" or int(size, 16) % 256 == 0
+        assert (alignment, int(size, 16) % 256) == ("8", 0)
 
 
 def test_a_missing_custom_operator_does_not_link(tmp_path):

@@ -45,6 +45,13 @@ def recurrent():
     return b.build(b.lstm(b.input((1, 2, 6)), 8))
 
 
+def filter_bank():
+    """Two SVDFs, with each width of state."""
+    b = ModelBuilder(seed=4)
+    x = b.svdf(b.input((2, 9)), 6, memory=5, rank=2)
+    return b.build(b.svdf(x, 4, state_dtype="int8", bias=False))
+
+
 def control_flow():
     """A WHILE whose body has an NPU job, and an IF with another in each branch."""
 

@@ -18,8 +18,8 @@ def _positive(b, shape, dtype):
     if dtype == "float32":
         return b.add(b.unary("ABS", b.input(shape, dtype)), b.constant([0.25], dtype))
     x = b.input(shape, dtype, scale=0 if dtype == "int32" else None)
-    least = b.constant([x.zero_point + 9], dtype, scale=x.tensor.quantization and x.scale or 0,
-                       zero_point=x.zero_point)  # fmt: skip
+    scale = x.scale if x.tensor.quantization else 0
+    least = b.constant([x.zero_point + 9], dtype, scale=scale, zero_point=x.zero_point)
     return b.binary("MAXIMUM", x, least)
 
 
@@ -47,6 +47,9 @@ def arithmetic(b):
             b.prelu(x, b.random_constant((1, 7), "int8") if dtype == "int16" else None)
     divisors = b.constant([-128, -3, 5, 127], "int8", scale=0.02)
     b.binary("DIV", _positive(b, (9, 4), "int8"), divisors, **_FINE["int8"])
+    b.binary("DIV", b.constant([[0]], "int8", scale=0.02), divisors, **_FINE["int8"])
+    for kind in ("FLOOR_DIV", "FLOOR_MOD"):
+        b.binary(kind, b.input((9, 4), "int16"), b.constant([-7, 1, 3, 99], "int16", scale=0.1))
     b.prelu(b.input((1, 3, 3, 4), "float32"), b.constant([[[0.1, -0.2, 0.3, 2]]], "float32"))
     one = b.input((), "int32")
     b.add(one, one)

@@ -4,7 +4,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.program import Program
-from ethosuc.outputs.c.text import LONG_STRINGS, braces, byte_array, encode, indented, public_type
+from ethosuc.outputs.c.text import LONG_STRINGS, braces, encode, indented, public_type
 from ethosuc.scheduling.compiled import CompiledModel
 
 _MEMORY = "const ethosuc_memory *memory"
@@ -25,15 +25,14 @@ def direct_library(
         programs["self_test"] = self_test_program(compiled)
     code = [*jobs, *_programs(programs, name), *_interface(compiled, program, options)]
     runtime = [*program.includes, *["self_test"] * options.self_test]
-    placement = f"ETHOSUC_MODEL_PLACEMENT({header.port(compiled.target.constants)})"
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
     includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
     source = [
         encode([*includes, *[""] * bool(runtime), LONG_STRINGS, ""]),
         *program.constants,
         encode([*program.kernels, *code, ""]),
-        *byte_array(f"const uint8_t {name}_command_stream[] {placement}", stream),
-        *byte_array(f"const uint8_t {name}_weights[] {placement}", compiled.constants),
+        *header.npu_array(f"{name}_command_stream", stream, compiled.target),
+        *header.npu_array(f"{name}_weights", compiled.constants, compiled.target),
     ]
     return header.guarded(name, ["ethosuc"], _declarations(compiled, program, options)), source
 
@@ -110,11 +109,11 @@ def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
         for role, body in programs.items()
         if body
         for line in (
-            f"static ethosuc_status run_{role}(ethosuc_run *run) {{",
+            f"static ethosuc_status {role}_steps(ethosuc_run *run) {{",
             *indented(body),
             "}",
             "",
-            f"static const ethosuc_model {role} = {{\n    run_{role}, {needs}}};",
+            f"static const ethosuc_model {role} = {{\n    {role}_steps, {needs}}};",
             "",
         )
     ]

@@ -1,9 +1,9 @@
-"""The parts of a generated header."""
+"""The parts that every generated library has, whichever its runtime."""
 
 from collections.abc import Iterable, Sequence
 
 from ethosuc.graph.model import Tensor
-from ethosuc.outputs.c.text import banner, braces, describe, quoted, single
+from ethosuc.outputs.c.text import banner, braces, byte_array, describe, quoted, single
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Memory, Target
 
@@ -19,7 +19,7 @@ def fast_bytes(compiled: CompiledModel) -> int:
     return compiled.fast_bytes and whole_lines(compiled.fast_bytes)
 
 
-def port(memory: Memory) -> str:
+def _port(memory: Memory) -> str:
     return "external" if memory.bus else "sram"
 
 
@@ -109,7 +109,7 @@ def _error(condition: str, message: str) -> list[str]:
 
 def define_memory(name: str, target: Target, has_fast: bool) -> list[str]:
     prefix = name.upper()
-    arguments = f"name, {prefix}_ARENA_BYTES, {port(target.arena)}"
+    arguments = f"name, {prefix}_ARENA_BYTES, {_port(target.arena)}"
     expansion = f"ETHOSUC_DEFINE_MEMORY({arguments})"
     if has_fast:
         expansion = f"ETHOSUC_DEFINE_MEMORY_WITH_FAST({arguments}, {prefix}_FAST_BYTES)"
@@ -117,6 +117,12 @@ def define_memory(name: str, target: Target, has_fast: bool) -> list[str]:
         "/* Defines an ethosuc_memory called `name`, and static, aligned buffers for it. */",
         f"#define {prefix}_DEFINE_MEMORY(name) {expansion}",
     ]
+
+
+def npu_array(name: str, data: bytes, target: Target) -> list[bytes | memoryview]:
+    """Define constants that the NPU reads, in whole cache lines with room for a string's NUL."""
+    placement = f"ETHOSUC_MODEL_PLACEMENT({_port(target.constants)})"
+    return byte_array(f"const uint8_t {name}[ETHOSUC_PADDED({len(data)} + 1)] {placement}", data)
 
 
 def edges(compiled: CompiledModel) -> list[tuple[str, int, Tensor]]:

@@ -44,6 +44,11 @@ def public_type(dtype: DType) -> str:
     return "bool" if dtype == DType.BOOL else c_type(dtype)
 
 
+def qualifier(role: str, tensor: Tensor) -> str:
+    """An operator writes its outputs, and may update an input that is state."""
+    return "const " if role == "in" and tensor.state is None else ""
+
+
 def double(value: float) -> str:
     return _real(value, repr(value))
 

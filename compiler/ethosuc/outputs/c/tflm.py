@@ -6,7 +6,7 @@ from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
-from ethosuc.outputs.c.text import LONG_STRINGS, byte_array, encode, identifier, string_literal
+from ethosuc.outputs.c.text import LONG_STRINGS, encode, identifier, string_literal
 from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
 from ethosuc.scheduling.compiled import CompiledModel
 
@@ -59,10 +59,9 @@ def tflm_library(
     ]
     for label, _, tensor in header.edges(compiled):
         declarations += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
-    placement = f"ETHOSUC_MODEL_PLACEMENT({header.port(target.constants)})"
     source = [
         encode([f'#include "{name}.h"', "", LONG_STRINGS, ""]),
-        *byte_array(f"const uint8_t {name}_model[] {placement}", tflite),
+        *header.npu_array(f"{name}_model", tflite, target),
     ]
     resolver = _resolver(name, additions, list(factories.values()))
     return header.guarded(name, ["ethosuc"], declarations, resolver), source

@@ -20,11 +20,13 @@ _GRAPH_BYTES = 32
 _TENSOR_BYTES = 24
 _EDGE_BYTES = 144  # A model's input or output, with its quantisation.
 _NODE_BYTES = 96
-_KERNEL_BYTES = 320  # A CPU operator's options and settings.
-_PLANNING_BYTES = 96  # For each tensor and scratch buffer, until the plan is made.
+_KERNEL_BYTES = 176  # A CPU operator's options and settings.
+_PLANNING_BYTES = 80  # For each tensor and scratch buffer, until the plan is made.
 _VARIABLE_BYTES = 64
 _TABLE_BYTES = 2 * 513 + _ALIGNMENT
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+# Those whose scratch holds a few numbers for each axis or operand.
+_WITH_LISTS = ("ADD_N", "MIRROR_PAD", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN")
 _TABULATED = ("ELU", "EXP", "LOG", "SOFTMAX")
 
 
@@ -39,10 +41,11 @@ def interpreter_arena_bytes(model: Model) -> int:
         + _EDGE_BYTES * (len(main.inputs) + len(main.outputs))
         + sum(_NODE_BYTES + _persistent_bytes(node) for node in nodes)
     )
-    working = _tensors_bytes(model, tensors) + max(map(_scratch_bytes, nodes), default=0)
+    scratches = [size_bytes for size_bytes in map(_scratch_bytes, nodes) if size_bytes]
+    working = _tensors_bytes(model, tensors) + max(scratches, default=0)
     # Before anything runs, the same memory serves to prepare kernels and to make the plan.
     channels = max((len(t.quantization.scales) for t in tensors if t.quantization), default=0)
-    preparing = 1024 + _PLANNING_BYTES * (len(tensors) + 4 * len(nodes)) + 16 * channels
+    preparing = 1024 + _PLANNING_BYTES * (len(tensors) + 4 * len(scratches)) + 16 * channels
     return persistent + max(working, preparing)
 
 
@@ -68,14 +71,20 @@ def _operands(graph: Graph, operator: Operator) -> list[Tensor]:
     return [graph.tensors[index] for index in indices if index != ABSENT]
 
 
+def _is_detection(node: Node) -> bool:
+    return node.operator.kind == "CUSTOM" and node.attributes(Custom).code == DETECTION_CODE
+
+
 def _persistent_bytes(node: Node) -> int:
     kind = node.operator.kind
     if is_npu_operator(node.operator):
         return 3 * _ALIGNMENT
+    if _is_detection(node):
+        return _KERNEL_BYTES
     extra = 0
     if kind in _WEIGHTED:  # A multiplier, a shift and a sum of weights for each channel.
         extra = 3 * _aligned(4 * node.output().shape[-1])
-    elif kind in _TABULATED:
+    elif kind in _TABULATED and node.input().dtype != DType.FLOAT32:
         extra = 2 * _TABLE_BYTES
     elif kind == "ASSIGN_VARIABLE":
         extra = _VARIABLE_BYTES + _aligned(node.input(1).size_bytes)
@@ -88,7 +97,7 @@ def _persistent_bytes(node: Node) -> int:
 
 
 def _working_operands(node: Node) -> list[Tensor]:
-    keeps_weights = node.operator.kind in ("BATCH_MATMUL", "CUSTOM")
+    keeps_weights = node.operator.kind == "BATCH_MATMUL"
     return [t for t in _operands(*node) if keeps_weights or t.data is None]
 
 
@@ -103,7 +112,7 @@ def _scratch_bytes(node: Node) -> int:
     out = node.output()
     if kind in _WEIGHTED:  # CMSIS-NN unfolds up to four windows at a time, as int16.
         window = node.input(1).elements // (1 if kind == "DEPTHWISE_CONV_2D" else out.shape[-1])
-        sums = 8 * (out.elements + node.input(1).elements) * (kind == "TRANSPOSE_CONV")
+        sums = (8 * out.elements + node.input(1).elements) * (kind == "TRANSPOSE_CONV")
         return 4 * _ALIGNMENT + 8 * window + sums + 8 * out.shape[-1]
     if kind in ("MEAN", "SUM"):
         return 4 * _ALIGNMENT + 4 * out.elements + 8 * len(node.input().shape)
@@ -111,12 +120,12 @@ def _scratch_bytes(node: Node) -> int:
         return sum(_aligned(16 * t.elements) for t in _operands(*node) if t.state is not None)
     if kind == "AVERAGE_POOL_2D" and out.dtype != DType.FLOAT32:
         return _aligned(4 * out.shape[-1])
-    return 8 * _ALIGNMENT + 8 * len(node.operator.inputs)
+    return 8 * (_ALIGNMENT + len(node.operator.inputs)) if kind in _WITH_LISTS else 0
 
 
 def _custom_scratch_bytes(node: Node) -> int:
     words = sum(tensor.elements for tensor in _operands(*node))
-    if node.attributes(Custom).code == DETECTION_CODE:
+    if _is_detection(node):
         anchors, classes = node.input(1).shape[-2:]
         detections = node.output(1).elements
         words += anchors * (8 + 4 * detections + max(classes, detections))

@@ -3,7 +3,7 @@
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Tensor
-from ethosuc.outputs.c.text import braces, identifier, public_type, quoted, single, table
+from ethosuc.outputs.c.text import braces, identifier, public_type, qualifier, quoted, single, table
 from ethosuc.placement.node import Node
 
 
@@ -19,14 +19,11 @@ class UserFunctions:
         """Return a body that describes the operator to its function."""
         settings = node.attributes(Custom)
         body, fields, parameters, arguments = [], [], ["const ethosuc_operator *op"], ["&op"]
-        for role, qualifier, indices in (
-            ("in", "const ", node.operator.inputs),
-            ("out", "", node.operator.outputs),
-        ):
+        for role, indices in (("in", node.operator.inputs), ("out", node.operator.outputs)):
             tensors = [node.graph.tensors[index] for index in indices if index != ABSENT]
             positions = [position for position, index in enumerate(indices) if index != ABSENT]
             for position, tensor in zip(positions, tensors, strict=True):
-                pointer = f"{qualifier}{public_type(tensor.dtype)} *"
+                pointer = f"{qualifier(role, tensor)}{public_type(tensor.dtype)} *"
                 parameters.append(f"{pointer}{role}put{position}")
                 arguments.append(
                     f"({pointer})" * (tensor.dtype == DType.BOOL) + f"{role}{position}"

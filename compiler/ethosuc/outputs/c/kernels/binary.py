@@ -54,9 +54,10 @@ _INTEGER = {
     "FLOOR_DIV": "ethosuc_floor_div(a, b)",
     "FLOOR_MOD": "ethosuc_floor_mod(a, b)",
     "BITWISE_XOR": "a ^ b",
-    "RIGHT_SHIFT": "a >> ethosuc_clamp64(b, 0, 8 * sizeof a - 1)",
+    "RIGHT_SHIFT": "a >> ethosuc_clamp64(b, 0, BITS - 1)",
 }
 _DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
+_DIVISOR_CHECK = "if (b == 0) return ETHOSUC_ERROR_DIVISION_BY_ZERO;"
 _NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
 _COMPARISON_BITS = 8
 
@@ -83,22 +84,23 @@ def _pairs(node: Node, result: str, *steps: str) -> Lines:
 
 
 def _arithmetic(node: Node) -> Lines:
-    kind, a, b, out = node.operator.kind, node.input(0), node.input(1), node.output()
+    kind, a, out = node.operator.kind, node.input(), node.output()
     need_types(a, out, among=_NUMBERS)
     attributes = node.operator.attributes
     activation = attributes.activation if isinstance(attributes, Fused) else "NONE"
-    guards = []
-    if kind in _DIVISIONS and out.dtype != DType.FLOAT32:
-        guards.append(f"if (b == {b.zero_point}) return ETHOSUC_ERROR_DIVISION_BY_ZERO;")
     if kind in _QUANTISED and is_quantised(a):
         *steps, result = _QUANTISED[kind](node)
-        return _pairs(node, stored(result, out, activation), *guards, *steps)
+        return _pairs(node, stored(result, out, activation), *steps)
     formulas = _FLOAT if out.dtype == DType.FLOAT32 else _INTEGER
-    need(kind in formulas and not is_quantised(a), f"on {a.dtype.value}")
-    result = formulas[kind]
-    if out.dtype != DType.FLOAT32:
-        result = f"({c_type(out.dtype)})({result})"
-    return _pairs(node, stored(result, out, activation), *guards)
+    need(kind in formulas, f"on {a.dtype.value}")
+    if out.dtype == DType.FLOAT32:
+        return _pairs(node, stored(formulas[kind], out, activation))
+    # The rest work on stored values, whatever their quantisation.
+    formula = formulas[kind].replace("BITS", str(8 * a.dtype.size_bytes))
+    result = stored(
+        f"({c_type(out.dtype)})({formula})", out._replace(quantization=None), activation
+    )
+    return _pairs(node, result, *[_DIVISOR_CHECK] * (kind in _DIVISIONS))
 
 
 def _on_one_scale(node: Node, bits: int, unit: float) -> Lines:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.model import ABSENT, Graph, Operator
+from ethosuc.graph.model import Graph, Operator
 from ethosuc.outputs.c.kernels import (
     binary,
     convolution,
@@ -14,16 +14,18 @@ from ethosuc.outputs.c.kernels import (
     normalisation,
     reduction,
     resize,
+    svdf,
     unary,
 )
 from ethosuc.outputs.c.kernels.loops import NoKernelError, need
-from ethosuc.outputs.c.text import c_type, indented
+from ethosuc.outputs.c.text import c_type, indented, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.placement.node import Node
 
+_NUMERIC = binary, convolution, normalisation, reduction, resize, svdf, unary
 KERNELS = {
     kind: kernel
-    for family in (binary, convolution, indexing, movement, normalisation, reduction, resize, unary)
+    for family in (*_NUMERIC, indexing, movement)
     for kind, kernel in family.KERNELS.items()
 }
 
@@ -67,15 +69,13 @@ def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) ->
             f"{subject}. Use --runtime tflm, or --emit tflite,json if you need no C."
         ) from None
     mentioned = set(re.findall(r"\b(?:in|out)\d+\b|\breturn\b", "\n".join(body)))
-    operands = {
-        name: (f"{qualifier}{c_type(graph.tensors[index].dtype)} *", index)
-        for role, qualifier, indices in (
-            ("in", "const ", operator.inputs),
-            ("out", "", operator.outputs),
-        )
-        for position, index in enumerate(indices)
-        if (name := f"{role}{position}") in mentioned and index != ABSENT
-    }
+    operands = {}
+    for role, indices in (("in", operator.inputs), ("out", operator.outputs)):
+        for position, index in enumerate(indices):
+            if f"{role}{position}" in mentioned:
+                tensor = graph.tensors[index]
+                pointer = f"{qualifier(role, tensor)}{c_type(tensor.dtype)} *"
+                operands[f"{role}{position}"] = pointer, index
     parameters = tuple(pointer + name for name, (pointer, _) in operands.items())
     function = Function(operator.kind.lower(), parameters, tuple(body), "return" in mentioned)
     return Call(function, tuple(operands.values()), header)

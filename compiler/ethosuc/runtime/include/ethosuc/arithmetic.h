@@ -115,13 +115,19 @@ static inline int32_t ethosuc_reciprocal(int32_t x) {
   return ethosuc_shift_left(r, 1);
 }
 
-/* (x / divisor) * multiplier / 2^shift. The divisor is not 0. For results near zero the reference
- * shifts by 32 bits or more, which C leaves undefined; this gives the value that it meant. */
+/* (x / divisor) * multiplier / 2^shift. Division by zero saturates.
+ *
+ * For results near zero the reference shifts by 32 bits or more, which C leaves undefined. An Arm
+ * core then gives one step either side of zero, and so does this.
+ */
 static inline int32_t ethosuc_quotient(int32_t x, int32_t divisor, int32_t multiplier, int shift) {
+  if (divisor == 0) return x > 0 ? INT32_MAX : x < 0 ? INT32_MIN : 0;
   const int32_t top = divisor < 0 ? -x : x, bottom = divisor < 0 ? -divisor : divisor;
   const int headroom = 31 - ethosuc_bit_length(top < 0 ? ~top : top);
   const int32_t raw = ethosuc_rescale(top, ethosuc_reciprocal(bottom), 31 - headroom);
-  return ethosuc_rescale(raw, multiplier, shift + ethosuc_bit_length(bottom) - 1 + headroom);
+  shift += ethosuc_bit_length(bottom) - 1 + headroom;
+  if (shift - 31 >= 32) return raw < 0 ? -1 : 1;
+  return ethosuc_rescale(raw, multiplier, shift);
 }
 
 /* 1 / sqrt(x) as the result / 2^*shift, for x from 0, which counts as 1. */

@@ -1,0 +1,51 @@
+"""SVDF, which other compilers leave on the CPU in models that come compiled."""
+
+import numpy as np
+
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Tensor
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.outputs.c.kernels.loops import (
+    Kernel,
+    Lines,
+    centred,
+    loop,
+    need_types,
+    rescaled,
+    stored,
+)
+from ethosuc.placement.node import Node
+
+
+def _scale(values: Tensor, weights: Tensor, result: Tensor) -> Scale:
+    product = np.float32(values.scale) * np.float32(weights.scale)
+    return quantize_scale(float(product / np.float32(result.scale)))
+
+
+def _svdf(node: Node) -> Lines:
+    x, features, times, state, out = (*map(node.input, (0, 1, 2, 4)), node.output())
+    need_types(x, features, out, among=[DType.INT8])
+    need_types(times, state, among=[DType.INT8, DType.INT16])
+    (batch, units), (filters, memory), depth = out.shape, times.shape, x.shape[-1]
+    span = filters // units * memory  # Of the state, for one unit.
+    newest = stored(rescaled("sum", _scale(x, features, state)), state)
+    remember = [
+        "int32_t sum = 0;",
+        *loop([f"sum += {centred(f'in0[n * {depth} + k]', x)} * in1[f * {depth} + k];"], k=depth),
+        f"in4[(n * {filters} + f) * {memory} + {memory - 1}] = {newest};",
+    ]
+    past = centred(f"in4[(n * {units} + u) * {span} + k]", state)
+    result = stored(rescaled("(int32_t)sum", _scale(state, times, out)), out)
+    weigh = [
+        f"uint32_t sum = {'(uint32_t)in3[u]' if node.has_input(3) else 0};",
+        *loop([f"sum += (uint32_t)({past} * in2[u * {span} + k]);"], k=span),
+        f"out0[n * {units} + u] = {result};",
+    ]
+    return [
+        f"memmove(in4, in4 + 1, {state.size_bytes - state.dtype.size_bytes});",
+        *loop(remember, n=batch, f=filters),
+        *loop(weigh, n=batch, u=units),
+    ]
+
+
+KERNELS: dict[str, Kernel] = {"SVDF": _svdf}
