@@ -116,6 +116,13 @@ def test_equal_constants_share_a_buffer(b):
     assert sum(buffer.data is not None for buffer in program_of(b.model(y)).buffers) == 1
 
 
+def test_a_producer_transposes_its_own_result_where_the_npu_can(b):
+    x = b.input((1, 6, 20, 8))
+    outputs = [b.transpose(y, (0, 3, 1, 2)) for y in (b.conv2d(x, 24), b.mul(x, x))]
+    assert [p.reorder for p in primitives_of(b.model(*outputs), "ethos-u85-256")] == ["HCW"] * 2
+    assert_exact(b.build(*outputs), "ethos-u85-256")
+
+
 def test_chains_stay_within_the_limits(b):
     x = b.input((1, 8, 8, 16))
     y = b.conv2d(x, 16)

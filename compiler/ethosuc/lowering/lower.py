@@ -81,7 +81,7 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     uses = Uses(builder.steps, builder.buffers, builder.homes)
     fuse_functions(uses)
     prune_channels(uses)
-    elide_copies(uses)
+    elide_copies(uses, builder.features)
     touched = {builder.homes[buffer] for buffer in uses.touched() if buffer in builder.homes}
     primitives = _emit_moves(builder, uses)
     if builder.features.chain_links or any(map(only_picks, primitives)):

@@ -1,24 +1,27 @@
 """Does away with a copy of a whole buffer, by keeping that buffer where the copy would put it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ethosuc.lowering.array import Array, Move, array_of
 from ethosuc.lowering.builder import Step, covers
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.tiling import Axis, joint_axes
-from ethosuc.npu.primitives import Op, View
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Op, Primitive, View
 
 # A part that others read as well is copied into a whole from this size on. Otherwise all of the
 # whole would have to stay in memory for as long as they need the part.
 _LARGE_BYTES = 4096
+_TRANSPOSING = (Op.CONV, Op.DEPTHWISE, Op.MATMUL, Op.MAX_POOL, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL)
 
 
-def elide_copies(uses: Uses) -> None:
+def elide_copies(uses: Uses, features: Features) -> None:
     # From the end, so that a part of a part goes straight to its last place.
     for position in reversed(uses.positions()):
         move = uses.steps[position]
         if isinstance(move, Move) and _may_relocate(uses, position, move):
-            _relocate(uses, position, move)
+            _relocate(uses, position, move, features.reorders)
 
 
 def _may_relocate(uses: Uses, position: int, move: Move) -> bool:
@@ -41,13 +44,13 @@ def _may_relocate(uses: Uses, position: int, move: Move) -> bool:
     )
 
 
-def _relocate(uses: Uses, position: int, move: Move) -> None:
+def _relocate(uses: Uses, position: int, move: Move, reorders: bool) -> None:
     """Point every use of the origin at the target, if all can be addressed there."""
     origin, target = move.origin, move.target
     for axis, stride in enumerate(origin.strides):
         if stride < 0:
             origin, target = origin.reverse(axis), target.reverse(axis)
-    place = _Place(origin, target)
+    place = _Place(origin, target, reorders)
     changed = {}
     for at in (uses.writers[origin.buffer] | uses.readers[origin.buffer]) - {position}:
         step = place.step(uses.steps[at])
@@ -65,7 +68,8 @@ def _relocate(uses: Uses, position: int, move: Move) -> None:
 class _Place:
     """Where each byte of a buffer goes."""
 
-    def __init__(self, origin: Array, target: Array) -> None:
+    def __init__(self, origin: Array, target: Array, reorders: bool) -> None:
+        self.reorders = reorders
         self.old, self.new, self.offset = origin.buffer, target.buffer, target.offset
         # An element's bytes are the last axis, so that views of any type can be mapped.
         size = origin.dtype.size_bytes
@@ -78,14 +82,21 @@ class _Place:
             return None if target is None or origin is None else Move(target, origin, step.source)
         if step.chain or (step.op is Op.GATHER and len(self.axes) > 1):
             return None
-        changes = {}
+        changes: dict[str, Any] = {}
         for name, view in (("ofm", step.ofm), ("ifm", step.ifm), ("ifm2", step.ifm2)):
             if isinstance(view, View) and view.buffer == self.old:
                 array = self._array(array_of(view))
+                if array and name == "ofm" and not array.is_addressable and self._transposes(step):
+                    array, changes["reorder"] = array.transpose((0, 2, 1)), "HCW"
                 if array is None or not array.is_addressable:
                     return None
                 changes[name] = array.view()
-        return step._replace(**changes)  # type: ignore[arg-type]
+        return step._replace(**changes)
+
+    def _transposes(self, step: Primitive) -> bool:
+        """Return whether a step could store its columns as channels."""
+        is_plain = step.reorder == "HWC" and step.ofm.dtype.size_bytes <= 4
+        return self.reorders and is_plain and step.ofm.shape.width > 1 and step.op in _TRANSPOSING
 
     def _array(self, array: Array) -> Array | None:
         """Map an array, provided that no axis of it runs from one of ours on into the next."""
