@@ -11,6 +11,13 @@ Emit = Literal["tflite", "c", "json", "html", "raw"]
 
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 
+# These would clash with the runtime's or the driver's symbols, or hide a header of the C library.
+_RESERVED_NAMES = (
+    "ethosuc(_.*)?|ethosu|ethosu_(driver|types)|alloca|assert|complex|ctype|endian|errno|fcntl|"
+    "features|fenv|float|inttypes|limits|locale|malloc|math|memory|newlib|reent|setjmp|signal|"
+    "std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar"
+)
+
 
 class Options(NamedTuple):
     """Each field is the `ethosuc compile` option of the same name. Sizes are in bytes."""
@@ -59,7 +66,7 @@ def c_identifier(text: str) -> str:
 def check_name(name: str) -> None:
     """Refuse a name that cannot start the generated files' names and C symbols."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or _is_reserved(name):
-        cause = "taken by the runtime" if _is_reserved(name) else "not a C identifier"
+        cause = "taken by a C library" if _is_reserved(name) else "not a C identifier"
         raise EthosucError(f"the name {name!r} is {cause}. Use {c_identifier(name)!r}, say.")
 
 
@@ -101,4 +108,4 @@ def _are_words(value: object) -> bool:
 
 
 def _is_reserved(name: str) -> bool:
-    return name.lower() == "ethosuc"
+    return re.fullmatch(_RESERVED_NAMES, name.lower()) is not None

@@ -27,7 +27,9 @@ def test_an_ambiguous_size_is_refused(text):
         ("3d-pose", "model_3d_pose"),
         ("\u6a21\u578b", "model"),
         ("__x__y", "x_y"),
-        ("ethosuc", "model_ethosuc"),
+        ("ethosu", "model_ethosu"),
+        ("Features", "model_Features"),
+        ("timeline", "timeline"),
     ],
 )
 def test_any_stem_gives_a_c_identifier(stem, name):
