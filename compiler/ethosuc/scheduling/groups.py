@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ethosuc.npu.generation import BlockChoice
 from ethosuc.npu.primitives import Shape
+from ethosuc.scheduling.bus import idle_cycles_of
 from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
@@ -38,7 +39,7 @@ class Group(NamedTuple):
     # If not 0, the nodes take turns to make so many channels, and buffered weights alternate
     # between two buffers.
     slice_depth: int = 0
-    # The weights that it waits for, unless they load during the group before. `cycles` has the wait.
+    # The weights that it waits for, in `cycles`, unless they load during the group before.
     early_bytes: int = 0
     early_cycles: int = 0
 
@@ -107,7 +108,7 @@ def _operation_time(
     """Cost a `share` of a piece's rows. Commands are fetched over the bus that brings weights."""
     bus_cycles = choice.constants_bus_cycles + costs.fetch_cycles(stream_bytes)
     cycles = max(int(choice.cycles * share), bus_cycles)
-    return _Time(cycles, cycles - bus_cycles)
+    return _Time(cycles, idle_cycles_of(cycles, bus_cycles))
 
 
 def _whole_groups(

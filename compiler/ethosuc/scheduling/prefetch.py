@@ -1,14 +1,13 @@
 """When weights are copied to SRAM, and where to: as early as the bus and the gaps in memory allow.
 
-Time is counted in the cycles for which operations leave the constants' bus idle, since only those
-can bring weights early at no cost. Prefetching uses only memory that the plan leaves free.
+Prefetching uses only memory that the plan leaves free, and bus time that operations leave idle.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.scheduling.bus import IdleBus
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
     REPEAT_OPERATION_BYTES,
@@ -33,6 +32,7 @@ class Held(NamedTuple):
 
 class Load(NamedTuple):
     after: int  # The step behind which the transfer is issued.
+    held_back: bool  # The step before that one needs the bus, and must finish first.
     address: int
     end: int
     depth: int  # How many of the part's channels it brings.
@@ -66,11 +66,9 @@ class Prefetcher:
         self._cuttable = cuttable  # Positions of which just the first channels may be loaded.
         self._waiting = sorted(room.held, key=lambda held: -held.first)
         self._held: list[Held] = []
-        self._idle_before = [0]  # For each step.
-        self._booked = 0  # The idle time that earlier loads have used.
+        self._bus = IdleBus()
         self._gain_cycles = 0
         self._fetch_cycles = costs.fetch_cycles(FRESH_OPERATION_BYTES // 2)
-        self._earliest = 0  # The first step during which another load may run.
 
     def plan(self, steps: Sequence[Step]) -> LoadPlan:
         uses: dict[PartKey, list[int]] = {}
@@ -80,26 +78,20 @@ class Prefetcher:
         first_uses = {each[0]: each for each in uses.values()}
         loads: dict[PartKey, Load] = {}
         for index, (_, part, rows) in enumerate(steps):
-            idle_cycles = 0
             if part is None:
-                self._earliest = index + 1  # Nothing is under way between jobs.
-            else:
-                if index in first_uses and (load := self._load(part, first_uses[index])):
-                    loads[part.key] = load
-                idle_cycles = self._idle_cycles(part, rows, loads.get(part.key))
-            self._idle_before.append(self._idle_before[-1] + idle_cycles)
+                self._bus.add_break()
+                continue
+            if index in first_uses and (load := self._load(part, first_uses[index])):
+                loads[part.key] = load
+            self._add_step(part, rows, loads.get(part.key))
         return LoadPlan(loads, self._gain_cycles)
 
-    def _idle_cycles(self, part: Part, rows: range | None, load: Load | None) -> int:
-        loaded_depth = load.depth if load else 0
-        idle_cycles = 0
-        for choice, depth in zip(
-            part.cost, (len(part.channels) - loaded_depth, loaded_depth), strict=True
-        ):
-            if depth:
-                cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
-                idle_cycles += (cycles - choice.constants_bus_cycles) * depth // part.piece_depth
-        return max(0, idle_cycles - self._fetch_cycles)
+    def _add_step(self, part: Part, rows: range | None, load: Load | None) -> None:
+        depth = len(part.channels)
+        choice = part.cost.buffered if load and load.depth == depth else part.cost.direct
+        cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
+        bus_cycles = choice.constants_bus_cycles * depth // part.piece_depth + self._fetch_cycles
+        self._bus.add_step(cycles * depth // part.piece_depth, bus_cycles)
 
     def _load(self, part: Part, uses: Sequence[int]) -> Load | None:
         direct, buffered = part.cost
@@ -112,11 +104,12 @@ class Prefetcher:
         slot = self._room.slots.get(part.key)
         best_gain, best = -(2**62) if part.buffered else 0, None
         for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
-            idle_cycles = self._idle_before[uses[0]] - max(self._booked, self._idle_before[start])
             room_bytes = max([end - address for address, end in gaps])
-            for taken, gain in self._offers(part, room_bytes, idle_cycles, saved_cycles, cuttable):
-                if gain >= best_gain:
-                    best_gain, best = gain, (start, gaps, taken)
+            for step, idle_cycles in (max(start, uses[0] - 1), 0), *self._bus.chances(start):
+                offers = self._offers(part, room_bytes, idle_cycles, saved_cycles, cuttable)
+                for taken, gain in offers:
+                    if gain >= best_gain:
+                        best_gain, best = gain, (step, gaps, taken)
         self._gain_cycles += best_gain
         return self._book(part, uses, slot, *best) if best else None
 
@@ -143,8 +136,7 @@ class Prefetcher:
         self, use: int, last_use: int, least_bytes: int, slot: Held | None
     ) -> Iterator[tuple[int, list[tuple[int, int]]]]:
         """Yield ever earlier steps, with the gaps that stay free from there to the last use."""
-        busy_until = bisect_right(self._idle_before, self._booked) - 1
-        earliest = self._earliest = max(self._earliest, min(busy_until, use - 1))
+        earliest = self._bus.earliest
         while self._waiting and self._waiting[-1].first <= last_use:
             self._held.append(self._waiting.pop())
         self._held = sorted([held for held in self._held if held.last >= earliest], reverse=True)
@@ -155,7 +147,7 @@ class Prefetcher:
             if first > last_use or held is slot:
                 continue
             if last < start and passed > _OBSTACLES_PASSED:
-                earliest = self._earliest = last + 1
+                earliest = self._bus.earliest = last + 1
                 break
             for low, high in gaps:
                 if low < end and address < high:
@@ -185,11 +177,11 @@ class Prefetcher:
         if slot and any(low <= slot.address <= high - size_bytes for low, high in gaps):
             address = slot.address
         self._held.append(Held(uses[-1], start, address, address + size_bytes))
-        begins = max(self._booked, self._idle_before[start])
-        ends = begins + self._costs.transfer_cycles(size_bytes)
-        self._booked = min(ends, self._idle_before[uses[0]])
-        self._earliest = start
-        return Load(min(start, uses[0] - 1), address, address + size_bytes, depth)
+        self._bus.book(start, self._costs.transfer_cycles(size_bytes))
+        held_back = (
+            start < uses[0] and self._bus.is_busy(start - 1) and not self._bus.is_busy(start)
+        )
+        return Load(min(start, uses[0] - 1), held_back, address, address + size_bytes, depth)
 
 
 def _without(

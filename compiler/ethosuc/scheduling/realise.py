@@ -103,7 +103,9 @@ def _emit(
                 address = issuer.address(pool, load.address)
                 weights[key] = WeightsAt(encoded, pool, address)
                 for source, piece in zip(stored_at, pieces, strict=True):
-                    transfer = Transfer(CONSTANTS_REGION, source, pool, address, len(piece))
+                    transfer = Transfer(
+                        CONSTANTS_REGION, source, pool, address, len(piece), load.held_back
+                    )
                     timed.append((load.after, step.position, transfer))
                     address += len(piece)
             else:
