@@ -172,6 +172,16 @@ def test_a_table_does_not_queue_behind_a_prefetch():
     assert count(stream.payload, Action.DMA_WAIT) == 0
 
 
+@pytest.mark.parametrize(("operations", "waits"), [(1, []), (2, [1]), (3, [1])])
+def test_a_transfer_that_is_held_back_waits_for_all_but_the_last_operation(operations, waits):
+    job = HandJob("ethos-u65-256")
+    looking_up(job, [None] * operations)
+    for _ in range(2):
+        job.commands.append(Transfer(CONSTANTS_REGION, 0, ARENA_REGION, job.reserve(16), 16, True))
+    commands = commands_of(job.emit().payload)
+    assert [parameter for _, code, parameter in commands if code == Action.KERNEL_WAIT] == waits
+
+
 def test_a_prefetch_between_a_rings_two_parts_needs_no_wait():
     job = HandJob("ethos-u55-128")
     ring = job.buffer((8, 4, 16), wrap_row=4)

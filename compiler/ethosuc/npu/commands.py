@@ -73,6 +73,8 @@ class Transfer(NamedTuple):
     target_region: int
     target_address: int
     size_bytes: int
+    # It starts only when all operations but the last have finished, to leave them the bus.
+    held_back: bool = False
 
 
 Command = Operation | Transfer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array, starts, take
-from ethosuc.npu.commands import Command
+from ethosuc.npu.commands import Command, Transfer
 from ethosuc.npu.cycles.timeline import Tasks
 from ethosuc.npu.cycles.work import Ports
 from ethosuc.npu.emission.operations import encode_operations
@@ -51,20 +51,25 @@ class _Operations(NamedTuple):
 class _Transfers(NamedTuple):
     matrix: Matrix
     footprints: Footprints
+    held_back: Array
     tasks: Tasks
 
     def part(self, first: int, stop: int) -> "_Transfers":
         span = slice(first, stop)
         matrix = self.matrix.take(np.arange(first, stop))
-        return _Transfers(matrix, self.footprints.of(span), take(self.tasks, span))
+        return _Transfers(
+            matrix, self.footprints.of(span), self.held_back[span], take(self.tasks, span)
+        )
 
 
 def emit(
     hardware: Hardware, setups: Setups, ports: Ports, jobs: Sequence[Sequence[Command]]
 ) -> list[Stream]:
     queues = [split_job(hardware, commands) for commands in jobs]
-    matrix, footprints = encode_transfers(hardware, [t for job in queues for t in job.transfers])
-    transfers = _Transfers(matrix, footprints, transfer_tasks(ports, matrix))
+    copies = [transfer for job in queues for transfer in job.transfers]
+    matrix, footprints = encode_transfers(hardware, copies)
+    held_back = np.array([isinstance(copy, Transfer) and copy.held_back for copy in copies], bool)
+    transfers = _Transfers(matrix, footprints, held_back, transfer_tasks(ports, matrix))
     operation_starts = [0, *accumulate(len(job.operations) for job in queues)]
     transfer_starts = [0, *accumulate(len(job.transfers) for job in queues)]
     if operation_starts[-1]:
@@ -103,7 +108,11 @@ def _emit_job(
     hardware: Hardware, is_transfer: Array, operations: _Operations, transfers: _Transfers
 ) -> tuple[bytes, Estimate]:
     dma_waits, kernel_waits = place_waits(
-        is_transfer, operations.footprints, transfers.footprints, hardware.transfers_in_flight
+        is_transfer,
+        operations.footprints,
+        transfers.footprints,
+        transfers.held_back,
+        hardware.transfers_in_flight,
     )
     kernel_waits[np.flatnonzero(~is_transfer)[operations.after_own_weights]] = 0
 

@@ -34,7 +34,7 @@ def encode_transfers(hardware: Hardware, transfers: Sequence[Command]) -> tuple[
 
 
 def _copy_registers(hardware: Hardware, transfer: Transfer) -> Mapping[int, int]:
-    source_region, source, target_region, target, size_bytes = transfer
+    source_region, source, target_region, target, size_bytes, _ = transfer
     assert size_bytes > 0 and target_region != CONSTANTS_REGION, transfer
     assert (source | target | size_bytes) % hardware.transfer_alignment_bytes == 0, transfer
     if target_region == TABLES_REGION:

@@ -39,7 +39,11 @@ class Footprints(NamedTuple):
 
 
 def place_waits(
-    is_transfer: Array, operations: Footprints, transfers: Footprints, transfers_in_flight: int
+    is_transfer: Array,
+    operations: Footprints,
+    transfers: Footprints,
+    held_back: Array,
+    transfers_in_flight: int,
 ) -> tuple[Array, Array]:
     """Return the parameters of the DMA_WAIT and KERNEL_WAIT to put before each command.
 
@@ -59,7 +63,7 @@ def place_waits(
         transfers_needed[is_operation] = needed
         earlier = operations_before[is_transfer]
         needed = _last_conflict(transfers, operations, earlier, OPERATIONS_IN_FLIGHT)
-        operations_needed[is_transfer] = needed
+        operations_needed[is_transfer] = np.maximum(needed, (earlier - 1) * held_back)
     return _waits(transfers_needed, transfers_before), _waits(operations_needed, operations_before)
 
 
