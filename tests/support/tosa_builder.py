@@ -155,6 +155,33 @@ class TosaBuilder:
         kind = "DEPTHWISE_CONV2D" if depthwise else "CONV2D"
         return self.operator(kind, operands, (*x.shape[:3], outputs), dtype, *settings)
 
+    def strided_conv2d(self, x, depth, zero_point, transposed):
+        """Draw a kernel, strides, dilations and padding that suit the input."""
+        size, stride = self.rng.integers(1, 5, 2), self.rng.integers(1, 6 - 2 * transposed, 2)
+        dilation, extent = self.rng.integers(1, 4, 2), np.array(x.shape[1:3])
+        before = self.rng.integers(0, 4, 2) - transposed * (size - 1)
+        if transposed:
+            span = (extent - 1) * stride + before + size
+            after = np.maximum(self.rng.integers(1 - size, 3), 1 - span)
+            outputs, kind, steps = span + after, "TRANSPOSE_CONV2D", [stride.tolist()]
+        else:
+            travel = extent + before - (size - 1) * dilation - 1
+            after = np.maximum(-travel, -travel % stride)
+            outputs, kind = (travel + after) // stride + 1, "CONV2D"
+            steps = [stride.tolist(), dilation.tolist()]
+        dtype = self._sum_type(x)
+        operands = [
+            x,
+            self.constant(self.rng.integers(-128, 128, (depth, *size, x.shape[3])), "int8"),
+            self.constant([self.rng.integers(-2000, 2000)], dtype),
+            *(
+                self.constant([zero_point], x.dtype),
+                self.constant([self.rng.integers(-9, 9)], "int8"),
+            ),
+        ]
+        settings = np.ravel([before, after], "F").tolist(), *steps, False, _type(dtype)
+        return self.operator(kind, operands, (x.shape[0], *outputs, depth), dtype, *settings)
+
     def matmul(self, a, b, zero_points=(0, 0)):
         inputs = [a, b, *(self.constant([each], a.dtype) for each in zero_points)]
         return self.operator("MATMUL", inputs, (*a.shape[:2], b.shape[2]), self._sum_type(a))

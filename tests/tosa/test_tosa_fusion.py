@@ -99,6 +99,13 @@ def test_a_rescaled_product_is_one_primitive():
     check(b.build(b.rescale(b.mul(x, y), 0.004, "int8", after=2, double=True)), "MUL", 1)
 
 
+def test_a_squared_difference_goes_through_int16():
+    b = TosaBuilder()
+    x, y = (b.rescale(b.input(IMAGE), 64, "int32", before=zero) for zero in (-128, 127))
+    difference = b.elementwise("SUB", x, y)
+    check(b.build(b.rescale(b.mul(difference, difference), 2**-23, "int8")), "SUB MUL", 2)
+
+
 @pytest.mark.parametrize("axis", range(4))
 def test_a_mean_reads_its_narrow_input(axis):
     b = TosaBuilder()

@@ -53,6 +53,17 @@ class Network:
             self.b.conv2d(x, depth, size, self.zero_point(), depthwise), 0.004 / size
         )
 
+    def strided(self, x):
+        transposed = x.shape[1] * x.shape[2] < 60 and self.pick(False, True)
+        sums = self.b.strided_conv2d(x, self.pick(1, 4, 18), self.zero_point(), transposed)
+        return self.narrow(sums, 0.002)
+
+    def square(self, x):
+        lift, factor = self.pick(0, 7, 8) * (self.dtype == "int8"), self.pick(0.5, 0.21)
+        terms = self.widen(x, lift, 0.5), self.widen(self.partner(x), lift, factor)
+        difference = self.b.elementwise("SUB", *terms)
+        return self.narrow(self.b.mul(difference, difference), 4.0**-lift / self.peak)
+
     def sum(self, x):
         most = 20 if self.dtype == "int8" else 14
         lift = self.pick(most, most, 7, 0)
@@ -126,7 +137,7 @@ class Network:
 
     def build(self):
         layers = "convolution convolution sum sum product reduction lookup requantise clamp clamp"
-        layers += " wrap choice pool resize matmul move"
+        layers += " strided strided square wrap choice pool resize matmul move"
         for _ in range(self.rng.integers(2, 7)):
             layer = getattr(self, self.pick(*layers.split()))
             self.values.append(layer(self.values[-1]))

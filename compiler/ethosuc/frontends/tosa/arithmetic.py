@@ -121,6 +121,7 @@ def _rescale(entry: Entry) -> Operator:
     mode = settings.scalar(1, "I")
     entry.require(x.dtype in (INTEGERS if long_multipliers else (*INTEGERS, DType.INT64)), "types")
     entry.require_types((out,), NARROW if from_unsigned or to_unsigned else INTEGERS)
+    entry.require(not (from_unsigned and to_unsigned), "attributes: both sides are unsigned")
     entry.require(x.dtype in NARROW or not (from_unsigned or to_unsigned), "types")
     entry.require_types((multipliers,), (DType.INT32 if long_multipliers else DType.INT16,))
     entry.require_types((shifts,), (DType.INT8,))

@@ -102,7 +102,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
 def _operand_scales(
     operands: Sequence[Operand], dtype: DType, out: DType, features: Features
 ) -> OperandScales | None:
-    """Return the operands' scales in a form that the NPU applies as it reads them, if there is one."""
+    """Return the operands' scales in a form that the NPU applies as it reads, if there is one."""
     is_free = features.scales_32_bit_elementwise
     if out is DType.INT32 and not is_free:
         return None
@@ -220,25 +220,32 @@ def _table(builder: Builder, node: Node) -> None:
         compute(builder, Op.ADD, whole, part, target)
 
 
+def _as_stored(out: Array, x: Array, axis: int) -> tuple[Array, Array, list[int]]:
+    """Return the arguments that reduce a transposed input as it lies."""
+    order = x.memory_order() or range(len(x.shape))
+    return out.transpose(order), x.transpose(order), [order.index(axis)]
+
+
 def _sum(builder: Builder, node: Node) -> None:
     settings, x = node.attributes(Tosa), read(builder, node)
-    total(builder, output(builder, node), x, [settings.axis], **finishing(settings.result))
+    out = output(builder, node, like=x)
+    total(builder, *_as_stored(out, x, settings.axis), **finishing(settings.result))
 
 
 def _extreme(op: Op, builder: Builder, node: Node) -> None:
     settings, x = node.attributes(Tosa), read(builder, node)
-    pool_op = Op.MAX_POOL if op is Op.MAX else Op.MIN_POOL
-    if x.dtype is not DType.INT32 or Op.MIN_POOL in builder.features.ops:
-        best = builder.temporary(node.output().shape, x.dtype, x.zero_point)
-        extreme(builder, pool_op, best, x, [settings.axis])
-        # Widening keeps the order of values, so it can come after the choice.
-        is_widened = node.output().dtype is DType.INT32
-        builder.bind(node, widen(builder, best, settings.operands[0]) if is_widened else best)
+    if x.dtype is DType.INT32 and Op.MIN_POOL not in builder.features.ops:
+        while (size := x.shape[settings.axis]) > 1:  # These pools cannot read int32.
+            halves = (x.slice(settings.axis, start, size - size // 2) for start in (0, size // 2))
+            x = compute(builder, op, *halves)
+        builder.bind(node, x)
         return
-    while (size := x.shape[settings.axis]) > 1:
-        halves = (x.slice(settings.axis, start, size - size // 2) for start in (0, size // 2))
-        x = compute(builder, op, *halves)
-    builder.bind(node, x)
+    best = builder.temporary(node.output().shape, x.dtype, x.zero_point, like=x)
+    pool_op = Op.MAX_POOL if op is Op.MAX else Op.MIN_POOL
+    extreme(builder, pool_op, *_as_stored(best, x, settings.axis))
+    # Widening keeps the order of values, so it can come after the choice.
+    is_widened = node.output().dtype is DType.INT32
+    builder.bind(node, widen(builder, best, settings.operands[0]) if is_widened else best)
 
 
 def _softmax(builder: Builder, node: Node) -> None:

@@ -104,7 +104,7 @@ def _costs(
 
 
 def _fixed_width(histograms: Array, offsets: Array, highest: Array) -> Array:
-    """Return the width of an index without a palette. Rare outliers can have slices of their own."""
+    """Return the width of an index without a palette. Rare outliers get slices of their own."""
     widths = np.maximum(bit_lengths(np.maximum(highest - offsets, 0)), 2)
     outliers = (histograms * (np.arange(CODES) >= (offsets + (1 << widths - 1))[:, None])).sum(1)
     narrower: Array = widths - ((outliers * 96 < histograms.sum(1)) & (widths > 2))

@@ -107,7 +107,7 @@ def _digits(
 
 @functools.cache
 def _four_digits() -> Array:
-    """For four digits in a byte: which are above 0, which of those are 2, and the number of each."""
+    """For four digits in a byte: which are above 0, which of those are 2, and how many of each."""
     patterns = np.arange(256)
     flags = twos = flagged = continuing = np.zeros(256, np.int64)
     for position in range(4):
@@ -119,13 +119,13 @@ def _four_digits() -> Array:
 
 
 def _less_filling(closing: Array, rounds: Array, counts: Array) -> Array:
-    """Take the zeros that fill each slice's last round out of the quotients that rounds complete."""
+    """Take the zeros that fill each slice's last round out of the quotients completed."""
     closing[rounds.cumsum() - 1] -= np.add.reduceat(closing, starts_of(rounds)) - counts
     return closing
 
 
 def interleave(indices: Queue, runs: Queue) -> tuple[Array, Array, Array]:
-    """Return where each index round and each run round falls among all rounds, and each slice's total.
+    """Return where the index rounds and the run rounds fall among all, and each slice's total.
 
     The totals include the round that ends a slice, in which neither queue takes part.
     """
@@ -169,7 +169,7 @@ def _race(
     allowed = runs_done.searchsorted(indices_done, "right")
 
     # From one index round to the next the runs advance once if they are allowed to, and then as far
-    # as is needed. Less the round's number, that is a clamp. Clamps compose to a clamp, so all their
+    # as is needed. Less the round's number, that is a clamp. Clamps compose to a clamp, so all
     # prefixes come from doubling, which can stop once each has closed to a point.
     numbers = np.arange(len(indices))
     low = needed - numbers

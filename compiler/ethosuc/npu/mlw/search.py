@@ -143,7 +143,7 @@ def _in_lanes(rows: Array, steps: int) -> Array:
 
 
 def _advance(ready: Array, costs: Array, switches: Array) -> tuple[Array, Array]:
-    """Return the least total that codes each step in each mode, and that leaves the lane in each."""
+    """Return the least total that codes each step in each mode, and that ends the lane in each."""
     totals = np.empty_like(costs)
     for total, cost, switch in zip(totals, costs, switches[1:], strict=True):
         np.add(ready, cost, out=total)

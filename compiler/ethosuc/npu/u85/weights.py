@@ -67,7 +67,7 @@ def encode_weights(
 
 
 def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primitive]) -> list[int]:
-    """Return about how large each one's data will be in the standard format; 0 where it has none."""
+    """Return about how large each one's data is in the standard format; 0 where it has none."""
     variant = VARIANTS[accelerator]
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
     counts = [_least_count(variant, primitive, weights) for primitive, weights in weighted]

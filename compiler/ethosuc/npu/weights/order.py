@@ -1,4 +1,4 @@
-"""The order in which an NPU reads weights. Every generation runs the same loops, with its own sizes."""
+"""The order in which an NPU reads weights. All generations run the same loops, in their sizes."""
 
 import functools
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def filled(taps: list[int], multiple: int) -> list[int]:
 
 
 def in_order(weights: Array, walk: Walk) -> Array:
-    """Turn (outputs, height, width, inputs) into int16 (steps, microblock's outputs, run's inputs)."""
+    """Turn (outputs, height, width, inputs) into int16 (steps, microblock depth, run depth)."""
     outputs, height, width, inputs = weights.shape
     microblocks = -(-outputs // walk.microblock_depth)
     padded_inputs = inputs + -inputs % walk.piece_depth

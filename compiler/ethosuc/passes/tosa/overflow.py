@@ -1,4 +1,7 @@
-"""Proves that values cannot overflow, where keeping their low bits would take the NPU many steps."""
+"""Bounds on values, which prove that they cannot overflow, or even that they fit 16 bits.
+
+Where TOSA keeps the low bits of a value that overflows, a U55 needs many steps to do the same.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -24,6 +27,7 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
     "tosa.MUL": int.__mul__,
 }
 _MOVES = ("RESHAPE", "REVERSE_V2", "SLICE", "TILE", "TRANSPOSE")
+_WRITE_ANY_WIDTH = ("tosa.ADD", "tosa.SUB", "tosa.RESCALE")
 _BOUNDED = frozenset({*_MONOTONIC, *_MOVES, "tosa.REDUCE_SUM", "tosa.TABLE"})
 
 
@@ -46,13 +50,36 @@ def rule_out_overflow(draft: Draft) -> None:
         room = DType.INT32 if dtype is DType.BOOL else dtype
         if settings.may_overflow and room.minimum <= low and high <= room.maximum:
             settings = settings._replace(may_overflow=False)
-            draft.write(out, operator.kind, *operator.inputs, settings=settings)
+            inputs = operator.inputs
+            if operator.kind == "tosa.MUL" and all(_fits_int16(draft, i, known) for i in inputs):
+                halves = {index: _as_int16(draft, out, index) for index in dict.fromkeys(inputs)}
+                inputs = tuple(map(halves.__getitem__, inputs))
+            draft.write(out, operator.kind, *inputs, settings=settings)
         is_small = max(-low, high) <= 2**31 or settings.result.scales[0].multiplier == 1
         if is_small and not (
             settings.may_overflow or settings.result.unsigned or room is not dtype
         ):
             stored = finish(np.array([[low], [high]]), settings.result, dtype)
             known[out] = int(stored.min()), int(stored.max())
+
+
+def _fits_int16(draft: Draft, tensor: int, known: dict[int, Bounds]) -> bool:
+    """Tell whether an int32 tensor is made from narrow ones, and could be written as int16."""
+    writer = draft.writers.get(tensor)
+    if tensor not in known or writer is None or writer.kind not in _WRITE_ANY_WIDTH:
+        return False
+    types = draft.tensors[writer.inputs[0]].dtype, draft.tensors[tensor].dtype
+    is_small = DType.INT16.minimum <= known[tensor][0] and known[tensor][1] <= DType.INT16.maximum
+    return is_small and types[0].size_bytes < types[1].size_bytes == 4
+
+
+def _as_int16(draft: Draft, serves: int, tensor: int) -> int:
+    writer, twin = (
+        draft.writers[tensor],
+        draft.add(serves, draft.tensors[tensor].shape, DType.INT16),
+    )
+    draft.write(twin, writer.kind, *writer.inputs, settings=settings_of(writer))
+    return twin
 
 
 def _concerned(operators: Sequence[Operator]) -> list[Operator]:

@@ -84,9 +84,9 @@ def _widening(
     if earlier is None or earlier[1].scale != UNIT_SCALE or len(result.scales) > 1:
         return None
     (source, operand), (scale,) = earlier, result.scales
-    if scale.multiplier.bit_count() != 1 or scale.multiplier < 1 << scale.shift:
-        return source, operand._replace(scale=scale, rounds_twice=result.rounds_twice)
     lift_bits = operand.lift_bits + scale.multiplier.bit_length() - 1 - scale.shift
+    if scale.multiplier.bit_count() != 1 or lift_bits < 0:
+        return source, operand._replace(scale=scale, rounds_twice=result.rounds_twice)
     room_bits = 23 if draft.tensors[source].dtype is DType.INT8 else 15
     return (source, operand._replace(lift_bits=lift_bits)) if lift_bits <= room_bits else None
 
