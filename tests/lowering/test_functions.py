@@ -9,18 +9,19 @@ from tests.support.one_operator import GENERATIONS, check_operator, every_value
 KINDS = {
     "int8": "ELU EXP GELU HARD_SWISH LOG LOGISTIC RSQRT SQRT TANH",
     "uint8": "GELU HARD_SWISH LOGISTIC TANH",
-    "int16": "EXP GELU LOG LOGISTIC RSQRT TANH",
+    "int16": "EXP LOG LOGISTIC RSQRT TANH",
 }
 
 
-def check_everywhere(make, dtype, seed, positive=False, scale=None):
+def check_everywhere(make, dtype, seed, positive=False, scale=None, **checks):
     random = np.random.default_rng(seed)
     limits = np.iinfo(dtype)
     zero_point = 0 if dtype == "int16" else int(random.integers(limits.min, limits.max - 50))
     scale = scale or 2 ** random.uniform(-2, 5) / limits.max
     values = every_value(dtype, zero_point if positive else None)
     spec = {"shape": values.shape, "dtype": dtype, "scale": scale, "zero_point": zero_point}
-    check_operator(make, spec, seed=seed, inputs=[[values]], on=[GENERATIONS[seed % 2]])
+    on = [GENERATIONS[seed % 2]]
+    return check_operator(make, spec, seed=seed, inputs=[[values]], on=on, **checks)[0].compiled
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -29,9 +30,17 @@ def test_every_input(dtype, kind, seed):
     check_everywhere(lambda b, x: b.unary(kind, x), dtype, seed, kind in ("RSQRT", "SQRT"))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16"])
-def test_approximate_gelu(dtype):
-    check_everywhere(lambda b, x: b.unary("GELU", x, Gelu(True)), dtype, 0)
+def test_approximate_gelu():
+    check_everywhere(lambda b, x: b.unary("GELU", x, Gelu(True)), "int8", 0)
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_int16_gelu_keeps_its_stated_bound_or_leaves_the_npu(approximate):
+    def make(b, x):
+        return b.unary("GELU", x, Gelu(approximate))
+
+    assert check_everywhere(make, "int16", 0, tolerance=1).inexact_operators
+    assert check_everywhere(make, "int16", 0, exact=True, wholly_on_npu=False).cpu_operators
 
 
 @pytest.mark.parametrize("kind", ["LOGISTIC", "TANH"])

@@ -29,9 +29,10 @@ class Value(NamedTuple):
 def calibrate(dtype, typical):
     """Return the scale and zero point with which `dtype` just covers the values, and zero."""
     low, high = min(float(typical.min()), 0.0), max(float(typical.max()), 0.0)
+    high = high if high - low > 1e-4 else 1.0
     if dtype == DType.INT16:
-        return max(-low, high, 1e-4) / 32767, 0
-    scale = max(high - low, 1e-4) / 255
+        return max(-low, high) / 32767, 0
+    scale = (high - low) / 255
     return scale, dtype.minimum + round(-low / scale)
 
 

@@ -98,6 +98,10 @@ class MovementBuilder(GraphBuilder):
         shape = (*x.shape[: axis % x.rank], *indices.shape, *x.shape[axis % x.rank + 1 :])
         return self.operator("GATHER", [x, indices], self.like(x, shape), Axis(axis))
 
+    def gather_nd(self, x, indices):
+        shape = *indices.shape[:-1], *x.shape[indices.shape[-1] :]
+        return self.operator("GATHER_ND", [x, indices], self.like(x, shape))
+
     def space_to_depth(self, x, size=2):
         batch, height, width, depth = x.shape
         shape = batch, height // size, width // size, depth * size**2

@@ -123,7 +123,7 @@ def resize(g, x):
 def blocks(g, x):
     batch, height, width, depth = x.shape
     choices = [lambda: g.space_to_batch(x, (2, 3), [(0, height % 2), (-width % 3, 0)])]
-    if height % 2 == width % 2 == 0:
+    if height % 2 == width % 2 == 0 and x.dtype is not INT16:
         choices.append(lambda: g.space_to_depth(x))
     if depth % 4 == 0 and x.dtype is not INT16:
         choices.append(lambda: g.depth_to_space(x))
@@ -158,18 +158,17 @@ def arithmetic(g, x):
 
 @layer(1, types=(INT8,), ranks=range(1, 5))
 def division(g, x):
-    divisor = g.unary("LOGISTIC", g.pick(x, _operand(g, x)))
-    # Moving the zero point to an end that the values never reach keeps the divisor from zero.
-    divisor = g.unary("RELU", g.add(divisor, g.constant([127], INT8, scale=2**-9)), zero_point=-128)
-    return g.binary("DIV", x, divisor, g.activation())
+    y = _operand(g, x)
+    # Only a fine output scale keeps the reference's shifts defined, and so DIV on the NPU.
+    return g.binary("DIV", x, y, g.activation(), scale=x.scale / y.scale / g.dice.uniform(130, 400))
 
 
 @layer(6)
 def function(g, x):
-    kinds = ["LOGISTIC", "TANH", "RELU", "RELU6", "GELU", "LEAKY_RELU"]
+    kinds = ["LOGISTIC", "TANH", "RELU", "RELU6", "LEAKY_RELU"]
     kinds += {
-        INT8: ["ABS", "ELU", "EXP", "HARD_SWISH", "LOG", "RELU_N1_TO_1", "RELU_0_TO_1"],
-        UINT8: ["HARD_SWISH"],
+        INT8: ["ABS", "ELU", "EXP", "GELU", "HARD_SWISH", "LOG", "RELU_N1_TO_1", "RELU_0_TO_1"],
+        UINT8: ["GELU", "HARD_SWISH"],
         INT16: ["ABS", "EXP", "LOG"],
     }[x.dtype]
     kind = g.pick(*kinds)
@@ -260,7 +259,7 @@ def position(g, x):
     return x
 
 
-@layer(1, types=(INT8,), ranks=range(1, 5))
+@layer(3, types=(INT8,), ranks=range(1, 5))
 def choose(g, x):
     kinds = "EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"
     y = g.match(_operand(g, x), x)
@@ -274,7 +273,7 @@ def choose(g, x):
         g.extra_outputs.append(g.reduce(g.pick("REDUCE_ANY", "REDUCE_ALL"), mask, -1, True))
     if g.chance(0.2):
         g.extra_outputs.append(g.cast(mask, "int32"))
-    return g.select(mask, x, y)
+    return g.select(mask, x, y, "SELECT" if x.shape == y.shape else "SELECT_V2")
 
 
 @layer(4)
@@ -353,6 +352,9 @@ def index(g, x):
     repeats = [g.pick(2, 3, 5) if at == axis else 1 for at in range(x.rank)]
     choices = [
         lambda: g.reverse(x, axis),
+        lambda: g.gather_nd(
+            x, g.constant(g.random.integers(0, x.shape[:2], (3, len(x.shape[:2]))))
+        ),
         lambda: g.gather(
             x, g.random.integers(0, x.shape[axis], g.between(1, min(x.shape[axis] + 1, 12))), axis
         ),
@@ -369,19 +371,34 @@ def look_up(g, x):
     """Rows of a constant table, chosen by indices that are computed at run time."""
     if x.shape[-1] > 300 or not g.has_room(x, 20 / x.shape[-1]):
         return None
-    return g.gather(g.random_constant((x.shape[-1], g.between(1, 20))), g.arg_max(x))
+    table, indices = g.random_constant((x.shape[-1], g.between(1, 20))), g.arg_max(x)
+    return (
+        g.gather(table, indices)
+        if g.chance(0.6)
+        else g.gather_nd(table, g.expand_dims(indices, -1))
+    )
 
 
-@layer(1, types=(INT8, INT16), ranks=(2, 3))
-def recurrent(g, x):
-    if x.rank == 3 and math.prod(x.shape[:2]) <= 24 and x.shape[2] <= 100:
-        settings = {"cell_clip": g.pick(0.0, 1.0), "cell_scale": 2.0 ** -g.between(9, 15)}
-        return g.lstm(x, g.between(1, 20), g.chance(0.5), **settings)
-    if x.rank == 2 and x.dtype is INT8 and x.shape[0] <= 8 and x.shape[1] <= 300:
-        return g.svdf(
-            x, g.between(1, 20), g.between(1, 6), g.between(1, 2), g.pick("int8", "int16")
-        )
-    return None
+def _sequence(g, x, rank):
+    """Return a corner of `x`, small enough to unroll, with `rank` axes."""
+    rows = g.reshape(x, (-1, x.shape[-1]))
+    shape = [g.between(1, 2), g.between(1, 10)][: rank - 1]
+    if math.prod(shape) > rows.shape[0]:
+        shape = [1] * (rank - 1)
+    corner = g.slice(rows, (0, 0), (math.prod(shape), min(x.shape[-1], 40)))
+    return g.reshape(corner, (*g.shuffled(shape), -1))
+
+
+@layer(1, types=(INT8, INT16))
+def lstm(g, x):
+    settings = {"cell_clip": g.pick(0.0, 1.0), "cell_scale": 2.0 ** -g.between(9, 15)}
+    return g.lstm(_sequence(g, x, 3), g.between(1, 30), g.chance(0.5), **settings)
+
+
+@layer(1, types=(INT8,))
+def svdf(g, x):
+    sizes = g.between(1, 20), g.between(1, 6), g.between(1, 2)
+    return g.svdf(_sequence(g, x, 2), *sizes, g.pick("int8", "int16"), overflows=g.chance(0.3))
 
 
 @layer(1, types=(INT8,))

@@ -60,7 +60,8 @@ def words(builder: Builder, *values: int) -> list[Term]:
     """
     if builder.features.scalar_bits >= 32:
         return list(values)
-    near = builder.pack(builder.constant(np.array(values, np.int32)))
+    near = builder.temporary((len(values),), DType.INT32)
+    builder.copy(near, builder.constant(np.array(values, np.int32)))
     return [near.pick(0, index) for index in range(len(values))]
 
 

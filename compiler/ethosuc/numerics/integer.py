@@ -78,12 +78,12 @@ def half_reciprocal(d: Integers) -> Integers:
     """Return 1 / d with 29 fractional bits, for d from 1/2 to 1 with 31."""
     x = RECIPROCAL_INTERCEPT + high_product(d, RECIPROCAL_SLOPE)
     for _ in range(3):
-        x = x + 4 * high_product(x, 2**29 - high_product(d, x))
+        x = wrap(x + 4 * high_product(x, 2**29 - high_product(d, x)))
     return x
 
 
 def reciprocal(values: Integers) -> tuple[Integers, Integers]:
-    """Return m and n such that 1 / value is m / 2**(31 + n), for values above 0."""
+    """Return m and n such that 1 / value is m / 2**(31 + n). 0 gives nonsense, as in TFLite."""
     bits = bit_length(values)
     return shift_left(half_reciprocal(values << (31 - bits)), 1), bits - 1
 

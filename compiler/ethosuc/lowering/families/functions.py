@@ -1,7 +1,5 @@
 """Functions of one value. On 8 bits each is a table, which joins the primitive before it."""
 
-import math
-
 import numpy as np
 
 from ethosuc.graph.attributes import Gelu
@@ -18,7 +16,7 @@ from ethosuc.lowering.expressions import (
 from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Table
-from ethosuc.numerics import activations, elementary, tables
+from ethosuc.numerics import activations, elementary, floats, tables
 from ethosuc.numerics.elementary import Floats
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
@@ -98,13 +96,6 @@ def _float_steps(node: Node) -> Integers:
     return np.nan_to_num(steps).clip(-512, 512).astype(np.int64)
 
 
-def _gelu(x: Floats, approximate: bool) -> Floats:
-    if approximate:
-        inner = _f32(math.sqrt(2 / math.pi)) * (x + _f32(0.044715) * x * x * x)
-        return _f32(0.5) * x * (_f32(1) + tables.single(elementary.tanh)(inner))
-    return _f32(0.5) * x * tables.single(elementary.erfc)(x * _f32(-math.sqrt(0.5)))
-
-
 def _evaluate(node: Node, x: Floats) -> Floats:
     """Apply an operator to float32 values, as the kernel that fills its table does."""
     exp, y = tables.single(elementary.exp), node.output()
@@ -114,7 +105,7 @@ def _evaluate(node: Node, x: Floats) -> Floats:
         case "ELU":
             return np.where(x < 0, exp(x) - _f32(1), x)
         case "GELU":
-            return _gelu(x, node.attributes(Gelu).approximate)
+            return floats.gelu(x, node.attributes(Gelu).approximate)
         case "LOG":
             lowest = _f32(y.dtype.minimum - y.zero_point) * _f32(y.scale)
             return np.where(x > 0, tables.single(elementary.log)(x), lowest)

@@ -16,7 +16,11 @@ from ethosuc.placement.node import Node
 
 
 def _batch_matmul(builder: Builder, node: Node) -> None:
-    settings, out = node.attributes(MatMul), builder.result(node)
+    settings, y = node.attributes(MatMul), node.output()
+    # Taken as an image, the result would have a row for each matrix: too few to make stripes of.
+    out = builder.temporary((y.elements // y.shape[-1], y.shape[-1]), y.dtype, y.zero_point)
+    out = out.reshape(y.shape)
+    builder.bind(node, out)
     flipped = settings.adjoint_x, not settings.adjoint_y  # Whether the summed axis is not last.
     factor = node.input(0).scale * node.input(1).scale / node.output().scale
     side = constant_side(node)

@@ -4,6 +4,7 @@ The kernels normalise the sum of exponentials with a shift that depends on the d
 shift becomes a power of two to multiply by, which takes fewer steps and has no limit of 31 bits.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,10 @@ class _Constants(NamedTuple):
 
 def _softmax(builder: Builder, node: Node) -> None:
     x, out = builder.read(node).with_zero_point(0), builder.result(node)
+    rows = builder.buffers[x.buffer].shape
+    # Temporaries with the rows of the input's buffer can be made a stripe at a time.
+    if rows.depth == x.shape[-1] and math.prod(rows) == x.elements and x.memory_order() is None:
+        x, out = x.reshape((1, *rows)), out.reshape((1, *rows))
     factor = node.attributes(Factor).value * node.input().scale
     if x.dtype is DType.INT16:
         _softmax_16_bit(builder, out, x, factor)

@@ -23,6 +23,15 @@ def _root_scale(node: Node) -> Iterator[str]:
         yield f"'{x.name}' has scale {x.scale:g} and '{y.name}' {y.scale:g}"
 
 
+@constraint(
+    "For int16 a result may be 1 step off: the reference fills its table with its host's erfcf "
+    "or tanhf, whose last bits vary."
+)
+def _eight_bit(node: Node) -> Iterator[str]:
+    if node.input().dtype is DType.INT16:
+        yield f"'{node.input().name}' is int16"
+
+
 def rules(features: Features) -> dict[str, Rule]:
     common = same_type(0), symmetric_int16(0)
     ratio = factors_below(7, lambda node: [node.input().scale / node.output().scale])
@@ -33,7 +42,9 @@ def rules(features: Features) -> dict[str, Rule]:
             note="Made from a DEQUANTIZE, float functions of one value, and a QUANTIZE.",
         ),
         **dict.fromkeys(("LOGISTIC", "TANH"), Rule(QUANTISED, (*common, _curve_scale))),
-        **dict.fromkeys(("ELU", "EXP", "GELU", "LOG"), Rule(QUANTISED, common)),
+        **dict.fromkeys(("EXP", "LOG"), Rule(QUANTISED, common)),
+        "GELU": Rule(QUANTISED, common, exactness=(_eight_bit,)),
+        "ELU": Rule(EIGHT_BIT, (same_type(0),)),
         "HARD_SWISH": Rule(EIGHT_BIT, (same_type(0), ratio)),
         "RSQRT": Rule(QUANTISED, (*common, _root_scale)),
         "SQRT": Rule(EIGHT_BIT, (same_type(0),)),
