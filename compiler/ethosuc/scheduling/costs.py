@@ -14,6 +14,7 @@ from ethosuc.target.types import Target
 FRESH_OPERATION_BYTES = 110
 REPEAT_OPERATION_BYTES = 30
 TRANSFER_BYTES = 32
+_STALL_FREE_BLOCKS = 4  # With so many, the first are ready before the last is under way.
 
 
 class Piece(NamedTuple):
@@ -109,4 +110,8 @@ def stall_cycles(choice: BlockChoice, shape: Shape) -> int:
         * -(-shape.width // block.width)
         * -(-shape.depth // block.depth)
     )
-    return (choice.fill_cycles + choice.drain_cycles) // blocks
+    return (
+        (choice.fill_cycles + choice.drain_cycles)
+        * max(0, _STALL_FREE_BLOCKS - blocks)
+        // (_STALL_FREE_BLOCKS - 1)
+    )

@@ -208,7 +208,7 @@ def _family_pieces(family: Family, homes: Homes, costs: Costs) -> tuple[list[Pie
 
 
 def _stage_cost(
-    timeline: Timeline, costs: Costs, stage: Stage, piece: Piece, alone: bool
+    timeline: Timeline, costs: Costs, stage: Stage, piece: Piece, leads: bool, alone: bool
 ) -> _StageCost:
     primitive = timeline.nodes[stage.position].primitive
     assert primitive is not None
@@ -221,7 +221,7 @@ def _stage_cost(
     for choice in costs[piece]:
         cycles, idle_cycles = _operation_time(costs, choice, each_bytes)
         edge = _operation_time(costs, choice, each_bytes, edge_share)
-        stalled_cycles = (1 if alone else stripes) * stall_cycles(choice, Shape(rows, width, depth))
+        stalled_cycles = (1 if leads else stripes) * stall_cycles(choice, Shape(rows, width, depth))
         times.append(
             _Time(
                 (stripes - 1) * cycles + edge.cycles + stalled_cycles,
@@ -242,12 +242,14 @@ def _cascade_groups(
     """Yield each cascade with no weights buffered, and what its stages cost."""
     stages = family.stages
     inner_costs = [
-        _stage_cost(timeline, costs, stage, piece, False)
+        _stage_cost(timeline, costs, stage, piece, leads=False, alone=False)
         for stage, piece in zip(stages, inner[:-1], strict=False)
     ]
     for cascade, piece in zip(family.cascades, firsts, strict=True):
         length = cascade.length
-        first_cost = _stage_cost(timeline, costs, stages[length - 1], piece, length == 1)
+        first_cost = _stage_cost(
+            timeline, costs, stages[length - 1], piece, leads=True, alone=length == 1
+        )
         stage_costs = [*inner_costs[: length - 1], first_cost]
         plain = Group(
             stages[length - 1].position,

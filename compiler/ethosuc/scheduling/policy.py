@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ethosuc.options import Optimise
 
 _PERFORMANCE_TOLERANCE = 0.02
+_RESOLUTION_CYCLES = 2000  # The estimates cannot tell schedules apart that are closer than this.
 _MOST_ADDED_SHARE = 0.5  # No saving is worth more than twice the cycles or flash.
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
@@ -23,7 +24,9 @@ class Footprint(NamedTuple):
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
     fastest = min(points, key=lambda point: point.price_cycles)
-    enough_cycles = fastest.price_cycles + fastest.cycles * _PERFORMANCE_TOLERANCE
+    enough_cycles = fastest.price_cycles + max(
+        fastest.cycles * _PERFORMANCE_TOLERANCE, _RESOLUTION_CYCLES
+    )
     chosen = next(i for i, point in enumerate(points) if point.price_cycles <= enough_cycles)
     if optimise == "Performance":
         return chosen

@@ -22,7 +22,7 @@ from ethosuc.scheduling.timeline import build_timeline
 from ethosuc.target.types import Target
 
 # What 1% more flash must gain, in percent of the cycles.
-_FLASH_WEIGHTS = {"Performance": 0.15, "Size": 2.0}
+_FLASH_WEIGHTS = {"Performance": 0.1, "Size": 2.0}
 _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 # Estimates are good to about these factors; past them, a choice is not worth making real.
 _MEMORY_DOUBT = 1.05
