@@ -1,13 +1,12 @@
 """The compiler from end to end: a pure function from model bytes, target and options to files."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
-from ethosuc.frontends.read import read_model
+from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
@@ -108,7 +107,7 @@ def _finish(
         from ethosuc.scheduling.adopt import adopt
 
         compiled = adopt(prepared, target, options)
-    files = render(compiled, options, hashlib.sha256(model_bytes).hexdigest())
+    files = render(compiled, options, source_hash(model_bytes))
     return Compilation(files, warnings_for(compiled, options), compiled)
 
 
@@ -139,7 +138,7 @@ def _check_together(bundle: Bundle, options: Options) -> None:
     members = bundle.compiled
     for name, member in members.items():
         # Another compiler's plan knows nothing of the other members.
-        if any(not job.commands for job in member.jobs) and any(m.state for m in members.values()):
+        if member.adopted and any(m.state for m in members.values()):
             raise EthosucError(
                 f"{name} is already compiled, so its memory cannot be kept apart from the "
                 "bundle's state. Give the bundle its source model."

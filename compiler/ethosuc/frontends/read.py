@@ -1,5 +1,8 @@
 """The way in: tells what a file is and hands it to its front end."""
 
+import hashlib
+import io
+
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.reader import read_tflite
 from ethosuc.graph.model import Model
@@ -36,6 +39,20 @@ def read_model(data: bytes) -> Model:
         return read_tosa(data)
     what, fix = _identify(data)
     raise EthosucError(f"the file is {what}, not a TFLite or TOSA model\n{fix}")
+
+
+def source_hash(data: bytes) -> str:
+    """Return a model's SHA-256, which leaves out an appended zip archive of labels."""
+    end = len(data)
+    if b"PK\5\6" in data[-(2**16 + 22) :]:
+        import zipfile
+
+        try:
+            entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
+            end = min((entry.header_offset for entry in entries), default=data.rindex(b"PK\5\6"))
+        except (zipfile.BadZipFile, NotImplementedError, OverflowError, ValueError):
+            pass  # The mark was a chance among the weights.
+    return hashlib.sha256(memoryview(data)[:end]).hexdigest()
 
 
 def _identify(data: bytes) -> tuple[str, str]:

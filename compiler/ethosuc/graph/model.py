@@ -16,6 +16,7 @@ from ethosuc.graph.attributes import Attributes, Calls
 from ethosuc.graph.dtype import DType
 
 ABSENT = -1  # An optional operand that was left out.
+MOST_BYTES = 2**31 - 1  # Of a tensor or an arena: a plan's offsets are int32, whatever the NPU.
 
 
 class Quantization(NamedTuple):

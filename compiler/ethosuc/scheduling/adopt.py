@@ -31,7 +31,6 @@ from ethosuc.target.types import Target
 
 _ALIGNMENT = 16
 _CACHE_LINE = 32
-_MOST_BYTES = 2**31
 _FROM_SOURCE = "Compile its source model instead."
 
 
@@ -195,8 +194,6 @@ def _complete(
             homes[tensor.state] = _aligned(end)
             end = _aligned(end) + tensor.size_bytes
         placed[index] = homes[tensor.state]
-    if end > _MOST_BYTES:
-        raise EthosucError(f"the model's plan is damaged: it needs {end:,} bytes. {_FROM_SOURCE}")
     bounds = [
         bound
         for graph, placed in zip(graphs, offsets, strict=True)

@@ -1,6 +1,5 @@
 """Compares a compiled model, run in the simulator, with its source in a reference interpreter."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
-from ethosuc.frontends.read import read_model
+from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.job import Progress
@@ -132,7 +131,7 @@ def _compare(
     jobs = runner.jobs
     assumptions = {what: where for job in jobs[::-1] for what, where in job.assumptions.items()}
     record = provenance_of(models[1])
-    digest = hashlib.sha256(source).hexdigest()
+    digest = source_hash(source)
     return Verification(
         reference,
         jobs[0].accelerator.name if jobs else "",

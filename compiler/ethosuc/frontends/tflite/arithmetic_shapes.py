@@ -18,9 +18,10 @@ def unary(operands: Operands) -> list[Shape]:
     return [operands.shape()]
 
 
-def binary(operands: Operands) -> list[Shape]:
-    operands.same_type(0, 1)
-    return [broadcast(operands.shape(0), operands.shape(1))]
+def uniform(operands: Operands) -> list[Shape]:
+    positions = range(len(operands.inputs))
+    operands.same_type(*positions)
+    return [broadcast(*map(operands.shape, positions))]
 
 
 def mixed(operands: Operands) -> list[Shape]:
@@ -96,7 +97,7 @@ def transpose_convolution(operands: Operands) -> list[Shape]:
     require(depth == x[3], "its weights do not fit its input's channels")
     _check_window(operands, (height, width))
     _check_channels(operands, channels, 0, bias_position=3)
-    wanted = operands.integers(0, 4) or operands.outputs[0].shape
+    wanted = operands.array(0, 4) or operands.outputs[0].shape
     require(len(wanted) == 4, "its output must have 4 axes")
     return [(x[0], wanted[1], wanted[2], channels)]
 
@@ -140,7 +141,7 @@ def arg_extreme(operands: Operands) -> list[Shape] | None:
 
 def resize(operands: Operands) -> list[Shape]:
     operands.same_type(0)
-    x, size = operands.shape(0, 4), operands.integers(1, 2) or operands.outputs[0].shape[1:3]
+    x, size = operands.shape(0, 4), operands.array(1, 2) or operands.outputs[0].shape[1:3]
     require(len(size) == 2 and min(*size, *x[1:3]) > 0, "its images' sizes must be positive")
     return [(x[0], *size, x[3])]
 

@@ -53,7 +53,7 @@ def expand_dims(operands: Operands) -> _Shapes:
 
 def transpose(operands: Operands) -> _Shapes:
     x = _values(operands)
-    order = operands.integers(1, len(x))
+    order = operands.array(1, len(x))
     if order is None:
         return None
     order = [axis_within(axis, len(x)) for axis in order]
@@ -70,7 +70,7 @@ def reverse(operands: Operands) -> _Shapes:
 
 def tile(operands: Operands) -> _Shapes:
     x = _values(operands)
-    counts = operands.integers(1, len(x))
+    counts = operands.array(1, len(x))
     return None if counts is None else [tuple(a * b for a, b in zip(x, counts, strict=True))]
 
 
@@ -96,7 +96,7 @@ def pad(operands: Operands) -> _Shapes:
     if operands.optional(2) or operands.kind == "PADV2":
         operands.same_type(0, 2)
         operands.sized(2, 1)
-    amounts = operands.integers(1, 2 * len(x))
+    amounts = operands.array(1, len(x), 2)
     if amounts is None:
         return None
     require(min(amounts, default=0) >= 0, "its padding must not be negative")
@@ -110,7 +110,7 @@ def pad(operands: Operands) -> _Shapes:
 
 def slice_(operands: Operands) -> _Shapes:
     x = _values(operands)
-    begin, sizes = operands.integers(1, len(x)), operands.integers(2, len(x))
+    begin, sizes = operands.array(1, len(x)), operands.array(2, len(x))
     if begin is None or sizes is None:
         return None
     shape = []
@@ -123,7 +123,7 @@ def slice_(operands: Operands) -> _Shapes:
 def strided_slice(operands: Operands) -> _Shapes:
     x, count = _values(operands), operands.tensor(1).elements
     require(count <= 32, "it has more bounds than its masks have bits")
-    begin, end, strides = (operands.integers(position, count) for position in (1, 2, 3))
+    begin, end, strides = (operands.array(position, count) for position in (1, 2, 3))
     if begin is None or end is None or strides is None:
         return None
     require(all(strides), "a stride is 0")
@@ -179,7 +179,7 @@ def split(operands: Operands) -> _Shapes:
 
 def split_unevenly(operands: Operands) -> _Shapes:
     x = _values(operands)
-    sizes, axes = operands.integers(1, len(operands.outputs)), operands.integers(2, 1)
+    sizes, axes = operands.array(1, len(operands.outputs)), operands.integers(2, 1)
     if sizes is None or axes is None:
         return None
     axis = axis_within(axes[0], len(x))
@@ -231,7 +231,7 @@ def depth_to_space(operands: Operands) -> _Shapes:
 def space_and_batch(operands: Operands) -> _Shapes:
     x = _values(operands)
     require(len(x) in (3, 4), "its input must have 3 or 4 axes")
-    block, amounts = operands.integers(1, len(x) - 2), operands.integers(2, 2 * len(x) - 4)
+    block, amounts = operands.array(1, len(x) - 2), operands.array(2, len(x) - 2, 2)
     if block is None or amounts is None:
         return None
     require(min(block) > 0 and min(amounts) >= 0, "a block size or a margin is out of range")
@@ -261,3 +261,33 @@ def broadcast_arguments(operands: Operands) -> _Shapes:
     if first is not None and second is not None:
         broadcast(tuple(first), tuple(second))
     return [max(operands.shape(0, 1), operands.shape(1, 1))]
+
+
+def embedding_lookup(operands: Operands) -> _Shapes:
+    table, (count,) = operands.shape(1), operands.shape(0, 1)
+    require(table, "its table must have an axis")
+    rows = operands.integers(0) or ()
+    require(not rows or 0 <= min(rows) <= max(rows) < table[0], "an index is outside its table")
+    return [(count, *table[1:])]
+
+
+def update_slice(operands: Operands) -> _Shapes:
+    operands.same_type(0, 1)
+    x = operands.shape()
+    update = operands.shape(1, len(x))
+    require(all(part <= whole for part, whole in zip(update, x, strict=True)), "it cannot fit")
+    operands.array(2, len(x))
+    return [x]
+
+
+def bitcast(operands: Operands) -> None:
+    require(operands.tensor(0).size_bytes == operands.outputs[0].size_bytes, "its sizes differ")
+
+
+def top_k(operands: Operands) -> _Shapes:
+    x, count = operands.shape(), operands.tensor(1)
+    require(x and count.elements == 1 and count.dtype.is_integer, "it needs an axis and a count")
+    if count.data is None:
+        return None
+    require(count.data.item() <= x[-1], "its count is over its input's size")
+    return [(*x[:-1], count.data.item())] * 2

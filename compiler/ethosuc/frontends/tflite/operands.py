@@ -57,6 +57,12 @@ class Operands:
             self.sized(position, count)
         return None if tensor.data is None else list(tensor.data.ravel().tolist())
 
+    def array(self, position: int, *shape: int) -> list[int] | None:
+        """As `integers`, for an operand that must have exactly this shape."""
+        if self.shape(position) != shape:
+            raise MisfitError(f"input {position} must have the shape {list(shape)}")
+        return self.integers(position)
+
     def sized(self, position: int, count: int) -> None:
         """Check the size of an input, if it is there."""
         tensor = self.optional(position)

@@ -29,9 +29,10 @@ _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     ),
     (
         "ADD DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM POW"
-        " SQUARED_DIFFERENCE SUB",
-        2, 2, 1, arithmetic.binary,
+        " ATAN2 BITWISE_XOR RIGHT_SHIFT SQUARED_DIFFERENCE SUB",
+        2, 2, 1, arithmetic.uniform,
     ),
+    ("ADD_N", 2, _ANY, 1, arithmetic.uniform),
     ("MUL PRELU", 2, 2, 1, arithmetic.mixed),
     ("EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL", 2, 2, 1, arithmetic.comparison),
     ("SELECT SELECT_V2", 3, 3, 1, arithmetic.select),
@@ -70,6 +71,10 @@ _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     ("SPACE_TO_DEPTH", 1, 1, 1, movement.space_to_depth),
     ("DEPTH_TO_SPACE", 1, 1, 1, movement.depth_to_space),
     ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND", 3, 3, 1, movement.space_and_batch),
+    ("EMBEDDING_LOOKUP", 2, 2, 1, movement.embedding_lookup),
+    ("DYNAMIC_UPDATE_SLICE", 3, 3, 1, movement.update_slice),
+    ("BITCAST", 1, 1, 1, movement.bitcast),
+    ("TOPK_V2", 2, 2, 2, movement.top_k),
     ("RANK", 1, 1, 1, lambda _: [()]),
     ("RANGE", 3, 3, 1, movement.range_),
     ("BROADCAST_ARGS", 2, 2, 1, movement.broadcast_arguments),

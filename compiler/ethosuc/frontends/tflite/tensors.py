@@ -10,10 +10,9 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Table, damaged
 from ethosuc.frontends.tflite.schema import TYPES
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Quantization, Tensor
+from ethosuc.graph.model import MOST_BYTES, Quantization, Tensor
 
 _MOST_AXES = 16
-_MOST_BYTES = 2**31 - 1  # An offline plan's offsets are int32, whatever the NPU could address.
 _OPAQUE = (DType.STRING, DType.RESOURCE, DType.VARIANT)
 _PLAIN_INT8 = "Export the model with int8 weights, scaled per tensor or per channel."
 
@@ -49,7 +48,7 @@ def check_shape(name: str, dtype: DType, shape: tuple[int, ...]) -> None:
             "Export the model with fixed input shapes."
         )
     size_bytes = math.prod(filter(None, shape)) * max(dtype.size_bytes, 1)
-    if size_bytes > _MOST_BYTES:
+    if size_bytes > MOST_BYTES:
         raise EthosucError(
             f"tensor {name!r}, of shape {list(shape)}, needs {size_bytes:,} bytes, past the 2 GiB"
             " address range of an NPU's arena\nExport the model with smaller inputs."
