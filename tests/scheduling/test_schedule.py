@@ -185,3 +185,10 @@ def test_a_depthwise_layer_uses_up_a_convolution_slice_by_slice(accelerator, wid
     limit_bytes = 7 * width * 400 // 2
     compilation = assert_exact(model, accelerator, memory_mode="Shared_Sram", max_sram=limit_bytes)
     assert all(each.writes.shape.depth < 400 for each in commands(compilation.compiled, Operation))
+
+
+def test_an_arena_that_no_plan_can_address_is_refused():
+    b = ModelBuilder(seed=9)
+    x = b.input((1, 32768, 32768, 1))
+    with pytest.raises(ethosuc.EthosucError, match=r"needs an arena of \d+ bytes"):
+        compile_for(b.build(b.add(x, x), b.mul(x, x), b.sub(x, x)))

@@ -20,7 +20,8 @@ class View(NamedTuple):
     """Elements of a buffer, addressed as if it were packed NHWC. Channels are adjacent.
 
     Scheduling may store the buffer otherwise (in bricks, or as a ring of rows) if all its views
-    allow that. Strides are never negative in a view that is read.
+    allow that. Strides are never negative in a view that is read. If its rows have no stride,
+    the primitive is issued one row at a time.
     """
 
     buffer: int

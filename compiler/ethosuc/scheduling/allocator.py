@@ -8,11 +8,11 @@ from ethosuc.scheduling.homes import occupancy
 
 # The search stops on a count of comparisons, so that every host finds the same result. It is
 # allowed this many for each percent that it is above the bound, up to a limit.
-_EFFORT_PER_PERCENT = 15_000
-_MOST_EFFORT = 150_000
+_EFFORT_PER_PERCENT = 8000
+_MOST_EFFORT = 80_000
 _PLACEMENT_EFFORT = 12  # Beside one for each conflict.
 _MOST_MOVED = 16
-_CLOSE_ENOUGH = 1.005
+_CLOSE_ENOUGH = 1.01
 _NEAR, _LOW, _HIGH = range(3)
 
 

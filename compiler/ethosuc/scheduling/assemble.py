@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Model, Operator
 from ethosuc.lowering.program import Job, LoweredModel
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
@@ -22,6 +23,7 @@ from ethosuc.target.types import Target
 
 # Invalidating the cache for memory that ends inside a line would discard a neighbour's data.
 CACHE_LINE_BYTES = 32
+_MOST_ARENA_BYTES = 2**31 - CACHE_LINE_BYTES  # Offsets in a .tflite file are int32.
 
 
 def assemble(
@@ -33,6 +35,11 @@ def assemble(
         schedule.candidate.homes.pool: schedule.pool_bytes,
     }
     arena_bytes = max(1, problem.arena.planned_address + region_bytes[ARENA_REGION])
+    if arena_bytes > _MOST_ARENA_BYTES:
+        raise EthosucError(
+            f"the model needs an arena of {arena_bytes} bytes, but a memory plan can address "
+            f"only {_MOST_ARENA_BYTES}. Make its largest tensors smaller."
+        )
     sources = [_source(lowered, node) for node in problem.timeline.nodes]
     cycles = _cycles_by_position(schedule)
     return CompiledModel(

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ethosuc.scheduling.homes import Homes
+from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes
 from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline
 
-_LONGEST = 40
 _SHORTEST_LIMIT = 8
-_STAGES_TRIED = 12_000  # Large models get shorter cascades, so that compile time stays in bounds.
+_STAGES_TRIED = 6000  # Large models get shorter cascades, so that compile time stays in bounds.
 _NARROWER = 0.8
 _LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
 
@@ -37,7 +36,10 @@ class Family(NamedTuple):
 
 
 def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
-    heavy = [live_bytes > homes.floor_bytes for live_bytes in homes.live_bytes]
+    heavy = [
+        node.row_by_row or live_bytes > homes.floor_bytes
+        for node, live_bytes in zip(timeline.nodes, homes.live_bytes, strict=True)
+    ]
     entry_bytes = homes.entry_bytes
     singles, ends = [], []
     for last, node in enumerate(timeline.nodes):
@@ -45,11 +47,15 @@ def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
             continue
         # If the last stage frees no memory, the cascade is better off without it.
         near = any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
-        if near and entry_bytes[last + 1] < entry_bytes[last]:
+        if node.row_by_row:
+            continue
+        if timeline.nodes[last - 1].row_by_row:
+            ends.append((last, 1))
+        elif near and entry_bytes[last + 1] < entry_bytes[last]:
             ends += [(last, rows) for rows in _stripe_heights(node.rows)]
         elif heavy[last]:
             singles += [(last, rows) for rows in _stripe_heights(node.rows)]
-    longest = max(_SHORTEST_LIMIT, min(_LONGEST, _STAGES_TRIED // max(1, len(ends))))
+    longest = max(_SHORTEST_LIMIT, min(LONGEST_CASCADE, _STAGES_TRIED // max(1, len(ends))))
     families = [
         _grow(timeline, homes, heavy, Sweep(timeline, last, rows), length)
         for starts, length in ((singles, 1), (ends, longest))

@@ -65,7 +65,9 @@ class Menu:
         self, homes: Homes, groups: Sequence[Sequence[Group]], flash_weight: float
     ) -> list[Choice]:
         weights_bytes = sum(self._problem.costs.weights_bytes)
-        plain_cycles = sum([min([g.cycles for g in ending if not g.rows]) for ending in groups])
+        plain_cycles = sum(
+            [min([g.cycles for g in ending if g.first == g.last]) for ending in groups]
+        )
         plain_bytes = weights_bytes + sum([ending[0].stream_bytes for ending in groups])
         price = flash_weight * plain_cycles / max(1, plain_bytes)
         frontier = Frontier(groups, price)

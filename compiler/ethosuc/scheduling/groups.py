@@ -34,14 +34,14 @@ class Group(NamedTuple):
     cycles: int
     stream_bytes: int
     idle_cycles: int = 0  # For which it leaves the constants' bus to the next group's weights.
+    # The weights that it waits for, in `cycles`, unless they load during the group before.
+    early_bytes: int = 0
+    early_cycles: int = 0
     rows: int = 0  # Of the last node's stripes; 0 if it is not striped.
     buffered: tuple[int, ...] = ()  # The positions whose weights are copied to the pool.
     # If not 0, the nodes take turns to make so many channels, and buffered weights alternate
     # between two buffers.
     slice_depth: int = 0
-    # The weights that it waits for, in `cycles`, unless they load during the group before.
-    early_bytes: int = 0
-    early_cycles: int = 0
 
 
 class _Time(NamedTuple):
@@ -62,7 +62,7 @@ def list_groups(
     wholes, slices, pairs = {}, {}, []
     for position, node in enumerate(timeline.nodes):
         if node.primitive:
-            wholes[position] = costs.piece(homes, position)
+            wholes[position] = costs.piece(homes, position, int(node.row_by_row))
             depths = slice_depths(node, costs.weights_bytes[position])
             sliced = [Piece(position, 0, depth, wholes[position].regions) for depth in depths]
             slices[position] = sliced if costs.can_buffer(homes) else []
@@ -77,6 +77,9 @@ def list_groups(
     for position, live_bytes in enumerate(homes.live_bytes):
         if position not in wholes:
             groups.append([Group(position, position, live_bytes, 0, 0)])
+            continue
+        if timeline.nodes[position].row_by_row:
+            groups.append([_last_resort(timeline, costs, live_bytes, wholes[position])])
             continue
         source = in_place_input(timeline, homes, position)
         live_bytes -= 0 if source is None else homes.pool_bytes[source]
@@ -130,6 +133,18 @@ def _whole_groups(
         # Where it gains only by loading early, prefetching will find that gain in spare memory.
         if group.cycles - min(group.early_cycles, buffered.cycles) // 2 < cycles:
             yield group
+
+
+def _last_resort(timeline: Timeline, costs: Costs, live_bytes: int, row: Piece) -> Group:
+    """Keep the whole result of a node that goes row by row.
+
+    Such a result is many times the size of its operands, and is meant to be used up in a cascade.
+    The doubled cost keeps this from being chosen wherever there is one.
+    """
+    stripes = timeline.nodes[row.position].rows
+    cycles = 2 * stripes * _operation_time(costs, costs[row].direct, FRESH_OPERATION_BYTES).cycles
+    stream_bytes = stripes * FRESH_OPERATION_BYTES
+    return Group(row.position, row.position, live_bytes, cycles, stream_bytes, rows=1)
 
 
 def _slice_stream_bytes(parts: int) -> int:
@@ -218,7 +233,7 @@ def _stage_cost(
     # A stripe at the edge is shorter, but reads all the weights.
     edge_share = stage.height / rows - (stripes - 1)
     times = []
-    for choice in costs[piece]:
+    for choice in dict.fromkeys(costs[piece]):
         cycles, idle_cycles = _operation_time(costs, choice, each_bytes)
         edge = _operation_time(costs, choice, each_bytes, edge_share)
         stalled_cycles = (1 if leads else stripes) * stall_cycles(choice, Shape(rows, width, depth))
@@ -228,7 +243,7 @@ def _stage_cost(
                 (stripes - 1) * idle_cycles + edge.idle_cycles + stalled_cycles,
             )
         )
-    return _StageCost(times[0], times[1], FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes)
+    return _StageCost(times[0], times[-1], FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes)
 
 
 def _cascade_groups(
@@ -258,7 +273,7 @@ def _cascade_groups(
             sum([cost.direct.cycles for cost in stage_costs]),
             sum([cost.stream_bytes for cost in stage_costs]),
             sum([cost.direct.idle_cycles for cost in stage_costs]),
-            stages[0].rows,
+            rows=stages[0].rows,
         )
         yield plain, stage_costs
 
@@ -285,8 +300,8 @@ def _buffered_variants(
             load_cycles = costs.transfer_cycles(size_bytes)
             if 2 * saved_cycles > load_cycles:
                 gains.append((-saved_cycles / size_bytes, position, size_bytes, load_cycles, cost))
-    first, last, memory_bytes, cycles, stream_bytes, idle_cycles, rows, positions, *_ = plain
-    early_bytes = early_cycles = 0
+    first, last, memory_bytes, cycles, stream_bytes, idle_cycles = plain[:6]
+    early_bytes, early_cycles, rows, positions, _ = plain[6:]
     for _, position, size_bytes, load_cycles, cost in sorted(gains):
         positions += (position,)
         early_bytes += size_bytes
@@ -295,4 +310,4 @@ def _buffered_variants(
         idle_cycles += cost.buffered.idle_cycles - cost.direct.idle_cycles
         stream_bytes += TRANSFER_BYTES
         totals = memory_bytes + early_bytes, cycles, stream_bytes, idle_cycles
-        yield Group(first, last, *totals, rows, positions, 0, early_bytes, early_cycles)
+        yield Group(first, last, *totals, early_bytes, early_cycles, rows, positions)

@@ -1,12 +1,14 @@
 """Which memory each buffer lives in, and how full that makes the scarce one."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
 from ethosuc.npu.primitives import Op
 from ethosuc.scheduling.timeline import Timeline
+
+LONGEST_CASCADE = 40
 
 
 class Homes(NamedTuple):
@@ -40,21 +42,29 @@ def choose_homes(timeline: Timeline, fast_buffer_bytes: int | None) -> Homes:
     count = len(timeline.nodes)
     live_bytes = occupancy(spans, count)
     entry_bytes = occupancy([(size, first + 1, last) for size, first, last in spans], count)
-    # No schedule is much smaller than a sixteenth. Leave a margin for weight buffers.
-    floor_bytes = max(_unavoidable_bytes(timeline, pool_bytes) * 7 // 8, max(live_bytes) // 16)
+    floor_bytes = _floor_bytes(timeline, pool_bytes)
     return Homes(
         pool, tuple(regions), tuple(pool_bytes), tuple(live_bytes), tuple(entry_bytes), floor_bytes
     )
 
 
-def _unavoidable_bytes(timeline: Timeline, pool_bytes: Sequence[int]) -> int:
-    sizes = [size for size, value in zip(pool_bytes, timeline.values, strict=True) if value.shared]
-    for node in timeline.nodes:
-        if node.rows < 2:
-            # A primitive that is not divided may still work in place, or be fed by a cascade.
-            whole_bytes = sum([pool_bytes[value] for value in dict.fromkeys(node.touches)])
-            sizes.append(whole_bytes // (2 if node.write else 1))
-    return max(sizes)
+def _floor_bytes(timeline: Timeline, pool_bytes: Sequence[int]) -> int:
+    nodes, values = timeline.nodes, timeline.values
+    whole = [value.shared or value.last - value.first >= LONGEST_CASCADE for value in values]
+    sizes_bytes = list(pool_bytes)
+    least_bytes = 0
+    for node in nodes:
+        for access in (*node.reads, node.write) if node.write else ():
+            whole[access.value] |= not (node.rows and access.follows_rows)
+        if node.write is None:
+            least_bytes = max(least_bytes, sum([pool_bytes[value] for value in set(node.touches)]))
+        elif node.row_by_row:
+            sizes_bytes[node.write.value] = 0
+    spans = [(size, v.first, v.last) for size, v in zip(sizes_bytes, values, strict=True)]
+    crossing = [(size, first + 1, last) for size, first, last in compress(spans, whole)]
+    least_bytes = max(least_bytes, *occupancy(crossing, len(nodes)))
+    # Leave a margin for weight buffers. Hardly any schedule saves more than fifteen parts in 16.
+    return max(least_bytes * 7 // 8, max(occupancy(spans, len(nodes))) // 16)
 
 
 def occupancy(spans: Iterable[Sequence[int]], count: int) -> list[int]:
@@ -69,7 +79,7 @@ def occupancy(spans: Iterable[Sequence[int]], count: int) -> list[int]:
 
 def in_place_input(timeline: Timeline, homes: Homes, position: int) -> int | None:
     """Return a dying input that the node can overwrite element for element, if it has one."""
-    _, _, _, primitive, reads, write, _ = timeline.nodes[position]
+    primitive, reads, write = timeline.nodes[position][3:6]
     if primitive is None or write is None or primitive.reorder != "HWC":
         return None
     pointwise_pool = primitive.op == Op.SUM_POOL and primitive.kernel[:4] == (1, 1, 1, 1)

@@ -23,6 +23,7 @@ class Node(NamedTuple):
     reads: tuple[Access, ...] = ()
     write: Access | None = None
     rows: int = 0  # Of the result, if it may be made a few rows at a time; otherwise 0.
+    row_by_row: bool = False  # An operand repeats, which the NPU cannot address in one operation.
 
 
 class Value(NamedTuple):
@@ -127,7 +128,9 @@ def _graph_nodes(
             reads = tuple(map(access, views, layout.read_windows(primitive, views)))
             write = access(primitive.writes, layout.SAME_ROW)
             touches = (*[read.value for read in reads], write.value)
-            yield Node(graph, index, touches, primitive, reads, write, _divisible_rows(primitive))
+            rows = _divisible_rows(primitive)
+            row_by_row = any([v.stride_y_bytes == 0 and v.shape.height > 1 for v in views])
+            yield Node(graph, index, touches, primitive, reads, write, rows, row_by_row)
     yield Node(graph, -1, values_of(*edges[1]))
 
 
