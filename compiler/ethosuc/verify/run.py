@@ -57,6 +57,12 @@ class Runner:
         if len({job.accelerator for job in self._jobs.values()}) > 1:
             raise StreamError("the model's ethos-u operators are for different NPUs")
         self._fast = fast_tensors(model)
+        # Vela may fill a concatenation's result in several jobs.
+        self._last_writers = {
+            (graph, tensor): index
+            for (graph, index), operator in operators.items()
+            for tensor in operator.outputs
+        }
         self._kernels: dict[Key, Kernel] = {}
         self._constants: dict[Key, Store] = {}
         self._resources: dict[object, Array] = {}
@@ -112,7 +118,8 @@ class Runner:
         except StreamError as error:
             raise StreamError(f"{name}: {error}") from None
         for index in operator.outputs:
-            self._arena.adopt((graph, index), name)
+            if self._last_writers[graph, index] == key[1]:
+                self._arena.adopt((graph, index), name)
 
     def _region(self, key: Key, name: str) -> Region:
         tensor, place = self._arena.tensor(key), self._arena.place(key)

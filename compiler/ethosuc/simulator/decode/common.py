@@ -220,12 +220,6 @@ class Decoder(abc.ABC):
         if op is Op.REDUCE_SUM:
             require(kernel[:2] == (1, 1), "REDUCE_SUM needs a 1x1 kernel")
             require(registers[R.OFM_DEPTH_M1] == 0, "REDUCE_SUM needs an OFM depth of 1")
-        elif op in POOLS:
-            require(
-                max(padding.top, padding.bottom) < kernel.height
-                and max(padding.left, padding.right) < kernel.width,
-                "a window of the pool holds nothing but padding",
-            )
         return Window(kernel, padding, upscale)
 
     def ifm_shape(self, op: Op, shape: Shape, window: Window) -> Shape:
@@ -303,6 +297,15 @@ class Decoder(abc.ABC):
             names = registers.names
             raise StreamError(f"{names[base]} and {names[length]} must be multiples of 16")
         return run_of_bytes(registers[region], offset, size_bytes)
+
+
+def check_windows_hold_data(window: Window) -> None:
+    """An average or an extreme of no values is undefined."""
+    kernel, (top, left, bottom, right), _ = window
+    require(
+        max(top, bottom) < kernel.height and max(left, right) < kernel.width,
+        "a window of the pool holds nothing but padding",
+    )
 
 
 def transfer_shape(registers: Mapping[int, int], extra_axes: int) -> tuple[int, int, int]:

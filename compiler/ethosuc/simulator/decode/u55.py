@@ -21,6 +21,7 @@ from ethosuc.simulator.decode.common import (
     RECORD_BYTES,
     Decoder,
     broadcast_shape,
+    check_windows_hold_data,
     choose,
     common_masks,
     require,
@@ -205,6 +206,7 @@ class U55Decoder(Decoder):
             if ifm.dtype.size_bytes == 2 and bits == 32:
                 self.assume("32-bit accumulators for sums of 16-bit values")
             return
+        check_windows_hold_data(window)
         if op is Op.AVERAGE_POOL:
             require(max(height, width) <= 8, "a padded AVERAGE is at most 8x8")
         require(height <= 256 and height * width <= 65536, "the pool is over 256 high or 65536")

@@ -16,6 +16,7 @@ from ethosuc.simulator.decode.common import (
     ONE_OPERAND,
     RECORD_BYTES,
     broadcast_shape,
+    check_windows_hold_data,
     choose,
     common_masks,
     require,
@@ -217,6 +218,8 @@ class U85Decoder(OperandDecoder):
             keep == (not ofm.stored and ofm.chain_buffer is None),
             "bit 6 of ACC_FORMAT and an OFM with storage 3 go together",
         )
+        if op in (Op.AVERAGE_POOL, Op.MAX_POOL, Op.MIN_POOL) and start == "nothing" and not keep:
+            check_windows_hold_data(operation.window)
         is_global = not operation.records and not keep
         if bits == 48 and is_global and operation.scale.multiplier >> 15:
             self.assume("a global multiplier above 15 bits with 48-bit accumulators")

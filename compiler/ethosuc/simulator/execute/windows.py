@@ -9,7 +9,7 @@ from ethosuc.simulator.steps import Window
 
 _FLOAT32_EXACT = 2**24
 _MAX_PATCH_ELEMENTS = 2**22  # Bounds the memory that unrolled windows take.
-_LOWEST, _HIGHEST = -(2**62), 2**62
+_LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 
 
 def exact_float(largest_sum: int) -> type[np.float32 | np.float64]:
