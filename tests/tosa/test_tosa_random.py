@@ -1,4 +1,4 @@
-"""Random quantised TOSA networks, whose operators fuse in many ways, against the reference model."""
+"""Random quantised TOSA networks, whose operators fuse in many ways, against the reference."""
 
 import numpy as np
 import pytest

@@ -110,11 +110,11 @@ def _elements(
         )
     packed = np.frombuffer(contents, np.int8, size_bytes)
     if bits == 4:
-        return np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count]
+        return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
     if bits == 48:
         words = np.zeros((count, 8), np.int8)
         words[:, 2:] = packed.reshape(count, 6)
-        return words.view("<i8").ravel() >> 16
+        return np.asarray(words.view("<i8").ravel() >> 16)
     return np.asarray(packed != 0) if dtype is DType.BOOL else packed.view(dtype.value)
 
 

@@ -107,7 +107,8 @@ def _operand_scales(
     if out is DType.INT32 and not is_free:
         return None
     if all(operand.scale == UNIT_SCALE and operand.lift_bits < 16 for operand in operands):
-        return OperandScales(*(Scale(1 << operand.lift_bits, 0) for operand in operands))
+        first, second = (Scale(1 << operand.lift_bits, 0) for operand in operands)
+        return OperandScales(first, second)
     rounding = [operand for operand in operands if operand.scale != UNIT_SCALE]
     twice = [operand.lift_bits for operand in rounding if operand.rounds_twice]
     usual_lift = 20 if dtype.size_bytes == 1 else 15
@@ -131,7 +132,8 @@ def _operand_scales(
 def _mul(builder: Builder, node: Node) -> None:
     settings, terms, features = node.attributes(Tosa), _terms(builder, node), builder.features
     if settings.may_overflow and not _wraps(features):
-        builder.bind(node, wrapping_product(builder, *_words(builder, node)))
+        a, b = _words(builder, node)
+        builder.bind(node, wrapping_product(builder, a, b))
         return
     out = _output_for(builder, node, terms)
     scales_output = out.dtype is not DType.INT32 or features.scales_32_bit_elementwise

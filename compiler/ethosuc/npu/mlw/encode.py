@@ -11,12 +11,16 @@ from ethosuc.npu.mlw.search import CELL
 from ethosuc.npu.mlw.slices import slice_sections
 
 _SECTION_WEIGHTS = MAX_SLICE_INDICES // CELL * CELL
-_BATCH_WEIGHTS = 1 << 18
+_BATCH_WEIGHTS = 3 << 17
+_WORKING_BYTES = 40 * _BATCH_WEIGHTS
 _SECTION_OVERHEAD_WEIGHTS = 1024  # A section's tables take as much memory as this many weights.
 
 
 def encode_streams(streams: Iterable[Array]) -> list[bytes]:
     """Compress each flat array of weights in -255..255. Its length is a multiple of 16, above 0."""
+    # Freeing one large block, never touched, makes glibc keep the pages of smaller ones. Otherwise
+    # it would return each batch's temporaries to the system, and fault them in again.
+    np.empty(_WORKING_BYTES, np.uint8)
     encoded: list[bytearray] = []
     spare_bits: list[int] = []  # In the last byte of each.
     for numbers, sections in _batches(streams):

@@ -14,8 +14,6 @@ from ethosuc.npu.mlw.format import (
 from ethosuc.npu.mlw.rounds import Queue, index_queue, interleave, run_queue
 from ethosuc.npu.mlw.slices import Slices
 
-_HALF_ROUND = ROUND_DIGITS // 2  # As many remainders as always fit in a word.
-
 
 def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int]]:
     """Return the bytes and the number of bits of each piece. `pieces` gives each section's piece.
@@ -26,19 +24,18 @@ def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int
     runs = run_queue(slices)
     index_rounds, run_rounds, totals = interleave(indices, runs)
 
-    # The five parts of a round, in order. Remainders follow a round after their quotients.
-    parts = (
-        (index_rounds, indices.flag_bits),
-        (run_rounds, runs.flag_bits),
-        (index_rounds, twos_bits),
-        (index_rounds + 1, indices.completed * indices.remainder_bits),
-        (run_rounds + 1, runs.completed * runs.remainder_bits),
-    )
-    round_bits = np.zeros(totals.sum(), np.int64)
+    # A round is its three kinds of flags, then remainders for the round before it.
+    flags, round_bits = np.zeros((2, totals.sum()), np.int64)
+    flags[index_rounds], round_bits[index_rounds] = indices.flags, indices.flag_bits
+    flags[run_rounds] |= runs.flags << round_bits[run_rounds]
+    round_bits[run_rounds] += runs.flag_bits
+    used = round_bits.take(index_rounds)
+    flags[index_rounds] |= twos << used
+    round_bits[index_rounds] = used + twos_bits
     offsets = []
-    for rounds, bits in parts:
-        offsets.append(round_bits[rounds])
-        round_bits[rounds] = offsets[-1] + bits
+    for rounds, queue in ((index_rounds + 1, indices), (run_rounds + 1, runs)):
+        offsets.append((rounds, round_bits.take(rounds)))
+        round_bits[rounds] = offsets[-1][1] + queue.completed * queue.remainder_bits
 
     header_bits = (
         SLICE_HEADER_BITS + slices.new_book * slices.books.header_bits[slices.book_numbers]
@@ -49,16 +46,13 @@ def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int
     )
     shifts = slice_starts + header_bits - starts_of(body_bits)
     round_starts = starts_of(round_bits) + shifts.repeat(totals)
-    places = [round_starts[rounds] + at for (rounds, _), at in zip(parts, offsets, strict=True)]
 
-    words = np.zeros((piece_starts[-1] + piece_bits[-1]) // 64 + 3, np.int64)
+    words = np.zeros((piece_starts[-1] + piece_bits[-1]) // 64 + 2, np.uint64)
     _put_headers(words, slice_starts, slices)
-    _put(words, places[0], indices.flags)
-    _put(words, places[1], runs.flags)
-    _put(words, places[2], twos)
-    _put_remainders(words, places[3], indices)
-    _put_remainders(words, places[4], runs)
-    data = words.astype("<i8", copy=False).tobytes()
+    _put(words, round_starts, flags)
+    for (rounds, offset), queue in zip(offsets, (indices, runs), strict=True):
+        _put_remainders(words, round_starts.take(rounds) + offset, queue)
+    data = words.astype("<u8", copy=False).tobytes()
     return [
         (data[start // 8 : (start + bits + 7) // 8], bits)
         for start, bits in zip(piece_starts.tolist(), piece_bits.tolist(), strict=True)
@@ -77,10 +71,10 @@ def _place(slice_bits: Array, pieces: Array, lead_bits: int) -> tuple[Array, Arr
 
 
 def _put(words: Array, places: Array, values: Array) -> None:
-    """Write values of up to 63 bits, each at its own bit of `words`."""
-    numbers, offsets = places >> 6, places & 63
+    """Write all 64 bits of each value at its own bit of `words`."""
+    numbers, offsets, values = places >> 6, (places & 63).view(np.uint64), values.view(np.uint64)
     np.add.at(words, numbers, values << offsets)
-    np.add.at(words[1:], numbers, values >> 64 - offsets)
+    np.add.at(words[1:], numbers, values >> np.uint64(64) - offsets)
 
 
 def _put_headers(words: Array, places: Array, slices: Slices) -> None:
@@ -101,18 +95,27 @@ def _put_headers(words: Array, places: Array, slices: Slices) -> None:
     entry_places = (
         places[owners] + SLICE_HEADER_BITS + BOOK_HEADER_BITS + entries * code_bits[owners]
     )
-    _put(words, entry_places, books.palettes[numbers[owners], entries])
+    _put(words, entry_places, books.palettes[numbers[owners], entries].astype(np.int64))
 
 
 def _put_remainders(words: Array, places: Array, queue: Queue) -> None:
-    """Write each round's remainders at its place, half a round at a time."""
-    remainders = np.concatenate([queue.remainders, np.zeros(ROUND_DIGITS, np.int16)])
+    """Write each round's remainders at its place."""
     firsts, bits = starts_of(queue.completed), queue.remainder_bits
-    for half in (0, _HALF_ROUND):
-        fields = np.zeros(len(places), np.int64)
-        for number in reversed(range(half, half + _HALF_ROUND)):
-            fields <<= bits
-            fields |= remainders[number:].take(firsts)
-        # What was read beyond the round's own remainders lies above them, and is cut off.
-        own_bits = np.minimum(np.maximum(queue.completed - half, 0), _HALF_ROUND) * bits
-        _put(words, places + half * bits, fields & (1 << own_bits) - 1)
+    # Each value with the two after it. What belongs to later rounds lies on top, and is cut off.
+    values = np.concatenate(
+        [queue.remainders, np.zeros(ROUND_DIGITS + 2, np.int32)], dtype=np.int32
+    )
+    widths = np.concatenate([queue.widths, np.zeros(ROUND_DIGITS, np.int32)], dtype=np.int32)
+    threes = values[2:] << widths
+    threes |= values[1:-1]
+    threes <<= widths
+    threes |= values[:-2]
+    fields, three_bits = np.zeros(len(places), np.int64), 3 * bits
+    for number in (9, 6, 3, 0):
+        fields <<= three_bits
+        fields |= threes[number:].take(firsts)
+    own_bits = queue.completed * bits
+    _put(words, places, fields & (1 << own_bits) - 1)
+    # Only eight remainders of nine bits overflow a word, and all but one bit of the last is left.
+    long = (own_bits > 64).nonzero()[0]
+    _put(words, places[long] + 64, values[firsts[long] + 7].astype(np.int64) >> 1)

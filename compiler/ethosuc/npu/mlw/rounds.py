@@ -23,6 +23,7 @@ class Queue(NamedTuple):
     """The rounds that one queue takes part in."""
 
     remainders: Array  # Of all its values.
+    widths: Array  # Of those.
     rounds: Array  # How many, for each slice.
     # One entry for each round.
     completed: Array  # Quotients.
@@ -46,17 +47,23 @@ def index_queue(slices: Slices) -> tuple[Queue, Array, Array]:
 
     # The multiplication gathers the four digits in a word into its top byte.
     fours = digits.view("<u4") * np.uint32(0x01041040) >> 24
-    flags, twos, flagged, continuing = _four_digits().take(fours.reshape(-1, 3).T, axis=1)
-    closing = steps.repeat(rounds) - continuing.sum(0) * (~slices.truncated).repeat(rounds)
+    found = _four_digits().take(fours.reshape(-1, 3).T).view("<i2").reshape(3, -1, 4)
+    flags, twos, flagged, continuing = found.transpose(2, 0, 1).copy()
+    closing = steps.repeat(rounds) - sum(continuing) * (~slices.truncated).repeat(rounds)
     queue = Queue(
         remainders=remainders,
+        widths=bits,
         rounds=rounds,
         completed=_less_filling(closing, rounds, counts),
         remainder_bits=slices.index_bits.repeat(rounds),
         flags=flags[0] | flags[1] << 4 | flags[2] << 8,
         flag_bits=(ROUND_DIGITS * ~slices.fixed_width).repeat(rounds),
     )
-    return queue, twos[0] | (twos[1] | twos[2] << flagged[1]) << flagged[0], flagged.sum(0)
+    return (
+        queue,
+        (twos[0] | (twos[1] | twos[2] << flagged[1]) << flagged[0]).astype(np.int64),
+        flagged[0] + flagged[1] + flagged[2],
+    )
 
 
 def run_queue(slices: Slices) -> Queue:
@@ -77,6 +84,7 @@ def run_queue(slices: Slices) -> Queue:
     all_rounds[has_runs] = rounds
     return Queue(
         remainders=slices.runs - (quotients << bits),
+        widths=bits,
         rounds=all_rounds,
         completed=_less_filling(flag_bits - ones, rounds, counts),
         remainder_bits=run_bits.repeat(rounds),
@@ -115,7 +123,7 @@ def _four_digits() -> Array:
         flags = flags | (digit > 0) << position
         twos = twos | digit >> 1 << flagged
         flagged, continuing = flagged + (digit > 0), continuing + (digit >> 1)
-    return np.array([flags, twos, flagged, continuing], np.int16)
+    return np.asarray(flags | twos << 16 | flagged << 32 | continuing << 48, "<i8")
 
 
 def _less_filling(closing: Array, rounds: Array, counts: Array) -> Array:

@@ -29,7 +29,7 @@ RUN_MODE = FIXED_MODE + 1
 _MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
 
 _IMPOSSIBLE_BITS = 2000  # More than any way round a cell, and far from overflowing an int16.
-_FAN_OUTS = (16, 8, 4)
+_FAN_OUTS = (8, 8)  # Looking further than 1024 weights gains nothing on real networks.
 
 
 def choose_modes(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
@@ -40,11 +40,10 @@ def choose_modes(keys: Array, nonzero: Array, cells: Array, books: Books, indice
     """
     costs = _cell_bits(keys, nonzero, cells, books, indices)
     # Each queue leaves its last round half empty, on average.
-    same_book = SLICE_HEADER_BITS + np.array([[ROUND_DIGITS // 2], [ROUND_DIGITS]])
-    other_book = same_book + books.header_bits.reshape(-1, 2).T
-    switches = np.vstack([same_book.repeat(len(cells), 1), other_book]).astype(np.int16)
-    switches = switches.repeat(cells, 1)
-    switches[:, cells.cumsum()[:-1]] = 0  # A section starts afresh in any case.
+    headers = SLICE_HEADER_BITS + np.array([ROUND_DIGITS // 2, ROUND_DIGITS])[:, None, None]
+    new_books = books.header_bits.reshape(-1, 2).T[:, None] * np.array([[[0], [1]], [[1], [0]]])
+    switches = (headers + new_books).astype(np.int16).repeat(cells, 2)
+    switches[..., cells.cumsum() - 1] = 0  # The next section starts afresh in any case.
     return _cheapest_path(costs, switches, _FAN_OUTS)
 
 
@@ -114,70 +113,61 @@ def _cheapest_path(costs: Array, switches: Array, fan_outs: tuple[int, ...]) -> 
 
     Viterbi's algorithm is serial, so the columns are cut into short lanes that advance together.
     The mode in which each lane ends comes from the same search, with a whole lane as one column.
-    `switches` holds the cost of entering a plain mode and a run mode before each column, first
-    from the same book and then from the other.
+    `switches` is what a new slice costs after each column, by its book and then by the last one's.
     """
-    columns = costs.shape[1]
+    columns = costs.shape[-1]
     if not fan_outs or columns == 1:
         cheapest: Array = costs.argmin(0)
         return cheapest
     steps = min(fan_outs[0], columns)
     costs, switches = _in_lanes(costs, steps), _in_lanes(switches, steps)
-    # The step after a lane's last is the next lane's first.
-    switches = np.concatenate([switches, np.roll(switches[:1], -1, axis=2)])
-    switches[-1, :, -1] = 0
+    outcomes = _advance(np.zeros_like(costs[0]), costs, switches)[1][-1]
+    ends = _cheapest_path(outcomes - np.minimum.reduce(outcomes), switches[-1], fan_outs[1:])
 
-    outcomes = _advance(np.zeros_like(costs[0]), costs, switches)[1]
-    ends = _cheapest_path(outcomes - outcomes.min(0), switches[0], fan_outs[1:])
-    starts = np.full_like(outcomes, _IMPOSSIBLE_BITS)
-    starts[np.roll(ends, 1), np.arange(len(ends))] = 0
-    _switch(starts, switches[0], starts)
-    return _trace_back(_advance(starts, costs, switches)[0], switches, ends).T.ravel()[:columns]
+    # Each lane but the first starts from the end of the one before it.
+    starts = np.zeros_like(outcomes)
+    books, lanes = (ends[:-1] >= RUN_MODE).astype(np.intp), np.arange(len(ends) - 1)
+    entries = switches[-1, :, books, lanes].T
+    starts[:RUN_MODE, 1:], starts[RUN_MODE:, 1:] = entries
+    starts[ends[:-1], lanes + 1] = 0
+    return _trace_back(*_advance(starts, costs, switches), switches, ends).T.ravel()[:columns]
 
 
-def _in_lanes(rows: Array, steps: int) -> Array:
-    """Turn (rows, columns) into (steps, rows, lanes), filling the last lane with zeros."""
-    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % steps), np.int16)
-    padded[:, : rows.shape[1]] = rows
-    return padded.reshape(len(rows), -1, steps).transpose(2, 0, 1).copy()
+def _in_lanes(values: Array, steps: int) -> Array:
+    """Turn (..., columns) into (steps, ..., lanes), filling the last lane with zeros."""
+    *rows, columns = values.shape
+    padded = np.zeros((*rows, -(-columns // steps), steps), np.int16)
+    padded.reshape(*rows, -1)[..., :columns] = values
+    return padded.transpose(-1, *range(values.ndim)).copy()
 
 
 def _advance(ready: Array, costs: Array, switches: Array) -> tuple[Array, Array]:
-    """Return the least total that codes each step in each mode, and that ends the lane in each."""
-    totals = np.empty_like(costs)
-    for total, cost, switch in zip(totals, costs, switches[1:], strict=True):
+    """Return the least totals that code each step in each mode, and that go on from it in each."""
+    totals, readies, best = np.empty_like(costs), np.empty_like(costs), np.empty_like(costs[0, :2])
+    best_plain, best_runs = best
+    for total, cost, switch, following in zip(totals, costs, switches, readies, strict=True):
         np.add(ready, cost, out=total)
-        _switch(total, switch, ready)
-    return totals, ready
+        plain, runs, ready = total[:RUN_MODE], total[RUN_MODE:], following
+        np.minimum.reduce(plain, out=best_plain)
+        np.minimum.reduce(runs, out=best_runs)
+        entries = np.minimum.reduce(switch + best, 1)
+        np.minimum(plain, entries[0], out=ready[:RUN_MODE])
+        np.minimum(runs, entries[1], out=ready[RUN_MODE:])
+    return totals, readies
 
 
-def _switch(totals: Array, switches: Array, ready: Array) -> None:
-    """Set `ready` to the cheaper of staying in each mode and switching to it."""
-    plain, runs = totals[:RUN_MODE], totals[RUN_MODE:]
-    best_plain, best_runs = np.minimum.reduce(plain), np.minimum.reduce(runs)
-    np.minimum(
-        plain, np.minimum(best_plain + switches[0], best_runs + switches[2]), ready[:RUN_MODE]
-    )
-    np.minimum(
-        runs, np.minimum(best_runs + switches[1], best_plain + switches[3]), ready[RUN_MODE:]
-    )
-
-
-def _trace_back(totals: Array, switches: Array, ends: Array) -> Array:
+def _trace_back(totals: Array, readies: Array, switches: Array, ends: Array) -> Array:
     """Return (steps, lanes): the modes that lead to each lane's end."""
+    # With a mode's number in the low bits of its total, a minimum also says where it lies.
+    numbers = np.arange(_MODES, dtype=np.int32)[:, None]
+    tagged = totals * np.int32(16) + numbers
+    best = np.stack([tagged[:, :RUN_MODE].min(1), tagged[:, RUN_MODE:].min(1)], axis=1)
+    origins = (switches * np.int32(16) + best[:, None]).min(2) & 15
+    switched = readies < totals
+
     path = np.empty((len(totals), len(ends)), np.int8)
-    lanes = np.arange(len(ends))
-    least = totals.min(1) + np.minimum(switches[1:, 0], switches[1:, 1])
-    has_runs = np.arange(_MODES) >= RUN_MODE
-    modes = ends.astype(np.int8)
+    lanes, modes = np.arange(len(ends)), ends.astype(np.intp)
     for step in reversed(range(len(totals))):
-        staying = totals[step, modes, lanes]
-        doubtful = (staying > least[step]).nonzero()[0]
-        if len(doubtful):
-            book = has_runs[modes[doubtful], None]
-            entry = switches[step + 1, book + 2 * (book != has_runs), doubtful[:, None]]
-            switching = totals[step, :, doubtful] + entry
-            switches_here = switching.min(1) < staying[doubtful]
-            modes[doubtful[switches_here]] = switching.argmin(1)[switches_here]
-        path[step] = modes
+        origin = np.where(modes < RUN_MODE, origins[step, 0], origins[step, 1])
+        path[step] = modes = np.where(switched[step].take(modes * len(ends) + lanes), origin, modes)
     return path

@@ -76,7 +76,7 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
 def _count(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> int:
     assert primitive.weights is not None
     shares = (len(range(core, outputs, variant.cores)) for core in range(variant.cores))
-    return sum(walk.count(share, primitive.weights.shape[3]) for share in shares)
+    return sum(walk.padded_count(share, primitive.weights.shape[3]) for share in shares)
 
 
 def _walk(

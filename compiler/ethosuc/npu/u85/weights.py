@@ -61,7 +61,11 @@ def encode_weights(
         widths = (6, 2) if primitive.wide_accumulators else (4, 4)
         records = scale_records(channel_scales(request), *widths).tobytes()
         records = records.ljust(_records_bytes(outputs, walk.microblock_depth), b"\0")
-        count = 0 if primitive.weights is None else walk.count(outputs, primitive.weights.shape[3])
+        count = (
+            0
+            if primitive.weights is None
+            else walk.padded_count(outputs, primitive.weights.shape[3])
+        )
         encoded.append(assemble(streams, [records], count))
     return encoded
 
@@ -87,7 +91,7 @@ def _least_count(variant: Variant, primitive: Primitive, weights: Array) -> int:
     microblock = min(variant.microblocks, key=lambda shape: shape.depth)
     blocks = (Block(Shape(1, 1, 1), order, microblock) for order in (False, True))
     walks = (_format(variant, primitive, block).walk for block in blocks)
-    return min(walk.count(len(weights), weights.shape[3]) for walk in walks)
+    return min(walk.padded_count(len(weights), weights.shape[3]) for walk in walks)
 
 
 def _records_bytes(channels: int, microblock_depth: int) -> int:

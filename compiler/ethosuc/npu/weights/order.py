@@ -24,7 +24,7 @@ class Walk(NamedTuple):
     run_depth: int
     alternates: bool = False  # Odd blocks take their slices downward.
 
-    def count(self, outputs: int, inputs: int) -> int:
+    def padded_count(self, outputs: int, inputs: int) -> int:
         """Return how many values it walks, padding included."""
         padded_outputs = outputs + -outputs % self.microblock_depth
         padded_inputs = inputs + -inputs % self.piece_depth

@@ -29,7 +29,9 @@ def shifts_as_rescales(draft: Draft) -> None:
                 operator.outputs[0],
                 draft.uniform(operator.inputs[1]),
             )
-            if bits in range(32) and draft.tensors[x].shape == draft.tensors[out].shape:
+            if bits is None or draft.tensors[x].shape != draft.tensors[out].shape:
+                continue
+            if 0 <= bits < 32:
                 settings = Tosa((Operand(),), Result((Scale(1, bits),)))
                 draft.write(out, "tosa.RESCALE", x, settings=settings)
 

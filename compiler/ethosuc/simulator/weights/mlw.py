@@ -46,7 +46,7 @@ class _Walk:
         padded = stream + bytes(8)
         # The 57 or more bits that start in each byte.
         self.windows: Array = np.ndarray(len(stream) + 1, "<u8", padded, strides=(1,))
-        self._words = memoryview(self.windows.astype(np.uint64))
+        self._words = self.windows.astype(np.uint64).data
         self._end = 8 * len(stream)
         self._position = 0
         self.books: list[_Book] = []
@@ -159,7 +159,7 @@ def decode_mlw(stream: bytes) -> Array:
         return np.zeros(0, np.int16)
     counts, runs, index_bits, run_bits, _, truncated, books = np.array(walk.slices, np.int64).T
     indices = _read_indices(walk, index_bits, truncated.astype(bool))
-    weights = _meanings(walk.books)[np.repeat(books * _INDICES, counts) + indices]
+    weights: Array = _meanings(walk.books)[np.repeat(books * _INDICES, counts) + indices]
     if not runs.any():
         return weights
     return _insert_zeros(weights, _read_runs(walk, run_bits), counts, runs)

@@ -23,6 +23,10 @@ def _places(layout: WeightLayout, depth: int, outputs: Array, taps: Array, input
     )
 
 
+def _idle_to(taps: Array, multiple: int) -> Array:
+    return np.append(taps, np.full(-len(taps) % multiple, PADDING))
+
+
 def _sub_kernel_sides(layout: WeightLayout) -> tuple[list[range], list[range]]:
     """Return the rows, then the columns, of each sub-kernel along that axis."""
 
@@ -44,15 +48,15 @@ def u55_places(layout: WeightLayout, depth: int, microblock_depth: int) -> Array
     parts, present = [], []
     for rows in row_sides:
         for columns in column_sides:
-            taps = [y * layout.kernel_width + x for y in rows for x in columns]
+            taps = np.array([y * layout.kernel_width + x for y in rows for x in columns])
             if layout.depthwise:
-                taps += [PADDING] * (-len(taps) % 4)
+                taps = _idle_to(taps, 4)
                 first, group, tap, lane = np.ix_(slices, groups, taps, lanes)
                 channel = first
             elif layout.part_kernel_first:
-                taps += [PADDING] * (-len(taps) % (2 if layout.ifm_bits == 16 else 4))
+                taps = _idle_to(taps, 2 if layout.ifm_bits == 16 else 4)
                 first, half, group, tap, lane, step = np.ix_(
-                    slices, [0, 8], groups, taps, lanes, eight
+                    slices, np.array([0, 8]), groups, taps, lanes, eight
                 )
                 first = first + half  # A group of inputs with no real one is left out.
                 channel = first + step
@@ -83,8 +87,7 @@ def u85_places(
     parts, present = [], []
     for columns in column_sides:
         for rows in row_sides:
-            taps = list(_u85_taps(layout, rows, columns))
-            taps += [PADDING] * (-len(taps) % group_taps)
+            taps = _idle_to(np.array(list(_u85_taps(layout, rows, columns))), group_taps)
             slots = np.full((len(taps) // group_taps, group_taps + idle_slots), PADDING)
             slots[:, :group_taps] = np.reshape(taps, (-1, group_taps))
             first, start, microblock, group, stream, slot, part, lane, step = np.ix_(
