@@ -129,7 +129,7 @@ def _graph_nodes(
             write = access(primitive.writes, layout.SAME_ROW)
             touches = (*[read.value for read in reads], write.value)
             rows = _divisible_rows(primitive)
-            row_by_row = any([v.stride_y_bytes == 0 and v.shape.height > 1 for v in views])
+            row_by_row = any(v.stride_y_bytes == 0 and v.shape.height > 1 for v in views)
             yield Node(graph, index, touches, primitive, reads, write, rows, row_by_row)
     yield Node(graph, -1, values_of(*edges[1]))
 
