@@ -75,6 +75,7 @@ def test_compiles_exactly(corpus, case):
         is_main = accelerator == MAIN_NPUS[0] or accelerator == MAIN_NPUS[2]
         result = check(source, compilation, inferences=50 if is_stateful and is_main else 1)
         assert result.exact, result.outputs
+        assert not result.assumptions
 
 
 @pytest.fixture(scope="module")

@@ -82,6 +82,11 @@ def test_changes_of_signedness_cost_nothing(b):
     assert primitives_of(b.model(y))[0].table is None
 
 
+def test_a_pool_takes_a_table_only_in_its_own_type(b):
+    pooled = [b.max_pool(b.input((1, 16, 16, 8), dtype)) for dtype in ("int8", "uint8")]
+    assert_lowers_to(b, [b.unary("LOGISTIC", x) for x in pooled], "MAX_POOL MAX_POOL SUM_POOL")
+
+
 def test_a_value_with_other_readers_keeps_its_own_step(b):
     x = b.conv2d(b.input((1, 8, 8, 4)), 16)
     assert_lowers_to(b, [b.unary("TANH", x), b.max_pool(x)], "CONV SUM_POOL MAX_POOL")

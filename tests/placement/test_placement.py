@@ -7,7 +7,6 @@ from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Fused
 from ethosuc.lowering.lower import lowering_for
 from ethosuc.placement.registry import FAMILY_OF
-from ethosuc.placement.rule import QUANTISED, Constraint, Rule
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
 from tests.support.lowered import placed
@@ -95,10 +94,8 @@ def test_force_cpu(b):
     assert verdict.operator == "ABS" and "--force-cpu" in verdict.constraint
 
 
-def test_exact_leaves_an_approximation_on_the_cpu(b, monkeypatch):
-    rough = Rule(QUANTISED, exactness=(Constraint("Within one step.", lambda node: ["it rounds"]),))
-    monkeypatch.setattr("ethosuc.placement.place.rule_for", lambda kind, features: rough)
-    model = b.model(b.unary("ABS", b.input((4,))))
+def test_exact_leaves_an_approximation_on_the_cpu(b):
+    model = b.model(b.average_pool(b.input((1, 150, 150, 1), "int16"), 150))
     default, exact = placed(model), placed(model, exact=True)
     assert (len(default.inexact_operators), len(default.cpu_operators)) == (1, 0)
     assert (len(exact.inexact_operators), len(exact.cpu_operators)) == (0, 1)

@@ -9,6 +9,7 @@ import numpy as np
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.pointwise import convert
+from ethosuc.placement.rule import QUANTISED
 
 _SMALL_BYTES = 256  # A constant of this size costs about as much flash as two primitives.
 _MAX_PIECES = 4
@@ -20,7 +21,7 @@ def fill(builder: Builder, out: Array, value: int, carrier: Array | None = None)
     Every primitive must read a map as large as the one it writes. Any `carrier` of the same rank
     and type can be that map, since a clamp then hides what it holds.
     """
-    if carrier is not None and out.dtype.size_bytes <= 2 and carrier.is_addressable:
+    if carrier is not None and out.dtype in QUANTISED and carrier.is_addressable:
         starts = [range(0, *sizes) for sizes in zip(out.shape, carrier.shape, strict=True)]
         if math.prod(map(len, starts)) <= _MAX_PIECES:
             for corner in itertools.product(*starts):

@@ -179,7 +179,9 @@ def _transpose(builder: Builder, target: Array, origin: Array) -> bool:
                 Primitive(Op.SUM_POOL, ofm.view(), ifm.view(), reorder="HCW", source=builder.source)
             )
         return True
-    if rows < 3 or min(rows, _TRANSPOSED_AT_ONCE) * columns < 128:
+    # Each piece is a primitive: a few may be small, but many must be large to be worth their flash.
+    piece = min(rows, _TRANSPOSED_AT_ONCE) * columns
+    if rows < 3 or piece < min(max(128, 4 * target.elements // piece), 2048):
         return False
     # A kernel as tall as some rows of one channel sets each row into a channel of its own.
     for index in itertools.product(*map(range, outer), range(0, rows, _TRANSPOSED_AT_ONCE)):

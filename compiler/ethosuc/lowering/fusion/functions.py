@@ -119,8 +119,8 @@ def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Fun
     is_worth = step.table is not None or any(known) or math.prod(base.shape) >= _WORTH_A_TABLE
     every = np.arange(base.dtype.minimum, base.dtype.maximum + 1)
     stored = iter([f.values if f else every for f in known])
-    operands = [
-        (np.int64(x.value) if isinstance(x, Scalar) else next(stored)) - x.zero_point
+    operands: list[Integers] = [
+        (np.array(x.value, np.int64) if isinstance(x, Scalar) else next(stored)) - x.zero_point
         for x in (step.ifm, step.ifm2)
         if x is not None
     ]
@@ -236,6 +236,8 @@ def _stage_with(step: Primitive, function: Function) -> Stage | None:
     if step.table is None and not function.is_worth_a_table:
         return None
     index = step.table.index if step.table else step.ofm.dtype
+    if index is DType.UINT8 and not (step.op.is_elementwise or _rescales(step)):
+        return None  # A table is indexed as int8, and a pool must keep its type.
     values = function.values
     if step.table:
         stored = _after_table(step, np.arange(index.minimum, index.maximum + 1))
