@@ -48,22 +48,23 @@ arena_cache_size=256K
 """
 
 
-@contextlib.contextmanager
-def _refusals_allowed():
+def _is_accepted(action):
     with contextlib.suppress(EthosucError), warnings.catch_warnings():
         warnings.simplefilter("error")  # NumPy's would reach the user's terminal.
-        yield
+        action()
+        return True
+    return False
 
 
 def feed_model(data):
     """Compile for the NPU that the last byte picks: a flatbuffer does not mind an extra one."""
-    with _refusals_allowed():
-        compile_model(data, resolve_target(_ACCELERATORS[sum(data[-1:]) % 3]), _OPTIONS)
+    target = resolve_target(_ACCELERATORS[sum(data[-1:]) % 3])
+    return _is_accepted(lambda: compile_model(data, target, _OPTIONS))
 
 
 def feed_ini(data):
-    with _refusals_allowed():
-        resolve_target(_ACCELERATORS[len(data) % 3], [("board.ini", data)], "Board", "Board")
+    accelerator, configs = _ACCELERATORS[len(data) % 3], [("board.ini", data)]
+    return _is_accepted(lambda: resolve_target(accelerator, configs, "Board", "Board"))
 
 
 def model_seeds(random_graphs):

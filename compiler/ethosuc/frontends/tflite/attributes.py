@@ -21,7 +21,7 @@ _Options = dict[str, Any]
 def attributes_of(kind: str, encoding: Encoding) -> Attributes:
     """Return a builtin operator's attributes, or None if it has none that a later stage needs."""
     if kind not in READERS:
-        return _calls(encoding.options)
+        return _calls(encoding.options) if encoding.options else None
     table, read = READERS[kind]
     if encoding.options_table == table:
         return read(encoding.options)

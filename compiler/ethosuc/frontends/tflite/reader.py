@@ -10,7 +10,7 @@ from ethosuc.frontends.tflite import schema
 from ethosuc.frontends.tflite.attributes import attributes_of
 from ethosuc.frontends.tflite.tensors import read_tensor
 from ethosuc.frontends.tflite.validate import validated
-from ethosuc.graph.attributes import Custom
+from ethosuc.graph.attributes import Attributes, Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature
 
 _TOO_NEW = "Export the model with an earlier converter, or without that operator."
@@ -49,7 +49,9 @@ def _code(table: Table) -> _Code:
 def _appended(data: bytes, table: Table, slot: int) -> memoryview:
     """Return bytes stored after the FlatBuffer, given by an offset and a size."""
     offset = table.scalar(slot, "Q")
-    size_bytes = table.scalar(slot + 1, "Q") if offset > 1 else 0  # Offset 1 is a placeholder.
+    if offset <= 1:  # Converters leave a 1 where there is nothing.
+        return memoryview(b"")
+    size_bytes = table.scalar(slot + 1, "Q")
     if offset + size_bytes > len(data):
         raise damaged(
             f"it keeps data up to byte {offset + size_bytes:,} but has {len(data):,},"
@@ -92,12 +94,16 @@ def _operator(table: Table, data: bytes, codes: Sequence[_Code], tensor_count: i
     encoding = schema.Encoding(
         version, *_options(table, kind), table.scalar(6, "b"), table.numbers(7, "?")
     )
-    custom_options = table.copied(5) or bytes(_appended(data, table, 9))
+    attributes: Attributes
+    if kind == "CUSTOM":
+        attributes = Custom(custom_code, table.copied(5) or bytes(_appended(data, table, 9)))
+    else:
+        attributes = attributes_of(kind, encoding)
     return Operator(
         kind,
         _indices(table.numbers(1, "i"), tensor_count, f"an input of {kind}", ABSENT),
         _indices(table.numbers(2, "i"), tensor_count, f"an output of {kind}"),
-        Custom(custom_code, custom_options) if kind == "CUSTOM" else attributes_of(kind, encoding),
+        attributes,
         _indices(table.numbers(8, "i"), tensor_count, f"an intermediate of {kind}"),
         encoding,
     )
