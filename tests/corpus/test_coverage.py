@@ -1,7 +1,7 @@
 """Every corpus model compiles, is exact, and leaves the CPU no more to do than Vela does.
 
-Each network is simulated on one NPU of the two generations, and small ones on more. `--thorough`
-simulates all of them on every NPU named here, which takes a few minutes.
+Large networks take turns on the main NPUs, and small ones run on each. `--thorough` runs every
+network on every NPU named here, which takes a few minutes.
 """
 
 import csv
@@ -72,8 +72,8 @@ def test_compiles_exactly(corpus, case):
     # Where neither interpreter takes the whole source, it is run an operator at a time.
     if "custom op" not in row["litert_ref"] or row["tflite_micro"] == "yes":
         is_stateful = any(kind in row["operators"] for kind in STATEFUL)
-        is_main = accelerator == MAIN_NPUS[0] or accelerator == MAIN_NPUS[2]
-        result = check(source, compilation, inferences=50 if is_stateful and is_main else 1)
+        is_long = is_stateful and accelerator in MAIN_NPUS
+        result = check(source, compilation, inferences=50 if is_long else 1)
         assert result.exact, result.outputs
         assert not result.assumptions
 

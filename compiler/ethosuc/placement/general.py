@@ -15,6 +15,7 @@ HOW_TO_QUANTISE = (
 )
 FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
 
+NOT_CONTROL = "The operator must not be control flow."
 NOT_CUSTOM = "The operator must not be a custom one."
 LISTED = "The operator must be one of those that the NPU runs."
 NOT_FORCED = "The operator must not be named in --force-cpu."

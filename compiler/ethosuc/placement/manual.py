@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.npu.generation import Features, features_for
-from ethosuc.placement.general import LISTED, NOT_CUSTOM, NOT_FORCED, TENSOR_CONSTRAINTS
+from ethosuc.placement.general import (
+    LISTED,
+    NOT_CONTROL,
+    NOT_CUSTOM,
+    NOT_FORCED,
+    TENSOR_CONSTRAINTS,
+)
 from ethosuc.placement.registry import FAMILY_OF, rule_for
 from ethosuc.placement.rule import MOVABLE, Rule
 from ethosuc.target.types import Accelerator
@@ -28,7 +34,13 @@ def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
     for accelerator in accelerators:
         families.setdefault(features_for(accelerator), []).append(accelerator.family.upper())
     names = {features: ", ".join(dict.fromkeys(group)) for features, group in families.items()}
-    general = [NOT_CUSTOM, LISTED, NOT_FORCED, *(rule.text for rule in TENSOR_CONSTRAINTS)]
+    general = [
+        NOT_CONTROL,
+        NOT_CUSTOM,
+        LISTED,
+        NOT_FORCED,
+        *(rule.text for rule in TENSOR_CONSTRAINTS),
+    ]
     title = accelerators[0].name if len(accelerators) == 1 else "the NPU"
     blocks = [
         f"# Operators that run on {title}",

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Sequence
 
-from ethosuc.graph.attributes import Calls
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph
 from ethosuc.placement.types import Segment
@@ -57,7 +56,7 @@ def _dependencies(graph: Graph) -> list[set[int]]:
         states = [tensor.state for tensor in tensors if tensor.state is not None]
         if operator.kind == "CUSTOM" or any(tensor.dtype is DType.RESOURCE for tensor in tensors):
             states.append(_OUTSIDE)
-        is_call = isinstance(operator.attributes, Calls)  # Another graph may use any state.
+        is_call = bool(operator.calls)  # Another graph may use any state.
         earlier.update(
             last_user.values() if is_call else (last_user[s] for s in states if s in last_user)
         )

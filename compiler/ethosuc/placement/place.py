@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ethosuc.graph.attributes import Calls, Custom
+from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import ABSENT, Model
 from ethosuc.npu.generation import features_for
 from ethosuc.options import Options
@@ -10,6 +10,7 @@ from ethosuc.placement.general import (
     FLOATS,
     HOW_TO_QUANTISE,
     LISTED,
+    NOT_CONTROL,
     NOT_CUSTOM,
     NOT_FLOAT,
     NOT_FORCED,
@@ -69,23 +70,21 @@ def _verdict(node: Node, constraint: str, offences: Sequence[str], remedy: str) 
 
 
 def _unsupported(node: Node, target: Target) -> Verdict:
-    tensors = [
-        node.graph.tensors[t] for t in node.operator.inputs + node.operator.outputs if t != ABSENT
-    ]
-    operands = [
-        f"'{tensor.name}' is {tensor.dtype.value} {list(tensor.shape)}" for tensor in tensors
-    ]
-    if node.operator.kind == "CUSTOM":
+    graph, operator = node
+    if operator.calls:
+        remedy = "The operators in those graphs still run on the NPU where they can."
+        return _verdict(node, NOT_CONTROL, [f"it calls graph {n}" for n in operator.calls], remedy)
+    tensors = [graph.tensors[t] for t in operator.inputs + operator.outputs if t != ABSENT]
+    floats = [tensor for tensor in tensors if tensor.dtype in FLOATS]
+    if operator.kind == "CUSTOM":
         text, remedy = NOT_CUSTOM, "The firmware must supply its kernel."
-    elif any(tensor.dtype in FLOATS for tensor in tensors) and not isinstance(
-        node.operator.attributes, Calls
-    ):
-        text, remedy = NOT_FLOAT, _float_remedy(node)
-        operands = [f"'{t.name}' is {t.dtype.value}" for t in tensors if t.dtype in FLOATS]
+    elif floats:
+        text, remedy, tensors = NOT_FLOAT, _float_remedy(node), floats
     else:
         text = LISTED
         remedy = f"`ethosuc operators --accelerator-config {target.accelerator.name}` lists those."
-    return _verdict(node, text, operands or [f"it is {node.operator.kind}"], remedy)
+    operands = [f"'{t.name}' is {t.dtype.value} {list(t.shape)}" for t in tensors]
+    return _verdict(node, text, operands or [f"it is {operator.kind}"], remedy)
 
 
 def _float_remedy(node: Node) -> str:
