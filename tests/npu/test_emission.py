@@ -132,6 +132,18 @@ def test_jobs_emitted_together_do_not_depend_on_each_other(accelerator):
         assert stream.cycles == pytest.approx(job.generation.emit_jobs([commands])[0].cycles, 0.01)
 
 
+@pytest.mark.parametrize("case", ["plain", "broadcast", "reversed"])
+def test_undocumented_orders_get_no_block_dependency(case):
+    job = HandJob("ethos-u85-256")
+    source, middle = job.buffer((64, 64, 16)), job.buffer((64, 64, 16))
+    job.add(Primitive(Op.MAX_POOL, middle, source, reorder="-W" if case == "reversed" else "HWC"))
+    other = job.rows(middle, 0, 1) if case == "broadcast" else middle
+    job.add(Primitive(Op.ADD, job.buffer(source.shape), source, other))
+    commands = commands_of(job.emit().payload)
+    *_, last = (value for _, code, value in commands if code == CommonRegister.BLOCKDEP)
+    assert (last > 0) == (case == "plain")
+
+
 def count(payload, wanted):
     return sum(code == wanted for _, code, _ in commands_of(payload))
 

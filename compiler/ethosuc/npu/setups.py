@@ -10,7 +10,7 @@ from ethosuc.npu.commands import Block
 from ethosuc.npu.fields import LARGEST_SIDE
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Hardware, Link, Style
 from ethosuc.npu.matrix import Matrix
-from ethosuc.npu.primitives import Primitive
+from ethosuc.npu.primitives import CHAINED, Primitive, View
 from ethosuc.npu.registers import IFM, IFM2, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
 
@@ -35,7 +35,7 @@ class Draft(NamedTuple):
 
 
 class Setups:
-    """Numbers primitives. Those that need the same registers get the same number."""
+    """Numbers primitives. Those that differ only in their data get the same number."""
 
     def __init__(self, hardware: Hardware) -> None:
         self._hardware = hardware
@@ -47,11 +47,9 @@ class Setups:
     def number(self, primitive: Primitive) -> int:
         number = self._by_identity.get(id(primitive))
         if number is None:
-            links = self._hardware.links(primitive)
-            value = tuple((a, *r, *r.values(), ifm, ifm2) for a, r, ifm, ifm2 in links)
-            number = self._by_value.setdefault(value, len(self._links))
+            number = self._by_value.setdefault(_essence(primitive), len(self._links))
             if number == len(self._links):
-                self._links.append(links)
+                self._links.append(self._hardware.links(primitive))
             self._by_identity[id(primitive)] = number
             self._kept_alive.append(primitive)
         return number
@@ -77,6 +75,19 @@ class Setups:
         return Draft(
             matrix, owners, firsts, firsts + lengths[which] - 1, (ifm, ifm2), int(counts.sum())
         )
+
+
+def _essence(primitive: Primitive) -> tuple[object, ...]:
+    """Return all of a primitive but where its operands lie and what its weights are."""
+    op, ofm, ifm, ifm2, kernel, padding, upscale, weights, scales, *rest, chain, _ = primitive
+    operands = [
+        (each.buffer == CHAINED, each.dtype, each.shape, each.zero_point)
+        if isinstance(each, View)
+        else each
+        for each in (ofm, ifm, ifm2)
+    ]
+    parameters = weights is None, scales is None
+    return op, kernel, padding, upscale, *operands, *parameters, *rest, *map(_essence, chain)
 
 
 def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:

@@ -10,6 +10,7 @@ from ethosuc.npu.arrays import Array, ceil_div, take
 from ethosuc.npu.emission.maps import Box, Lattice, Maps, bytes_of, whole
 from ethosuc.npu.geometry import Axis, Geometry
 from ethosuc.npu.hardware import Reading
+from ethosuc.npu.registers import Action
 
 _BATCH = 1024  # Reads compared together. Each can take kilobytes.
 
@@ -22,6 +23,14 @@ def block_dependencies(
     `windowed` marks those that are read through the kernel, not block for block.
     """
     result = np.full(len(writes.region), limit)
+    geometry = reading.geometry
+    block_for_block = ~windowed | (geometry.opcode[readers] == Action.ELEMENTWISE)
+    broadcast = (reads.height < geometry.rows.size[readers]) | (
+        reads.depth < geometry.depth[readers]
+    )
+    broadcast |= reads.width < geometry.columns.size[readers]
+    # When a broadcast value is fetched, or a reordered one stored, is not documented.
+    result[readers[block_for_block & broadcast | reading.irregular_writes[readers - 1]]] = 0
     for first in range(0, len(readers), _BATCH):
         batch = take((reads, readers, windowed), slice(first, first + _BATCH))
         np.minimum.at(result, *_conflicts(reading, *batch, writes, limit))
@@ -37,7 +46,7 @@ def _conflicts(
     job_boxes = _jobs(reading, readers, reads, windowed, numbers)
     block_boxes = _last_blocks(take(reading.geometry, readers - 1), numbers)
     jobs = bytes_of(reads, _or_whole(job_boxes, reads, reading.irregular_reads[readers]))
-    blocks = bytes_of(writes, _or_whole(block_boxes, writes, reading.irregular_writes[readers - 1]))
+    blocks = bytes_of(writes, block_boxes)
 
     # Axes: the job's tile, the block's tile, the pair (i, j), and the read.
     i, j = np.nonzero(numbers + numbers.T < limit)

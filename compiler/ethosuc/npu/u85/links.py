@@ -105,6 +105,7 @@ def _output(primitive: Primitive, scale: Scale, rounding: str, number: int = 0) 
         assert len(table_entries(table)) == size_bytes, "a table has the wrong size"
         assert table.index.size_bytes == (1 if table.kind == "direct" else 2), "no such table"
     registers[Register.ACTIVATION] = activation
+    registers[Register.IFM_BROADCAST] = 0  # Other operations may not ignore it.
     registers[Register.OFM_SCALE] = _scale(scale, rounding)
     return registers
 
@@ -158,6 +159,8 @@ def _accumulating(primitive: Primitive, reads: Iterator[int]) -> Link:
         action = {Op.CONV: Action.CONV, Op.DEPTHWISE: Action.DEPTHWISE, Op.MATMUL: codes.MATMUL}[op]
         registers[Register.WEIGHT_FORMAT] = 0
 
+    if op in (Op.PASS, Op.MATMUL):
+        registers[Register.IFM2_BROADCAST] = 0
     if op is Op.PASS and isinstance(ifm, View):
         registers[Register.ACC_FORMAT] |= codes.START_FROM_IFM2
         _input(registers, IFM2, ifm, 0)
