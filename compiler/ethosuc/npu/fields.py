@@ -30,8 +30,8 @@ def output_of(primitive: Primitive) -> Output:
         assert dtype.minimum <= clamp[0] <= clamp[1] <= dtype.maximum, primitive.clamp
     elif clamp == (dtype.minimum, dtype.maximum):
         clamp = None
-    if table and clamp and dtype is DType.UINT8:
-        # Entries are counted from the type's minimum, so an int8 index serves for all tables.
+    if clamp and dtype is DType.UINT8 and ofm.dtype.size_bytes > 1:
+        # Only int8 indexes a wide table. Entries count from the type's minimum, so that serves.
         return Output(True, ofm.zero_point - 128, (clamp[0] - 128, clamp[1] - 128))
     return Output(dtype.signed, ofm.zero_point, clamp)
 

@@ -100,7 +100,8 @@ def _output(primitive: Primitive, scale: Scale, rounding: str, number: int = 0) 
     wraps = primitive.op in (Op.SHL, Op.LSR) and not (primitive.clamp or table)
     activation = codes.ACTIVATION_NO_CLAMP * (output.clamp is None or wraps)
     if table:
-        activation |= codes.TABLE_KINDS[table.kind, ofm.dtype.size_bytes]
+        kind = codes.TABLE_KINDS[table.kind, ofm.dtype.size_bytes]
+        activation |= kind if output.signed else codes.UNSIGNED_TABLE
         size_bytes = 256 * ofm.dtype.size_bytes if table.kind == "direct" else 2048
         assert len(table_entries(table)) == size_bytes, "a table has the wrong size"
         assert table.index.size_bytes == (1 if table.kind == "direct" else 2), "no such table"

@@ -86,7 +86,7 @@ START_FROM_IFM2 = 2 << 4
 FAST_WEIGHTS = 1
 SPARSE_WEIGHTS = 1 << 4
 
-# Bits 0 to 4 of ACTIVATION, by a table's kind and the bytes of its result. Indices are signed.
+# Bits 0 to 4 of ACTIVATION, by a table's kind and the bytes of its result.
 TABLE_KINDS = {
     ("direct", 1): 4,
     ("direct", 2): 5,
@@ -96,6 +96,7 @@ TABLE_KINDS = {
     ("tanh", 2): 10,
     ("sigmoid", 2): 11,
 }
+UNSIGNED_TABLE = 1  # From uint8 to 8 bits. The others have signed indices.
 
 MATMUL = Action.CONV | 1 << 16
 BROADCAST_SCALAR = 8
