@@ -43,6 +43,21 @@ def test_int16_gelu_keeps_its_stated_bound_or_leaves_the_npu(approximate):
     assert check_everywhere(make, "int16", 0, exact=True, wholly_on_npu=False).cpu_operators
 
 
+def test_a_table_that_hangs_on_the_hosts_last_bit_is_reported():
+    spec = {"shape": (1, 256), "dtype": "uint8", "scale": 0.015232665464282036, "zero_point": 125}
+    checks = {"inputs": [[every_value("uint8")]], "tolerance": 1, "on": GENERATIONS[:1]}
+    (compilation,) = check_operator(lambda b, x: b.unary("TANH", x), spec, **checks)
+    assert compilation.compiled.inexact_operators
+
+
+def test_hard_swish_divides_its_scales_in_double_precision():
+    def make(b, x):
+        return b.unary("HARD_SWISH", x, scale=0.005200590007007122, zero_point=-100)
+
+    spec = {"shape": (1, 256), "scale": 0.0075880554504692554, "zero_point": -128}
+    check_operator(make, spec, inputs=[[every_value("int8")]])
+
+
 @pytest.mark.parametrize("kind", ["LOGISTIC", "TANH"])
 @pytest.mark.parametrize("scale", [2**-13, 2**-12, 2**-12 * 1.0003, 2**-11, 0.5])
 def test_int16_curves_at_special_scales(kind, scale):

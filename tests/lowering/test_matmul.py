@@ -29,6 +29,15 @@ def test_products_that_need_32_bits():
     check_operator(lambda b, x, y: b.batch_matmul(x, y), *specs, inferences=3)
 
 
+@pytest.mark.parametrize("optimise", ["Performance", "Size"])
+@pytest.mark.parametrize(("left", "right"), [((2, 30, 40), (2, 40, 50)), ((50, 70), (70, 33))])
+def test_large_products_exist_a_row_at_a_time(left, right, optimise):
+    (compilation,) = check_operator(
+        lambda b, x, y: b.batch_matmul(x, y), left, right, on=GENERATIONS[:1], optimise=optimise
+    )
+    assert compilation.compiled.arena_bytes < 25_000
+
+
 def test_int16():
     specs = ({"shape": shape, "dtype": "int16"} for shape in ((2, 5, 40), (2, 40, 6)))
     check_operator(lambda b, x, y: b.batch_matmul(x, y), *specs, on=GENERATIONS[1:])

@@ -18,6 +18,7 @@ from ethosuc.frontends.read import read_model
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.text import format_graph
 from ethosuc.target.types import ACCELERATORS
+from ethosuc.verify.interpreter import InterpreterError
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.graph_builder import QUANTISED, calibrate
@@ -139,6 +140,7 @@ def random_case(seed):
     settings = {
         "system_config": f"Ethos_{accelerator.family.upper()}_{system}",
         "memory_mode": g.pick(*modes),
+        "exact": True,
         "optimise": g.pick("Performance", "Size"),
         "inferences": 3 if g.initial_values or any(t.state is not None for t in g.tensors) else 1,
     }
@@ -176,16 +178,18 @@ def main(first, count=None):
         print(*map(format_graph, read_model(case.model).graphs), *case[1:], sep="\n")
         check_case(case)
         return 0
-    failures = 0
+    failures = unchecked = 0
     for seed in range(first, first + count):
         try:
             check_case(random_case(seed))
+        except InterpreterError:  # Wild scales can be more than either reference accepts.
+            unchecked += 1
         except Exception as error:
             failures += 1
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
             print(f"python -m {__spec__.name} {seed}  # {place} {error!r:.300}", flush=True)
-    print(f"{failures} of {count} graphs failed")
+    print(f"{failures} of {count} graphs failed; {unchecked} compiled but had no reference")
     return int(failures > 0)
 
 

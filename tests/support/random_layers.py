@@ -169,7 +169,7 @@ def function(g, x):
     kinds += {
         INT8: ["ABS", "ELU", "EXP", "GELU", "HARD_SWISH", "LOG", "RELU_N1_TO_1", "RELU_0_TO_1"],
         UINT8: ["GELU", "HARD_SWISH"],
-        INT16: ["ABS", "EXP", "LOG"],
+        INT16: ["ABS", "EXP", "GELU", "LOG"],
     }[x.dtype]
     kind = g.pick(*kinds)
     if kind == "LEAKY_RELU":

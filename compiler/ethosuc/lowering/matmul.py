@@ -14,7 +14,7 @@ from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 
-# Products may take as much memory as the operands and the result do, or this if it is more.
+# Products may take as much memory as the largest operand or the result, or this if it is more.
 _PRODUCT_BYTES = 2048
 
 
@@ -70,8 +70,14 @@ def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str,
     """Multiply `b` by one row of `a` at a time, and sum the products of several rows at once."""
     batches, rows, columns = out.shape
     dtype = DType.INT16 if _reach(a) * _reach(b) <= DType.INT16.maximum else DType.INT32
-    budget = max(out.elements + a.elements + b.elements, _PRODUCT_BYTES)
-    rows_at_once = max(budget // (columns * b.shape[2] * dtype.size_bytes), 1)
+    budget = max(out.elements, a.elements, b.elements, _PRODUCT_BYTES)
+    rows_at_once = budget // (columns * b.shape[2] * dtype.size_bytes)
+    if rows_at_once <= 1:
+        for batch in range(batches):
+            _row_by_row(
+                builder, out.pick(0, batch), a.pick(0, batch), b.pick(0, batch), dtype, fields
+            )
+        return
     batch_step = min(rows_at_once, batches)
     row_step = rows_at_once // batch_step
     for batch in range(0, batches, batch_step):
@@ -84,6 +90,21 @@ def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str,
                 factors = some_a.slice(1, first + row, 1)
                 compute(builder, Op.MUL, some_b, factors, products.pick(1, row))
             reduce_sum(builder, sums.reshape((*sums.shape, 1)), products, **fields)
+
+
+def _row_by_row(
+    builder: Builder, out: Array, a: Array, b: Array, dtype: DType, fields: dict[str, Any]
+) -> None:
+    """Emit all the products as one primitive, whose every row reads the whole of `b`.
+
+    Scheduling issues such a primitive a row at a time, and sums each row before it makes the next.
+    """
+    (rows, columns), depth = out.shape, b.shape[1]
+    products = builder.temporary((1, rows, columns, depth), dtype).view()
+    matrix = b.view()._replace(shape=products.shape, stride_y_bytes=0)
+    builder.emit(Primitive(Op.MUL, products, matrix, a.reshape((rows, 1, depth)).view()))
+    sums = out.reshape((rows, columns, 1)).view()
+    builder.emit(Primitive(Op.REDUCE_SUM, sums, products, **fields))
 
 
 def _reach(x: Array) -> int:

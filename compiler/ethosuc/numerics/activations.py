@@ -57,11 +57,15 @@ def curve_scale(input_scale: float, exact_powers: int) -> Scale:
     return Scale(int(multiplier), shift)
 
 
-def hard_swish(levels: Integers, input_scale: float, output_scale: float) -> Integers:
-    """The kernel works in int16, with seven more fractional bits than the input."""
+def hard_swish(levels: Integers, input_scale: float, output_scale: float, single: bool) -> Integers:
+    """The kernel works in int16, with seven more fractional bits than the input.
+
+    LiteRT's divides the scales in `single` precision, and TFLite Micro's in double.
+    """
 
     def multiplier_and_exponent(step: float) -> tuple[int, int]:
-        scale = quantize_scale(float(np.float32(input_scale / 128) / np.float32(step)))
+        factor = input_scale / 128 / step
+        scale = quantize_scale(float(np.float32(factor)) if single else factor)
         return min((scale.multiplier + 2**15) >> 16, 32767), 31 - scale.shift
 
     def doubled(values: Integers, times: int) -> Integers:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -16,10 +15,11 @@ from ethosuc.lowering.expressions import (
 from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Table
-from ethosuc.numerics import activations, elementary, floats, tables
-from ethosuc.numerics.elementary import Floats
+from ethosuc.numerics import activations, tables
+from ethosuc.numerics.elementary import round_half_away
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
+from ethosuc.placement.families.functions import evaluate, float_steps
 from ethosuc.placement.node import Node
 
 _f32 = np.float32
@@ -54,11 +54,18 @@ def byte_table(node: Node) -> Integers:
         case "TANH" if x.dtype is DType.INT8:
             stored = activations.tanh(levels(x), x.scale)
         case "HARD_SWISH":
-            stored = activations.hard_swish(levels(x), x.scale, y.scale) + y.zero_point
+            stored = (
+                activations.hard_swish(levels(x), x.scale, y.scale, x.dtype is DType.UINT8)
+                + y.zero_point
+            )
         case "RSQRT":
             stored = activations.rsqrt(levels(x), x.scale, y.scale) + y.zero_point
         case _:
-            stored = _float_steps(node) + y.zero_point
+            steps = np.nan_to_num(float_steps(node)).clip(-512, 512)
+            truncates = node.operator.kind == "SQRT"
+            stored = (steps if truncates else round_half_away(steps)).astype(
+                np.int64
+            ) + y.zero_point
     return stored.clip(y.dtype.minimum, y.dtype.maximum)
 
 
@@ -67,7 +74,7 @@ def word_knots(node: Node) -> Integers:
     input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
     with np.errstate(all="ignore"):
         return tables.interpolation_knots(
-            lambda values: _evaluate(node, values),
+            lambda values: evaluate(node, values),
             float(input_scale * _f32(-32768)),
             float(input_scale * _f32(32767)),
             float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
@@ -82,37 +89,6 @@ def _word_rsqrt(builder: Builder, out: Array, x: Array, scale: Scale) -> None:
     steep = OperandScales(Scale(32767, 0), Scale(32767, 0))
     at_zero = compute(builder, Op.SUB, 1, x, x.dtype, operand_scales=steep)
     compute(builder, Op.MAX, ordinary, at_zero, out)
-
-
-def _float_steps(node: Node) -> Integers:
-    """Return the results of a kernel that works in float32, in steps of the output's scale."""
-    x, output_scale = node.input(), _f32(node.output().scale)
-    with np.errstate(all="ignore"):
-        reals = _f32(x.scale) * levels(x).astype(_f32)
-        if node.operator.kind == "SQRT":  # Alone among them, it truncates.
-            steps = np.sqrt(reals.clip(0)) / output_scale
-        else:
-            steps = elementary.round_half_away(_evaluate(node, reals) * (_f32(1) / output_scale))
-    return np.nan_to_num(steps).clip(-512, 512).astype(np.int64)
-
-
-def _evaluate(node: Node, x: Floats) -> Floats:
-    """Apply an operator to float32 values, as the kernel that fills its table does."""
-    exp, y = tables.single(elementary.exp), node.output()
-    match node.operator.kind:
-        case "EXP":
-            return exp(x)
-        case "ELU":
-            return np.where(x < 0, exp(x) - _f32(1), x)
-        case "GELU":
-            return floats.gelu(x, node.attributes(Gelu).approximate)
-        case "LOG":
-            lowest = _f32(y.dtype.minimum - y.zero_point) * _f32(y.scale)
-            return np.where(x > 0, tables.single(elementary.log)(x), lowest)
-        case "LOGISTIC":
-            return _f32(1) / (_f32(1) + exp(-x))
-        case _:
-            return tables.single(elementary.tanh)(x)
 
 
 LOWERINGS: dict[str, Lowering] = dict.fromkeys(

@@ -2,11 +2,44 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
+from ethosuc.numerics import floats
+from ethosuc.numerics.elementary import Floats
 from ethosuc.placement.limits import factors_below, symmetric_int16
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import EIGHT_BIT, QUANTISED, Rule, constraint, same_type
+
+
+def evaluate(node: Node, x: Floats) -> Floats:
+    """Apply an operator to float32 values, as the kernel that fills its table does."""
+    exp, one, y = floats.FUNCTIONS["EXP"], np.float32(1), node.output()
+    match node.operator.kind:
+        case "ELU":
+            return np.where(x < 0, exp(x) - one, x)
+        case "GELU":
+            return floats.gelu(x, node.attributes(Gelu).approximate)
+        case "LOG":
+            lowest = np.float32(y.dtype.minimum - y.zero_point) * np.float32(y.scale)
+            return np.where(x > 0, floats.FUNCTIONS["LOG"](x), lowest)
+        case "LOGISTIC":
+            return np.asarray(one / (one + exp(-x)))
+        case kind:
+            return floats.FUNCTIONS[kind](x)
+
+
+def float_steps(node: Node) -> Floats:
+    """Return such a kernel's result for every 8-bit input, in output steps and not yet rounded."""
+    x, output_scale = node.input(), np.float32(node.output().scale)
+    stored = np.arange(x.dtype.minimum, x.dtype.maximum + 1)
+    with np.errstate(all="ignore"):
+        results = evaluate(node, floats.dequantize(stored, x.scale, x.zero_point))
+        if node.operator.kind == "SQRT":
+            return np.asarray(results / output_scale)
+        return np.asarray(results * (np.float32(1) / output_scale))
 
 
 @constraint("The scale of an int16 input must be at most 4.")
@@ -24,12 +57,20 @@ def _root_scale(node: Node) -> Iterator[str]:
 
 
 @constraint(
-    "For int16 a result may be 1 step off: the reference fills its table with its host's erfcf "
-    "or tanhf, whose last bits vary."
+    "A result may be 1 step off where the reference's depends on the last bits of its host's erfcf "
+    "or tanhf: with int16 GELU, and with rare 8-bit scales that put a result at almost a half."
 )
-def _eight_bit(node: Node) -> Iterator[str]:
-    if node.input().dtype is DType.INT16:
-        yield f"'{node.input().name}' is int16"
+def _host_independent(node: Node) -> Iterator[str]:
+    x, y = node.input(), node.output()
+    if node.operator.kind == "TANH" and x.dtype is not DType.UINT8:
+        return
+    if x.dtype is DType.INT16:
+        yield f"'{x.name}' is int16"
+        return
+    steps = float_steps(node).astype(np.float64).clip(-512, 512)
+    # Those functions are good to two units in the last place.
+    if (np.abs(steps % 1 - 0.5) < 2**-22 * np.abs(steps).clip(32)).any():
+        yield f"'{x.name}' has scale {x.scale:.9g} and '{y.name}' {y.scale:.9g}"
 
 
 def rules(features: Features) -> dict[str, Rule]:
@@ -41,9 +82,10 @@ def rules(features: Features) -> dict[str, Rule]:
             quantised=False,
             note="Made from a DEQUANTIZE, float functions of one value, and a QUANTIZE.",
         ),
-        **dict.fromkeys(("LOGISTIC", "TANH"), Rule(QUANTISED, (*common, _curve_scale))),
+        "LOGISTIC": Rule(QUANTISED, (*common, _curve_scale)),
+        "TANH": Rule(QUANTISED, (*common, _curve_scale), exactness=(_host_independent,)),
         **dict.fromkeys(("EXP", "LOG"), Rule(QUANTISED, common)),
-        "GELU": Rule(QUANTISED, common, exactness=(_eight_bit,)),
+        "GELU": Rule(QUANTISED, common, exactness=(_host_independent,)),
         "ELU": Rule(EIGHT_BIT, (same_type(0),)),
         "HARD_SWISH": Rule(EIGHT_BIT, (same_type(0), ratio)),
         "RSQRT": Rule(QUANTISED, (*common, _root_scale)),
