@@ -261,7 +261,8 @@ def test_custom_operators_keep_code_version_options_and_tensors_in_order():
     def customs(data):
         graph = read_model(data).graphs[0]
         return [
-            (op.attributes, op.encoding.version, [graph.tensors[i][:4] for i in op.inputs + op.outputs],
+            (op.attributes, op.encoding.version,
+             [graph.tensors[i][:4] for i in op.inputs + op.outputs],
              graph.tensors[op.inputs[1]].data.tolist())
             for op in graph.operators
             if isinstance(op.attributes, Custom) and op.attributes.code != "ethos-u"
@@ -283,3 +284,16 @@ def test_what_the_npu_lacks_is_lowered_another_way_or_explained():
     kinds = [verdict.operator for verdict in compilation.compiled.cpu_operators]
     assert "CONV_2D" not in kinds
     assert [text.split()[0] for text in compilation.warnings if "on the CPU\n" in text] == kinds
+
+
+def test_a_tensor_whose_size_depends_on_values_keeps_its_readers_on_the_cpu():
+    b = ModelBuilder()
+    x = b.input((8,))
+    found = b.tensor((1, 1), "int64", shape_signature=(-1, 1))
+    b.operator("WHERE", [b.input((8,), "bool")], found)
+    picked = b.operator("GATHER_ND", [x, found], b.like(x, (1,), shape_signature=(-1,)))
+    doubled = b.add(picked, picked, scale=0.1, shape_signature=(-1,))
+    model = b.build(doubled, b.operator("SHAPE", [picked], b.tensor((1,), "int32")), b.add(x, x))
+    rows = json.loads(outputs(model, "--emit", "json")["m.json"])["cpu_operators"]
+    assert [row["operator"] for row in rows] == ["WHERE", "GATHER_ND", "ADD", "SHAPE"]
+    assert "has shape [-1]" in rows[2]["detail"]

@@ -57,9 +57,10 @@ def _is_accepted(action):
 
 
 def feed_model(data):
-    """Compile for the NPU that the last byte picks: a flatbuffer does not mind an extra one."""
+    """The last byte picks the NPU and options: a flatbuffer does not mind an extra one."""
     target = resolve_target(_ACCELERATORS[sum(data[-1:]) % 3])
-    return _is_accepted(lambda: compile_model(data, target, _OPTIONS))
+    options = _OPTIONS._replace(integer_io=sum(data[-1:]) % 4 == 3)
+    return _is_accepted(lambda: compile_model(data, target, options))
 
 
 def feed_ini(data):

@@ -116,7 +116,7 @@ document.body.textContent = JSON.stringify({
   clipped: all('svg text').filter(t => box(t).right > box(t.closest('svg')).right + 1).length,
   peaks: all('svg').map(svg => box(svg.querySelector('.peak')).height),
   card: style(all('section')[0]).backgroundColor,
-  inks: [style(all('h2')[0]).color, style(all('section p')[0]).color, style(all('svg text')[0]).fill],
+  inks: [...all('h2, section p').map(n => style(n).color), style(all('svg text')[0]).fill],
 })"></iframe>"""
 
 
@@ -133,7 +133,8 @@ def test_the_page_is_readable_in_chromium(tmp_path, is_light, width):
     command = [
         require("chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom",
         "--disable-background-networking", f"--user-data-dir={tmp_path}",
-        f"--blink-settings=preferredColorScheme={int(is_light)}", (tmp_path / "probe.html").as_uri(),
+        f"--blink-settings=preferredColorScheme={int(is_light)}",
+        (tmp_path / "probe.html").as_uri(),
     ]  # fmt: skip
     dump = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dump, re.S)[1]))

@@ -36,7 +36,7 @@ def evaluate(operator: Operator, tensors: Sequence[Tensor]) -> list[Array] | Non
     sizes_bytes = [tensor.size_bytes for tensor in inputs if tensor.data is not None]
     if (
         not (inputs and outputs)
-        or any(tensor.dtype in _OPAQUE for tensor in inputs + outputs)
+        or any(tensor.dtype in _OPAQUE or tensor.is_dynamic for tensor in inputs + outputs)
         or any(tensor.state is not None for tensor in outputs)
         or sum(tensor.size_bytes for tensor in outputs) > max([_MOST_GROWTH_BYTES, *sizes_bytes])
     ):
@@ -64,7 +64,7 @@ def _move(operator: Operator, inputs: list[Tensor], outputs: list[Tensor]) -> li
         return list(values[position].ravel().tolist())
 
     match operator.kind:
-        case "DENSIFY" | "EXPAND_DIMS" | "RESHAPE" | "SQUEEZE":
+        case "EXPAND_DIMS" | "RESHAPE" | "SQUEEZE":
             return [x]
         case "BROADCAST_TO":
             return [np.broadcast_to(x, shape).copy()]

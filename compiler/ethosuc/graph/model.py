@@ -37,6 +37,7 @@ class Tensor(NamedTuple):
     # in any graph, are the same bytes. A reset fills int8 with its zero point and others with 0.
     state: int | None = None
     shape_signature: tuple[int, ...] | None = None
+    is_dynamic: bool = False  # Its size depends on values, so `shape` is only a placeholder.
 
     @property
     def elements(self) -> int:

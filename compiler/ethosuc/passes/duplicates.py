@@ -14,7 +14,10 @@ def merge_duplicates(graph: Graph) -> Graph:
     renamed: dict[int, int] = {}  # The caller knows an output by its index, so that one wins.
     kept: list[Operator] = []
     for operator in graph.operators:
-        if operator.kind in ("DEQUANTIZE", "QUANTIZE", "RESHAPE"):
+        if (
+            operator.kind in ("DEQUANTIZE", "QUANTIZE", "RESHAPE")
+            and not tensors[operator.outputs[0]].is_dynamic
+        ):
             source, result = same.get(operator.inputs[0], operator.inputs[0]), operator.outputs[0]
             layout = tensors[result][1:4]  # Type, shape and quantisation.
             if operator.kind != "RESHAPE":

@@ -57,7 +57,8 @@ class _Tabulator:
 
     def _follow(self, operator: Operator) -> None:
         """Note which of an operator's outputs are functions."""
-        if not operator.outputs or self._tensors[operator.outputs[0]].dtype not in _WIDE:
+        results = [self._tensors[index] for index in operator.outputs]
+        if not results or results[0].dtype not in _WIDE or results[0].is_dynamic:
             return
         output = operator.outputs[0]
         if operator.kind in _MOVES:

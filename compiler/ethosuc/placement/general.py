@@ -31,6 +31,8 @@ class TensorConstraint(NamedTuple):
 
 
 def _has_elements(tensor: Tensor, rule: Rule) -> str | None:
+    if tensor.is_dynamic:
+        return f"has shape {list(tensor.shape_signature or ())}"
     if tensor.shape and min(tensor.shape) < 1:
         return f"has shape {list(tensor.shape)}"
     return None

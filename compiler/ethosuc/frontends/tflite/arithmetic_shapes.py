@@ -125,6 +125,9 @@ def batch_matmul(operands: Operands) -> list[Shape]:
 def reduction(operands: Operands) -> list[Shape] | None:
     x, axes = operands.shape(), operands.integers(1)
     if axes is None:
+        require(
+            operands.outputs[0].elements <= operands.tensor(0).elements, "it cannot add elements"
+        )
         return None
     reduced = {axis_within(axis, len(x)) for axis in axes} if x else set()
     if operands.options.get("keep_dims"):

@@ -94,6 +94,8 @@ def _operator(table: Table, data: bytes, codes: Sequence[_Code], tensor_count: i
     encoding = schema.Encoding(
         version, *_options(table, kind), table.scalar(6, "b"), table.numbers(7, "?")
     )
+    if kind == "DENSIFY":  # Reading has made its input dense already.
+        kind, encoding = "RESHAPE", schema.Encoding(1, 0, {})
     attributes: Attributes
     if kind == "CUSTOM":
         attributes = Custom(custom_code, table.copied(5) or bytes(_appended(data, table, 9)))

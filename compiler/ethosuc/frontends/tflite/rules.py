@@ -22,7 +22,7 @@ def _variable(operands: Operands) -> None:
 # Kinds, the fewest and the most inputs, the number of outputs (None for one or more), the rule.
 _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     (
-        "ABS CAST CEIL COS DENSIFY DEQUANTIZE ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION"
+        "ABS CAST CEIL COS DEQUANTIZE ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION"
         " LEAKY_RELU LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX NEG QUANTIZE RELU RELU6 RELU_0_TO_1"
         " RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE",
         1, 1, 1, arithmetic.unary,

@@ -15,6 +15,10 @@ from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.graph.text import describe_operator, describe_tensor, format_type
 
 _MOST_NESTING = 32
+_SIZED_BY_VALUES = (
+    "BROADCAST_TO", "FILL", "MIRROR_PAD", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "PAD",
+    "PADV2", "RANGE", "SEGMENT_SUM", "SLICE", "SPLIT_V", "STRIDED_SLICE", "TILE", "TOPK_V2",
+)  # fmt: skip
 
 
 def validated(model: Model) -> Model:
@@ -101,7 +105,11 @@ def _with_shapes(graph: Graph) -> Graph:
     solved = list(tensors)
     for index, operator in enumerate(graph.operators):
         try:
-            shapes = output_shapes(Operands(operator, solved))
+            operands = Operands(operator, solved)
+            shapes = output_shapes(operands)
+            for result in operator.outputs:
+                if _is_open(tensors[result]) and _sizes_follow_values(operands, shapes):
+                    solved[result] = tensors[result] = tensors[result]._replace(is_dynamic=True)
             for result, shape in zip(operator.outputs, shapes or (), strict=False):
                 if shape != tensors[result].shape:
                     solved[result] = tensors[result] = _reshaped(tensors[result], shape, operator)
@@ -112,6 +120,18 @@ def _with_shapes(graph: Graph) -> Graph:
     return graph._replace(tensors=tuple(tensors))
 
 
+def _is_open(tensor: Tensor) -> bool:
+    return -1 in (tensor.shape_signature or ())
+
+
+def _sizes_follow_values(operands: Operands, shapes: list[Shape] | None) -> bool:
+    """Tell an open size that only an inference settles from one that comes of an open batch."""
+    inputs = [tensor for tensor in operands.inputs if tensor]
+    if operands.kind in ("UNIQUE", "WHERE") or any(tensor.is_dynamic for tensor in inputs):
+        return True
+    return shapes is None and operands.kind in _SIZED_BY_VALUES and not any(map(_is_open, inputs))
+
+
 def _reshaped(tensor: Tensor, shape: Shape, operator: Operator) -> Tensor:
     """Give an output its true shape, if the file's is absent, a placeholder or as good as equal."""
     stored, signature = tensor.shape, tensor.shape_signature or ()
@@ -120,16 +140,13 @@ def _reshaped(tensor: Tensor, shape: Shape, operator: Operator) -> Tensor:
         for size, true, declared in zip(stored, shape, signature, strict=True)
     )
     is_alike = [size for size in stored if size != 1] == [size for size in shape if size != 1]
-    is_fixed = (
-        tensor.state is not None
-        or len(tensor.quantization.scales if tensor.quantization else ()) > 1
-    )
+    is_fixed = tensor.state is not None or (tensor.quantization and tensor.quantization.scales[1:])
     require(
         (not stored or is_placeholder or is_alike or operator.kind == "CUSTOM") and not is_fixed,
         f"its inputs give {tensor.name!r} the shape {list(shape[:32])}",
     )
     check_shape(tensor.name, tensor.dtype, shape)
-    return tensor._replace(shape=shape, shape_signature=None)
+    return tensor._replace(shape=shape, shape_signature=signature if is_placeholder else None)
 
 
 def _check_call(operands: Operands, callees: Sequence[Graph]) -> None:
