@@ -8,7 +8,7 @@ import pytest
 
 from ethosuc.options import Options
 from ethosuc.outputs.c.library import render_c
-from ethosuc.outputs.c.text import byte_array
+from ethosuc.outputs.c.text import ByteArray, file_of
 from tests.support import firmware_models as models
 from tests.support.builder import ModelBuilder
 from tests.support.firmware import (
@@ -58,10 +58,10 @@ def test_no_warnings(compiler, language, every_kind_of_source):
 def test_arrays_hold_exactly_their_bytes(tmp_path):
     data = np.random.default_rng(0).bytes(120_000)
     sizes = 0, 1, 23, 24, 25, 48, len(data)
-    arrays = [p for n in sizes for p in byte_array(f"static const char a{n}[]", data[:n])]
+    arrays = [ByteArray(f"static const char a{n}[]", data[:n]) for n in sizes]
     writes = "".join(f"fwrite(a{n}, 1, sizeof a{n} - 1, out);" for n in sizes)
     main = f'int main(void) {{ FILE *out = fopen("out", "wb"); {writes} return fclose(out); }}'
-    source = b"".join([b"#include <stdio.h>\n", *arrays, main.encode()])
+    source = file_of(["#include <stdio.h>", *arrays, main])
     build(tmp_path, {"main.c": source}, "-Wno-overlength-strings")
     succeed(execute(tmp_path, simulate=False))
     assert (tmp_path / "out").read_bytes() == b"".join(data[:n] for n in sizes)

@@ -3,7 +3,7 @@
 import pytest
 
 from ethosuc.options import Options
-from ethosuc.outputs.c.kernels.catalogue import KERNELS
+from ethosuc.outputs.c.kernels import catalogue
 from ethosuc.outputs.c.library import render_c
 from ethosuc.verify.run import Runner
 from ethosuc.verify.stimuli import make_inputs
@@ -48,5 +48,6 @@ def test_kernels_match_the_reference(family, machine, tmp_path):
 
 def test_every_kernel_has_a_case():
     tested = {op.kind for name in FAMILIES for op in family_model(name).graphs[0].operators}
-    # These have state, or no counterpart in TFLite; whole models test them.
-    assert set(KERNELS) - tested == {"SVDF", "TABLE", "READ_STATE", "WRITE_STATE"}
+    # These have state, so whole models test them.
+    kinds = {kind for family in catalogue.FAMILIES for kind in catalogue.kernels_of(family)}
+    assert kinds - tested == {"SVDF", "READ_STATE", "WRITE_STATE"}

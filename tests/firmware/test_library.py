@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.attributes import Custom
+from ethosuc.graph.attributes import Custom, Fused
+from ethosuc.graph.model import Quantization
 from ethosuc.options import Options
+from ethosuc.outputs.c.library import render_c
 from ethosuc.pipeline import compile_bundle
+from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel
 from ethosuc.target.resolve import resolve_target
 from tests.support import firmware_models as models
 from tests.support.builder import ModelBuilder
@@ -17,9 +20,11 @@ from tests.support.firmware import (
     execute,
     inputs_for,
     reference_outputs,
+    run_model,
     succeed,
 )
 
+TARGET = resolve_target("ethos-u55-128")
 PRELUDE = """
 #include <stdio.h>
 #include <string.h>
@@ -79,16 +84,28 @@ def test_outputs_that_are_inputs_or_constants(tmp_path):
     assert_c_is_exact(tmp_path, b.build(*outputs))
 
 
-def test_a_table_on_the_cpu(tmp_path):
-    b = ModelBuilder()
-    model = b.build(b.quantize(b.unary("SIN", b.dequantize(b.input((1, 300))))))
-    files = assert_c_is_exact(tmp_path, model, force_cpu=("TABLE",)).files
-    assert b"table_" in files["model.c"]
-
-
 def test_a_compiled_model_passes_through(tmp_path):
     source = models.float_edged()
     assert_c_is_exact(tmp_path, compile_c(source).files["model.tflite"], source=source)
+
+
+def test_a_calls_arguments_are_copied_before_they_are_overwritten(tmp_path):
+    """Another compiler's plan may lay a callee's first input over the caller's second argument."""
+    b = ModelBuilder()
+    flag, x, y = b.input((1,), "bool"), b.input((8,), "int32"), b.input((8,), "int32")
+    model = b.model(*b.if_else(flag, *[lambda b, x, y: b.sub(x, y)] * 2, [x, y]))
+
+    def files_with(callee_offsets):
+        offsets = [{0: 0, 1: 32, 2: 64, 3: 96}, *[dict(enumerate(callee_offsets))] * 2]
+        plans = map(CompiledGraph, (graph.operators for graph in model.graphs), offsets)
+        compiled = CompiledModel(model, TARGET, tuple(plans), b"", 192, 0, range(0))
+        return render_c(compiled, Options(), "0" * 64, bytes), compiled
+
+    inputs = [np.ones(1, bool), np.arange(8, dtype=np.int32), np.full(8, 100, np.int32)]
+    ((difference,),) = run_model(tmp_path, *files_with((64, 128, 160)), [inputs])
+    assert difference.tolist() == list(range(-100, -92))
+    with pytest.raises(EthosucError, match="overwrite each other"):
+        files_with((64, 32, 160))
 
 
 def test_custom_operators_are_typed_functions(tmp_path):
@@ -143,6 +160,22 @@ def test_bad_data_gives_a_status(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("scale", [0.0, -1.0, float("inf"), float("nan")])
+def test_an_unusable_scale_is_refused(scale):
+    b = ModelBuilder()
+    x = b.input((1, 4))
+    result = b.tensor(x.shape, "int8", quantization=Quantization((scale,), (0,)), name="sum")
+    model = b.build(b.operator("ADD", [x, x], result, Fused()))
+    with pytest.raises(EthosucError, match=f"a scale of {scale} on 'sum'"):
+        compile_c(model)
+
+
+def test_a_scale_on_a_float_tensor_means_nothing(tmp_path):
+    b = ModelBuilder()
+    x = b.input((1, 4, 4, 2), "float32", quantization=Quantization((0.5,), (7,)))
+    assert_c_is_exact(tmp_path, b.build(b.pad(b.max_pool(x, activation="RELU"), ((0, 1),) * 4)))
+
+
 def test_a_builtin_with_no_kernel_points_to_tflm():
     with pytest.raises(EthosucError, match=r"UNIDIRECTIONAL_SEQUENCE_LSTM.*--runtime tflm"):
         compile_c(models.recurrent(), force_cpu=("UNIDIRECTIONAL_SEQUENCE_LSTM",))
@@ -179,7 +212,7 @@ def test_the_self_test_catches_an_npu_that_writes_nothing(tmp_path):
 
 def test_members_of_a_bundle_share_an_arena_and_keep_their_state(tmp_path):
     sources = {"one": models.streaming(1), "big": models.plain(), "two": models.streaming(2)}
-    bundle = compile_bundle(sources, resolve_target("ethos-u55-128"), Options(name="model"))
+    bundle = compile_bundle(sources, TARGET, Options(name="model"))
     inputs = {name: inputs_for(source, 6) for name, source in sources.items()}
     turns = [(name, turn) for turn in range(6) for name in sources]
     main = """

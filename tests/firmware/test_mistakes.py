@@ -93,6 +93,8 @@ def test_init_checks_the_callers_buffers(tmp_path):
         ("ETHOSU55 ETHOSU_MACS=128 NPU_QCONFIG=3 NPU_REGIONCFG_1=1", None),
         ("ETHOSUC_NPU=ETHOSUC_U55_256", "compiled for ethos-u55-128"),
         ("ETHOSUC_NPU=u55_128", "compiled for ethos-u55-128"),
+        ("CONFIG_ETHOS_U55_128", None),
+        ("CONFIG_ETHOS_U65_256", "compiled for ethos-u55-128"),
         ("ETHOSU85 ETHOSU_MACS=128", "compiled for ethos-u55-128"),
         ("ETHOSUC_MEMORY_MODE=ETHOSUC_SRAM_ONLY", "compiled for Shared_Sram"),
         ("NPU_REGIONCFG_0=1", "NPU_REGIONCFG_0 chooses the other port"),

@@ -65,9 +65,11 @@ def test_the_simulator_port_repeats_the_drivers_checks(tmp_path):
       attempt(0, 1, 0, 16);  /* Not whole words. */
       attempt(0, 4, 0, 16);  /* Cut short. */
       attempt(0, 0, 3, 16);  /* Not COP1. */
+      attempt(0, 0, 8, 16);  /* Another NPU. */
       attempt(0, 0, 16, 16); /* An unknown action. */
       attempt(0, 0, 0, 8);   /* A misaligned region. */
       return 0;
     }"""
-    build(tmp_path, {**compile_c(models.plain()).files, "main.c": main})
-    assert succeed(execute(tmp_path, simulate=False)).stdout == ".rrrrrr"
+    flags = "-DETHOSUC_NPU=ETHOSUC_U55_128", RUNTIME / "ports/simulator.c"
+    build(tmp_path, {**compile_c(models.plain()).files, "main.c": main}, *flags, port=None)
+    assert succeed(execute(tmp_path, simulate=False)).stdout == ".rrrrrrr"

@@ -17,7 +17,9 @@ struct Resolver {
   int AddEthosU() { return std::puts("npu") < 0; }
   int AddDequantize() { return std::puts("dequantize") < 0; }
   int AddConv2D() { return std::puts("convolution") < 0; }
-  int AddCustom(const char *code, TFLMRegistration *r) { return std::printf("%s %s\\n", code, r->name) < 0; }
+  int AddCustom(const char *code, TFLMRegistration *r) {
+    return std::printf("%s %s\\n", code, r->name) < 0;
+  }
 };
 MODEL_DEFINE_MEMORY(memory);
 int main() {

@@ -48,8 +48,8 @@ def recurrent():
 def filter_bank():
     """Two SVDFs, with each width of state."""
     b = ModelBuilder(seed=4)
-    x = b.svdf(b.input((2, 9)), 6, memory=5, rank=2)
-    return b.build(b.svdf(x, 4, state_dtype="int8", bias=False))
+    x = b.svdf(b.input((2, 9)), 6, memory=5, rank=2, bias=False)
+    return b.build(b.svdf(x, 4, state_dtype="int8"))
 
 
 def control_flow():

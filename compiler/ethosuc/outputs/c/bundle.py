@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ethosuc.outputs.c import header
-from ethosuc.outputs.c.text import banner, encode
+from ethosuc.outputs.c.text import banner, file_of
 from ethosuc.scheduling.compiled import CompiledModel
 
 
@@ -37,6 +37,6 @@ def render_bundle(name: str, members: Mapping[str, CompiledModel]) -> dict[str, 
         "}",
     ]
     return {
-        f"{name}.h": encode([*top, *header.guarded(name, list(members), declarations)]),
-        f"{name}.c": encode([*top, *source]),
+        f"{name}.h": file_of([*top, *header.guarded(name, list(members), declarations)]),
+        f"{name}.c": file_of([*top, *source]),
     }

@@ -4,7 +4,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.program import Program
-from ethosuc.outputs.c.text import LONG_STRINGS, braces, encode, indented, public_type
+from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type
 from ethosuc.scheduling.compiled import CompiledModel
 
 _MEMORY = "const ethosuc_memory *memory"
@@ -13,8 +13,8 @@ _PAYLOAD_ALIGNMENT = 16
 
 def direct_library(
     compiled: CompiledModel, options: Options
-) -> tuple[list[str], list[bytes | memoryview]]:
-    """Return the lines of the header and the pieces of the source."""
+) -> tuple[list[str], list[str | ByteArray]]:
+    """Return the header and the source."""
     name = options.name
     program = Program(compiled, name)
     stream, jobs = _jobs(compiled, name)
@@ -27,12 +27,12 @@ def direct_library(
     runtime = [*program.includes, *["self_test"] * options.self_test]
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
     includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
-    source = [
-        encode([*includes, *[""] * bool(runtime), LONG_STRINGS, ""]),
+    source: list[str | ByteArray] = [
+        *(*includes, *[""] * bool(runtime), LONG_STRINGS, ""),
         *program.constants,
-        encode([*program.kernels, *code, ""]),
-        *header.npu_array(f"{name}_command_stream", stream, compiled.target),
-        *header.npu_array(f"{name}_weights", compiled.constants, compiled.target),
+        *(*program.kernels, *code, ""),
+        header.npu_array(f"{name}_command_stream", stream, compiled.target),
+        header.npu_array(f"{name}_weights", compiled.constants, compiled.target),
     ]
     return header.guarded(name, ["ethosuc"], _declarations(compiled, program, options)), source
 
@@ -97,7 +97,13 @@ def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
         weights = f"{name}_weights + {job.constants.start}", len(job.constants)
         rows.append(braces(payload + weights) + ",")
         stream += job.payload
-    table = ["static const ethosuc_job jobs[] = {", *indented(rows), "};", ""]
+    # The jobs of a model's other signatures are not run, and may be all that there are.
+    table = [
+        "static const ethosuc_job jobs[] __attribute__((unused)) = {",
+        *indented(rows),
+        "};",
+        "",
+    ]
     return bytes(stream), table if rows else []
 
 
@@ -150,7 +156,7 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
             "",
             f"{kind}{name}_{label}({_MEMORY}) {{",
             "  uint8_t *const arena = (uint8_t *)memory->arena;",
-            *["  (void)arena;"] * (index not in compiled.graphs[0].offsets),
+            *["  (void)arena;"] * (tensor.data is not None),
             f"  return ({kind}){program.address(0, index)};",
             "}",
         ]

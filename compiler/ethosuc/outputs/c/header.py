@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ethosuc.graph.model import Tensor
-from ethosuc.outputs.c.text import banner, braces, byte_array, describe, quoted, single
+from ethosuc.outputs.c.text import ByteArray, banner, braces, describe, quoted, single
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Memory, Target
 
@@ -119,10 +119,10 @@ def define_memory(name: str, target: Target, has_fast: bool) -> list[str]:
     ]
 
 
-def npu_array(name: str, data: bytes, target: Target) -> list[bytes | memoryview]:
+def npu_array(name: str, data: bytes, target: Target) -> ByteArray:
     """Define constants that the NPU reads, in whole cache lines with room for a string's NUL."""
     placement = f"ETHOSUC_MODEL_PLACEMENT({_port(target.constants)})"
-    return byte_array(f"const uint8_t {name}[ETHOSUC_PADDED({len(data)} + 1)] {placement}", data)
+    return ByteArray(f"const uint8_t {name}[ETHOSUC_PADDED({len(data)} + 1)] {placement}", data)
 
 
 def edges(compiled: CompiledModel) -> list[tuple[str, int, Tensor]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ethosuc.options import Options
 from ethosuc.outputs.c.header import provenance
-from ethosuc.outputs.c.text import encode
+from ethosuc.outputs.c.text import file_of
 from ethosuc.scheduling.compiled import CompiledModel
 
 
@@ -22,6 +22,6 @@ def render_c(
         header, source = direct_library(compiled, options)
     top = provenance(options.name, compiled.target, source_sha256)
     return {
-        f"{options.name}.h": encode([*top, *header]),
-        f"{options.name}.c": b"".join([encode(top), *source]),
+        f"{options.name}.h": file_of([*top, *header]),
+        f"{options.name}.c": file_of([*top, *source]),
     }

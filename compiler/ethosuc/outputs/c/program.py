@@ -5,11 +5,12 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator, Tensor
-from ethosuc.outputs.c.text import byte_array, indented, quoted
+from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
@@ -21,7 +22,7 @@ class Program:
     """Writes the functions' bodies, and collects what they refer to."""
 
     def __init__(self, compiled: CompiledModel, name: str) -> None:
-        self.constants: list[bytes | memoryview] = []
+        self.constants: list[ByteArray] = []
         self.kernels: list[str] = []
         self.user_functions = UserFunctions(name)
         self.includes: dict[str, None] = {}
@@ -29,29 +30,36 @@ class Program:
         self._job_numbers = {id(job): number for number, job in enumerate(compiled.jobs)}
         self._constant_names: dict[bytes, str] = {}
         self._kernel_names: dict[object, str] = {}
-        self._setup_graphs: dict[int, None] = {}
+        self._setup_graphs: list[int] = []
         self._steps = self._resume_points = 0
         self.inference = resumable(self._graph(0, 0))
-        setup = [line for graph in list(self._setup_graphs) for line in self._graph(graph, 1)]
+        # Writing one of these graphs may add another to the list.
+        setup = [line for graph in self._setup_graphs for line in self._graph(graph, 1)]
         self.setup = resumable(setup) if setup else []
 
     def address(self, graph: int, index: int) -> str:
         """Return an expression for a tensor's first byte."""
-        offset = self._compiled.graphs[graph].offsets.get(index)
-        if offset is not None and self._tensor(graph, index).data is None:
-            return f"(arena + {offset})"
-        return self._constant(self._tensor(graph, index))
+        tensor = self._tensor(graph, index)
+        if tensor.data is None:
+            return f"(arena + {self._extent(graph, index).start})"
+        return self._constant(tensor.name, tensor.data.tobytes())
+
+    def _extent(self, graph: int, index: int) -> range:
+        """Return a tensor's bytes in the arena. A constant has none."""
+        tensor = self._tensor(graph, index)
+        if tensor.data is not None:
+            return range(0)
+        offset = self._compiled.graphs[graph].offsets[index]
+        return range(offset, offset + tensor.size_bytes)
 
     def _tensor(self, graph: int, index: int) -> Tensor:
         return self._compiled.model.graphs[graph].tensors[index]
 
-    def _constant(self, tensor: Tensor) -> str:
-        assert tensor.data is not None, f"{tensor.name} has no place in the arena"
-        data = tensor.data.tobytes()
+    def _constant(self, label: str, data: bytes) -> str:
         if data not in self._constant_names:
             name = self._constant_names[data] = f"constant{len(self._constant_names)}"
             declaration = f"static const uint8_t {name}[] __attribute__((aligned(8)))"
-            self.constants += byte_array(f"/* {quoted(tensor.name)} */\n{declaration}", data)
+            self.constants.append(ByteArray(f"/* {quoted(label)} */\n{declaration}", data))
         return self._constant_names[data]
 
     def _graph(self, graph: int, depth: int) -> list[str]:
@@ -71,7 +79,7 @@ class Program:
         if not isinstance(step.attributes, Calls):
             return self._operator(graph, step)
         if step.kind == "CALL_ONCE":
-            self._setup_graphs[step.attributes.graphs[0]] = None
+            self._setup_graphs += [g for g in step.attributes.graphs if g not in self._setup_graphs]
             return []
         write = self._while if step.kind == "WHILE" else self._if
         return write(graph, step, step.attributes.graphs, depth + 1)
@@ -108,7 +116,7 @@ class Program:
     def _copies(
         self, source_graph: int, sources: Sequence[int], graph: int, targets: Sequence[int]
     ) -> list[str]:
-        lines = []
+        copies = []
         for source, target in zip(sources, targets, strict=True):
             size_bytes = self._tensor(graph, target).size_bytes
             if size_bytes != self._tensor(source_graph, source).size_bytes:
@@ -116,10 +124,11 @@ class Program:
                     f"tensor {self._tensor(graph, target).name!r} changes size in a WHILE or IF, "
                     "but memory is planned in advance. Give the model static shapes."
                 )
-            addresses = self.address(graph, target), self.address(source_graph, source)
-            if addresses[0] != addresses[1]:
-                lines.append(f"memmove({addresses[0]}, {addresses[1]}, {size_bytes});")
-        return lines
+            to, origin = self.address(graph, target), self.address(source_graph, source)
+            if to != origin:
+                reads, writes = self._extent(source_graph, source), self._extent(graph, target)
+                copies.append(_Copy(f"memmove({to}, {origin}, {size_bytes});", reads, writes))
+        return _in_safe_order(copies)
 
     def _operator(self, graph: int, operator: Operator) -> list[str]:
         # Imported here because most models run wholly on the NPU.
@@ -136,6 +145,34 @@ class Program:
         call = f"{self._kernel_names[function]}({', '.join(arguments)})"
         results = [f"/* {quoted(self._tensor(graph, i).name)} */" for i in operator.outputs[:1]]
         return [*results, f"ETHOSUC_TRY({call});" if function.fails else f"{call};"]
+
+
+class _Copy(NamedTuple):
+    statement: str
+    reads: range
+    writes: range
+
+    def spoils(self, other: "_Copy") -> bool:
+        start, stop = (
+            max(self.writes.start, other.reads.start),
+            min(self.writes.stop, other.reads.stop),
+        )
+        return other is not self and start < stop
+
+
+def _in_safe_order(pending: list[_Copy]) -> list[str]:
+    """Another compiler's plan may lay one argument of a call over the source of another."""
+    statements = []
+    while pending:
+        ready = next((copy for copy in pending if not any(map(copy.spoils, pending))), None)
+        if ready is None:
+            raise EthosucError(
+                "the model's memory plan makes the arguments of a WHILE or IF overwrite each "
+                "other. Compile its source model instead."
+            )
+        pending.remove(ready)
+        statements.append(ready.statement)
+    return statements
 
 
 def yield_to(job: int, resume_point: int) -> list[str]:

@@ -1,8 +1,10 @@
 """Python values as C source text."""
 
+import io
 import math
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 
 _BYTES_PER_LINE = 24
-_LINES_PER_CHUNK = 4096  # Keeps NumPy's temporary indices in the processor's cache.
+_LINES_PER_CHUNK = 1024  # Few enough to stay in the processor's cache.
 _LINE_BREAK = b'"\n "'  # As long as one escape, so that a line is a row of equal cells.
 _VALUES_PER_LINE = 8
 _LONGEST_NAME = 72
@@ -123,20 +125,34 @@ def banner(subject: str, *facts: str) -> list[str]:
     return ["\n * ".join(lines) + "\n */"]
 
 
-def byte_array(declaration: str, data: bytes) -> list[bytes | memoryview]:
-    """Return the pieces of the definition of an array of bytes."""
+class ByteArray(NamedTuple):
+    """The definition of an array of bytes. Its text is long, so it is made as it is written."""
+
+    declaration: str
+    data: bytes
+
+
+def file_of(items: Iterable[str | ByteArray]) -> bytes:
+    """Return a file with each string as a line."""
+    file = io.BytesIO()
+    for item in items:
+        if isinstance(item, str):
+            file.write(f"{item}\n".encode("ascii"))
+        else:
+            _write_array(file, item)
+    return file.getvalue()
+
+
+def _write_array(file: io.BytesIO, array: ByteArray) -> None:
     escapes = np.frombuffer(b"\\x" + bytes(range(256)).hex(" ").replace(" ", "\\x").encode(), "u4")
-    codes = np.frombuffer(data, np.uint8)
+    codes = np.frombuffer(array.data, np.uint8)
     full_lines = max(len(codes) - 1, 0) // _BYTES_PER_LINE
     rows = codes[: full_lines * _BYTES_PER_LINE].reshape(full_lines, _BYTES_PER_LINE)
-    cells = np.empty((full_lines, _BYTES_PER_LINE + 1), np.uint32)
-    for first in range(0, full_lines, _LINES_PER_CHUNK):
-        chunk = slice(first, first + _LINES_PER_CHUNK)
-        cells[chunk, :-1] = escapes.take(rows[chunk])
+    cells = np.empty((min(full_lines, _LINES_PER_CHUNK), _BYTES_PER_LINE + 1), np.uint32)
     cells[:, -1] = np.frombuffer(_LINE_BREAK, "u4")
-    last_line = escapes.take(codes[rows.size :]).tobytes()
-    return [f'{declaration} =\n "'.encode(), cells.reshape(-1).data, last_line, b'";\n\n']
-
-
-def encode(lines: Iterable[str]) -> bytes:
-    return ("\n".join(lines) + "\n").encode("ascii")
+    file.write(f'{array.declaration} =\n "'.encode("ascii"))
+    for first in range(0, full_lines, _LINES_PER_CHUNK):
+        chunk = rows[first : first + _LINES_PER_CHUNK]
+        cells[: len(chunk), :-1] = escapes.take(chunk, mode="wrap")  # The mode that checks least.
+        file.write(cells[: len(chunk)].data)
+    file.write(escapes.take(codes[rows.size :]).tobytes() + b'";\n\n')

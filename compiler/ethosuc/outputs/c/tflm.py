@@ -6,7 +6,7 @@ from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
-from ethosuc.outputs.c.text import LONG_STRINGS, encode, identifier, string_literal
+from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, identifier, string_literal
 from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
 from ethosuc.scheduling.compiled import CompiledModel
 
@@ -32,8 +32,8 @@ _CUSTOM_METHODS = {
 
 def tflm_library(
     compiled: CompiledModel, options: Options, tflite: bytes
-) -> tuple[list[str], list[bytes | memoryview]]:
-    """Return the lines of the header and the pieces of the source."""
+) -> tuple[list[str], list[str | ByteArray]]:
+    """Return the header and the source."""
     name, target = options.name, compiled.target
     model = read_model(tflite)  # The file, not the plan, is what the interpreter will see.
     operators = [operator for graph in model.graphs for operator in graph.operators]
@@ -59,10 +59,8 @@ def tflm_library(
     ]
     for label, _, tensor in header.edges(compiled):
         declarations += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
-    source = [
-        encode([f'#include "{name}.h"', "", LONG_STRINGS, ""]),
-        *header.npu_array(f"{name}_model", tflite, target),
-    ]
+    array = header.npu_array(f"{name}_model", tflite, target)
+    source: list[str | ByteArray] = [f'#include "{name}.h"', "", LONG_STRINGS, "", array]
     resolver = _resolver(name, additions, list(factories.values()))
     return header.guarded(name, ["ethosuc"], declarations, resolver), source
 

@@ -7,10 +7,10 @@ Kernels are allowed for as the reference and CMSIS-NN ones ask; another vendor's
 import numpy as np
 
 from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator
-from ethosuc.frontends.tflite.detection import DETECTION_CODE
-from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
+from ethosuc.outputs.c.kernels.detection import is_detection
+from ethosuc.outputs.c.kernels.loops import WEIGHTED
 from ethosuc.placement.node import Node
 
 _ALIGNMENT = 16
@@ -24,7 +24,6 @@ _KERNEL_BYTES = 176  # A CPU operator's options and settings.
 _PLANNING_BYTES = 80  # For each tensor and scratch buffer, until the plan is made.
 _VARIABLE_BYTES = 64
 _TABLE_BYTES = 2 * 513 + _ALIGNMENT
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
 # Those whose scratch holds a few numbers for each axis or operand.
 _WITH_LISTS = ("ADD_N", "MIRROR_PAD", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN")
 _TABULATED = ("ELU", "EXP", "LOG", "SOFTMAX")
@@ -71,18 +70,14 @@ def _operands(graph: Graph, operator: Operator) -> list[Tensor]:
     return [graph.tensors[index] for index in indices if index != ABSENT]
 
 
-def _is_detection(node: Node) -> bool:
-    return node.operator.kind == "CUSTOM" and node.attributes(Custom).code == DETECTION_CODE
-
-
 def _persistent_bytes(node: Node) -> int:
     kind = node.operator.kind
     if is_npu_operator(node.operator):
         return 3 * _ALIGNMENT
-    if _is_detection(node):
+    if is_detection(node):
         return _KERNEL_BYTES
     extra = 0
-    if kind in _WEIGHTED:  # A multiplier, a shift and a sum of weights for each channel.
+    if kind in WEIGHTED:  # A multiplier, a shift and a sum of weights for each channel.
         extra = 3 * _aligned(4 * node.output().shape[-1])
     elif kind in _TABULATED and node.input().dtype != DType.FLOAT32:
         extra = 2 * _TABLE_BYTES
@@ -110,7 +105,7 @@ def _scratch_bytes(node: Node) -> int:
     if not node.operator.outputs:
         return 0
     out = node.output()
-    if kind in _WEIGHTED:  # CMSIS-NN unfolds up to four windows at a time, as int16.
+    if kind in WEIGHTED:  # CMSIS-NN unfolds up to four windows at a time, as int16.
         window = node.input(1).elements // (1 if kind == "DEPTHWISE_CONV_2D" else out.shape[-1])
         sums = (8 * out.elements + node.input(1).elements) * (kind == "TRANSPOSE_CONV")
         return 4 * _ALIGNMENT + 8 * window + sums + 8 * out.shape[-1]
@@ -125,7 +120,7 @@ def _scratch_bytes(node: Node) -> int:
 
 def _custom_scratch_bytes(node: Node) -> int:
     words = sum(tensor.elements for tensor in _operands(*node))
-    if _is_detection(node):
+    if is_detection(node):
         anchors, classes = node.input(1).shape[-2:]
         detections = node.output(1).elements
         words += anchors * (8 + 4 * detections + max(classes, detections))

@@ -18,8 +18,15 @@
 enum { NPU_ALIGNMENT = 16, WORD_BYTES = 4 };
 enum { ACTION_CHECK_TARGET = 1, ACTION_COMMANDS = 2, ACTION_PADDING = 5 };
 
-/* The checks that Arm's driver makes of a payload, bar the one for the right NPU: the simulator
- * becomes whichever the payload names. */
+/* Unless the firmware declares its NPU, the simulator becomes whichever a payload names. */
+static bool names_another_npu(const uint8_t *configuration) {
+  const int product = configuration[3] >> 4, family = product == 0 ? 55 : product == 1 ? 65 : 85;
+  const int npu = 10000 * family + (1 << (configuration[0] & 15));
+  (void)npu;
+  return ETHOSUC_NPU_DIFFERS(npu);
+}
+
+/* The checks that Arm's driver makes of a payload. */
 static bool payload_is_valid(const uint8_t *payload, size_t bytes) {
   size_t offset = WORD_BYTES;
   if (bytes < WORD_BYTES || bytes % WORD_BYTES != 0 || memcmp(payload, "COP1", 4) != 0) return false;
@@ -28,6 +35,7 @@ static bool payload_is_valid(const uint8_t *payload, size_t bytes) {
     offset += WORD_BYTES;
     if (action[0] == ACTION_CHECK_TARGET) {
       offset += 2 * WORD_BYTES;
+      if (offset > bytes || names_another_npu(action + WORD_BYTES)) return false;
     } else if (action[0] == ACTION_COMMANDS) {
       const size_t words = (size_t)action[1] << 16 | (size_t)action[3] << 8 | action[2];
       if ((uintptr_t)(payload + offset) % NPU_ALIGNMENT != 0) return false;

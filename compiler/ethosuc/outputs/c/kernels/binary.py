@@ -171,9 +171,7 @@ def _select(node: Node) -> Lines:
     if node.operator.kind == "SELECT" and len(condition.shape) == 1 < len(out.shape):
         # The older operator takes one condition for each row.
         rows = condition._replace(shape=condition.shape + (1,) * (len(out.shape) - 1))
-        tensors = (rows, node.input(1), node.input(2), out)
-        operator = node.operator._replace(inputs=(0, 1, 2), outputs=(3,))
-        node = Node(node.graph._replace(tensors=tensors), operator)
+        node = node._replace(graph=node.graph._replace(tensors=(rows, *node.graph.tensors[1:])))
     return _broadcast(node, lambda out, which, a, b: [f"{out} = {which} ? {a} : {b};"])
 
 

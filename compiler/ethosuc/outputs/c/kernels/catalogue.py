@@ -1,33 +1,30 @@
 """Finds an operator's kernel, and makes a C function of its body."""
 
+import importlib
+import math
 import re
 from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.model import Graph, Operator
-from ethosuc.outputs.c.kernels import (
-    binary,
-    convolution,
-    detection,
-    indexing,
-    movement,
-    normalisation,
-    reduction,
-    resize,
-    svdf,
-    unary,
-)
-from ethosuc.outputs.c.kernels.loops import NoKernelError, need
-from ethosuc.outputs.c.text import c_type, indented, qualifier
+from ethosuc.graph.model import ABSENT, Graph, Operator
+from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoKernelError, need
+from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.placement.node import Node
 
-_NUMERIC = binary, convolution, normalisation, reduction, resize, svdf, unary
-KERNELS = {
-    kind: kernel
-    for family in (*_NUMERIC, indexing, movement)
-    for kind, kernel in family.KERNELS.items()
-}
+# Each is imported only if those before it lack the kernel, so the commonest come first.
+FAMILIES = (
+    *("unary", "binary", "movement", "indexing", "reduction", "normalisation", "convolution"),
+    *("resize", "svdf"),
+)
+
+
+_SCALE_FREE = ("movement", "indexing", "resize")
+
+
+def kernels_of(family: str) -> dict[str, Kernel]:
+    kernels: dict[str, Kernel] = importlib.import_module(f"{__package__}.{family}").KERNELS
+    return kernels
 
 
 class Function(NamedTuple):
@@ -51,16 +48,53 @@ class Call(NamedTuple):
     header: str  # Of the runtime, that the function needs.
 
 
+def _alone(graph: Graph, operator: Operator) -> Node:
+    """Return the operator with just its tensors, less the scales that some floats are left with."""
+    indices = operator.inputs + operator.outputs
+    tensors = (graph.tensors[index] for index in indices)
+    operands = tuple(t if is_integer(t.dtype) else t._replace(quantization=None) for t in tensors)
+    places = tuple(ABSENT if index == ABSENT else place for place, index in enumerate(indices))
+    count = len(operator.inputs)
+    operator = operator._replace(inputs=places[:count], outputs=places[count:])
+    return Node(graph._replace(tensors=operands), operator)
+
+
+def _need_scales(node: Node) -> None:
+    for index in node.operator.inputs + node.operator.outputs:
+        tensor = node.graph.tensors[index]
+        if index != ABSENT and tensor.quantization and tensor.dtype in NARROW:
+            scales, zero_points, _ = tensor.quantization
+            # A channel of weights that are all zero may have a scale of zero.
+            usable = all(0 <= scale < math.inf for scale in scales) and any(scales)
+            need(usable, f"with a scale of {tensor.scale} on {tensor.name!r}")
+            fits = (
+                tensor.dtype.minimum <= min(zero_points) <= max(zero_points) <= tensor.dtype.maximum
+            )
+            need(fits, f"with a zero point of {tensor.zero_point} on {tensor.name!r}")
+            per_channel = len(scales) > 1 and (index != 1 or node.operator.kind not in WEIGHTED)
+            need(not per_channel, f"with a scale for each channel of {tensor.name!r}")
+
+
+def _body(node: Node, user_functions: UserFunctions) -> tuple[Lines, str]:
+    """Return the function's body, and the header that it needs."""
+    if node.operator.kind == "CUSTOM":
+        from ethosuc.outputs.c.kernels.detection import detection, is_detection
+
+        if is_detection(node):
+            return detection(node), "detection"
+        return user_functions.call(node), "arithmetic"
+    for family in FAMILIES:
+        if kernel := kernels_of(family).get(node.operator.kind):
+            if family not in _SCALE_FREE:
+                _need_scales(node)
+            return kernel(node), "arithmetic"
+    raise NoKernelError
+
+
 def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) -> Call:
-    node, header = Node(graph, operator), "arithmetic"
+    node = _alone(graph, operator)
     try:
-        if operator.kind != "CUSTOM":
-            need(operator.kind in KERNELS, "")
-            body = KERNELS[operator.kind](node)
-        elif detection.is_detection(node):
-            body, header = detection.detection(node), "detection"
-        else:
-            body = user_functions.call(node)
+        body, header = _body(node, user_functions)
     except NoKernelError as case:
         result = f" (it makes {node.output().name!r})" if operator.outputs else ""
         subject = f"{operator.kind} {case}" if str(case) else "it"

@@ -23,6 +23,11 @@ from ethosuc.outputs.c.text import double, plus, table
 from ethosuc.placement.node import Node
 
 _TYPES = (DType.FLOAT32, *NARROW)
+_BIAS_TYPES = {
+    **dict.fromkeys(NARROW, (DType.INT32,)),
+    DType.INT16: (DType.INT32, DType.INT64),
+    DType.FLOAT32: (DType.FLOAT32,),
+}
 
 
 class _Sum:
@@ -35,12 +40,20 @@ class _Sum:
         data, weights, out = node.input(source), node.input(1), node.output()
         narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
         need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
-        has_narrow_bias = node.has_input(self._bias) and node.input(self._bias).dtype == DType.INT32
+        settings = node.operator.attributes
+        has_narrow_bias = isinstance(settings, Window | Fused) and settings.int32_sums
+        if node.has_input(self._bias):
+            bias = node.input(self._bias)
+            need_types(bias, among=_BIAS_TYPES[data.dtype])
+            has_narrow_bias = bias.dtype == DType.INT32
         self._wide = data.dtype == DType.INT16 and not has_narrow_bias
         self._scales: Sequence[Scale] = ()
         if data.dtype != DType.FLOAT32:
             factors = weights.quantization.scales if weights.quantization else (1.0,)
             self._scales = [quantize_scale(data.scale * scale / out.scale) for scale in factors]
+            need(len(factors) in (1, out.shape[-1]), "whose weights have scales along another axis")
+            least_shift = min(scale.shift for scale in self._scales)
+            need(least_shift > 16 * self._wide, "that magnifies its sums so much")
 
     def tables(self) -> Lines:
         if len(self._scales) <= 1:
@@ -158,7 +171,6 @@ def _fully_connected(node: Node) -> Lines:
 
 def _matrix_product(node: Node) -> Lines:
     total, shape = _Sum(node, 0, "NONE"), node.output().shape
-    need(not total.tables(), "with a scale for each channel")
     operands, steps = [], []
     for position, adjoint in enumerate(node.attributes(MatMul)):
         matrix = elements(node.input(position).shape)

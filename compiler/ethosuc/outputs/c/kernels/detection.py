@@ -19,7 +19,7 @@ _REQUIRED = ("num_classes", *_SCALES, *_THRESHOLDS)
 
 
 def is_detection(node: Node) -> bool:
-    return node.attributes(Custom).code == DETECTION_CODE
+    return node.operator.kind == "CUSTOM" and node.attributes(Custom).code == DETECTION_CODE
 
 
 def detection(node: Node) -> Lines:

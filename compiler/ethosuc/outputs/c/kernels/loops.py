@@ -16,6 +16,7 @@ Lines: TypeAlias = list[str]
 Kernel: TypeAlias = Callable[[Node], Lines]
 
 NARROW = (DType.INT8, DType.UINT8, DType.INT16)
+WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
 _REAL_RANGES = {
     "RELU": (0, math.inf),
     "RELU6": (0, 6),

@@ -133,6 +133,7 @@ def _join(node: Node) -> Lines:
 
 def _rescaled_copy(node: Node, position: int, target: Array) -> Lines:
     tensor, zero_point = node.input(position), node.output().zero_point
+    need(tensor.has_one_scale and node.output().has_one_scale, "with these scales")
     factor = np.float32(tensor.scale) * (np.float32(1) / np.float32(node.output().scale))
     bias = single(float(np.float32(tensor.zero_point) * factor))
 

@@ -1,5 +1,7 @@
 """SOFTMAX, LOG_SOFTMAX and L2_NORMALIZATION, which work on each row of the last axis."""
 
+import math
+
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.dtype import DType
 from ethosuc.numerics.fixed_point import quantize_scale
@@ -18,6 +20,7 @@ from ethosuc.outputs.c.text import c_type, plus, single, table
 from ethosuc.placement.node import Node
 
 _BYTES = (DType.INT8, DType.UINT8)
+_LEAST_FACTOR = 2**-26  # The step of the differences that are exponentiated.
 _SUM_BITS = 12  # Integer bits of a sum of 8-bit exponentials.
 
 
@@ -47,9 +50,10 @@ def _softmax(node: Node) -> Lines:
         powers = [f"y[i] = expf((x[i] - most) * {single(beta)});", "sum += y[i];"]
         return _after_maximum(node, powers, ["y[i] /= sum;"])
     need_types(x, out, among=NARROW, alike=out.dtype != DType.INT16)
-    need(beta > 0, f"with a beta of {beta}")
+    need(0 < beta < math.inf, f"with a beta of {beta}")
     if x.dtype == DType.INT16:
         return _softmax_of_words(node, beta * x.scale)
+    need(beta * x.scale > _LEAST_FACTOR, "with so small a scale")
     lowest, extra_bits = out.dtype.minimum, _SUM_BITS - 1 - 8 * out.dtype.size_bytes
     share = "ethosuc_high_product(inverse, exponentials[most - x[i]])"
     return _with_exponentials(
@@ -107,6 +111,7 @@ def _log_softmax(node: Node) -> Lines:
         )
     from ethosuc.lowering.families.softmax import difference_scale
 
+    need(x.scale > _LEAST_FACTOR, "with so small a scale")
     scale, reach = difference_scale(x.scale)
     # Logarithms have 26 fractional bits, and the output has 4.
     logarithm = f"(int64_t){rescaled('x[i] - most', scale)} - log_sum"

@@ -82,11 +82,7 @@ def _on_bytes(node: Node) -> Lines:
     from ethosuc.lowering.families.functions import byte_table
 
     entries = table("entries", c_type(node.output().dtype), byte_table(node).tolist())
-    return entries + _look_up(node, "entries")
-
-
-def _look_up(node: Node, entries: str) -> Lines:
-    return _each(node, f"{entries}[x{plus(-node.input().dtype.minimum)}]")
+    return entries + _each(node, f"entries[x{plus(-node.input().dtype.minimum)}]")
 
 
 def _on_words(node: Node) -> Lines:
@@ -130,17 +126,11 @@ def _leaky_relu(node: Node) -> Lines:
     return _each(node, stored(f"{value} >= 0 ? {_requantised(node, value)} : {falling}", out))
 
 
-def _one_scale(node: Node) -> None:
-    for tensor in (node.input(), node.output()):
-        per_channel = tensor.quantization and len(tensor.quantization.scales) > 1
-        need(not per_channel, "with a scale for each channel")
-
-
 def _quantize(node: Node) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, DType.INT32, *NARROW), alike=False)
     need(out.dtype != DType.FLOAT32, "to float32")
-    _one_scale(node)
+    need(0 < x.scale < math.inf and 0 < out.scale < math.inf, "with these scales")
     if x.dtype != DType.FLOAT32:
         value = _requantised(node, centred("x", x))
         return _each(
@@ -156,7 +146,6 @@ def _dequantize(node: Node) -> Lines:
     x = node.input()
     need_types(x, among=NARROW)
     need_types(node.output(), among=[DType.FLOAT32])
-    _one_scale(node)
     return _each(node, f"(float){centred('x', x)} * {single(x.scale)}")
 
 
@@ -177,7 +166,6 @@ KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(_RECTIFIERS, _rectifier),
     "LEAKY_RELU": _leaky_relu,
     "LOGICAL_NOT": lambda node: _each(node, "!x"),
-    "TABLE": lambda node: _look_up(node, "in1"),
     "QUANTIZE": _quantize,
     "DEQUANTIZE": _dequantize,
     "CAST": _cast,
