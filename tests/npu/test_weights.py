@@ -47,6 +47,8 @@ def random_request(rng, accelerator):
     weights = random_weights(rng, np.prod(shape)).reshape(shape)
     if rng.random() < 0.3:
         weights = np.clip(weights, -127, 127) * (np.arange(inputs) % 4 % 3 == 0)
+    if weights.min() >= -128 and weights.max() <= 127:
+        weights = weights.astype(np.int8)
     steps = (*rng.integers(1, 4, 2).tolist(), *rng.integers(1, 3, 2).tolist())
     dtype = (DType.INT8, DType.INT16)[rng.integers(2)]
     primitive = layer(weights, Op.DEPTHWISE if depthwise else Op.CONV, dtype, steps)

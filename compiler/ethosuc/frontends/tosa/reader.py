@@ -16,7 +16,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Model, Operator, Tensor
 
 _CONVERTERS = {**arithmetic.CONVERTERS, **movement.CONVERTERS, **windows.CONVERTERS}
-_CONSTANTS = ("CONST", "CONST_SHAPE")
+_CONSTANTS = schema.OPERATORS.index("CONST"), schema.OPERATORS.index("CONST_SHAPE")
 _SHAPE_TYPE = 10
 _EXPORT = "Export the model for TOSA 1.0, with the integer profile."
 
@@ -37,8 +37,9 @@ def read_tosa(data: bytes) -> Model:
     for index in inputs:
         tensors[index] = tensors[index]._replace(data=None)
 
-    entries = [_entry(table, tensors, numbers) for table in block.tables(1)]
-    entries = [entry for entry in entries if entry.kind not in _CONSTANTS]
+    # A constant's tensor holds its contents, so its operator adds nothing.
+    tables = [table for table in block.tables(1) if table.scalar(0, "I") not in _CONSTANTS]
+    entries = [_entry(table, tensors, numbers) for table in tables]
     operators = [_convert(entry) for entry in _in_order(entries, tensors, inputs, outputs)]
     return Model(
         (Graph(block.text(0), tuple(tensors), tuple(operators), inputs, outputs),), is_tosa=True

@@ -80,6 +80,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
     settings, terms = node.attributes(Tosa), _terms(builder, node)
     out, result, features = _output_for(builder, node, terms), settings.result, builder.features
     fields: Fields = {}
+    scales = None
     if not all(operand.is_unscaled for operand in settings.operands):
         scales = _operand_scales(settings.operands, terms[0].dtype, out.dtype, features)
         if scales is None:
@@ -90,11 +91,11 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
     at_once = is_narrow or features.scales_32_bit_elementwise or result.scales[0].multiplier == 1
     with finished(builder, out, result, at_once) as (target, finishing_fields):
         fields.update(finishing_fields)
-        if is_narrow and "operand_scales" in fields and result.rounds_twice:
+        if is_narrow and scales and scales.lift_bits and result.rounds_twice:
             low, high = result.clamp or (out.dtype.minimum, out.dtype.maximum)
             limits = low - out.zero_point, high - out.zero_point
-            form = fields["operand_scales"], fields["scale"]
-            form = fastest_form(op, terms[0], terms[1], form, limits, out.elements)
+            general = scales, result.scales[0]
+            form = fastest_form(op, terms[0], terms[1], general, limits, out.elements)
             fields["operand_scales"], fields["scale"] = form
         elementwise(builder, op, target, *terms, **fields)
 

@@ -19,6 +19,8 @@ from ethosuc.npu.mlw.format import (
     ROUND_DIGITS,
     SLICE_HEADER_BITS,
     Array,
+    ranges,
+    starts_of,
 )
 
 CELL = 16
@@ -28,16 +30,44 @@ FIXED_MODE = MAX_REMAINDER_BITS + 1
 RUN_MODE = FIXED_MODE + 1
 _MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
 
+_QUOTIENT_BITS = MAX_QUOTIENT.bit_length()
 _IMPOSSIBLE_BITS = 2000  # More than any way round a cell, and far from overflowing an int16.
 _FAN_OUTS = (8, 8)  # Looking further than 1024 weights gains nothing on real networks.
 
 
-def choose_modes(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
+def choose_modes(
+    keys: Array, nonzero: Array, histograms: Array, books: Books, indices: Array
+) -> Array:
     """Return the mode of each cell.
 
-    Section s has `cells[s]` cells, and books 2s (plain) and 2s + 1 (with runs), whose `indices` are
-    given. A weight's key is 512 times its section, plus its code.
+    Section s has books 2s (plain) and 2s + 1 (with runs), whose `indices` are given. A weight's key
+    is 512 times its section, plus its code.
     """
+    cells = histograms.sum(1) // CELL
+    modes: Array = np.minimum(books.divisors[::2], FIXED_MODE).astype(np.int8).repeat(cells)
+    searched = cells * ~_is_dense(nonzero, histograms, cells, books, indices)
+    if searched.any():
+        chosen = ranges(starts_of(cells), searched)
+        keys, nonzero = (each.reshape(-1, CELL).take(chosen, 0).ravel() for each in (keys, nonzero))
+        modes[chosen] = _search(keys, nonzero, searched, books, indices)
+    return modes
+
+
+def _is_dense(
+    nonzero: Array, histograms: Array, cells: Array, books: Books, indices: Array
+) -> Array:
+    """Tell which sections can be one slice. Without padding or pruning, a search gains nothing."""
+    blank_halves = np.add.reduceat(
+        nonzero.view(np.uint64) == 0, 2 * starts_of(cells), dtype=np.int32
+    )
+    highest, divisors = (indices[::2] * (histograms > 0)).max(1), books.divisors[::2]
+    widest = np.where(divisors == FIXED_WIDTH, books.fixed_widths[::2], divisors + _QUOTIENT_BITS)
+    few_zeros = (blank_halves <= cells // 256) & (10 * histograms[:, 0] < cells * CELL)
+    dense: Array = few_zeros & (highest >> widest == 0)
+    return dense
+
+
+def _search(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
     costs = _cell_bits(keys, nonzero, cells, books, indices)
     # Each queue leaves its last round half empty, on average.
     headers = SLICE_HEADER_BITS + np.array([ROUND_DIGITS // 2, ROUND_DIGITS])[:, None, None]
@@ -160,9 +190,9 @@ def _trace_back(totals: Array, readies: Array, switches: Array, ends: Array) -> 
     """Return (steps, lanes): the modes that lead to each lane's end."""
     # With a mode's number in the low bits of its total, a minimum also says where it lies.
     numbers = np.arange(_MODES, dtype=np.int32)[:, None]
-    tagged = totals * np.int32(16) + numbers
+    tagged = totals.astype(np.int32) * 16 + numbers
     best = np.stack([tagged[:, :RUN_MODE].min(1), tagged[:, RUN_MODE:].min(1)], axis=1)
-    origins = (switches * np.int32(16) + best[:, None]).min(2) & 15
+    origins = (switches.astype(np.int32) * 16 + best[:, None]).min(2) & 15
     switched = readies < totals
 
     path = np.empty((len(totals), len(ends)), np.int8)

@@ -43,22 +43,21 @@ def slice_sections(sections: Sequence[Array]) -> Slices:
     codes = codes_of(np.concatenate(sections, dtype=np.int16, casting="unsafe"))
     keys = (np.arange(len(sizes)) * CODES).repeat(sizes)
     keys += codes
-    books = _books(np.bincount(keys, minlength=len(sizes) * CODES).reshape(-1, CODES))
+    histograms = np.bincount(keys, minlength=len(sizes) * CODES).reshape(-1, CODES)
+    books = _books(histograms)
     table = books.indices()
-    nonzero = codes != 0
-    modes = choose_modes(keys, nonzero, sizes // CELL, _without_last(books), table[:-1])
+    modes = choose_modes(keys, codes != 0, histograms, _without_last(books), table[:-1])
 
     changes = np.concatenate([[True], modes[1:] != modes[:-1]])
     changes[starts_of(sizes) // CELL] = True
-    first_cells = changes.nonzero()[0]
-    starts, section_numbers = first_cells * CELL, keys[first_cells * CELL] // CODES
-    modes = modes[first_cells].astype(np.int64)
-    book_numbers = 2 * section_numbers + (modes >= RUN_MODE)
+    starts = changes.nonzero()[0] * CELL
+    slice_modes = modes[changes].astype(np.int64)
+    book_numbers = 2 * (keys[starts] // CODES) + (slice_modes >= RUN_MODE)
 
     table[1::2, 0] = _IN_A_RUN
-    shifts = (book_numbers - section_numbers) * CODES
-    keys.reshape(-1, CELL)[:] += shifts.repeat(np.diff(first_cells, append=len(changes)))[:, None]
-    return _gather(books, table.ravel().take(keys), starts, book_numbers, modes)
+    keys.reshape(-1, CELL)[modes >= RUN_MODE] += len(sizes) * CODES
+    coded = np.concatenate([table[:-1:2], table[1::2]]).take(keys)
+    return _gather(books, coded, starts, book_numbers, slice_modes)
 
 
 def _books(histograms: Array) -> Books:

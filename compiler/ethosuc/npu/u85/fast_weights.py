@@ -25,7 +25,7 @@ def fast_bytes(count: int, bits: int) -> int:
 
 
 def encode_fast(values: Array, bits: int) -> bytes:
-    """Encode flat int16 values, for which `value_bits` gave `bits`."""
+    """Encode flat values, for which `value_bits` gave `bits`."""
     header = _FLAGS[bits]
     if bits == 8:
         offset = max(-128 - int(values.min()), min(0, 127 - int(values.max())))

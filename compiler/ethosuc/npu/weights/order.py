@@ -46,21 +46,22 @@ def filled(taps: list[int], multiple: int) -> list[int]:
 
 
 def in_order(weights: Array, walk: Walk) -> Array:
-    """Turn (outputs, height, width, inputs) into int16 (steps, microblock depth, run depth)."""
+    """Turn (outputs, height, width, inputs) into (steps, microblock depth, run depth)."""
     outputs, height, width, inputs = weights.shape
     microblocks = -(-outputs // walk.microblock_depth)
     padded_inputs = inputs + -inputs % walk.piece_depth
     # One more tap, all zeros, serves the idle slots.
     shape = (microblocks * walk.microblock_depth, height * width + 1, padded_inputs)
     has_idle = any(IDLE in slots for slots in walk.sub_kernels)
-    padded = np.zeros((shape[0], shape[1] - (not has_idle), shape[2]), np.int16)
+    dtype = np.int8 if weights.dtype == np.int8 else np.int16
+    padded = np.zeros((shape[0], shape[1] - (not has_idle), shape[2]), dtype)
     padded[:outputs, : height * width, :inputs] = weights.reshape(outputs, -1, inputs)
 
     # A run's inputs stay together, so they move as one element.
-    runs = padded.view(f"V{2 * walk.run_depth}")
+    runs = padded.view(f"V{padded.itemsize * walk.run_depth}")
     runs = runs.reshape(microblocks, walk.microblock_depth, *runs.shape[1:])
     microblock, tap, run = _steps(walk, microblocks, padded_inputs)
-    ordered: Array = np.ascontiguousarray(runs[microblock, :, tap, run]).view(np.int16)
+    ordered: Array = np.ascontiguousarray(runs[microblock, :, tap, run]).view(dtype)
     return ordered.reshape(len(tap), walk.microblock_depth, walk.run_depth)
 
 

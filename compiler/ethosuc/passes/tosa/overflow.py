@@ -55,7 +55,7 @@ def rule_out_overflow(draft: Draft) -> None:
                 halves = {index: _as_int16(draft, out, index) for index in dict.fromkeys(inputs)}
                 inputs = tuple(map(halves.__getitem__, inputs))
             draft.write(out, operator.kind, *inputs, settings=settings)
-        is_small = max(-low, high) <= 2**31 or settings.result.scales[0].multiplier == 1
+        is_small = max(-low, high) <= 2**31 or all(m == 1 for m, _ in settings.result.scales)
         if is_small and not (
             settings.may_overflow or settings.result.unsigned or room is not dtype
         ):

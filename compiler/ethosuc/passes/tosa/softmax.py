@@ -1,5 +1,7 @@
 """Recognises the 8-bit softmax that TFLite's converter spells out in some forty operators."""
 
+import functools
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType
@@ -59,6 +61,7 @@ def _below_maximum(draft: Draft, operator: Operator) -> int | None:
     return x if is_plain and draft.tensors[x].dtype is DType.INT8 else None
 
 
+@functools.cache
 def _normalisation(axis: int) -> list[_Step]:
     """The steps that divide the exponentials by their sum, with Newton's method."""
 
