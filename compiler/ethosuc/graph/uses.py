@@ -1,6 +1,9 @@
 """Who writes and who reads each tensor. Computed from a graph, never stored in it."""
 
-from ethosuc.graph.model import ABSENT, Graph
+import itertools
+from collections.abc import Iterator
+
+from ethosuc.graph.model import ABSENT, Graph, Model
 
 
 def producers(graph: Graph) -> dict[int, int]:
@@ -20,3 +23,14 @@ def consumers(graph: Graph) -> list[list[int]]:
             if tensor != ABSENT:
                 readers[tensor].append(index)
     return readers
+
+
+def entry_graphs(model: Model) -> list[int]:
+    """Return the graphs that no operator runs, so that only the caller can."""
+    called = {n for graph in model.graphs for each in graph.operators for n in each.calls}
+    return [number for number in range(len(model.graphs)) if number not in called]
+
+
+def unused_state_numbers(model: Model) -> Iterator[int]:
+    used = (t.state for graph in model.graphs for t in graph.tensors if t.state is not None)
+    return itertools.count(max(used, default=-1) + 1)

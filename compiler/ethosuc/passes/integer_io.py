@@ -2,7 +2,7 @@
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Model, Operator
-from ethosuc.graph.uses import consumers, producers
+from ethosuc.graph.uses import consumers, entry_graphs, producers
 
 
 def float_edges(graph: Graph) -> tuple[dict[int, int], dict[int, int]]:
@@ -27,11 +27,9 @@ def float_edges(graph: Graph) -> tuple[dict[int, int], dict[int, int]]:
 
 def drop_float_edges(model: Model) -> Model:
     """Rewrite the graphs that the caller runs. The DEQUANTIZE operators are left dead."""
-    called = {index for graph in model.graphs for each in graph.operators for index in each.calls}
     graphs, signatures = list(model.graphs), list(model.signatures)
-    for number, graph in enumerate(graphs):
-        if number in called:
-            continue
+    for number in entry_graphs(model):
+        graph = graphs[number]
         inputs, outputs = float_edges(graph)
         graphs[number] = graph._replace(
             operators=tuple(each for each in graph.operators if not _reads(each, inputs)),

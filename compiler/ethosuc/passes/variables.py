@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from ethosuc.graph.attributes import VariableName
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Quantization, Tensor
+from ethosuc.graph.uses import entry_graphs, unused_state_numbers
 from ethosuc.passes.dead_code import remove_graphs
 from ethosuc.passes.editor import Editor
 
@@ -21,58 +22,56 @@ def variables_to_state(model: Model) -> Model:
     handles = _resolve_handles(model)
     if handles is None:
         return model
-    values: dict[VariableName, list[Tensor]] = {}
-    for graph, names in zip(model.graphs, handles, strict=True):
-        for operator in graph.operators:
-            if operator.kind in _ACCESSES:
-                value = graph.tensors[(operator.inputs + operator.outputs)[1]]
-                values.setdefault(names[operator.inputs[0]], []).append(value)
-    if not all(map(_have_one_layout, values.values())):
-        return model
-
     initialiser = _initialiser(model)
-    initial = {
-        handles[initialiser][each.inputs[0]]: model.graphs[initialiser].tensors[each.inputs[1]]
-        for each in (model.graphs[initialiser].operators if initialiser else ())
-        if each.kind == "ASSIGN_VARIABLE"
-    }
-    used = [t.state for graph in model.graphs for t in graph.tensors if t.state is not None]
-    states, reset = {}, set()
-    for number, (name, (first, *_)) in enumerate(values.items(), max(used, default=-1) + 1):
+    first_values = (
+        _accesses([model.graphs[initialiser]], [handles[initialiser]]) if initialiser else {}
+    )
+    states, reset, numbers = {}, set(), unused_state_numbers(model)
+    for name, values in _accesses(model.graphs, handles).items():
         # TFLite Micro fills a variable that has no initial value with its zero point.
-        fill = _uniform_fill(initial[name]) if name in initial else first.zero_point
-        if fill == 0 or (fill in range(-128, 128) and first.dtype is DType.INT8):
+        like = values[0]
+        fill = _uniform_fill(first_values[name][-1]) if name in first_values else like.zero_point
+        if fill == 0 or (fill in range(-128, 128) and like.dtype is DType.INT8):
             reset.add(name)
-        elif name not in initial:
+        if not _have_one_layout(values) or not (name in reset or name in first_values):
             return model
-        quantization = (
-            Quantization((first.scale,), (fill or 0,))
-            if first.dtype is DType.INT8
-            else first.quantization
-        )
-        label = name.shared_name or first.name
-        states[name] = Tensor(label, first.dtype, first.shape, quantization, state=number)
+        states[name] = _state(name, like, fill or 0, next(numbers))
 
-    is_needless = reset.issuperset(initial)
     graphs = []
     for number, (graph, names) in enumerate(zip(model.graphs, handles, strict=True)):
-        operators = graph.operators
+        kept = list(graph.operators)
         if initialiser and number == initialiser:
-            operators = tuple(
-                each for each in operators if each.inputs and names[each.inputs[0]] not in reset
-            )
-        elif initialiser and is_needless:
-            operators = tuple(each for each in operators if each.kind != "CALL_ONCE")
-        graphs.append(_rewrite(graph._replace(operators=operators), names, states))
+            kept = [each for each in kept if each.inputs and names[each.inputs[0]] not in reset]
+        elif initialiser and reset.issuperset(first_values):
+            kept = [each for each in kept if each.kind != "CALL_ONCE"]
+        graphs.append(_rewrite(graph._replace(operators=tuple(kept)), names, states))
     return remove_graphs(model._replace(graphs=tuple(graphs)), {initialiser} - {0})
+
+
+def _accesses(
+    graphs: Sequence[Graph], handles: Sequence[_Handles]
+) -> dict[VariableName, list[Tensor]]:
+    """Return the values that are read from, or assigned to, each variable."""
+    values: dict[VariableName, list[Tensor]] = {}
+    for graph, names in zip(graphs, handles, strict=True):
+        for operator in graph.operators:
+            if operator.kind in _ACCESSES:
+                handle, value = operator.inputs + operator.outputs
+                values.setdefault(names[handle], []).append(graph.tensors[value])
+    return values
+
+
+def _state(name: VariableName, like: Tensor, fill: int, number: int) -> Tensor:
+    is_int8 = like.dtype is DType.INT8
+    quantization = Quantization((like.scale,), (fill,)) if is_int8 else like.quantization
+    return Tensor(name.shared_name or like.name, like.dtype, like.shape, quantization, state=number)
 
 
 def _resolve_handles(model: Model) -> list[_Handles] | None:
     """Return the variable behind each resource tensor, or None if that cannot be known."""
     handles: list[_Handles] = [{} for _ in model.graphs]
-    called = {number for graph in model.graphs for each in graph.operators for number in each.calls}
-    pending = [number for number in range(len(handles)) if number not in called]
-    entries, seen = list(pending), set(pending)
+    pending = entry_graphs(model)
+    entries, seen = set(pending), set(pending)
     for number in pending:
         names = handles[number]
         for operator in model.graphs[number].operators:
@@ -143,7 +142,7 @@ def _uniform_fill(tensor: Tensor) -> int | None:
     """Return the signed byte that a constant consists of, if it is all one."""
     assert tensor.data is not None
     raw = tensor.data.ravel().view("int8")
-    return int(raw[0]) if (raw == raw[0]).all() else None
+    return int(raw[0]) if raw.size and (raw == raw[0]).all() else None
 
 
 def _rewrite(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]) -> Graph:

@@ -1,6 +1,5 @@
 """Takes over a model that is already compiled: its streams, scratch and plan stay as they are."""
 
-import itertools
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
@@ -13,6 +12,7 @@ from ethosuc.frontends.precompiled import (
 )
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.graph.text import format_tensor, operator_title
+from ethosuc.graph.uses import unused_state_numbers
 from ethosuc.npu.commands import FAST_REGION
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.npu.generation import hardware_for
@@ -75,8 +75,7 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
 
 def _with_hidden_state(model: Model) -> Model:
     """Mark as state what a job reads although nothing wrote it during the inference."""
-    used = [t.state for graph in model.graphs for t in graph.tensors if t.state is not None]
-    numbers, graphs = itertools.count(max(used, default=-1) + 1), []
+    numbers, graphs = unused_state_numbers(model), []
     for graph in model.graphs:
         tensors, written = list(graph.tensors), set(graph.inputs)
         for operator in graph.operators:

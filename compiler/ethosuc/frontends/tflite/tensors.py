@@ -78,7 +78,7 @@ def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> "np.nd
         )
     if dtype is DType.INT4:
         packed = np.frombuffer(buffer, np.int8, size_bytes)
-        return np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count]
+        return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
     return np.frombuffer(buffer, "uint16" if dtype is DType.BFLOAT16 else dtype.value, count)
 
 
