@@ -39,6 +39,10 @@ class IdleBus:
     def is_busy(self, step: int) -> bool:
         return self._idle_before[step + 1] == self._idle_before[step]
 
+    @property
+    def has_time_to_spare(self) -> bool:
+        return self._idle_before[-1] > max(self._booked, self._idle_before[self.earliest])
+
     def chances(self, start: int) -> Iterator[tuple[int, int]]:
         """Yield steps from `start` on, latest first, with the idle cycles that follow unbroken."""
         for spell in reversed(self._spells[-_SPELLS_TRIED:]):

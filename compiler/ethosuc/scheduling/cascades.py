@@ -1,6 +1,5 @@
 """The cascades worth costing: runs of primitives that lower the peak by advancing together."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,8 +7,6 @@ from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes
 from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline
 
-_SHORTEST_LIMIT = 8
-_STAGES_TRIED = 6000  # Large models get shorter cascades, so that compile time stays in bounds.
 _NARROWER = 0.8
 _LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
 
@@ -36,32 +33,49 @@ class Family(NamedTuple):
 
 
 def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
+    nodes = timeline.nodes
     heavy = [
         node.row_by_row or live_bytes > homes.floor_bytes
-        for node, live_bytes in zip(timeline.nodes, homes.live_bytes, strict=True)
+        for node, live_bytes in zip(nodes, homes.live_bytes, strict=True)
     ]
-    entry_bytes = homes.entry_bytes
-    singles, ends = [], []
-    for last, node in enumerate(timeline.nodes):
-        if node.rows < 2:
+    families = []
+    for last, node in enumerate(nodes):
+        if (
+            node.rows < 2
+            or node.row_by_row
+            or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
+        ):
             continue
-        # If the last stage frees no memory, the cascade is better off without it.
-        near = any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
-        if node.row_by_row:
-            continue
-        if timeline.nodes[last - 1].row_by_row:
-            ends.append((last, 1))
-        elif near and entry_bytes[last + 1] < entry_bytes[last]:
-            ends += [(last, rows) for rows in _stripe_heights(node.rows)]
-        elif heavy[last]:
-            singles += [(last, rows) for rows in _stripe_heights(node.rows)]
-    longest = max(_SHORTEST_LIMIT, min(LONGEST_CASCADE, _STAGES_TRIED // max(1, len(ends))))
-    families = [
-        _grow(timeline, homes, heavy, Sweep(timeline, last, rows), length)
-        for starts, length in ((singles, 1), (ends, longest))
-        for last, rows in starts
-    ]
+        firsts = _useful_starts(timeline, homes, heavy, last)
+        for rows in _stripe_heights(node.rows) if firsts else ():
+            families.append(_grow(timeline, homes, Sweep(timeline, last, rows), firsts))
     return [family for family in families if family.cascades]
+
+
+def _useful_starts(timeline: Timeline, homes: Homes, heavy: Sequence[bool], last: int) -> list[int]:
+    """Return where a cascade that ends at `last` may start, latest first.
+
+    Two cascades that meet at a narrow place need no more memory than one that spans it. So less
+    must be alive on the way in and on the way out than anywhere between.
+    """
+    entry_bytes, nodes = homes.entry_bytes, timeline.nodes
+    starts = [last] if heavy[last] else []
+    exit_bytes, narrowest_bytes = entry_bytes[last + 1], entry_bytes[last]
+    latest_heavy = last if heavy[last] else None
+    if exit_bytes >= narrowest_bytes:
+        return starts
+    for first in range(last - 1, max(0, last - LONGEST_CASCADE), -1):
+        if heavy[first]:
+            latest_heavy = first
+        if not nodes[first].rows or (latest_heavy or last) - first > _LIGHT_MARGIN:
+            break
+        widens = entry_bytes[first] < entry_bytes[first + 1]
+        if latest_heavy and widens and entry_bytes[first] * _NARROWER < narrowest_bytes:
+            starts.append(first)
+        narrowest_bytes = min(narrowest_bytes, entry_bytes[first])
+        if narrowest_bytes < exit_bytes * _NARROWER:
+            break
+    return starts
 
 
 def _stripe_heights(height: int) -> list[int]:
@@ -75,42 +89,26 @@ def _stripe_heights(height: int) -> list[int]:
     return heights
 
 
-def _grow(
-    timeline: Timeline, homes: Homes, heavy: Sequence[bool], sweep: Sweep, longest: int
-) -> Family:
+def _grow(timeline: Timeline, homes: Homes, sweep: Sweep, firsts: Sequence[int]) -> Family:
     cascades = []
-    lasting_bytes = whole_bytes = light_run = 0
+    lasting_bytes = whole_bytes = 0
     transient_bytes: list[int] = []  # For each stage.
-    any_heavy = False
-    exit_bytes, narrowest_bytes = homes.entry_bytes[sweep.last + 1], math.inf
-    while len(sweep.stages) < longest and light_run <= _LIGHT_MARGIN and sweep.extend():
-        first = sweep.first
-        any_heavy |= heavy[first]
-        light_run = 0 if heavy[first] else light_run + 1
-        whole_bytes = max(whole_bytes, homes.live_bytes[first])
+    while sweep.first > firsts[-1] and lasting_bytes <= whole_bytes and sweep.extend():
+        whole_bytes = max(whole_bytes, homes.live_bytes[sweep.first])
         transient_bytes.append(0)
-        value = timeline.nodes[first].touches[-1]
+        value = timeline.nodes[sweep.first].touches[-1]
         if (ring := sweep.rings.get(value)) is not None:
             if ring.transient:
                 for stage in range(sweep.last - timeline.values[value].last, len(sweep.stages)):
                     transient_bytes[stage] += ring.size_bytes
             else:
                 lasting_bytes += ring.size_bytes
-        if lasting_bytes >= whole_bytes:
-            break
-        # Two cascades that meet at a narrow place need no more memory than one that spans it.
-        entry_bytes = homes.entry_bytes[first]
-        grows = first == sweep.last or entry_bytes < homes.entry_bytes[first + 1]
-        if any_heavy and grows and entry_bytes * _NARROWER < narrowest_bytes:
+        if sweep.first in firsts:
             rings_bytes = lasting_bytes + max(transient_bytes)
             overlaps = tuple(possible_overlaps(timeline, sweep))
             if overlaps or rings_bytes:
-                cascades.append(
-                    Cascade(len(sweep.stages), rings_bytes, tuple(sweep.outputs), overlaps)
-                )
-        narrowest_bytes = min(narrowest_bytes, entry_bytes)
-        if narrowest_bytes < exit_bytes * _NARROWER:
-            break
+                length = len(sweep.stages)
+                cascades.append(Cascade(length, rings_bytes, tuple(sweep.outputs), overlaps))
     return Family(sweep.stages, sweep.rings, cascades)
 
 

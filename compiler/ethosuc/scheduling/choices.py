@@ -1,15 +1,21 @@
 """The schedules that the search offers for a model, by its own estimates."""
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from ethosuc.npu.commands import ARENA_REGION
-from ethosuc.scheduling.cascades import find_cascades
+from ethosuc.scheduling.cascades import Family, find_cascades
+from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.frontier import Frontier
-from ethosuc.scheduling.groups import Group, list_groups
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes, choose_homes
 from ethosuc.scheduling.policy import Footprint
 from ethosuc.scheduling.problem import Candidate, Problem
+from ethosuc.scheduling.striped import StripedGroups
+from ethosuc.scheduling.timeline import Timeline
+from ethosuc.scheduling.unstriped import UnstripedGroups
 
 # Buffers larger than the largest over these are tried in the arena when fast memory is short.
 _SPILL_DIVISORS = (2, 8, 32, 2**64)
@@ -42,7 +48,7 @@ class Menu:
         self._largest_bytes = max(sizes, default=0) if fast_bytes else 0
         self._homes = choose_homes(timeline, None if fast_bytes is None else self._largest_bytes)
         self._families = find_cascades(timeline, self._homes)
-        self._groups = list_groups(timeline, self._homes, problem.costs, self._families)
+        self._groups = _list_groups(timeline, self._homes, problem.costs, self._families)
 
     def curve(self, flash_weight: float) -> list[Choice]:
         """Return the choices that keep all they can in the pool."""
@@ -57,7 +63,7 @@ class Menu:
             homes = choose_homes(timeline, self._largest_bytes // divisor)
             if homes.regions not in seen:
                 seen.add(homes.regions)
-                groups = list_groups(timeline, homes, costs, self._families)
+                groups = _list_groups(timeline, homes, costs, self._families)
                 curves.append(self._curve(homes, groups, flash_weight))
         return curves
 
@@ -81,3 +87,18 @@ class Menu:
             )
             choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
         return choices
+
+
+def _list_groups(
+    timeline: Timeline, homes: Homes, costs: Costs, families: Sequence[Family]
+) -> list[list[Group]]:
+    """Return, for each position, the groups that end there."""
+    unstriped = UnstripedGroups(timeline, homes, costs)
+    striped = StripedGroups(timeline, homes, costs, families)
+    costs.learn(chain(unstriped.pieces, striped.pieces), homes)
+    endings = [unstriped.alone(position) for position in range(len(timeline.nodes))]
+    reread = {position for position, ending in enumerate(endings) if ending[-1].buffered}
+    roomiest_bytes = [min(ending, key=attrgetter("cycles")).memory_bytes for ending in endings]
+    for group in chain(unstriped.pairs(), striped.cascades(roomiest_bytes, reread)):
+        endings[group.last].append(group)
+    return endings

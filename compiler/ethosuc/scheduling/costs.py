@@ -3,9 +3,10 @@
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from ethosuc.npu.commands import CONSTANTS_REGION
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
 from ethosuc.npu.generation import BlockChoice, BlockRequest, Generation
-from ethosuc.npu.primitives import Primitive, Shape
+from ethosuc.npu.primitives import Shape
+from ethosuc.scheduling.bus import idle_cycles_of
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.timeline import Timeline
 from ethosuc.target.types import Target
@@ -42,7 +43,7 @@ class Costs:
 
     def can_buffer(self, homes: Homes) -> bool:
         """Copying weights pays only from a slow bus to a fast one."""
-        pool = self._target.arena if homes.pool == 1 else self._target.fast
+        pool = self._target.arena if homes.pool == ARENA_REGION else self._target.fast
         return pool is not None and pool.bus == 0 and self._target.constants.bus == 1
 
     def fetch_cycles(self, stream_bytes: int) -> int:
@@ -50,6 +51,15 @@ class Costs:
 
     def transfer_cycles(self, size_bytes: int) -> int:
         return self._generation.transfer_cycles(size_bytes) + self.fetch_cycles(TRANSFER_BYTES)
+
+    def operation_time(
+        self, choice: BlockChoice, stream_bytes: int, share: float = 1
+    ) -> tuple[int, int]:
+        """Return the cycles for a `share` of a piece's rows, and how many leave the bus idle."""
+        # Commands are fetched over the bus that brings weights.
+        bus_cycles = choice.constants_bus_cycles + int(stream_bytes / self._bytes_per_cycle)
+        cycles = max(int(choice.cycles * share), bus_cycles)
+        return cycles, idle_cycles_of(cycles, bus_cycles)
 
     def piece(
         self, homes: Homes, position: int, rows: int = 0, depth: int = 0, rings: Container[int] = ()
@@ -80,7 +90,7 @@ class Costs:
     def _request(self, piece: Piece) -> BlockRequest:
         node, values = self._timeline.nodes[piece.position], self._timeline.values
         assert node.primitive is not None
-        height, width, depth = result_shape(node.primitive)
+        height, width, depth = node.shape
         bricks = [values[value].bricks for value in node.touches]
         return BlockRequest(
             node.primitive,
@@ -92,14 +102,6 @@ class Costs:
             CONSTANTS_REGION,
             self.weights_bytes[piece.position] * (piece.depth or depth) // depth,
         )
-
-
-def result_shape(primitive: Primitive) -> Shape:
-    """Return the shape in which a primitive makes its result, before any reordering."""
-    stored, order = primitive.ofm.shape, primitive.reorder
-    if order == "HWC" or order.startswith("-"):
-        return stored
-    return Shape(*(stored[order.index(axis)] for axis in "HWC"))
 
 
 def stall_cycles(choice: BlockChoice, shape: Shape) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array
-from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.group import Group
 
 # Budgets lie closest together at the small end, where the trade-off is steepest.
 _BUDGET_STEP = 0.012

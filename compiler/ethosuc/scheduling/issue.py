@@ -13,7 +13,6 @@ from ethosuc.npu.commands import (
 )
 from ethosuc.npu.generation import Generation
 from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
-from ethosuc.scheduling.costs import result_shape
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.memory import MemoryPlan
 from ethosuc.scheduling.problem import ArenaStart
@@ -95,7 +94,7 @@ class Issuer:
         node = self._timeline.nodes[part.position]
         assert node.write is not None
         # An operation that is whole in depth has one part, with all its channels.
-        divided = len(part.channels) < result_shape(primitive).depth
+        divided = len(part.channels) < node.shape.depth
         operands = []
         for index, access in enumerate((*node.reads, node.write)):
             mixed = index == 0 and primitive.op == Op.CONV

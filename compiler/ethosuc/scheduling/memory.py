@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
 from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
-from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes, in_place_input
 from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.slices import slice_bytes

@@ -100,6 +100,8 @@ class Prefetcher:
         if not part.buffered and saved_cycles <= self._byte_price * TRANSFER_BYTES:
             return None
         cuttable = part.position in self._cuttable
+        if not part.buffered and len(uses) == 1 and not self._bus.has_time_to_spare:
+            return None
         least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
         slot = self._room.slots.get(part.key)
         best_gain, best = -(2**62) if part.buffered else 0, None

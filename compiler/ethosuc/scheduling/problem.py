@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ethosuc.npu.generation import Generation
 from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.timeline import Timeline
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ethosuc.npu.commands import Block, EncodedWeights
-from ethosuc.scheduling.costs import Costs, PieceCost, result_shape
-from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.costs import Costs, PieceCost
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Sweep
 from ethosuc.scheduling.timeline import Timeline
@@ -62,9 +62,7 @@ def list_parts(
     parts = {}
     for piece in pieces:
         position, cost = piece.position, costs[piece]
-        primitive = timeline.nodes[position].primitive
-        assert primitive is not None
-        height, _, depth = result_shape(primitive)
+        height, _, depth = timeline.nodes[position].shape
         rows, step, buffered = piece.rows or height, piece.depth or depth, position in all_buffered
         block = (cost.buffered if buffered else cost.direct).block
         slices = [range(start, min(start + step, depth)) for start in range(0, depth, step)]

@@ -7,7 +7,7 @@ from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Buffer, Job, Program
 from ethosuc.npu.commands import ALIGNMENT_BYTES
-from ethosuc.npu.primitives import Op, Primitive, View
+from ethosuc.npu.primitives import Op, Primitive, Shape, View
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.ordering import order_for_memory
@@ -22,6 +22,7 @@ class Node(NamedTuple):
     primitive: Primitive | None = None
     reads: tuple[Access, ...] = ()
     write: Access | None = None
+    shape: Shape = Shape(0, 0, 0)  # Of the result as it is made, before any reordering.
     rows: int = 0  # Of the result, if it may be made a few rows at a time; otherwise 0.
     row_by_row: bool = False  # An operand repeats, which the NPU cannot address in one operation.
 
@@ -128,10 +129,17 @@ def _graph_nodes(
             reads = tuple(map(access, views, layout.read_windows(primitive, views)))
             write = access(primitive.writes, layout.SAME_ROW)
             touches = (*[read.value for read in reads], write.value)
-            rows = _divisible_rows(primitive)
+            shape, rows = _result_shape(primitive), _divisible_rows(primitive)
             row_by_row = any(v.stride_y_bytes == 0 and v.shape.height > 1 for v in views)
-            yield Node(graph, index, touches, primitive, reads, write, rows, row_by_row)
+            yield Node(graph, index, touches, primitive, reads, write, shape, rows, row_by_row)
     yield Node(graph, -1, values_of(*edges[1]))
+
+
+def _result_shape(primitive: Primitive) -> Shape:
+    stored, order = primitive.ofm.shape, primitive.reorder
+    if order == "HWC" or order.startswith("-"):
+        return stored
+    return Shape(*(stored[order.index(axis)] for axis in "HWC"))
 
 
 def _divisible_rows(primitive: Primitive) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.scheduling.allocator import Extent
-from ethosuc.scheduling.groups import Group
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.memory import MemoryPlan, Placed
 from ethosuc.scheduling.prefetch import Held, Load, Prefetcher, Room
 from ethosuc.scheduling.problem import Candidate, Problem

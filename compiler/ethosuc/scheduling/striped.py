@@ -1,0 +1,144 @@
+"""Groups that make a few rows at a time: cascades, with more or fewer of their weights buffered."""
+
+from collections.abc import Container, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from ethosuc.npu.primitives import Shape
+from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
+from ethosuc.scheduling.costs import (
+    FRESH_OPERATION_BYTES,
+    REPEAT_OPERATION_BYTES,
+    TRANSFER_BYTES,
+    Costs,
+    Piece,
+    stall_cycles,
+)
+from ethosuc.scheduling.group import Group
+from ethosuc.scheduling.homes import Homes
+from ethosuc.scheduling.sweep import Stage
+from ethosuc.scheduling.timeline import Timeline
+
+
+class _StageCost(NamedTuple):
+    """Of all of a stage's stripes, with its weights read in place."""
+
+    cycles: int
+    stream_bytes: int
+    idle_cycles: int
+    position: int
+    saved_cycles: int  # With its weights buffered instead.
+    freed_cycles: int  # Of the bus, likewise.
+
+
+class StripedGroups:
+    """Lists the pieces that it needs costed; once they are, it gives the groups."""
+
+    def __init__(
+        self, timeline: Timeline, homes: Homes, costs: Costs, families: Sequence[Family]
+    ) -> None:
+        self._timeline, self._homes, self._costs, self._families = timeline, homes, costs, families
+        self._known: dict[tuple[Piece, int, bool, bool], _StageCost] = {}
+        # Each stage's piece within a cascade, and each cascade's piece for its first stage.
+        self._inner: list[list[Piece]] = []
+        self._leading: list[list[Piece]] = []
+        for stages, rings, cascades in families:
+            stages = stages[: cascades[-1].length]
+            inner = [costs.piece(homes, stage.position, stage.rows, 0, rings) for stage in stages]
+            self._inner.append(inner[:-1])
+            self._leading.append([self._reading_whole(inner[each.length - 1]) for each in cascades])
+
+    @property
+    def pieces(self) -> Iterator[Piece]:
+        return chain(*self._inner, *self._leading)
+
+    def cascades(self, roomiest_bytes: Sequence[int], reread: Container[int]) -> Iterator[Group]:
+        """Yield the cascades that need less memory than one of their nodes would alone."""
+        for family, inner, leading in zip(self._families, self._inner, self._leading, strict=True):
+            stages = family.stages
+            last, rows = stages[0][:2]
+            inner_costs = [
+                self._stage_cost(stage, piece, leads=False, alone=False)
+                for stage, piece in zip(stages, inner, strict=False)
+            ]
+            for cascade, piece in zip(family.cascades, leading, strict=True):
+                first, later = piece.position, cascade.length - 1
+                memory_bytes = self._memory_bytes(cascade, first)
+                most_bytes = max(roomiest_bytes[first : last + 1])
+                if memory_bytes < most_bytes:
+                    leader = self._stage_cost(stages[later], piece, leads=True, alone=not later)
+                    each = [*inner_costs[:later], leader]
+                    cycles, stream_bytes, idle_cycles, *_ = map(sum, zip(*each, strict=True))
+                    plain = Group(
+                        first, last, memory_bytes, cycles, stream_bytes, idle_cycles, rows=rows
+                    )
+                    yield plain
+                    yield from self._buffered(plain, each, most_bytes, reread)
+
+    def _reading_whole(self, piece: Piece) -> Piece:
+        *reads, _ = self._timeline.nodes[piece.position].touches
+        regions = *[self._homes.regions[value] for value in reads], piece.regions[-1]
+        return Piece(piece.position, piece.rows, 0, regions)
+
+    def _memory_bytes(self, cascade: Cascade, first: int) -> int:
+        homes = self._homes
+        overlap = best_overlap(cascade.overlaps, homes)
+        outputs_bytes = sum([homes.pool_bytes[value] for value in cascade.outputs])
+        total_bytes = homes.entry_bytes[first] + outputs_bytes + cascade.rings_bytes
+        return total_bytes - (overlap.shared_bytes if overlap else 0)
+
+    def _stage_cost(self, stage: Stage, piece: Piece, leads: bool, alone: bool) -> _StageCost:
+        stripes = len(stage.rounds)
+        key = piece, stripes, leads, alone
+        if key in self._known:
+            return self._known[key]
+        height, width, depth = self._timeline.nodes[stage.position].shape
+        shape = Shape(min(stage.rows, height), width, depth)
+        each_bytes = REPEAT_OPERATION_BYTES if alone else FRESH_OPERATION_BYTES
+        # A stripe at the edge is shorter, but reads all the weights.
+        edge_share = height / shape.height - (stripes - 1)
+        times = []
+        for choice in dict.fromkeys(self._costs[piece]):
+            full_cycles, full_idle_cycles = self._costs.operation_time(choice, each_bytes)
+            edge_cycles, edge_idle_cycles = self._costs.operation_time(
+                choice, each_bytes, edge_share
+            )
+            # The leader does not wait for the stripe before it.
+            stalled_cycles = (1 if leads else stripes) * stall_cycles(choice, shape)
+            cycles = (stripes - 1) * full_cycles + edge_cycles + stalled_cycles
+            times.append(
+                (cycles, (stripes - 1) * full_idle_cycles + edge_idle_cycles + stalled_cycles)
+            )
+        (cycles, idle_cycles), (buffered_cycles, buffered_idle_cycles) = times[0], times[-1]
+        stream_bytes = FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes
+        gains = cycles - buffered_cycles, buffered_idle_cycles - idle_cycles
+        self._known[key] = _StageCost(cycles, stream_bytes, idle_cycles, stage.position, *gains)
+        return self._known[key]
+
+    def _buffered(
+        self, plain: Group, stages: Sequence[_StageCost], most_bytes: int, reread: Container[int]
+    ) -> Iterator[Group]:
+        """Buffer ever more of a cascade's weights, those that save the most cycles a byte first.
+
+        Only weights in `reread`, which pay to buffer even without stripes, are credited with
+        loading early. Otherwise the fastest schedule would hold every weight in SRAM.
+        """
+        sizes_bytes = self._costs.weights_bytes
+        gaining = [stage for stage in stages if stage.saved_cycles > 0]
+        gaining.sort(key=lambda stage: sizes_bytes[stage.position] / stage.saved_cycles)
+        first, last, memory_bytes, cycles, stream_bytes, idle_cycles = plain[:6]
+        early_bytes, early_cycles, rows, positions, _ = plain[6:]
+        for _, _, _, position, saved_cycles, freed_cycles in gaining:
+            load_cycles = self._costs.transfer_cycles(sizes_bytes[position])
+            if 2 * saved_cycles <= load_cycles:
+                continue
+            early_bytes += sizes_bytes[position]
+            if memory_bytes + early_bytes >= most_bytes:
+                return
+            positions += (position,)
+            early_cycles += load_cycles * (position in reread)
+            cycles += load_cycles - saved_cycles
+            idle_cycles += freed_cycles
+            stream_bytes += TRANSFER_BYTES
+            totals = memory_bytes + early_bytes, cycles, stream_bytes, idle_cycles
+            yield Group(first, last, *totals, early_bytes, early_cycles, rows, positions)
