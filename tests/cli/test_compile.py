@@ -94,11 +94,12 @@ def test_wrong_usage_exits_with_2(words):
 
 
 def test_the_lean_parser_agrees_with_click():
-    pieces = (
-        "m.tflite;--exact;--exact=1;--name a;--name=b;--name;--name --exact;--config x;--config=y=z;"
-        "--emit c,JSON;--emit=;--max-sram 1K;--max-sram -1;--cpu-ops none;--cpu-ops B,A;--;-;-h;"
-        "--output-dir=;--no-cache;--optimise size;--optim Size;--force-cpu add"
-    ).split(";")
+    pieces = [
+        *("m.tflite", "--exact", "--exact=1", "--name a", "--name=b", "--name", "--name --exact"),
+        *("--config x", "--config=y=z", "--emit c,JSON", "--emit=", "--max-sram 1K", "--", "-"),
+        *("--max-sram -1", "--cpu-ops none", "--cpu-ops B,A", "-h", "--output-dir=", "--no-cache"),
+        *("--optimise size", "--optim Size", "--force-cpu add"),
+    ]
     rng, accepted = random.Random(1), 0
     for _ in range(500):
         groups = [*rng.choices(pieces, k=rng.randrange(4)), "m.tflite", " ".join(NPU)]

@@ -16,6 +16,7 @@ from tests.support.projects import (
     follow_manual,
     run,
     small_model,
+    small_tosa_model,
 )
 from tests.support.tools import require
 
@@ -124,6 +125,7 @@ def test_add_subdirectory_runs_the_checkouts_compiler_on_locked_wheels(project, 
 
 
 def test_keywords_give_the_same_bytes_as_the_command_line(project, tmp_path):
+    (project.source / "net.tosa").write_bytes(small_tosa_model())
     project.configure("""
         add_ethosu_target(board ACCELERATOR ethos-u55-32 CONFIG Arm/vela.ini board.ini
                           SYSTEM_CONFIG My_Board MEMORY_MODE Sram_Only)
@@ -134,18 +136,21 @@ def test_keywords_give_the_same_bytes_as_the_command_line(project, tmp_path):
             ARENA_CACHE_SIZE 64K CPU_OPS MEAN ADD FORCE_CPU MEAN RUNTIME tflm OUTPUT_DIR out
             EMIT tflite c json html CACHE_DIR cache DEFINES ETHOSUC_ALIGNMENT=64)
         add_ethosu_model(raw SRC kws.tflite TARGET board EMIT raw NO_CACHE QUIET)
+        add_ethosu_model(from_tosa SRC net.tosa TARGET board)
+        add_ethosu_model_test(tosa_test MODEL from_tosa)
     """)
     project.build()
     line = (
-        "--accelerator-config ethos-u55-64 --system-config My_Board --memory-mode Sram_Only --exact "
+        "--accelerator-config ethos-u55-64 --system-config My_Board --memory-mode Sram_Only "
         "--optimise Size --force-cpu MEAN --runtime tflm --emit tflite,c,json,html --integer-io "
-        "--max-sram 1M --max-flash 1M --arena-cache-size 64K --cpu-ops MEAN,ADD"
+        "--max-sram 1M --max-flash 1M --arena-cache-size 64K --cpu-ops MEAN,ADD --exact"
     )
     files = [project.source / "kws.tflite", "--config", project.source / "board.ini"]
     ethosuc("compile", *files, *line.split(), "--output-dir", tmp_path / "expected")
     assert files_in(project.binary / "out") == files_in(tmp_path / "expected")
     assert len(os.listdir(project.binary / "cache")) == 1
     assert os.listdir(project.binary / "raw.ethosu") == ["raw.npz"]
+    assert "0 tests failed out of 1" in run("ctest", "--test-dir", project.binary)
 
 
 def test_check_keeps_committed_outputs_fresh(project):
@@ -188,7 +193,7 @@ def test_a_mistake_stops_the_configure_step(project, call, words):
 
 def test_a_cross_build_links_the_users_driver(project):
     require("arm-none-eabi-gcc")
-    stub = next(ROOT.glob("tests/**/ethosu_driver.h")).parent
+    stub = ROOT / "tests/firmware/mock_driver"
     driver = (
         f'add_library(driver INTERFACE)\ntarget_include_directories(driver INTERFACE "{stub}")\n'
     )

@@ -26,6 +26,13 @@ def small_model(seed=1, *, custom=False):
     return b.build(b.custom("Decide", y) if custom else y)
 
 
+def small_tosa_model():
+    from tests.support.tosa_builder import TosaBuilder
+
+    b = TosaBuilder(seed=1)
+    return b.build(b.rescale(b.conv2d(b.input((1, 8, 8, 4)), 8), 2**-9, "int8"))
+
+
 def copy_checkout(destination):
     """Copy what a user of the rules would have, so that a test may change it."""
     ignored = shutil.ignore_patterns(
