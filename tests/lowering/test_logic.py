@@ -1,5 +1,6 @@
 """Comparisons, logic and SELECT equal the reference."""
 
+import numpy as np
 import pytest
 
 from tests.support.one_operator import GENERATIONS, check_operator, every_value
@@ -18,6 +19,15 @@ def test_every_pair(kind, scales):
         {"shape": row.T.shape, "scale": scales[1], "zero_point": 3},
         inputs=[[row, row.T.copy()]],
     )
+
+
+@pytest.mark.parametrize("kind", COMPARISONS)
+def test_int16_neighbours(kind):
+    row = np.int16([[*range(-40, 40), -32768, 32767]])
+    specs = [
+        {"shape": shape, "dtype": "int16", "scale": 3e-4} for shape in (row.shape, row.T.shape)
+    ]
+    check_operator(lambda b, x, y: b.compare(kind, x, y), *specs, inputs=[[row, row.T.copy()]])
 
 
 @pytest.mark.parametrize("kind", COMPARISONS)

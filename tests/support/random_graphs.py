@@ -25,6 +25,8 @@ from tests.support.graph_builder import QUANTISED, calibrate
 from tests.support.random_layers import IMAGE_LAYERS, OTHER_LAYERS
 
 _MAX_ELEMENTS = 24_000
+# For each style of graph, how many of its layers are those of images.
+_IMAGE_SHARES = {"hourglass": 0.85, "tall": 0.8, "image": 0.45, "any": 0.1}
 _SYSTEMS = {
     "u55": ("Deep_Embedded", "High_End_Embedded"),
     "u65": ("Embedded", "Mid_End", "High_End", "Client_Server"),
@@ -46,6 +48,7 @@ class RandomGraph(ModelBuilder):
         super().__init__(seed, parent)
         self.dice = parent.dice if parent else random.Random(seed)
         self.wildness = self.pick(0, 0, 0.1, 0.4)
+        self.branchiness = 0.15
         self.values, self.extra_outputs = [], []
 
     def chance(self, probability):
@@ -93,8 +96,8 @@ class RandomGraph(ModelBuilder):
 
     def grow(self, image_share):
         """Add one layer, usually to the newest value."""
-        while True:
-            x = self.values[-1] if self.chance(0.85) else self.pick(*self.values)
+        for _ in range(100):
+            x = self.pick(*self.values) if self.chance(self.branchiness) else self.values[-1]
             layers = IMAGE_LAYERS if self.chance(image_share) else OTHER_LAYERS
             function, types, ranks = self.pick(*layers)
             if x.dtype in types and x.rank in ranks and (y := function(self, x)):
@@ -104,15 +107,19 @@ class RandomGraph(ModelBuilder):
     def finish(self):
         """Return the model. Every value that nothing reads is an output, and so are a few more."""
         read = {index for operator in self.operators for index in operator.inputs}
-        outputs = [v for v in self.values[1:] if v.index not in read or self.chance(0.05)]
+        outputs = [
+            v for v in self.values[1:] if v.index not in read or self.chance(self.branchiness / 3)
+        ]
         outputs = {v.index: v for v in [*outputs, *self.extra_outputs] or self.values[-1:]}
         return self.build(*outputs.values())
 
 
 def _random_model(g):
     dtype = g.pick("int8", "int8", "int8", "int8", "uint8", "int16")
-    style = g.pick("tall", "tall", "image", "image", "any")
-    if style == "tall":
+    style = g.pick(*_IMAGE_SHARES)
+    if style == "hourglass":
+        shape = 1, 2 * g.between(6, 24), 2 * g.between(2, 8), g.between(1, 4)
+    elif style == "tall":
         shape = 1, g.between(12, 64), g.between(1, 20), g.pick(1, 3, 3, 4, 8, 16, 17)
     elif style == "image":
         shape = g.pick(1, 1, 1, 2), g.between(1, 14), g.between(1, 14), g.between(1, 36)
@@ -123,8 +130,13 @@ def _random_model(g):
         g.values.append(g.quantize(g.input(shape, "float32"), dtype))
     else:
         g.values.append(g.input(shape, dtype))
-    for _ in range(g.between(1, 8)):
-        g.grow({"tall": 0.85, "image": 0.45, "any": 0.15}[style])
+    if style == "hourglass":  # Thin ends make the middle the peak, and so worth striping.
+        g.values.append(g.conv2d(g.values[-1], g.pick(8, 16, 19, 32), g.pick(1, 3)))
+        g.branchiness = 0
+    for _ in range(g.between(1, 7)):
+        g.grow(_IMAGE_SHARES[style])
+    if style == "hourglass" and g.values[-1].rank == 4:
+        g.values.append(g.conv2d(g.values[-1], g.between(1, 3), 1))
     if g.chance(0.08):
         g.values.append(g.dequantize(g.values[-1]))
     return g.finish()

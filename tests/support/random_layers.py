@@ -132,6 +132,20 @@ def blocks(g, x):
     return g.pick(*choices)()
 
 
+@layer(1, image=True)
+def skip_connection(g, x):
+    """Down and up again, as in a U-Net."""
+    if x.shape[1] % 2 or x.shape[2] % 2 or not g.has_room(x, 2):
+        return None
+    small = g.conv2d(x, x.shape[3], g.pick(1, 3), 2) if g.chance(0.5) else g.max_pool(x)
+    if g.chance(0.3):
+        large = g.transpose_conv(small, x.shape[3], g.pick(2, 3, 4))
+    else:
+        enlarge = g.pick(g.resize_nearest, g.resize_bilinear)
+        large = enlarge(small, x.shape[1:3], half_pixel_centers=g.chance(0.5))
+    return g.add(x, large) if g.chance(0.5) else g.concatenation([x, g.match(large, x)], 3)
+
+
 def _operand(g, x):
     """Return a value that can be broadcast with `x`: an earlier one, an input or a constant."""
     earlier = [value for value in g.values if (value.shape, value.dtype) == (x.shape, x.dtype)]

@@ -33,7 +33,8 @@ def _comparable(builder: Builder, node: Node) -> tuple[Array, Array]:
     a, b = builder.read(node, 0), builder.read(node, 1)
     if a.dtype is DType.BOOL:
         return _bytes(a), _bytes(b)
-    if a.dtype is DType.INT32:
+    ordered = _COMPARISONS[node.operator.kind][0] in (Op.GT, Op.GE)
+    if a.dtype is DType.INT32 or (a.dtype is DType.INT16 and ordered):
         return a.with_zero_point(0), b.with_zero_point(0)
     first, second = (quantize_scale(node.input(position).scale) for position in (0, 1))
     if (first, a.zero_point) == (second, b.zero_point):

@@ -31,7 +31,7 @@ _INPUT, _FORGET, _CANDIDATE, _OUTPUT = range(4)
 # Gates that share their convolutions. The candidate, which alone takes tanh, is last in its group.
 _TOGETHER = ((_FORGET, _OUTPUT, _INPUT, _CANDIDATE),)
 _IN_HALVES = ((_INPUT, _CANDIDATE), (_FORGET, _OUTPUT))
-_NEGLIGIBLE_BYTES = 320
+_NEGLIGIBLE_BYTES = 256
 _SIGMOID, _TANH = Table("sigmoid", DType.INT16), Table("tanh", DType.INT16)
 _INT16 = DType.INT16
 

@@ -25,6 +25,13 @@ def _small_scales(node: Node) -> Iterator[str]:
             yield f"'{tensor.name}' has scale {tensor.scale:g}"
 
 
+@constraint("int16 operands must have the same scale and zero point.")
+def _one_int16_scale(node: Node) -> Iterator[str]:
+    a, b = node.input(0), node.input(1)
+    if a.dtype is DType.INT16 and a.quantization != b.quantization:
+        yield f"'{a.name}' has scale {a.scale:g} and '{b.name}' {b.scale:g}"
+
+
 def _condition(node: Node) -> Iterator[str]:
     if node.input().dtype is not DType.BOOL:
         yield f"'{node.input().name}' is {node.input().dtype.value}"
@@ -35,7 +42,10 @@ def rules(features: Features) -> dict[str, Rule]:
     compared = (*(INTEGERS if Op.GT in features.ops else QUANTISED), DType.BOOL)
     choice = Constraint("The condition must be bool.", _condition), same_type(1, 2)
     return {
-        **dict.fromkeys(_COMPARISONS, Rule(compared, (_alike, _small_scales), data_inputs=(0, 1))),
+        **dict.fromkeys(
+            _COMPARISONS,
+            Rule(compared, (_alike, _small_scales, _one_int16_scale), data_inputs=(0, 1)),
+        ),
         **dict.fromkeys(
             ("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"), Rule((DType.BOOL,), data_inputs=None)
         ),

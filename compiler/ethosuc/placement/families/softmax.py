@@ -25,4 +25,8 @@ def _sharpness(node: Node) -> Iterator[str]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    return {"SOFTMAX": Rule(QUANTISED, (_output_type, last_axis_within(65536), _sharpness))}
+    constraints = _output_type, last_axis_within(65536), _sharpness
+    note = (
+        "As in the reference, a row's 8-bit exponentials must sum to under 4096 times the largest."
+    )
+    return {"SOFTMAX": Rule(QUANTISED, constraints, note=note)}
