@@ -30,7 +30,7 @@ def encode_fast(values: Array, bits: int) -> bytes:
     if bits == 8:
         offset = max(-128 - int(values.min()), min(0, 127 - int(values.max())))
         header |= offset % 256 << _OFFSET_AT
-        body = (values + offset).astype(np.uint8)
+        body: Array = (values + offset).astype(np.uint8)
     else:
         palette = _palette(values)
         assert palette is not None
