@@ -230,14 +230,23 @@ def test_u55_rules():
     def u55(npu="ethos-u55-128"):
         return Stream(npu)
 
-    refuses(u55().copy(0, A, AB_START=16), "AB_START is 16 and must be 14")
-    refuses(u55().add(0, 0, A, IFM2_IB_START=4), "IFM2_IB_START is 4 and must be 6")
+    refuses(u55().copy(0, A, AB_START=16), "do not make room")
+    refuses(u55().copy(0, A, IFM_IB_END=4), "do not make room")
+    refuses(u55().add(0, 0, A, IFM2_IB_START=20), "do not make room")
+    refuses(u55().add(0, 0, A, IFM2_IB_START=4), "do not make room")
     refuses(u55().dma(8, A), "multiples of 16")
     refuses(u55().dma(0, 0, DMA0_DST_REGION=0x103), "within the table area")
     refuses(u55().add(0, 0, A, OFM_SCALE=3, **INT32_OFM), "can only shift")
     refuses(u55().add(0, 0, A, mode=8), "needs 32-bit input")
     refuses(u55().set(PARALLEL_MODE=0), "no such command")
     refuses(u55("ethos-u65-512").copy(0, A), "PARALLEL_MODE must be 1")
+
+
+def test_a_roomier_layout_of_the_banks_is_unconfirmed():
+    stream = Stream("ethos-u55-128").copy(0, A, IFM_IB_END=8)
+    job = Job(stream.payload())
+    stream.run(job)
+    assert list(job.assumptions) == ["a layout of the banks other than Vela's"]
 
 
 def test_small_u55s_lend_their_table_area():

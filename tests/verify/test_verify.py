@@ -103,6 +103,19 @@ def test_catches_faults_in_the_memory_plan():
             verify(mixed(), moved(compiled, pick))
 
 
+def test_refuses_files_that_tflite_micro_or_the_driver_would():
+    compiled = compiled_of(dense())
+    (root,) = struct.unpack_from("<I", compiled)
+    shifted = struct.pack("<I", root + 8) + compiled[4:8] + bytes(8) + compiled[8:]
+    for damaged, fault in (
+        (shifted, "no multiple of 16"),
+        (compiled.replace(b"\3\0\0\0\1\4\1", b"\3\0\0\0\2\4\1"), "FlexBuffer integer 1"),
+        (compiled.replace(b'"target"', b'"tArget"'), "metadata is damaged"),
+    ):
+        with pytest.raises(EthosucError, match=fault):
+            verify(dense(), damaged)
+
+
 @pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-256"])
 def test_follows_variables_through_many_inferences(npu):
     """Vela leaves a U55's variables to the CPU, and keeps a U85's in the arena."""

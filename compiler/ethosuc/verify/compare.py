@@ -13,7 +13,7 @@ from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
-from ethosuc.verify.compiled_file import check_alignment, provenance_of
+from ethosuc.verify.compiled_file import check_operators, provenance_of
 from ethosuc.verify.interpreter import Engine, InterpreterError
 from ethosuc.verify.reference import Call, start_reference
 from ethosuc.verify.run import Runner, part_of
@@ -78,7 +78,7 @@ def verify(
             "compiled, then the .tflite that was made from it."
         )
     entries = _entries(*models)
-    check_alignment(models[1], compiled)
+    check_operators(models[1], compiled)
     if inferences is None:
         inferences = STATEFUL_INFERENCES if _has_state(models[0]) else STATELESS_INFERENCES
 

@@ -1,5 +1,6 @@
 """The parts of a compiled .tflite, whichever compiler made it."""
 
+import contextlib
 import json
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import (
+    NPU_OPERATOR,
     PLAN_METADATA,
     PROVENANCE_METADATA,
     UNPLANNED,
@@ -16,7 +18,9 @@ from ethosuc.frontends.precompiled import (
     scratch_operands,
 )
 from ethosuc.frontends.read import read_model
+from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
+from ethosuc.placement.types import Verdict
 
 PAYLOAD, CONSTANTS, SCRATCH, FAST, FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
 
@@ -37,7 +41,7 @@ def read_compiled(data: bytes, name: str) -> Model:
             f"{name} is not compiled: it has no ethos-u operator. Give the .tflite that "
             "`ethosuc compile` writes."
         )
-    check_alignment(model, data)
+    check_operators(model, data)
     return model
 
 
@@ -61,10 +65,15 @@ def payloads_of(model: Model) -> list[bytes]:
     return payloads
 
 
-def check_alignment(model: Model, file: bytes) -> None:
-    """TFLite Micro gives the driver these buffers where they lie in the file."""
+def check_operators(model: Model, file: bytes) -> None:
+    """Refuse what TFLite Micro or the driver would. They use buffers where they lie in the file."""
     start = np.frombuffer(file, np.uint8).ctypes.data
     for (g, _), operator in npu_operators(model).items():
+        if operator.attributes != Custom(NPU_OPERATOR, b"\x01\x04\x01"):
+            raise PlanError(
+                "TFLite Micro would refuse the model: an ethos-u operator's options are not the "
+                "FlexBuffer integer 1. Compile the source model again."
+            )
         for index in operator.inputs[:SCRATCH]:
             tensor = model.graphs[g].tensors[index]
             offset = -1 if tensor.data is None else tensor.data.ctypes.data - start
@@ -98,8 +107,16 @@ def planned_offsets(model: Model) -> dict[Key, int]:
 
 def provenance_of(model: Model) -> dict[str, Any]:
     """Return what our compiler recorded in the file; nothing, for another compiler's."""
-    try:
-        record = json.loads(dict(model.metadata).get(PROVENANCE_METADATA, b"{}"))
-    except ValueError:
+    data = dict(model.metadata).get(PROVENANCE_METADATA)
+    if data is None:
         return {}
-    return record if isinstance(record, dict) else {}
+    with contextlib.suppress(ValueError):
+        match json.loads(data):
+            case {"target": {}, "inexact_operators": [*verdicts]} as record if all(
+                isinstance(verdict, dict) and verdict.keys() >= {*Verdict._fields}
+                for verdict in verdicts
+            ):
+                return dict(record)
+    raise EthosucError(
+        f"the model's '{PROVENANCE_METADATA}' metadata is damaged. Compile the source model again."
+    )

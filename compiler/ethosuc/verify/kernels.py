@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
 from ethosuc.graph.text import operator_title
 from ethosuc.outputs.tflite import write_model
@@ -19,11 +20,15 @@ from ethosuc.verify.interpreter import (
 def engines_for(graph: Graph, operator: Operator, wanted: Engine | None) -> tuple[Engine, ...]:
     """Return the interpreters that may judge an operator, in the order to try them."""
     engines = installed_engines(wanted)
-    if operator.kind == "SPACE_TO_BATCH_ND" and "litert" in engines:
+    return ("litert",) if "litert" in engines and _tflm_is_faulty(graph, operator) else engines
+
+
+def _tflm_is_faulty(graph: Graph, operator: Operator) -> bool:
+    """Return whether TFLite Micro's kernel uses a parameter that it never sets."""
+    if operator.kind == "SPACE_TO_BATCH_ND":
         paddings = graph.tensors[operator.inputs[-1]].data
-        if paddings is None or paddings.any():
-            return ("litert",)  # TFLite Micro pads with a value that it never sets.
-    return engines
+        return paddings is None or bool(paddings.any())
+    return operator.kind == "GREATER" and graph.tensors[operator.inputs[0]].dtype is DType.INT16
 
 
 def ample_arena_bytes(model: Model) -> int:
@@ -70,7 +75,8 @@ class Kernel:
         name = self._graph.tensors[self.outputs[0]].name if self.outputs else ""
         raise InterpreterError(
             f"no reference interpreter can run {operator_title(self._operator)} '{name}' "
-            f"({'; '.join(refusals)})"
+            f"({'; '.join(refusals)}). If it is the inputs that they refuse, give your own; "
+            "otherwise cut the model before this operator."
         )
 
     def _alone(self, shapes: Sequence[tuple[int, ...]]) -> Model:

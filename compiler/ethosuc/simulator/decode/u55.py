@@ -141,7 +141,7 @@ class U55Decoder(Decoder):
         variant = self._variant
         if self._is_u65 and self.registers[R.PARALLEL_MODE] != variant.cores - 1:
             raise StreamError(f"PARALLEL_MODE must be {variant.cores - 1} on this NPU")
-        check_block(variant, operation, self.registers)
+        check_block(variant, operation, self.registers, self.assume)
         if top_bank(variant, operation) == variant.banks:
             return operation._replace(destroys_tables=True)
         return operation

@@ -1,6 +1,6 @@
 """Whether a block fits the SHRAM of an Ethos-U55 or U65, as its bank registers divide it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op
@@ -29,7 +29,12 @@ def top_bank(variant: Variant, operation: Operation) -> int:
     return variant.banks - TABLE_BANKS
 
 
-def check_block(variant: Variant, operation: Operation, registers: Mapping[int, int]) -> None:
+def check_block(
+    variant: Variant,
+    operation: Operation,
+    registers: Mapping[int, int],
+    assume: Callable[[str], None],
+) -> None:
     block, microblock = operation.blocks.shape, variant.microblock
     if any(size % unit for size, unit in zip(block, microblock, strict=True)):
         raise StreamError(
@@ -39,29 +44,33 @@ def check_block(variant: Variant, operation: Operation, registers: Mapping[int, 
         block.depth >= operation.shape.depth or block.depth % 16 == 0,
         "a block that is shallower than the OFM must be a multiple of 16 deep",
     )
-    top = top_bank(variant, operation)
-    input_end = OUTPUT_BANKS + _input_banks(variant, operation)
-    if operation.op.is_elementwise:
-        layout = {R.IFM_IB_END: top, R.AB_START: top}
-        needed = input_end
-        if operation.ifm2 and operation.ifm2.stored:
-            layout[R.IFM2_IB_START] = input_end
-            needed += input_end - OUTPUT_BANKS
-    else:
-        accumulator_banks = _accumulator_banks(variant, operation)
-        layout = {R.IFM_IB_END: input_end, R.AB_START: top - accumulator_banks}
-        needed = input_end + accumulator_banks
+    top, input_banks = top_bank(variant, operation), _input_banks(variant, operation)
+    two_inputs = bool(operation.ifm2 and operation.ifm2.stored)
+    accumulator_banks = 0 if operation.op.is_elementwise else _accumulator_banks(variant, operation)
+    needed = OUTPUT_BANKS + input_banks * (1 + two_inputs) + accumulator_banks
     if needed > top:
         raise StreamError(
             f"the block {describe(block)} does not fit SHRAM: it needs {needed} banks of {top}"
         )
-    for name in ("IFM_IB_END", "IFM2_IB_START", "AB_START"):
-        code = getattr(R, name)
-        if code in layout and registers[code] != layout[code]:
-            raise StreamError(
-                f"the banks do not suit the block {describe(block)}: {name} is {registers[code]} "
-                f"and must be {layout[code]}"
-            )
+    input_end, accumulators_start = registers[R.IFM_IB_END], registers[R.AB_START]
+    second_start = registers[R.IFM2_IB_START] if two_inputs else input_end
+    spare = (
+        second_start - OUTPUT_BANKS - input_banks,
+        input_end - second_start - input_banks * two_inputs,
+        accumulators_start - input_end,
+        top - accumulators_start - accumulator_banks,
+    )
+    if min(spare) < 0 or (input_end | accumulators_start | second_start) % 2:
+        raise StreamError(
+            f"the bank registers do not make room for the block {describe(block)}: below bank {top} "
+            f"it needs {input_banks} for each input and {accumulator_banks} for accumulators"
+        )
+    if operation.op.is_elementwise:
+        usual = input_end == top and not (two_inputs and spare[0])
+    else:  # A last stripe of one row may keep the accumulators of the taller ones.
+        usual = not spare[0] and (not spare[3] or operation.shape.height == 1)
+    if not usual:
+        assume("a layout of the banks other than Vela's")
 
 
 def _input_banks(variant: Variant, operation: Operation) -> int:
