@@ -30,7 +30,7 @@ def encode_fast(values: Array, bits: int) -> bytes:
     if bits == 8:
         offset = max(-128 - int(values.min()), min(0, 127 - int(values.max())))
         header |= offset % 256 << _OFFSET_AT
-        body: Array = (values + offset).astype(np.uint8)
+        body = (values + offset).astype(np.uint8)
     else:
         palette = _palette(values)
         assert palette is not None
@@ -38,10 +38,10 @@ def encode_fast(values: Array, bits: int) -> bytes:
             header |= code << _PALETTE_AT + 9 * entry
         entries = np.zeros(511, np.uint8)
         entries[palette] = np.arange(len(palette))
-        indices = entries[values].reshape(-1, 8 // bits)
+        indices: Array = entries[values].reshape(-1, 8 // bits)
         body = indices[:, 0].copy()
         for position in range(1, 8 // bits):
-            body |= indices[:, position] << position * bits
+            body |= indices[:, position] << np.uint8(position * bits)
     stream = header.to_bytes(HEADER_BYTES, "little") + body.tobytes()
     return stream.ljust(fast_bytes(len(values), bits), b"\0")
 
