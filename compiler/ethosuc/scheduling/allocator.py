@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from operator import add
 from typing import NamedTuple
 
+from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.scheduling.homes import occupancy
 
-# The search stops on a count of comparisons, so that every host finds the same result. It is
-# allowed this many for each percent that it is above the bound, up to a limit.
-_EFFORT_PER_PERCENT = 8000
-_MOST_EFFORT = 80_000
-_PLACEMENT_EFFORT = 12  # Beside one for each conflict.
-_MOST_MOVED = 16
 _CLOSE_ENOUGH = 1.01
-_NEAR, _LOW, _HIGH = range(3)
+# The search stops on a count of comparisons, so that every host finds the same result. Each try
+# may make this many for each percent that the best packing is above the bound, up to a limit.
+_EFFORT_PER_PERCENT = 4000
+_MOST_EFFORT = 30_000
+_PLACEMENT_EFFORT = 12  # Beside those for its conflicts.
+# Where each try puts the wall, as a share of the way from the bound to the best packing.
+_WALL_SHARES = (0, 0.3, 0.5, 0.5)
 
 
 class Extent(NamedTuple):
@@ -46,20 +47,42 @@ _Conflicts = Sequence[Sequence[tuple[int, int, int]]]
 
 
 def allocate(extents: Sequence[Extent], chases: Sequence[Chase], positions: int) -> Packing:
+    """Try a few greedy orders, then squeeze the best of them until it is close to the bound."""
     live_bytes = _live_bytes(extents, chases, positions)
-    search = _Search(extents, _conflicts(extents, chases), max(live_bytes))
-    search.start_with(_rings_first(extents, chases), _NEAR)
-    search.start_with(sorted(range(len(extents)), key=lambda i: -extents[i].size_bytes), _LOW)
-    search.repair()
-    return Packing(tuple(search.best_addresses), search.best_bytes, tuple(live_bytes))
+    peak_bytes, enough_bytes = max(live_bytes), int(max(live_bytes) * _CLOSE_ENOUGH)
+    packer = _Packer([extent.size_bytes for extent in extents], _conflicts(extents, chases))
+    for order, two_sided in _first_orders(extents, chases):
+        if packer.best_bytes <= enough_bytes:
+            break
+        packer.pack(order, peak_bytes if two_sided else 0)
+    for share in _WALL_SHARES:
+        if packer.best_bytes <= enough_bytes:
+            break
+        gap_bytes = packer.best_bytes - peak_bytes
+        wall_bytes = max(enough_bytes, peak_bytes + int(gap_bytes * share))
+        effort = min(_MOST_EFFORT, 100 * gap_bytes * _EFFORT_PER_PERCENT // peak_bytes)
+        packer.squeeze(wall_bytes - wall_bytes % ALIGNMENT_BYTES, effort)
+    return Packing(tuple(packer.best_addresses), packer.best_bytes, tuple(live_bytes))
 
 
-def _rings_first(extents: Sequence[Extent], chases: Sequence[Chase]) -> list[int]:
-    """Order by time, but leave a chasing output until all that must fit beside it is placed."""
+def _first_orders(
+    extents: Sequence[Extent], chases: Sequence[Chase]
+) -> Iterator[tuple[list[int], bool]]:
+    """Yield orders in which to place the extents, and whether to pack from both ends."""
+    indices = range(len(extents))
+    # A chasing output waits until all that must fit beside it is placed.
     times = [2 * extent.first for extent in extents]
     for chase in chases:
         times[chase.result] = 2 * extents[chase.source].last + 1
-    return sorted(range(len(extents)), key=lambda i: (times[i], -extents[i].size_bytes))
+    by_time = sorted(indices, key=lambda i: (times[i], -extents[i].size_bytes))
+    yield by_time, True
+    yield sorted(indices, key=lambda i: -extents[i].size_bytes), False
+    # What stays long must not split the space, so it goes to the walls first.
+    yield sorted(indices, key=lambda i: -_area(extents[i])), True
+
+
+def _area(extent: Extent) -> int:
+    return extent.size_bytes * (extent.last - extent.first + 1) ** 2
 
 
 def _live_bytes(extents: Sequence[Extent], chases: Sequence[Chase], positions: int) -> list[int]:
@@ -87,129 +110,98 @@ def _conflicts(extents: Sequence[Extent], chases: Sequence[Chase]) -> _Conflicts
         alive = [other for other in alive if extents[other].last >= first]
         for other in alive:
             low, high = special.get((index, other)) or (-size_bytes, extents[other].size_bytes)
-            conflicts[index].append((other, low, high))
-            conflicts[other].append((index, -high, -low))
+            if low < high:
+                conflicts[index].append((other, low, high))
+                conflicts[other].append((index, -high, -low))
         alive.append(index)
     return conflicts
 
 
-class _Search:
-    """Packs extents between two walls, then reshuffles around any that stick out."""
+class _Packer:
+    """Keeps the best packing that it has found. An address of -1 means not yet placed."""
 
-    def __init__(self, extents: Sequence[Extent], conflicts: _Conflicts, peak_bytes: int) -> None:
-        self._extents, self._conflicts, self._peak_bytes = extents, conflicts, peak_bytes
-        self._sizes = [extent.size_bytes for extent in extents]
-        self._wall_bytes = peak_bytes
+    def __init__(self, sizes_bytes: Sequence[int], conflicts: _Conflicts) -> None:
+        self._sizes_bytes, self._conflicts = sizes_bytes, conflicts
         self._random = _pseudo_random()
-        self._effort = 0
         self.best_addresses: list[int] = []
         self.best_bytes = 2**62
 
-    @property
-    def _done(self) -> bool:
-        return self.best_bytes <= self._peak_bytes * _CLOSE_ENOUGH
+    def pack(self, order: Sequence[int], wall_bytes: int) -> None:
+        """Put each extent as near as it fits to address 0 or to the wall, or else above that."""
+        self._complete([-1] * len(order), order, wall_bytes)
 
-    @property
-    def _allowance(self) -> int:
-        excess_bytes = self.best_bytes - self._peak_bytes
-        return min(_MOST_EFFORT, 100 * excess_bytes * _EFFORT_PER_PERCENT // self._peak_bytes)
+    def squeeze(self, wall_bytes: int, effort: int) -> None:
+        """Force what sticks out under the wall, evicting whatever is in its way, and so on.
 
-    def start_with(self, order: Sequence[int], side: int) -> None:
-        if not self._done:
-            addresses = [-1] * len(order)
-            for index in order:
-                self._place(addresses, index, side)
-            self._record(addresses)
-
-    def repair(self) -> None:
-        addresses = self.best_addresses.copy()
-        misfits = {
-            i: excess for i in range(len(addresses)) if (excess := self._excess(addresses, i))
-        }
-        self._effort = -self._effort  # A large problem gets as much again as it has had.
-        while not self._done and self._effort < self._allowance:
-            # The worst misfit decides the size, but the others may be what keeps it out.
-            worst = max(misfits, key=misfits.__getitem__)
-            moved = self._neighbourhood(worst if self._below(2) else self._one_of(list(misfits)))
-            before = [addresses[index] for index in moved]
-            self._reshuffle(addresses, moved)
-            excesses = {i: excess for i in moved if (excess := self._excess(addresses, i))}
-            if sum(e**2 for e in excesses.values()) <= sum(misfits.get(i, 0) ** 2 for i in moved):
-                misfits = {i: e for i, e in misfits.items() if i not in moved} | excesses
-                if self._wall_bytes + max(misfits.values(), default=0) < self.best_bytes:
-                    self._record(addresses.copy())
-            else:
-                for index, address in zip(moved, before, strict=True):
-                    addresses[index] = address
-
-    def _neighbourhood(self, index: int) -> list[int]:
-        chosen = [index]
-        for _ in range(2 + self._below(2 * _MOST_MOVED)):
-            conflicts = self._conflicts[self._one_of(chosen[-3:] if self._below(2) else chosen)]
-            other = conflicts[self._below(len(conflicts))][0] if conflicts else index
-            if other not in chosen:
-                chosen.append(other)
-        return chosen
-
-    def _reshuffle(self, addresses: list[int], moved: Sequence[int]) -> None:
-        for index in moved:
+        An extent gains standing each time that it has to be placed, so the ones that are hard to
+        fit come to keep their places, and the others move around them.
+        """
+        sizes_bytes, addresses = self._sizes_bytes, self.best_addresses.copy()
+        waiting = [i for i, size in enumerate(sizes_bytes) if addresses[i] + size > wall_bytes]
+        for index in waiting:
             addresses[index] = -1
-        extents, style = self._extents, self._below(4)
-        keys = {
-            i: (-extents[i].size_bytes, extents[i].first, -extents[i].last, self._below(99))[style]
-            for i in moved
-        }
-        for index in sorted(moved, key=keys.__getitem__):
-            self._place(addresses, index, self._one_of((_NEAR, _NEAR, _NEAR, _LOW, _HIGH)))
+        standings = [1] * len(addresses)
+        while waiting and effort > 0:
+            index = max(waiting, key=sizes_bytes.__getitem__)
+            waiting.remove(index)
+            blocked = self._blocked(addresses, index)
+            effort -= _PLACEMENT_EFFORT + 2 * len(blocked)
+            address = self._least_contested(blocked, standings, wall_bytes - sizes_bytes[index])
+            addresses[index] = address
+            standings[index] += 1
+            for low, high, other in blocked:
+                if low < address < high:
+                    addresses[other] = -1
+                    waiting.append(other)
+        self._complete(addresses, sorted(waiting, key=lambda i: -sizes_bytes[i]), 0)
 
-    def _place(self, addresses: list[int], index: int, side: int) -> None:
-        blocked = [
-            (address + low, address + high)
-            for other, low, high in self._conflicts[index]
-            if (address := addresses[other]) >= 0
-        ]
-        self._effort += _PLACEMENT_EFFORT + len(blocked)
-        addresses[index] = _fit(blocked, self._wall_bytes - self._sizes[index], side)
-
-    def _excess(self, addresses: Sequence[int], index: int) -> int:
-        return max(0, addresses[index] + self._sizes[index] - self._wall_bytes)
-
-    def _record(self, addresses: list[int]) -> None:
-        end_bytes = max(map(add, addresses, self._sizes), default=0)
+    def _complete(self, addresses: list[int], order: Sequence[int], wall_bytes: int) -> None:
+        for index in order:
+            top = wall_bytes - self._sizes_bytes[index]
+            addresses[index] = _free_address(sorted(self._blocked(addresses, index)), top)
+        end_bytes = max(map(add, addresses, self._sizes_bytes), default=0)
         if end_bytes < self.best_bytes:
             self.best_bytes, self.best_addresses = end_bytes, addresses
 
-    def _below(self, bound: int) -> int:
-        return next(self._random) % bound
+    def _blocked(self, addresses: Sequence[int], index: int) -> list[tuple[int, int, int]]:
+        """Return the open ranges in which an extent cannot start, and who is in the way."""
+        return [
+            (address + low, address + high, other)
+            for other, low, high in self._conflicts[index]
+            if (address := addresses[other]) >= 0
+        ]
 
-    def _one_of(self, choices: Sequence[int]) -> int:
-        return choices[next(self._random) % len(choices)]
+    def _least_contested(
+        self, blocked: Sequence[tuple[int, int, int]], standings: Sequence[int], top: int
+    ) -> int:
+        """Return an address up to `top`, against a wall or a neighbour, that evicts the least."""
+        edges = [(0, 0), (top, 0)]
+        for low, high, other in blocked:
+            edges += (low, standings[other]), (high, -standings[other])
+        costs = {}
+        cost = 0
+        for address, change in sorted(edges):
+            if 0 <= address <= top:
+                costs[address] = min(cost, cost + change, costs.get(address, cost))
+            cost += change
+        least = min(costs.values())
+        ties = [address for address, cost in costs.items() if cost == least]
+        return ties[next(self._random) % len(ties)]
 
 
-def _fit(blocked: list[tuple[int, int]], top: int, side: int) -> int:
-    """Return an address outside the open ranges: up to `top` if possible, and near a wall."""
-    blocked.sort()
-    lowest = highest = -1
+def _free_address(blocked: Sequence[tuple[int, int, int]], top: int) -> int:
+    """Return the free address nearest to 0 or to `top`; if none lies between, the lowest."""
+    gaps = []
     address = 0
-    for low, high in blocked:
-        if address <= low and address <= top:
-            lowest = address if lowest < 0 else lowest
-            highest = min(low, top)
-        if high > address and high > low:
+    for low, high, _ in blocked:
+        if address <= low:
+            gaps.append((address, low))
+        if high > address:
             address = high
-    if address <= top:
-        lowest, highest = address if lowest < 0 else lowest, top
-    if lowest < 0:
-        return _lowest(blocked)
-    return lowest if side == _LOW or (side == _NEAR and lowest <= top - highest) else highest
-
-
-def _lowest(blocked: Sequence[tuple[int, int]]) -> int:
-    address = 0
-    for low, high in blocked:
-        if low < address < high:
-            address = high
-    return address
+    gaps.append((address, top))
+    lowest = gaps[0][0]
+    highest = max([min(end, top) for start, end in gaps if start <= top], default=lowest)
+    return highest if 0 <= top - highest < lowest else lowest
 
 
 def _pseudo_random() -> Iterator[int]:

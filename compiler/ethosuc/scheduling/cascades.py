@@ -7,7 +7,6 @@ from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes
 from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline
 
-_NARROWER = 0.8
 _LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
 
 
@@ -69,11 +68,12 @@ def _useful_starts(timeline: Timeline, homes: Homes, heavy: Sequence[bool], last
             latest_heavy = first
         if not nodes[first].rows or (latest_heavy or last) - first > _LIGHT_MARGIN:
             break
-        widens = entry_bytes[first] < entry_bytes[first + 1]
-        if latest_heavy and widens and entry_bytes[first] * _NARROWER < narrowest_bytes:
+        # Where it is no narrower at the exit, only a much narrower entry is worth reaching.
+        margin = 1 if exit_bytes < narrowest_bytes else 2
+        if latest_heavy and entry_bytes[first] * margin < narrowest_bytes:
             starts.append(first)
         narrowest_bytes = min(narrowest_bytes, entry_bytes[first])
-        if narrowest_bytes < exit_bytes * _NARROWER:
+        if narrowest_bytes * 5 < exit_bytes * 4:
             break
     return starts
 
