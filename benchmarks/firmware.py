@@ -47,8 +47,8 @@ def main(path):
             rows = [line.split() for line in symbols.splitlines()]
             ram_bytes = sum(int(row[1], 16) for row in rows if len(row) == 4 and row[2] in "bBdD")
             print(
-                f"{flags}: {int(sizes.split()[6]) - compiled.flash_bytes} bytes of flash beyond the "
-                f"model, {ram_bytes - compiled.arena_bytes} of static RAM beyond the arena"
+                f"{flags}: {int(sizes.split()[6]) - compiled.flash_bytes} bytes of flash beyond "
+                f"the model, {ram_bytes - compiled.arena_bytes} of static RAM beyond the arena"
             )
 
 

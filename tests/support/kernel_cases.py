@@ -95,7 +95,7 @@ def functions(b):
         b.leaky_relu(x, 0.3)
         if dtype != "uint8":
             positive = _positive(b, (700,), dtype)
-            for kind in ("LOG", *["RSQRT", "SQRT"] * (dtype == "int8")):
+            for kind in ("LOG", "RSQRT", *["SQRT"] * (dtype == "int8")):
                 b.unary(kind, positive)
     x = b.input((50,), "int32")
     for kind in ("NEG", "ABS", "SIGN"):

@@ -55,10 +55,10 @@ _TABULATED = (*_INTERPOLATED, "HARD_SWISH", "LOGISTIC", "RSQRT", "SQRT", "TANH")
 _RECTIFIERS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 
 
-def _each(node: Node, result: str) -> Lines:
-    """Store `result`, an expression of the operand `x`."""
+def _each(node: Node, result: str, *steps: str) -> Lines:
+    """Store `result`, an expression of the operand `x` and of what `steps` declare."""
     need(node.input().elements == node.output().elements, "whose shapes disagree")
-    body = [f"const {c_type(node.input().dtype)} x = in0[i];", f"out0[i] = {result};"]
+    body = [f"const {c_type(node.input().dtype)} x = in0[i];", *steps, f"out0[i] = {result};"]
     return loop(body, i=node.output().elements)
 
 
@@ -94,11 +94,27 @@ def _on_words(node: Node) -> Lines:
     if kind in _INTERPOLATED:
         knots = table("knots", "int16_t", word_knots(node).tolist())
         return knots + _each(node, "(int16_t)ethosuc_interpolate(knots, x)")
+    if kind == "RSQRT":
+        return _inverse_root(node)
     need(kind in ("LOGISTIC", "TANH"), "on int16")
     multiplier, shift = curve_scale(node.input().scale, 2 if kind == "TANH" else 1)
     scaled = f"(x * {multiplier}{plus((1 << shift) >> 1)}) >> {shift}"
     curve = _each(node, f"ethosuc_{kind.lower()}16(sigmoid, {scaled})")
     return table("sigmoid", "uint16_t", SIGMOID_TABLE) + curve
+
+
+def _inverse_root(node: Node) -> Lines:
+    from ethosuc.numerics.activations import RSQRT_BITS, rsqrt_scale
+
+    x, out = node.input(), node.output()
+    root = f"ethosuc_rescale(1, root, shift - {RSQRT_BITS})"
+    result = stored(rescaled(root, rsqrt_scale(x.scale, out.scale)), out)
+    return _each(
+        node,
+        f"x > {x.zero_point} ? {result} : INT16_MAX",
+        "int shift;",
+        f"const int32_t root = ethosuc_inverse_square_root({centred('x', x)}, &shift);",
+    )
 
 
 def _requantised(node: Node, value: str, factor: float = 1) -> str:
