@@ -192,3 +192,13 @@ def test_an_arena_that_no_plan_can_address_is_refused():
     x = b.input((1, 32768, 32768, 1))
     with pytest.raises(ethosuc.EthosucError, match=r"needs an arena of \d+ bytes"):
         compile_for(b.build(b.add(x, x), b.mul(x, x), b.sub(x, x)))
+
+
+@pytest.mark.parametrize("accelerator", ["ethos-u55-32", U55, "ethos-u55-256", U85])
+def test_a_sequence_of_one_row_is_striped_by_columns(accelerator):
+    b = ModelBuilder(seed=10)
+    x = b.conv2d(b.input((1, 1, 1001, 3)), 32, kernel=(1, 7))
+    x = b.max_pool(x, (1, 3), (1, 3))
+    x = b.add(x, b.conv2d(x, 32, kernel=(1, 5), dilation=(1, 2)))
+    x = b.average_pool(b.depthwise_conv2d(x, kernel=(1, 3)), (1, 3), (1, 2), "SAME")
+    assert_exact(b.build(x), accelerator, optimise="Size", max_sram=1001 * 32 * 3 // 4)

@@ -16,9 +16,9 @@ from ethosuc.scheduling.compiled import (
     Occupancy,
 )
 from ethosuc.scheduling.layout import round_up
+from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.realise import Schedule
-from ethosuc.scheduling.timeline import Node
 from ethosuc.target.types import Target
 
 # Invalidating the cache for memory that ends inside a line would discard a neighbour's data.

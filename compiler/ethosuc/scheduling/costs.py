@@ -90,17 +90,17 @@ class Costs:
     def _request(self, piece: Piece) -> BlockRequest:
         node, values = self._timeline.nodes[piece.position], self._timeline.values
         assert node.primitive is not None
-        height, width, depth = node.shape
+        shape = node.piece_shape(piece.rows, piece.depth)
         bricks = [values[value].bricks for value in node.touches]
         return BlockRequest(
             node.primitive,
-            Shape(piece.rows or height, width, piece.depth or depth),
+            shape,
             piece.regions[:-1],
             tuple(bricks[:-1]),
             piece.regions[-1],
             bricks[-1],
             CONSTANTS_REGION,
-            self.weights_bytes[piece.position] * (piece.depth or depth) // depth,
+            self.weights_bytes[piece.position] * shape.depth // node.shape.depth,
         )
 
 

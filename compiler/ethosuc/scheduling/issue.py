@@ -15,6 +15,7 @@ from ethosuc.npu.generation import Generation
 from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.memory import MemoryPlan
+from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import ArenaStart
 from ethosuc.scheduling.steps import Part, Step
 from ethosuc.scheduling.timeline import Timeline
@@ -79,15 +80,17 @@ class Issuer:
 
     def operation(self, step: Step, weights: WeightsAt | None) -> Operation:
         position, part, rows = step
-        primitive = self._timeline.nodes[position].primitive
+        node = self._timeline.nodes[position]
+        primitive = node.primitive
         assert part is not None and primitive is not None
         if position not in self._prepared:
             self._prepared[position] = self._prepare(part, primitive)
         operands, tables = self._prepared[position]
-        *reads, writes = [_map(operand, rows, part.channels) for operand in operands]
+        maps = [_map(operand, rows, part.channels) for operand in operands]
+        *reads, writes = map(_turned_back, maps) if node.sideways else maps
         padding = primitive.padding
-        if rows is not None and (padding.top or padding.bottom):
-            padding = _stripe_padding(primitive, rows)
+        if rows is not None and any(padding):
+            padding = _stripe_padding(padding, node, rows)
         return Operation(primitive, part.block, tuple(reads), writes, padding, weights, tables)
 
     def _prepare(self, part: Part, primitive: Primitive) -> tuple[list[_Operand], tuple[int, ...]]:
@@ -166,10 +169,20 @@ def _map(operand: _Operand, rows: range | None, channels: range) -> Map:
     return Map(region, address, shape, *strides, wrap_row, wrap_address, origin_bytes)
 
 
-def _stripe_padding(primitive: Primitive, rows: range) -> Padding:
-    top, left, bottom, right = primitive.padding
-    stride = primitive.kernel.stride_y
-    rows_below = primitive.ofm.shape.height - rows.stop
-    return Padding(
-        max(0, top - rows.start * stride), left, max(0, bottom - rows_below * stride), right
+def _turned_back(turned: Map) -> Map:
+    width, _, depth = turned.shape
+    return turned._replace(
+        shape=Shape(1, width, depth), stride_x_bytes=turned.stride_y_bytes, wrap_row=1
+    )
+
+
+def _stripe_padding(padding: Padding, node: Node, rows: range) -> Padding:
+    stride, _, before, after, _ = node.reads[0].window
+    before = max(0, before - rows.start * stride)
+    after = max(0, after - (node.rows - rows.stop) * stride)
+    top, left, bottom, right = padding
+    return (
+        Padding(top, before, bottom, after)
+        if node.sideways
+        else Padding(before, left, after, right)
     )

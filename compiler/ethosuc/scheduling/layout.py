@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.commands import BRICK_DEPTH
-from ethosuc.npu.primitives import Primitive, View
+from ethosuc.npu.primitives import Primitive, Shape, View
+
+_SHORTEST_SEQUENCE = 16
 
 
 class Window(NamedTuple):
@@ -48,6 +50,16 @@ def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
+def is_sequence(shape: Shape) -> bool:
+    """A 1-D signal has one long row. Scheduling turns it sideways, to divide it by columns."""
+    return shape.height == 1 and shape.width >= _SHORTEST_SEQUENCE
+
+
+def turned(view: View) -> View:
+    _, width, depth = view.shape
+    return view._replace(shape=Shape(width, 1, depth), stride_y_bytes=view.stride_x_bytes)
+
+
 def stored_row_bytes(buffer: Buffer, bricks: bool) -> int:
     _, width, depth = buffer.shape
     return width * (round_up(depth, BRICK_DEPTH) if bricks else depth) * buffer.element_bytes
@@ -56,6 +68,8 @@ def stored_row_bytes(buffer: Buffer, bricks: bool) -> int:
 def prefers_bricks(buffer: Buffer, in_sram: bool) -> bool:
     """Bricks move in longer bursts, but pad the depth, which is dear only in SRAM."""
     _, width, depth = buffer.shape
+    if is_sequence(buffer.shape):
+        return False  # Bricks would scatter each column.
     if depth <= BRICK_DEPTH or width == 1:
         return False  # Packed pixels move in the same runs.
     return not in_sram or depth % BRICK_DEPTH == 0
@@ -104,14 +118,16 @@ def locate(value: int, view: View, window: Window, buffer: Buffer, bricks: bool)
     return Access(value, view, window, view.offset_bytes, view.stride_y_bytes, extent_bytes, False)
 
 
-def read_windows(primitive: Primitive, reads: Sequence[View]) -> list[Window]:
+def read_windows(primitive: Primitive, reads: Sequence[View], sideways: bool) -> list[Window]:
     """Return the window through which each of `primitive.reads` is read."""
-    height = primitive.ofm.shape.height
-    windows = [SAME_ROW if view.shape.height == height else BROADCAST_ROW for view in reads]
+    size = primitive.ofm.shape[sideways]
+    windows = [SAME_ROW if view.shape[sideways] == size else BROADCAST_ROW for view in reads]
     if not primitive.op.is_elementwise:
         kernel, padding = primitive.kernel, primitive.padding
         upscale_bits = int(primitive.upscale != "none")
-        windows[0] = Window(
-            kernel.stride_y, kernel.reach_y, padding.top, padding.bottom, upscale_bits
+        windows[0] = (
+            Window(kernel.stride_x, kernel.reach_x, padding.left, padding.right)
+            if sideways
+            else Window(kernel.stride_y, kernel.reach_y, padding.top, padding.bottom, upscale_bits)
         )
     return windows

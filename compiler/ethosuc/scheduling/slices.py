@@ -3,7 +3,8 @@
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op
 from ethosuc.scheduling.layout import allows_bricks, round_up
-from ethosuc.scheduling.timeline import Node, Timeline, Value
+from ethosuc.scheduling.nodes import Node
+from ethosuc.scheduling.timeline import Timeline, Value
 
 # Below this, a slice's commands and stream headers are a visible share of it.
 _SMALLEST_SLICE_BYTES = 1024

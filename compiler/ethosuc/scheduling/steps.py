@@ -62,7 +62,8 @@ def list_parts(
     parts = {}
     for piece in pieces:
         position, cost = piece.position, costs[piece]
-        height, _, depth = timeline.nodes[position].shape
+        node = timeline.nodes[position]
+        height, depth = node.shape[node.sideways], node.shape.depth
         rows, step, buffered = piece.rows or height, piece.depth or depth, position in all_buffered
         block = (cost.buffered if buffered else cost.direct).block
         slices = [range(start, min(start + step, depth)) for start in range(0, depth, step)]

@@ -4,7 +4,6 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from ethosuc.npu.primitives import Shape
 from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
@@ -92,11 +91,11 @@ class StripedGroups:
         key = piece, stripes, leads, alone
         if key in self._known:
             return self._known[key]
-        height, width, depth = self._timeline.nodes[stage.position].shape
-        shape = Shape(min(stage.rows, height), width, depth)
+        rows = min(stage.rows, stage.height)
+        shape = self._timeline.nodes[stage.position].piece_shape(rows, 0)
         each_bytes = REPEAT_OPERATION_BYTES if alone else FRESH_OPERATION_BYTES
         # A stripe at the edge is shorter, but reads all the weights.
-        edge_share = height / shape.height - (stripes - 1)
+        edge_share = stage.height / rows - (stripes - 1)
         times = []
         for choice in dict.fromkeys(self._costs[piece]):
             full_cycles, full_idle_cycles = self._costs.operation_time(choice, each_bytes)

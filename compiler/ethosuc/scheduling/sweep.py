@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.scheduling.layout import Access, round_up
-from ethosuc.scheduling.timeline import Node, Timeline
+from ethosuc.scheduling.nodes import Node
+from ethosuc.scheduling.timeline import Timeline
 
 
 class Stage(NamedTuple):
@@ -54,6 +55,7 @@ class Sweep:
         self.last = last
         self.stages: list[Stage] = []  # Last first.
         self.fronts: dict[int, Front] = {}
+        self._sideways: set[int] = set()
         self.rings: dict[int, Ring] = {}
         self.inputs: list[int] = []  # Those that it only reads, and is the last to need.
         self.outputs: list[int] = []  # Those that it is the first to write, and keeps whole.
@@ -77,6 +79,8 @@ class Sweep:
             if front is not None and front.written:
                 return False  # The later stage would overwrite rows that this one has yet to read.
             self._advance(stage, read, False)
+        if node.sideways:
+            self._sideways.update(node.touches)
         self._settle(position, write.value)
         self.stages.append(stage)
         self.first = position
@@ -142,8 +146,10 @@ class Sweep:
             return
         size_bytes = max(front.high_bytes - front.low_bytes, front.rate_bytes)
         internal = stored.last <= self.last and not stored.shared
-        if internal and front.follows_rows and size_bytes < stored.size_bytes:
-            transient = size_bytes == front.rate_bytes
+        transient = size_bytes == front.rate_bytes
+        # A map can wrap round between rows, but not between columns.
+        may_be_ring = front.follows_rows and (transient or value not in self._sideways)
+        if internal and may_be_ring and size_bytes < stored.size_bytes:
             self.rings[value] = Ring(size_bytes, front.high_bytes, transient)
         else:
             self.outputs.append(value)
