@@ -71,6 +71,12 @@ def test_refuses_models_that_do_not_belong_together():
     compiled = compiled_of(source)
     with pytest.raises(EthosucError, match=r"int8\[1, 9\] in SOURCE and int8\[1, 8\] in COMPILED"):
         verify(dense(units=9), compiled)
+    for pair, fault in (
+        ((source, dense(1)), "COMPILED is not compiled"),
+        ((b"", compiled), "^SOURCE: "),
+    ):
+        with pytest.raises(EthosucError, match=fault):
+            verify(*pair)
     for pair in ((compiled, source), (source, source), (compiled, compiled)):
         with pytest.raises(EthosucError, match="the same file, or in the wrong order"):
             verify(*pair)

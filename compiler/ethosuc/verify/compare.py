@@ -13,7 +13,7 @@ from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
-from ethosuc.verify.compiled_file import check_operators, provenance_of
+from ethosuc.verify.compiled_file import check_compiled, provenance_of
 from ethosuc.verify.interpreter import Engine, InterpreterError
 from ethosuc.verify.reference import Call, start_reference
 from ethosuc.verify.run import Runner, part_of
@@ -71,14 +71,14 @@ def verify(
 
     `inputs` replaces the made-up ones: for each inference, arrays for the compiled model.
     """
-    models = read_model(source), read_model(compiled)
+    models = _read("SOURCE", source), _read("COMPILED", compiled)
     if source == compiled or (is_compiled(models[0]) and not is_compiled(models[1])):
         raise EthosucError(
             "SOURCE and COMPILED are the same file, or in the wrong order. Give the model that was "
             "compiled, then the .tflite that was made from it."
         )
+    check_compiled(models[1], compiled, "COMPILED")
     entries = _entries(*models)
-    check_operators(models[1], compiled)
     if inferences is None:
         inferences = STATEFUL_INFERENCES if _has_state(models[0]) else STATELESS_INFERENCES
 
@@ -100,6 +100,13 @@ def verify(
             return attempt(positive=True)
         except InterpreterError:
             raise refusal from None
+
+
+def _read(role: str, data: bytes) -> Model:
+    try:
+        return read_model(data)
+    except EthosucError as error:
+        raise EthosucError(f"{role}: {error}") from None
 
 
 def _compare(

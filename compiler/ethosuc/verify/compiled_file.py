@@ -33,6 +33,11 @@ class PlanError(EthosucError):
 
 def read_compiled(data: bytes, name: str) -> Model:
     model = read_model(data)
+    check_compiled(model, data, name)
+    return model
+
+
+def check_compiled(model: Model, data: bytes, name: str) -> None:
     if (
         not is_compiled(model)
         and not {PLAN_METADATA, PROVENANCE_METADATA} & dict(model.metadata).keys()
@@ -41,8 +46,7 @@ def read_compiled(data: bytes, name: str) -> Model:
             f"{name} is not compiled: it has no ethos-u operator. Give the .tflite that "
             "`ethosuc compile` writes."
         )
-    check_operators(model, data)
-    return model
+    _check_operators(model, data)
 
 
 def npu_operators(model: Model) -> dict[Key, Operator]:
@@ -65,7 +69,7 @@ def payloads_of(model: Model) -> list[bytes]:
     return payloads
 
 
-def check_operators(model: Model, file: bytes) -> None:
+def _check_operators(model: Model, file: bytes) -> None:
     """Refuse what TFLite Micro or the driver would. They use buffers where they lie in the file."""
     start = np.frombuffer(file, np.uint8).ctypes.data
     for (g, _), operator in npu_operators(model).items():

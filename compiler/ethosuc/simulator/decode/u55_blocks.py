@@ -62,8 +62,8 @@ def check_block(
     )
     if min(spare) < 0 or (input_end | accumulators_start | second_start) % 2:
         raise StreamError(
-            f"the bank registers do not make room for the block {describe(block)}: below bank {top} "
-            f"it needs {input_banks} for each input and {accumulator_banks} for accumulators"
+            f"the bank registers do not make room for the block {describe(block)}: below {top} "
+            f"it needs {input_banks} banks for each input and {accumulator_banks} for accumulators"
         )
     if operation.op.is_elementwise:
         usual = input_end == top and not (two_inputs and spare[0])
