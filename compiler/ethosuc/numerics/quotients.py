@@ -35,11 +35,10 @@ def find_reciprocals(
 ) -> Reciprocals | None:
     """Return multipliers that give the kernel's clamped result for all pairs, if there are any."""
     x, divisors = np.arange(256) + least_dividend, np.arange(256) + least_divisor
-    x = x[x != 0]
     quotients = _quotients(x, divisors, scale)
     if quotients is None:
         return None
-    wanted = quotients.clip(*clamp)
+    x, wanted = x[x != 0], quotients[:, x != 0].clip(*clamp)
     # The kernel takes 1 / 0 as about -1.41. No multiplier need be larger than one that saturates.
     shift = 31 - math.frexp(min(scale.multiplier / 2**scale.shift * 1.5, 257))[1]
     half, far = 1 << shift - 1, 2**60

@@ -6,9 +6,10 @@ from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute
+from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.reduce import as_columns, extreme, mirrored, total
 from ethosuc.lowering.windows import dense, pool
-from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
+from ethosuc.npu.primitives import Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
@@ -85,13 +86,13 @@ def _position_by_keys(builder: Builder, out: Array, columns: Array, least: bool)
     keys = (_packed_keys if packed else _masked_keys)(builder, columns, positions, least)
     best = builder.temporary((outer, inner), DType.INT16)
     extreme(builder, Op.MAX_POOL, best, keys, [1])
-    found = best.split_elements(DType.UINT8).slice(2, 0, 1) if packed else best
-    # One small convolution negates the key, and for int64 writes the upper word too.
+    # One small convolution finds the position in the key, and for int64 writes the upper word too.
+    found = best.split_elements(DType.UINT8 if packed else DType.INT16)
     words = out.split_elements(DType.INT32)
-    low_word = np.eye(words.shape[-1], 1, dtype=np.int64)
-    zeros = np.zeros(len(low_word), np.int64)
-    scales = ChannelScales(255 * packed * low_word[:, 0], zeros + 1, zeros)
-    dense(builder, words, found.reshape((outer, inner, 1)), -low_word, scales)
+    weights = np.zeros((words.shape[-1], found.shape[-1]), np.int64)
+    weights[0, 0] = -1
+    scales = plain_scales(len(weights))._replace(biases=-255 * packed * weights[:, 0])
+    dense(builder, words, found, weights, scales, wide_accumulators=not packed)
 
 
 def _packed_keys(builder: Builder, x: Array, positions: Integers, least: bool) -> Array:

@@ -31,7 +31,7 @@ def reciprocals_for(node: Node) -> Reciprocals | None:
 
 @constraint(
     "For 8 bits, the dividend's scale over the other two must be large enough that the reference "
-    "kernel's shift is defined (64 or more, for signed operands), and one 32-bit multiplier for "
+    "kernel's shift is defined (64 or more always is), and one 32-bit multiplier for "
     "each divisor must give all its quotients."
 )
 def _has_reciprocals(node: Node) -> Iterator[str]:
