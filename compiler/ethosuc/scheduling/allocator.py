@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.scheduling.homes import occupancy
 
-_CLOSE_ENOUGH = 1.01
+_CLOSE_ENOUGH = 1.005
 # The search stops on a count of comparisons, so that every host finds the same result. Each try
 # may make this many for each percent that the best packing is above the bound, up to a limit.
 _EFFORT_PER_PERCENT = 4000

@@ -82,9 +82,7 @@ class Menu:
         for pool_bytes, cycles, stream_bytes, column in frontier.points:
             flash_bytes = weights_bytes + stream_bytes
             memory_bytes = fixed_bytes + pool_bytes + flash_bytes * self._constants_in_sram
-            footprint = Footprint(
-                memory_bytes, cycles, flash_bytes, cycles + int(price * stream_bytes)
-            )
+            footprint = Footprint(memory_bytes, cycles, flash_bytes)
             choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
         return choices
 

@@ -9,6 +9,7 @@ from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 
 _NAMES_SHOWN = 6
+_NAME_CHARACTERS = 80  # Converters join the names of all that they fused into a tensor.
 
 
 class Limit(NamedTuple):
@@ -64,7 +65,9 @@ def refusal(attempts: Sequence[CompiledModel], limits: Sequence[Limit]) -> Ethos
 
 def _flash_users(compiled: CompiledModel) -> str:
     largest = sorted(compiled.layers, key=lambda layer: -layer.weights_bytes)
-    names = [f"{layer.name!r} ({layer.weights_bytes})" for layer in largest if layer.weights_bytes]
+    names = [
+        f"{_quoted(layer.name)} ({layer.weights_bytes})" for layer in largest if layer.weights_bytes
+    ]
     text = f"Commands take {compiled.command_stream_bytes} bytes"
     text += f" and constants {len(compiled.constants)}."
     return f"{text} The layers with the most weights: {_some(names)}." if names else text
@@ -77,11 +80,15 @@ def _peak_users(compiled: CompiledModel) -> str:
     peak = compiled.peak_step
     alive = [allocation for allocation in compiled.allocations if peak in allocation.steps]
     alive.sort(key=lambda allocation: -allocation.size_bytes)
-    layers = [repr(name) for name in steps[peak].layers] or ["the model's inputs and outputs"]
-    buffers = [f"{allocation.name!r} ({allocation.size_bytes})" for allocation in alive]
+    layers = [_quoted(name) for name in steps[peak].layers] or ["the model's inputs and outputs"]
+    buffers = [f"{_quoted(allocation.name)} ({allocation.size_bytes})" for allocation in alive]
     if compiled.state:
         buffers.append(f"state ({len(compiled.state)})")
     return f"The layers at the peak: {_some(layers)}.\nAlive there, in bytes: {_some(buffers)}."
+
+
+def _quoted(name: str) -> str:
+    return repr(name if len(name) <= _NAME_CHARACTERS else name[:_NAME_CHARACTERS] + "...")
 
 
 def _some(names: Sequence[str]) -> str:

@@ -18,16 +18,15 @@ class Footprint(NamedTuple):
     memory_bytes: int
     cycles: int
     flash_bytes: int
-    price_cycles: int  # Its cycles, and a charge for the flash that its commands take.
 
 
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
-    fastest = min(points, key=lambda point: point.price_cycles)
-    enough_cycles = fastest.price_cycles + max(
-        fastest.cycles * _PERFORMANCE_TOLERANCE, _RESOLUTION_CYCLES
-    )
-    chosen = next(i for i, point in enumerate(points) if point.price_cycles <= enough_cycles)
+    least_cycles = min(point.cycles for point in points)
+    enough_cycles = least_cycles + max(least_cycles * _PERFORMANCE_TOLERANCE, _RESOLUTION_CYCLES)
+    fast = [index for index, point in enumerate(points) if point.cycles <= enough_cycles]
+    # The least memory, but not where that takes a larger share of flash than it saves.
+    chosen = min(fast, key=lambda i: (points[i].memory_bytes + 1) * points[i].flash_bytes)
     if optimise == "Performance":
         return chosen
     return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
