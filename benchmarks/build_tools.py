@@ -108,8 +108,9 @@ def time_worker(networks: Path) -> None:
     finally:
         run(bazel, "clean", "--expunge")
     print(
-        f"\n{len(BUILT.split())} models in Bazel on {os.cpu_count()} cores: {vela:.2f} s by genrules "
-        f"that call Vela, {ours:.2f} s by warm workers, which also write C. Ratio {vela / ours:.1f}."
+        f"\n{len(BUILT.split())} models in Bazel on {os.cpu_count()} cores: {vela:.2f} s by "
+        f"genrules that call Vela, {ours:.2f} s by warm workers, which also write C. "
+        f"Ratio {vela / ours:.1f}."
     )
 
 

@@ -124,6 +124,12 @@ def test_attributes_give_the_command_lines_bytes_in_a_worker_and_in_a_sandbox(ba
     assert (bazel.bin / "features/all-options.h").read_bytes() == (tmp_path / "net.h").read_bytes()
 
 
+def test_stripped_paths_share_a_result_between_compilation_modes(bazel, tmp_path):
+    words = ["//features:raw", "--experimental_output_paths=strip", f"--disk_cache={tmp_path}"]
+    assert bazel.runners(*words, "--compilation_mode=dbg") == ["worker"]
+    assert bazel.runners(*words, "--compilation_mode=opt") == ["disk cache hit"]
+
+
 def test_output_groups_select_files(bazel):
     log = bazel("build", "//features:raw", "--output_groups=raw,json")
     assert re.findall(r"bazel-bin/\S+", log) == ["bazel-bin/features/raw.ethosu/raw.npz"]
@@ -200,7 +206,8 @@ def http_cache(tmp_path):
         http {{
           access_log off; client_max_body_size 0;
           {" ".join(f"{name}_temp_path {name};" for name in folders)}
-          server {{ listen 127.0.0.1:{port}; root store; dav_methods PUT; create_full_put_path on; }}
+          dav_methods PUT; create_full_put_path on;
+          server {{ listen 127.0.0.1:{port}; root store; }}
         }}""")
     command = [require("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"]
     with subprocess.Popen(command) as server:

@@ -131,7 +131,7 @@ def test_keywords_give_the_same_bytes_as_the_command_line(project, tmp_path):
                           SYSTEM_CONFIG My_Board MEMORY_MODE Sram_Only)
         add_custom_command(OUTPUT made.tflite DEPENDS kws.tflite VERBATIM
             COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_SOURCE_DIR}/kws.tflite" made.tflite)
-        add_ethosu_model(my-model SRC "${CMAKE_BINARY_DIR}/made.tflite" NAME kws TARGET board
+        add_ethosu_model(my-model SRC made.tflite NAME kws TARGET board
             ACCELERATOR_CONFIG ethos-u55-64 OPTIMISE Size MAX_SRAM 1M MAX_FLASH 1M EXACT INTEGER_IO
             ARENA_CACHE_SIZE 64K CPU_OPS MEAN ADD FORCE_CPU MEAN RUNTIME tflm OUTPUT_DIR out
             EMIT tflite c json html CACHE_DIR cache DEFINES ETHOSUC_ALIGNMENT=64)

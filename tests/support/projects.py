@@ -59,7 +59,8 @@ def run(*command, status=0, cwd=None, env=None):
 
 
 def files_in(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    """Bazel leaves an action's arguments beside its outputs, and those do not count."""
+    return {p.name: p.read_bytes() for p in Path(folder).iterdir() if p.suffix != ".params"}
 
 
 def follow_manual(page, folder, env=None):

@@ -18,14 +18,29 @@ def compilation_key(models: Mapping[str, bytes], target: Target, options: Option
 def folder_digest(root: str) -> str:
     """Hash the names and contents of the files below `root`, apart from Python's bytecode."""
     digest = sha256()
-    for folder, folders, files in os.walk(root):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        # Editors keep hidden files beside the sources, some of which are dangling links.
-        for name in sorted(name for name in files if not name.startswith(".")):
-            with open(folder + os.sep + name, "rb", buffering=0) as file:
-                data = file.read()
-            digest.update(ascii((folder[len(root) :], name, len(data))).encode() + data)
+    folders = [root]
+    for folder in folders:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            # Editors keep hidden files beside the sources, some of which are dangling links.
+            if entry.name == "__pycache__" or entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                folders.append(entry.path)
+            else:
+                digest.update(os.fsencode(entry.path[len(root) :]) + b"\0")
+                digest.update(_file_digest(entry.path))
     return digest.hexdigest()
+
+
+def _file_digest(path: str) -> bytes:
+    # Every cache hit reads hundreds of files, and `open` would double the time that takes.
+    digest, descriptor = sha256(), os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        while chunk := os.read(descriptor, 1 << 16):
+            digest.update(chunk)
+    finally:
+        os.close(descriptor)
+    return digest.digest()
 
 
 @cache

@@ -47,7 +47,9 @@ def _cpu_operators(text: str) -> str | tuple[str, ...]:
     names = _words(text)
     if not names or (len(names) > 1 and {"all", "none"} & {name.lower() for name in names}):
         raise EthosucError(f"{text!r} is not none, all or a list such as GATHER,ARG_MAX.")
-    return {"all": "all", "none": ()}.get(names[0].lower(), names)
+    if names[0].lower() == "all":
+        return "all"
+    return () if names[0].lower() == "none" else names
 
 
 def _name(text: str) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.target.types import MemoryKind
 
 # Each kind of memory as a column names it, and as a cell does.
-_AREAS = {
+_AREAS: dict[MemoryKind, tuple[str, str]] = {
     "Sram": ("sram", "SRAM"),
     "Dram": ("dram", "DRAM"),
     "OnChipFlash": ("on_chip_flash", "On-chip Flash"),
