@@ -10,11 +10,11 @@ from ethosuc.scheduling.homes import occupancy
 _CLOSE_ENOUGH = 1.005
 # The search stops on a count of comparisons, so that every host finds the same result. Each try
 # may make this many for each percent that the best packing is above the bound, up to a limit.
-_EFFORT_PER_PERCENT = 4000
-_MOST_EFFORT = 30_000
+_EFFORT_PER_PERCENT = 2500
+_MOST_EFFORT = 15_000
 _PLACEMENT_EFFORT = 12  # Beside those for its conflicts.
 # Where each try puts the wall, as a share of the way from the bound to the best packing.
-_WALL_SHARES = (0, 0.3, 0.5, 0.5)
+_WALL_SHARES = (0, 0.5, 0.15, 0.5, 0.25, 0.6)
 
 
 class Extent(NamedTuple):
@@ -142,13 +142,14 @@ class _Packer:
             addresses[index] = -1
         standings = [1] * len(addresses)
         while waiting and effort > 0:
-            index = max(waiting, key=sizes_bytes.__getitem__)
+            largest = max(waiting, key=sizes_bytes.__getitem__)
+            index = self._one_of((largest, largest, self._one_of(waiting)))
             waiting.remove(index)
             blocked = self._blocked(addresses, index)
             effort -= _PLACEMENT_EFFORT + 2 * len(blocked)
             address = self._least_contested(blocked, standings, wall_bytes - sizes_bytes[index])
             addresses[index] = address
-            standings[index] += 1
+            standings[index] += 1 + standings[index] // 4
             for low, high, other in blocked:
                 if low < address < high:
                     addresses[other] = -1
@@ -185,8 +186,10 @@ class _Packer:
                 costs[address] = min(cost, cost + change, costs.get(address, cost))
             cost += change
         least = min(costs.values())
-        ties = [address for address, cost in costs.items() if cost == least]
-        return ties[next(self._random) % len(ties)]
+        return self._one_of([address for address, cost in costs.items() if cost == least])
+
+    def _one_of(self, choices: Sequence[int]) -> int:
+        return choices[next(self._random) % len(choices)]
 
 
 def _free_address(blocked: Sequence[tuple[int, int, int]], top: int) -> int:

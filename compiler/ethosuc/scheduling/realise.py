@@ -31,6 +31,11 @@ class Schedule(NamedTuple):
     constants: bytes
     shared_addresses: Mapping[int, int]  # In the arena, by value.
 
+    @property
+    def packed_bytes(self) -> int:
+        """The pool's size before any growth for the sake of prefetching."""
+        return self.memory.region_bytes[self.candidate.homes.pool]
+
 
 def realise(problem: Problem, candidate: Candidate) -> Schedule:
     timeline, generation, costs, arena = problem

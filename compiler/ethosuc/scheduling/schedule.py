@@ -17,7 +17,7 @@ from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.limits import limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
-from ethosuc.scheduling.realise import realise
+from ethosuc.scheduling.realise import Schedule, realise
 from ethosuc.scheduling.timeline import build_timeline
 from ethosuc.target.types import Target
 
@@ -27,6 +27,8 @@ _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 # Estimates are good to about these factors; past them, a choice is not worth making real.
 _MEMORY_DOUBT = 1.05
 _CYCLES_DOUBT = 1.2
+_PACKED_WELL = 1.02
+_NEIGHBOURS = 2
 
 
 def schedule(
@@ -116,17 +118,29 @@ class _Search:
         return choice.pool_bytes <= max(limit_bytes, least_bytes) * _MEMORY_DOUBT
 
     def _attempt(self, choice: Choice, curve: Sequence[Choice]) -> CompiledModel | None:
-        # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
-        spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-        candidate = choice.candidate(spare_bytes)
-        made = realise(self._problem, candidate)
+        """Make a choice real, and return it if it meets the limits."""
+        made = self._realise(choice)
+        # Some lifetimes just do not pack. A roomier neighbour may then turn out smaller.
+        for other in [each for each in curve if each.pool_bytes > choice.pool_bytes][:_NEIGHBOURS]:
+            if (
+                max(other.pool_bytes, max(made.memory.live_bytes)) * _PACKED_WELL
+                >= made.packed_bytes
+            ):
+                break
+            if (rival := self._realise(other)).packed_bytes < made.packed_bytes:
+                choice, made = other, rival
         compiled = assemble(self._lowered, self._target, self._problem, made)
         self.attempts.append(compiled)
         if not meets(compiled, self.limits):
             return None
-        others = [Tradeoff(*other.footprint[:2], False) for other in curve if other is not choice]
-        chosen = Tradeoff(*choice.footprint[:2], True)
-        return compiled._replace(tradeoffs=tuple(sorted([*others, chosen])))
+        tradeoffs = [Tradeoff(*each.footprint[:2], False) for each in curve if each is not choice]
+        tradeoffs.append(Tradeoff(*choice.footprint[:2], True))
+        return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
+
+    def _realise(self, choice: Choice) -> Schedule:
+        # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
+        spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
+        return realise(self._problem, choice.candidate(spare_bytes))
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:
