@@ -7,6 +7,7 @@ from ethosuc.options import Optimise
 
 _PERFORMANCE_TOLERANCE = 0.02
 _RESOLUTION_CYCLES = 2000  # The estimates cannot tell schedules apart that are closer than this.
+_FLASH_BYTES_PER_BYTE = 2
 _MOST_ADDED_SHARE = 0.5  # No saving is worth more than twice the cycles or flash.
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
@@ -25,8 +26,10 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     least_cycles = min(point.cycles for point in points)
     enough_cycles = least_cycles + max(least_cycles * _PERFORMANCE_TOLERANCE, _RESOLUTION_CYCLES)
     fast = [index for index, point in enumerate(points) if point.cycles <= enough_cycles]
-    # The least memory, but not where that takes a larger share of flash than it saves.
-    chosen = min(fast, key=lambda i: (points[i].memory_bytes + 1) * points[i].flash_bytes)
+    # The least memory, unless each byte that is saved takes over two bytes of commands.
+    chosen = min(
+        fast, key=lambda i: points[i].memory_bytes * _FLASH_BYTES_PER_BYTE + points[i].flash_bytes
+    )
     if optimise == "Performance":
         return chosen
     return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
