@@ -7,7 +7,7 @@ from ethosuc.placement.registry import FAMILY_OF
 from ethosuc.target.types import ACCELERATORS
 from tests.support.random_graphs import check_case, random_case
 
-SEEDS = range(400)
+SEEDS = range(500)
 # Operators that passes make out of others, and that no file holds.
 MADE_BY_PASSES = {"TABLE", "READ_STATE", "WRITE_STATE"}
 

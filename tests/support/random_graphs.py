@@ -22,7 +22,8 @@ from ethosuc.verify.interpreter import InterpreterError
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.graph_builder import QUANTISED, calibrate
-from tests.support.random_layers import IMAGE_LAYERS, OTHER_LAYERS
+from tests.support.random_layers import IMAGE_LAYERS
+from tests.support.random_tensor_layers import TENSOR_LAYERS
 
 _MAX_ELEMENTS = 24_000
 # For each style of graph, how many of its layers are those of images.
@@ -98,7 +99,7 @@ class RandomGraph(ModelBuilder):
         """Add one layer, usually to the newest value."""
         for _ in range(100):
             x = self.pick(*self.values) if self.chance(self.branchiness) else self.values[-1]
-            layers = IMAGE_LAYERS if self.chance(image_share) else OTHER_LAYERS
+            layers = IMAGE_LAYERS if self.chance(image_share) else TENSOR_LAYERS
             function, types, ranks = self.pick(*layers)
             if x.dtype in types and x.rank in ranks and (y := function(self, x)):
                 self.values.append(y)

@@ -16,6 +16,8 @@ from ethosuc.numerics.integer import Integers
 
 # Products may take as much memory as the largest operand or the result, or this if it is more.
 _PRODUCT_BYTES = 2048
+# Summing more than this many rows and bytes at once would save few commands.
+_AMPLE_ROWS, _AMPLE_BYTES = 4, 8192
 
 
 def multiply(
@@ -71,7 +73,8 @@ def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str,
     batches, rows, columns = out.shape
     dtype = DType.INT16 if _reach(a) * _reach(b) <= DType.INT16.maximum else DType.INT32
     budget = max(out.elements, a.elements, b.elements, _PRODUCT_BYTES)
-    rows_at_once = budget // (columns * b.shape[2] * dtype.size_bytes)
+    row_bytes = columns * b.shape[2] * dtype.size_bytes
+    rows_at_once = min(budget // row_bytes, max(_AMPLE_ROWS, _AMPLE_BYTES // row_bytes))
     if rows_at_once <= 1:
         for batch in range(batches):
             _row_by_row(

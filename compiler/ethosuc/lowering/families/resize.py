@@ -166,30 +166,30 @@ def _tent_filter(builder: Builder, out: Array, x: Array) -> None:
 
 
 def _separately(builder: Builder, out: Array, x: Array, rows: Line, columns: Line) -> None:
-    """Interpolate along the columns without rounding, then along the rows."""
-    if rows.unit == 1 or columns.unit == 1:
-        first, second = (_ROWS, rows), (_COLUMNS, columns)
-        (plain_axis, plain), (axis, line) = (first, second) if rows.unit == 1 else (second, first)
-        shape = [out.shape[a] if a == plain_axis else size for a, size in enumerate(x.shape)]
-        between = builder.temporary(shape, x.dtype)
-        take(builder, between, x, plain_axis, _whole_positions(plain, between, x, plain_axis))
-        if line.unit == 1:
-            take(builder, out, between, axis, _whole_positions(line, out, x, axis))
-        else:
-            interpolate(builder, out, between, axis, line, line.unit.bit_length() - 1)
-        return
-    narrow = x.dtype is not DType.INT16 and columns.unit <= 128
-    if not narrow and x.dtype is not DType.INT16:  # A weight must fit the type that it multiplies.
-        original, x = x, builder.temporary(x.shape, DType.INT16)
-        convert(builder, x, original)
-    dtype = DType.INT16 if narrow else DType.INT32
-    between = _sized(builder, x, x.shape[_ROWS], out.shape[_COLUMNS], dtype)
-    interpolate(builder, between, x, _COLUMNS, columns, 0)
-    interpolate(builder, out, between, _ROWS, rows, (rows.unit * columns.unit).bit_length() - 1)
+    """Resize along the axis with the shorter weights without rounding, then along the other."""
+    (axis, line), (last_axis, last_line) = sorted(
+        ((_COLUMNS, columns), (_ROWS, rows)), key=lambda pair: pair[1].unit
+    )
+    if line.unit == 1:
+        dtype = x.dtype
+    elif line.unit <= 128 and x.dtype is not DType.INT16:
+        dtype = DType.INT16
+    else:
+        dtype = DType.INT32
+    if dtype is DType.INT32 and x.dtype is not DType.INT16:  # Weights must fit the operand's type.
+        narrow, x = x, builder.temporary(x.shape, DType.INT16)
+        convert(builder, x, narrow)
+    shape = [out.shape[axis] if at == axis else size for at, size in enumerate(x.shape)]
+    between = builder.temporary(shape, dtype)
+    _along(builder, between, x, axis, line, 0)
+    _along(builder, out, between, last_axis, last_line, (rows.unit * columns.unit).bit_length() - 1)
 
 
-def _whole_positions(line: Line, out: Array, x: Array, axis: int) -> Integers:
-    return line.positions(out.shape[axis]).clip(0, x.shape[axis] - 1)
+def _along(builder: Builder, out: Array, x: Array, axis: int, line: Line, bits: int) -> None:
+    if line.unit == 1:
+        take(builder, out, x, axis, line.positions(out.shape[axis]).clip(0, x.shape[axis] - 1))
+    else:
+        interpolate(builder, out, x, axis, line, bits)
 
 
 LOWERINGS: dict[str, Lowering] = {"RESIZE_NEAREST_NEIGHBOR": _nearest, "RESIZE_BILINEAR": _bilinear}
