@@ -1,82 +1,26 @@
 """The rules, used from a separate module. Each Bazel version has one workspace and one server."""
 
-import hashlib
 import os
 import re
-import shutil
-import socket
-import subprocess
-import tarfile
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
+from tests.support.bazel import Workspace
 from tests.support.cli import ethosuc
 from tests.support.projects import (
     BOARD_INI,
-    ROOT,
-    copy_checkout,
     files_in,
     follow_manual,
     run,
     small_model,
-    small_tosa_model,
 )
-from tests.support.tools import require
 
 # One server at a time is all that a small machine can bear.
 pytestmark = pytest.mark.xdist_group("bazel")
 
 EXAMPLES = ("//classifier:all", "//bundle:all")
-FIRMWARE = (
-    "//classifier",
-    "//bundle",
-    "--platforms=//board:an547",
-    "--@rules_ethosu//:port=simulator",
-)
 NO_FLAG = "--@rules_ethosu//:accelerator="
-
-
-class Workspace:
-    """A copy of the examples and of `features`, beside a copy of the checkout."""
-
-    def __init__(self, folder, version):
-        self.program = require(f"bazel-{version}")
-        require("arm-none-eabi-gcc"), require("qemu-system-arm")
-        self.version, self.folder = version, folder / "app"
-        self.checkout = copy_checkout(folder / "ethosuc")
-        shutil.copytree(self.checkout / "examples", self.folder)
-        module = self.folder / "MODULE.bazel"
-        module.write_text(module.read_text().replace('path = ".."', 'path = "../ethosuc"'))
-        self.features = shutil.copytree(
-            Path(__file__).parent / "features", self.folder / "features"
-        )
-        shutil.copy(ROOT / "tests/firmware/mock_driver/ethosu_driver.h", self.features)
-        (self.features / "kws.tflite").write_bytes(small_model())
-        (self.features / "net.tosa").write_bytes(small_tosa_model())
-        (self.features / "board.ini").write_text(BOARD_INI)
-        self.bin = self.folder / "bazel-bin"
-
-    def __call__(self, *words, status=0, env=None):
-        return run(self.program, *words, cwd=self.folder, status=status, env=env)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self("clean", "--expunge")  # It stops the server too.
-
-    def runners(self, *words):
-        """Build, and return what ran each of our compile actions: a worker, say, or a cache."""
-        log = self.folder.parent / "executions.json"
-        self("build", *words, f"--execution_log_json_file={log}")
-        spawns = re.split(r"^\}\{?$", log.read_text(), flags=re.MULTILINE)
-        return [re.search(r'"runner": "(.*)"', s)[1] for s in spawns if '"EthosuCompile"' in s]
-
-    def images(self):
-        return [(self.bin / app / app).read_bytes() for app in ("classifier", "bundle")]
 
 
 @contextmanager
@@ -193,71 +137,3 @@ def test_the_manual(bazel, tmp_path):
         assert (
             'status="run"' in (bazel.folder / "bazel-testlogs/firmware_test/test.xml").read_text()
         )
-
-
-@pytest.fixture
-def http_cache(tmp_path):
-    """nginx with WebDAV, which is the cache server of Bazel's own manual."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    folders = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (tmp_path / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid nginx.pid; events {{}}
-        http {{
-          access_log off; client_max_body_size 0;
-          {" ".join(f"{name}_temp_path {name};" for name in folders)}
-          dav_methods PUT; create_full_put_path on;
-          server {{ listen 127.0.0.1:{port}; root store; }}
-        }}""")
-    command = [require("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"]
-    with subprocess.Popen(command) as server:
-        while server.poll() is None and not (tmp_path / "nginx.pid").exists():
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}"
-        server.terminate()
-
-
-def test_a_second_checkout_compiles_nothing_and_gives_the_same_firmware(tmp_path, http_cache):
-    caches = {"disk": f"--disk_cache={tmp_path / 'disk'}", "remote": f"--remote_cache={http_cache}"}
-    with Workspace(tmp_path / "one", 8) as first:
-        assert first.runners(*FIRMWARE, *caches.values()) == ["worker"] * 2
-        images = first.images()
-    with Workspace(tmp_path / "some/where/else", 8) as second:
-        for kind, flag in caches.items():
-            assert second.runners(*FIRMWARE, flag) == [f"{kind} cache hit"] * 2
-            second("clean")
-        assert second.runners(*FIRMWARE) == ["worker"] * 2
-        assert second.images() == images
-
-
-def test_a_module_tag_pins_the_interpreter(tmp_path):
-    prefix = run(require("python-newest"), "-c", "import sys; print(sys.prefix, end='')")
-    archive = tmp_path / "python.tar"
-    unwanted = re.compile(
-        r"site-packages/(?!pip)|__pycache__|libicu|/(config-3|test/|idlelib|tcl|tk)"
-    )
-    with tarfile.open(archive, "w") as tar:
-        for part in ("bin", "lib"):
-            tar.add(
-                Path(prefix, part),
-                f"python/{part}",
-                filter=lambda m: None if unwanted.search(m.name) else m,
-            )
-    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
-    with Workspace(tmp_path, 8) as bazel:
-        module = bazel.folder / "MODULE.bazel"
-        text = module.read_text() + (
-            'ethosu = use_extension("@rules_ethosu//bazel_rules:extensions.bzl", "ethosu")\n'
-            'ethosu.python(urls = ["file:///other.tar"], sha256 = "0" * 64, os = "windows")\n'
-            f'ethosu.python(urls = ["{archive.as_uri()}"], sha256 = "{digest}", os = "linux")\n'
-        )
-        words = ["build", "//features:raw", f"--distdir={tmp_path}", "--repository_cache="]
-        words += ["--repo_env=ETHOSU_PYTHON=/no/python"]
-        assert "ETHOSU_PYTHON=/no/python is not one" in bazel(*words, status=1)
-        module.write_text(text.replace(digest, "1" * 64))
-        assert "python.tar" in bazel(*words, status=1)
-        module.write_text(text)
-        bazel(*words)
-        line = "--accelerator-config ethos-u55-128 --emit raw --name raw --output-dir"
-        ethosuc("compile", bazel.features / "kws.tflite", *line.split(), tmp_path / "expected")
-        assert files_in(bazel.bin / "features/raw.ethosu") == files_in(tmp_path / "expected")
