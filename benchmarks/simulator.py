@@ -30,7 +30,14 @@ def speed(*models: str) -> None:
         for optimise in ("Performance", "Size"):
             with tempfile.TemporaryDirectory() as folder:
                 options = ("--optimise", optimise, "--name", "model", "--output-dir", folder)
-                ethosuc_seconds("compile", model, "--accelerator-config", "ethos-u55-128", *options)
+                ethosuc_seconds(
+                    "compile",
+                    model,
+                    "--accelerator-config",
+                    "ethos-u55-128",
+                    "--no-cache",
+                    *options,
+                )
                 compiled = Path(folder, "model.tflite")
                 best = min(ethosuc_seconds("verify", model, compiled) for _ in range(RUNS))
             print(f"{Path(model).stem:28}{optimise:13}{best:.2f} s")

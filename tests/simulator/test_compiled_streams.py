@@ -49,7 +49,18 @@ def compiled(request):
 
 
 @pytest.mark.parametrize(
-    "npu", ["u55-32", "u55-64", "u55-256", "u65-512", "u85-128", "u85-512", "u85-1024", "u85-2048"]
+    "npu",
+    [
+        "u55-32",
+        "u55-64",
+        "u55-256",
+        "u65-256",
+        "u65-512",
+        "u85-128",
+        "u85-512",
+        "u85-1024",
+        "u85-2048",
+    ],
 )
 def test_runs_velas_streams(npu):
     for source in (network(), wide_network()):
