@@ -232,7 +232,7 @@ def test_says_how_to_install_the_references(monkeypatch, request):
     assert verify(dense(), compiled).reference == "LiteRT"
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     installed_engines.cache_clear()
-    with pytest.raises(EthosucError, match=r"pip install 'ethosuc\[verify\]'"):
+    with pytest.raises(EthosucError, match=r"pip install '\.\[verify\]'"):
         verify(dense(), compiled)
     assert Runner(read_model(compiled)).invoke([np.zeros((1, 32), np.int8)])[0].shape == (1, 8)
 

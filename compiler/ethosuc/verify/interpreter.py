@@ -39,7 +39,7 @@ def installed_engines(wanted: Engine | None = None) -> tuple[Engine, ...]:
         missing = ENGINE_NAMES[wanted] if wanted else "TFLite Micro or LiteRT"
         raise EthosucError(
             f"this needs the reference kernels of {missing}, which is not installed. "
-            "Run: pip install 'ethosuc[verify]'"
+            "In ethosuc's checkout, run: pip install '.[verify]'"
         )
     return engines
 

@@ -53,5 +53,5 @@ def _program() -> str:
             return str(program)
     raise EthosucError(
         "verifying a TOSA model needs the TOSA reference model. "
-        "Install it with: pip install 'ethosuc[verify]'"
+        "In ethosuc's checkout, run: pip install '.[verify]'"
     )
