@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter, methodcaller
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,11 +14,13 @@ Number = TypeVar("Number", int, Array)
 
 
 def ceil_div(dividend: Number, divisor: int | Number) -> Number:
-    return -(-dividend // divisor)
+    quotient: Number = -(-dividend // divisor)
+    return quotient
 
 
 def round_up(value: Number, multiple: int | Number) -> Number:
-    return -(-value // multiple) * multiple
+    rounded: Number = -(-value // multiple) * multiple
+    return rounded
 
 
 def float_up(value: Array, multiple: Array | int) -> Array:
@@ -43,7 +45,7 @@ def take(arrays: Arrays, indices: Array | slice) -> Arrays:
     """Index every array in a tuple, however deeply it is nested."""
     pick = itemgetter(indices) if isinstance(indices, slice) else methodcaller("take", indices)
     items = [take(item, indices) if isinstance(item, tuple) else pick(item) for item in arrays]
-    return cast(Arrays, tuple.__new__(type(arrays), items))
+    return tuple.__new__(type(arrays), items)
 
 
 def starts(counts: Array) -> Array:

@@ -23,7 +23,7 @@ class Output(NamedTuple):
 
 def output_of(primitive: Primitive) -> Output:
     ofm, table = primitive.ofm, primitive.table
-    dtype = _as_number(table.index if table else ofm.dtype)
+    dtype = _as_number(table.index_type if table else ofm.dtype)
     clamp = primitive.clamp
     if dtype.size_bytes <= 2:
         clamp = clamp or (dtype.minimum, dtype.maximum)

@@ -140,11 +140,11 @@ class OperandScales(NamedTuple):
 class Table(NamedTuple):
     """A lookup that ends a primitive. Its zero point and clamp apply before the lookup."""
 
-    # "direct": 256 entries of the OFM's type, indexed by a value of type `index`.
+    # "direct": 256 entries of the OFM's type, indexed by a value of `index_type`.
     # "interpolated": 512 pairs of int16 base and slope.
     # "tanh", "sigmoid": TFLite's int16 functions; the back end supplies any entries.
     kind: Literal["direct", "interpolated", "tanh", "sigmoid"]
-    index: DType
+    index_type: DType
     entries: bytes = b""
 
 

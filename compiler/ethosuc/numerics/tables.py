@@ -22,7 +22,7 @@ def interpolation_knots(
     """Return 513 int16 values between which straight lines follow a float32 function."""
     step = (np.float32(high) - np.float32(low)) / np.float32(_INTERVALS)
     points = np.float32(low) + np.arange(_INTERVALS + 1, dtype=np.float32) * step
-    inputs = np.concatenate([points, points[:-1] + step / np.float32(2), np.float32([high])])
+    inputs = np.concatenate([points, points[:-1] + step / np.float32(2), [np.float32(high)]])
     with np.errstate(all="ignore"):
         values = function(inputs) * np.float32(steps_per_unit)
         knots = round_half_away(values[:_INTERVALS])
@@ -35,4 +35,5 @@ def interpolation_knots(
 
 def interpolation_entries(knots: Integers) -> bytes:
     """Return the knots as the NPU holds them: each but the last, with the rise to the next."""
-    return np.stack([knots[:-1], np.diff(knots)], axis=1).astype("<i2").tobytes()
+    pairs: Integers = np.stack([knots[:-1], np.diff(knots)], axis=1)
+    return pairs.astype("<i2").tobytes()

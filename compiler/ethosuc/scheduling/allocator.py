@@ -179,7 +179,7 @@ class _Packer:
         edges = [(0, 0), (top, 0)]
         for low, high, other in blocked:
             edges += (low, standings[other]), (high, -standings[other])
-        costs = {}
+        costs: dict[int, int] = {}
         cost = 0
         for address, change in sorted(edges):
             if 0 <= address <= top:

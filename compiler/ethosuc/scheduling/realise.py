@@ -125,5 +125,5 @@ def _emit(
         jobs.append(job)
         positions.append(job_positions)
         commands.append(job_commands)
-    streams = problem.generation.emit_jobs(commands)
-    return dict(zip(jobs, map(EmittedJob, commands, positions, streams), strict=True))
+    emitted = problem.generation.emit_jobs(commands)
+    return dict(zip(jobs, map(EmittedJob, commands, positions, emitted), strict=True))

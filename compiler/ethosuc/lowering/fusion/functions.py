@@ -143,7 +143,7 @@ def _evaluate(step: Primitive, a: Integers, b: "Integers | None" = None) -> Inte
 
 
 def _clamp(step: Primitive) -> tuple[int, int]:
-    dtype = step.table.index if step.table else step.ofm.dtype
+    dtype = step.table.index_type if step.table else step.ofm.dtype
     return step.clamp or (dtype.minimum, dtype.maximum)
 
 
@@ -151,7 +151,7 @@ def _after_table(step: Primitive, values: Integers) -> Integers:
     if step.table is None:
         return values
     entries = np.frombuffer(step.table.entries, step.ofm.dtype.value).astype(np.int64)
-    return np.asarray(entries[values - step.table.index.minimum])
+    return np.asarray(entries[values - step.table.index_type.minimum])
 
 
 def _table(index: DType, values: Integers) -> Table:
@@ -235,7 +235,7 @@ def _stage_with(step: Primitive, function: Function) -> Stage | None:
             return Stage(dtype, step.ofm.zero_point + offset, (least, most), None)
     if step.table is None and not function.is_worth_a_table:
         return None
-    index = step.table.index if step.table else step.ofm.dtype
+    index = step.table.index_type if step.table else step.ofm.dtype
     if index is DType.UINT8 and not (step.op.is_elementwise or _rescales(step)):
         return None  # A table is indexed as int8, and a pool must keep its type.
     values = function.values

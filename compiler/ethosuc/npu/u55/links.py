@@ -47,10 +47,10 @@ def _activation(primitive: Primitive) -> int:
     if table is None:
         return 0
     if table.kind == "direct":
-        assert table.index.size_bytes == 1 and size_bytes in (1, 4), "no such table"
+        assert table.index_type.size_bytes == 1 and size_bytes in (1, 4), "no such table"
         assert len(table.entries) == 256 * size_bytes, "a table has the wrong size"
         return codes.ACTIVATION_FIRST_TABLE | (codes.CLIP_RANGES["int8"] << 12) * (size_bytes == 4)
-    assert primitive.ofm.dtype is table.index is DType.INT16, "no such table"
+    assert primitive.ofm.dtype is table.index_type is DType.INT16, "no such table"
     if table.kind == "interpolated":
         assert len(table.entries) == 2048, "a table has the wrong size"
         return codes.ACTIVATION_FIRST_TABLE

@@ -8,7 +8,7 @@ from itertools import count, pairwise
 from ethosuc.graph.dtype import DType
 from ethosuc.npu import fields
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Link
-from ethosuc.npu.primitives import CHAINED, Op, Primitive, Scalar, Table, View
+from ethosuc.npu.primitives import CHAINED, Op, Primitive, Scalar, Shape, Table, View
 from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, IFM, IFM2, Action, MapRegisters
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.registers import Register
@@ -104,7 +104,7 @@ def _output(primitive: Primitive, scale: Scale, rounding: str, number: int = 0) 
         activation |= kind if output.signed else codes.UNSIGNED_TABLE
         size_bytes = 256 * ofm.dtype.size_bytes if table.kind == "direct" else 2048
         assert len(table_entries(table)) == size_bytes, "a table has the wrong size"
-        assert table.index.size_bytes == (1 if table.kind == "direct" else 2), "no such table"
+        assert table.index_type.size_bytes == (1 if table.kind == "direct" else 2), "no such table"
     registers[Register.ACTIVATION] = activation
     registers[Register.IFM_BROADCAST] = 0  # Other operations may not ignore it.
     registers[Register.OFM_SCALE] = _scale(scale, rounding)
@@ -233,7 +233,7 @@ def _elementwise(
     registers[Register.IFM_SCALE] = _scale(first, first_rounding, lift_bits)
     registers[Register.IFM2_SCALE] = _scale(second, second_rounding, lift_bits)
     order = primitive.reorder
-    result = primitive.ofm.shape._make(primitive.ofm.shape[order.index(axis)] for axis in "HWC")
+    result = Shape(*(primitive.ofm.shape[order.index(axis)] for axis in "HWC"))
     sources = []
     for side, broadcast, operand in (
         (IFM, Register.IFM_BROADCAST, primitive.ifm),
