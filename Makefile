@@ -23,7 +23,7 @@ example: .venv/installed
 
 # ARGS goes to pytest. A test whose tool is missing skips.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -q -n auto --dist loadgroup $(ARGS)
+	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -c pyproject.toml -q -n auto --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check
