@@ -70,6 +70,8 @@ def test_attributes_give_the_command_lines_bytes_in_a_worker_and_in_a_sandbox(ba
 
 def test_stripped_paths_share_a_result_between_compilation_modes(bazel, tmp_path):
     words = ["//features:raw", "--experimental_output_paths=strip", f"--disk_cache={tmp_path}"]
+    if bazel.version == 7:  # Later ones sandbox a worker by themselves when paths are mapped.
+        words.append("--worker_sandboxing")
     assert bazel.runners(*words, "--compilation_mode=dbg") == ["worker"]
     assert bazel.runners(*words, "--compilation_mode=opt") == ["disk cache hit"]
 

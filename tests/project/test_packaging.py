@@ -46,7 +46,7 @@ def test_an_installed_package_compiles_and_serves_cmake(tmp_path, source_of):
     assert files_in(tmp_path / "output") == files_in(tmp_path / "expected")
     run(venv / "bin/ethosuc-vela", model, cwd=tmp_path)
     assert (tmp_path / "output/kws_vela.tflite").exists()
-    assert "ethosuc[verify]" in run(
+    assert ".[verify]" in run(
         venv / "bin/ethosuc", "verify", model, "output/kws.tflite", cwd=tmp_path, status=1
     )
 
