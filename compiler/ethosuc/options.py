@@ -1,9 +1,10 @@
 """What a user may ask of one compilation, apart from the target."""
 
 import re
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from ethosuc.errors import EthosucError
+from ethosuc.records import NamedTuple
 
 Optimise = Literal["Performance", "Size"]
 Runtime = Literal["direct", "tflm"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
@@ -16,6 +15,7 @@ from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
 from ethosuc.passes.simplify import simplify
 from ethosuc.placement.place import place
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.scheduling.schedule import schedule, state_sizes
 from ethosuc.target.types import Target

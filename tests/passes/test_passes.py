@@ -140,6 +140,14 @@ def test_a_table_may_change_type(b, source, result):
     assert_exact(model, inputs=[[EVERY_INT8.view(source)]])
 
 
+@pytest.mark.parametrize(("source", "result"), [(300, 0), (0, -300)])
+def test_zero_points_that_the_npu_refuses_make_no_table(b, source, result):
+    x = b.dequantize(b.input((256,), scale=0.01, zero_point=source))
+    model = b.build(b.quantize(b.unary("TANH", x), scale=0.002, zero_point=result))
+    assert kinds(model) == "DEQUANTIZE TANH QUANTIZE"
+    assert_exact(model, wholly_on_npu=False)
+
+
 def test_moves_within_a_detour_are_done_on_bytes(b):
     x = b.dequantize(b.input((2, 8), scale=0.1, zero_point=3))
     left, right = b.split(b.unary("EXP", b.pad(x, ((0, 0), (1, 1)))), 2)

@@ -5,10 +5,11 @@ manual are all made from this table. Run `make generate` after changing it.
 """
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from ethosuc.errors import EthosucError
 from ethosuc.options import Emit, Optimise, Runtime, check_name, parse_size
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import ACCELERATORS
 
 

@@ -1,8 +1,9 @@
 """The typed settings of operators. Pairs are (height, width)."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ethosuc.graph.tosa import Tosa
+from ethosuc.records import NamedTuple
 
 Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
 PaddingMode = Literal["SAME", "VALID"]

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Shape, View
+from ethosuc.records import NamedTuple
 
 
 def packed_strides(shape: Sequence[int], element_bytes: int) -> tuple[int, ...]:

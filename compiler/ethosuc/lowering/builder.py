@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive, Shape, View
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 Step = Primitive | Move
 Lowering = Callable[["Builder", Node], None]

@@ -1,11 +1,11 @@
 """What lowering hands to scheduling: for each graph, buffers and the steps that use them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ethosuc.graph.model import Operator
 from ethosuc.npu.primitives import Primitive, Shape
 from ethosuc.placement.types import PlacedModel
+from ethosuc.records import NamedTuple
 
 
 class Buffer(NamedTuple):

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.quantization import pick_channels
 from ethosuc.lowering.tiling import MAX_SIZE
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Padding, Primitive
+from ethosuc.records import NamedTuple
 
 MAX_STRIDE = 3
 MAX_DILATION = 2

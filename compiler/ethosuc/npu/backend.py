@@ -20,6 +20,9 @@ class Backend:
         self._setups = Setups(hardware)
         self._trial_maker = TrialMaker(hardware, self._setups)
         self._ports = Ports(hardware)
+        constants = hardware.target.constants
+        self._transfer_bytes_per_cycle = hardware.channel_bytes_per_cycle("streamed", constants)
+        self._transfer_latency_cycles = constants.read_latency_cycles
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         if not requests:
@@ -30,9 +33,7 @@ class Backend:
         return tuple(filter(None, self._hardware.link_tables(primitive)))
 
     def transfer_cycles(self, size_bytes: int) -> int:
-        constants = self._hardware.target.constants
-        rate = self._hardware.channel_bytes_per_cycle("streamed", constants)
-        return int(size_bytes / rate) + constants.read_latency_cycles
+        return int(size_bytes / self._transfer_bytes_per_cycle) + self._transfer_latency_cycles
 
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
         return emit(self._hardware, self._setups, self._ports, jobs)

@@ -1,8 +1,7 @@
 """What scheduling hands to a back end: operations and transfers at their addresses, in order."""
 
-from typing import NamedTuple
-
 from ethosuc.npu.primitives import Padding, Primitive, Shape
+from ethosuc.records import NamedTuple
 
 CONSTANTS_REGION = 0
 ARENA_REGION = 1

@@ -1,7 +1,6 @@
 """The cycle estimate of a whole stream. See docs/cycles.md."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ethosuc.npu.matrix import Listing, Matrix
 from ethosuc.npu.payload import parse_payload
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.stream import unpack
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 
 _MEMORY_NAMES = {"Sram": "SRAM", "Dram": "DRAM", "OnChipFlash": "flash", "OffChipFlash": "flash"}

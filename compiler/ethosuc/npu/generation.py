@@ -1,10 +1,11 @@
 """The one interface through which lowering and scheduling know an NPU generation."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
 from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator, Target
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """How operations walk their maps, read from the registers that all generations share."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ethosuc.npu.registers import (
     Action,
 )
 from ethosuc.npu.registers import CommonRegister as Register
+from ethosuc.records import NamedTuple
 
 
 class Axis(NamedTuple):

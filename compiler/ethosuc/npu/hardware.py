@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
@@ -10,6 +10,7 @@ from ethosuc.npu.cycles.costs import Units
 from ethosuc.npu.geometry import Geometry
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import Primitive
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Memory, Target
 
 Channel = Literal["input", "streamed", "output", "weights", "fast weights", "records"]

@@ -1,9 +1,9 @@
 """The driver's payload: a check of the target, then the commands."""
 
 import struct
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import ACCELERATORS, Accelerator
 
 MAGIC = b"COP1"

@@ -1,11 +1,12 @@
 """The NPU's few primitives, in terms that hold for every generation and need no address."""
 
 import enum
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.arrays import Array
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.records import NamedTuple
 
 CHAINED = -1  # In place of a buffer: the value goes from one link of a chain to the next.
 
@@ -190,12 +191,13 @@ class Primitive(NamedTuple):
     @property
     def reads(self) -> tuple[View, ...]:
         """The operands in memory, link by link."""
-        return tuple(
-            operand
-            for link in (self, *self.chain)
-            for operand in (link.ifm, link.ifm2)
-            if isinstance(operand, View) and operand.buffer != CHAINED
-        )
+        reads: tuple[View, ...] = ()
+        for operand in self.ifm, self.ifm2:
+            if isinstance(operand, View) and operand.buffer != CHAINED:
+                reads += (operand,)
+        for link in self.chain:
+            reads += link.reads
+        return reads
 
     @property
     def writes(self) -> View:

@@ -1,7 +1,6 @@
 """Starts the register matrix from the primitives, working each of them out only once."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import CHAINED, Primitive, View
 from ethosuc.npu.registers import IFM, IFM2, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
+from ethosuc.records import NamedTuple
 
 
 class Reads(NamedTuple):

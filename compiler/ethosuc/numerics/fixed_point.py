@@ -1,7 +1,8 @@
 """Real factors as the integer multipliers and shifts of TFLite's reference kernels."""
 
 import math
-from typing import NamedTuple
+
+from ethosuc.records import NamedTuple
 
 
 class Scale(NamedTuple):

@@ -7,7 +7,6 @@ new conversion then meets its opposite, and the pass that makes tables removes t
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ethosuc.graph.model import Graph, Model, Operator, Tensor
 from ethosuc.graph.uses import consumers, producers
 from ethosuc.numerics.floats import dequantize, quantize
 from ethosuc.passes.editor import Editor
+from ethosuc.records import NamedTuple
 
 
 class _Port(NamedTuple):

@@ -5,14 +5,13 @@ all out, operator by operator, and where the result is 8-bit again one TABLE doe
 The operators of the detour stay until the removal of dead code finds them unread.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.graph.calculate import Array, elementwise
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import ABSENT, Graph, Operator
+from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
 from ethosuc.passes.editor import Editor
+from ethosuc.records import NamedTuple
 
 _BYTES = (DType.INT8, DType.UINT8)
 _WIDE = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL)
@@ -35,6 +34,13 @@ class _Function(NamedTuple):
 
 def tabulate(graph: Graph) -> Graph:
     return _Tabulator(graph).run()
+
+
+def _suits_a_table(tensor: Tensor) -> bool:
+    """No runtime has a TABLE of its own, so one is made only where the NPU is sure to take it."""
+    dtype = tensor.dtype
+    in_range = dtype.minimum <= tensor.zero_point <= dtype.maximum
+    return dtype in _BYTES and in_range and not tensor.is_dynamic
 
 
 class _Tabulator:
@@ -141,7 +147,7 @@ class _Tabulator:
         is_alike = (root.dtype, root.quantization) == (result.dtype, result.quantization)
         if is_alike and np.array_equal(function.values, self._levels(output)):
             self._editor.emit("RESHAPE", (function.root,), output)
-        elif root.dtype in _BYTES and result.dtype in _BYTES:
+        elif _suits_a_table(root) and _suits_a_table(result):
             x = function.root
             if root.shape != result.shape:
                 x = self._editor.emit("RESHAPE", (x,), self._editor.derive(output, root))

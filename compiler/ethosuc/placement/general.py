@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.placement.rule import QUANTISED, Rule
+from ethosuc.records import NamedTuple
 
 HOW_TO_QUANTISE = (
     "Quantise weights and activations: in the converter, set optimizations to "

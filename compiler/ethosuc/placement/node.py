@@ -1,10 +1,11 @@
 """An operator together with its tensors, as constraints and lowerings see it."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
+from ethosuc.records import NamedTuple
 
 _Settings = TypeVar("_Settings")
 

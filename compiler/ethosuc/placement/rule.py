@@ -1,10 +1,10 @@
 """Constraints, and the rule that gathers them for one kind of operator."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 Check = Callable[[Node], Iterable[str]]
 

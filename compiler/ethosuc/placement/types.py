@@ -1,8 +1,7 @@
 """Where each operator runs."""
 
-from typing import NamedTuple
-
 from ethosuc.graph.model import Model
+from ethosuc.records import NamedTuple
 
 
 class Segment(NamedTuple):

@@ -23,12 +23,13 @@ class IdleBus:
         self.earliest = 0  # The first step during which another transfer may run.
 
     def add_step(self, cycles: int, bus_cycles: int) -> None:
-        step = len(self._idle_before) - 1
+        before, spells = self._idle_before, self._spells
         idle_cycles = idle_cycles_of(cycles, bus_cycles)
-        self._idle_before.append(self._idle_before[-1] + idle_cycles)
         if idle_cycles:
-            continues = self._spells and self._spells[-1].stop == step
-            self._spells.append(range(self._spells.pop().start if continues else step, step + 1))
+            step = len(before) - 1
+            start = spells.pop().start if spells and spells[-1].stop == step else step
+            spells.append(range(start, step + 1))
+        before.append(before[-1] + idle_cycles)
 
     def add_break(self) -> None:
         """Nothing is under way between jobs."""

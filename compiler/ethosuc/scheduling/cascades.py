@@ -1,8 +1,8 @@
 """The cascades worth costing: runs of primitives that lower the peak by advancing together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes
 from ethosuc.scheduling.sweep import Ring, Stage, Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
 
 from ethosuc.npu.commands import ARENA_REGION
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Family, find_cascades
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.frontier import Frontier

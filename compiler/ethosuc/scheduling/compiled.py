@@ -1,11 +1,11 @@
 """A compiled model: what every output format is written from."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ethosuc.graph.model import Model, Operator
 from ethosuc.npu.commands import Command
 from ethosuc.placement.types import Verdict
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 
 

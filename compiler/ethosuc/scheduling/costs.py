@@ -1,11 +1,11 @@
 """What pieces of primitives cost, as the search sees it. The back end is asked in batches."""
 
 from collections.abc import Container, Iterable
-from typing import NamedTuple
 
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
 from ethosuc.npu.generation import BlockChoice, BlockRequest, Generation
 from ethosuc.npu.primitives import Shape
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import idle_cycles_of
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.timeline import Timeline

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.group import Group
 
 # Budgets lie closest together at the small end, where the trade-off is steepest.

@@ -1,6 +1,6 @@
 """The unit that a schedule is made of."""
 
-from typing import NamedTuple
+from ethosuc.records import NamedTuple
 
 
 class Group(NamedTuple):

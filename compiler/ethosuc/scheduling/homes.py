@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress
-from typing import NamedTuple
 
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
 from ethosuc.npu.primitives import Op
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.timeline import Timeline
 
 LONGEST_CASCADE = 40

@@ -1,7 +1,5 @@
 """Steps as commands: every operand at its address, and the constants gathered in one region."""
 
-from typing import NamedTuple
-
 from ethosuc.npu.commands import (
     ALIGNMENT_BYTES,
     ARENA_REGION,
@@ -13,6 +11,7 @@ from ethosuc.npu.commands import (
 )
 from ethosuc.npu.generation import Generation
 from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.memory import MemoryPlan
 from ethosuc.scheduling.nodes import Node

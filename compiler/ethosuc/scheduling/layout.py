@@ -1,11 +1,11 @@
 """How a buffer is stored, and which of its bytes each row of a result touches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Primitive, Shape, View
+from ethosuc.records import NamedTuple
 
 _SHORTEST_SEQUENCE = 16
 

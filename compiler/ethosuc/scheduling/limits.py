@@ -1,10 +1,10 @@
 """The user's budgets, and the refusal when no schedule meets them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.options import Options
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 

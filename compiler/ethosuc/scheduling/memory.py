@@ -1,9 +1,9 @@
 """Addresses for everything that a run of groups needs: whole buffers, rings and weight buffers."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
 from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
 from ethosuc.scheduling.group import Group

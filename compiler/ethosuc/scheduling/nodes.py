@@ -1,10 +1,10 @@
 """The steps of a graph, each with how it touches memory and how it may be divided."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ethosuc.lowering.program import Buffer, Job, Program
 from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.ordering import order_for_memory

@@ -4,9 +4,9 @@ Prefetching uses only memory that the plan leaves free, and bus time that operat
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import IdleBus
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
@@ -62,13 +62,16 @@ class Prefetcher:
         self, costs: Costs, room: Room, cycles_per_stream_byte: float, cuttable: frozenset[int]
     ) -> None:
         self._costs, self._room = costs, room
-        self._byte_price = cycles_per_stream_byte
         self._cuttable = cuttable  # Positions of which just the first channels may be loaded.
         self._waiting = sorted(room.held, key=lambda held: -held.first)
         self._held: list[Held] = []
         self._bus = IdleBus()
         self._gain_cycles = 0
         self._fetch_cycles = costs.fetch_cycles(FRESH_OPERATION_BYTES // 2)
+        # In cycles: what the commands of a transfer cost, and those of a cut.
+        self._transfer_price = int(cycles_per_stream_byte * TRANSFER_BYTES)
+        cut_cycles = costs.fetch_cycles(_CUT_BYTES) + int(cycles_per_stream_byte * _CUT_BYTES)
+        self._cut_price = 2 * cut_cycles
 
     def plan(self, steps: Sequence[Step]) -> LoadPlan:
         uses: dict[PartKey, list[int]] = {}
@@ -77,13 +80,13 @@ class Prefetcher:
                 uses.setdefault(part.key, []).append(index)
         first_uses = {each[0]: each for each in uses.values()}
         loads: dict[PartKey, Load] = {}
-        for index, (_, part, rows) in enumerate(steps):
+        for index, (_, part, rows) in enumerate(steps[: max(first_uses, default=-1) + 1]):
             if part is None:
                 self._bus.add_break()
                 continue
             if index in first_uses and (load := self._load(part, first_uses[index])):
                 loads[part.key] = load
-            self._add_step(part, rows, loads.get(part.key))
+            self._add_step(part, rows, loads.get(part.key) if part.size_bytes else None)
         return LoadPlan(loads, self._gain_cycles)
 
     def _add_step(self, part: Part, rows: range | None, load: Load | None) -> None:
@@ -97,7 +100,7 @@ class Prefetcher:
         direct, buffered = part.cost
         depth = len(part.channels)
         saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
-        if not part.buffered and saved_cycles <= self._byte_price * TRANSFER_BYTES:
+        if not part.buffered and saved_cycles <= self._transfer_price:
             return None
         cuttable = part.position in self._cuttable
         if not part.buffered and len(uses) == 1 and not self._bus.has_time_to_spare:
@@ -105,34 +108,24 @@ class Prefetcher:
         least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
         slot = self._room.slots.get(part.key)
         best_gain, best = -(2**62) if part.buffered else 0, None
+        load_cycles = self._costs.transfer_cycles(part.size_bytes)
+        whole_gain = saved_cycles - self._transfer_price
         for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
             room_bytes = max([end - address for address, end in gaps])
+            fits = part.size_bytes <= room_bytes
+            # Leave a margin, for the size is only an estimate.
+            roomy_depth = depth * room_bytes * 15 // 16 // part.size_bytes if cuttable else 0
             for step, idle_cycles in (max(start, uses[0] - 1), 0), *self._bus.chances(start):
-                offers = self._offers(part, room_bytes, idle_cycles, saved_cycles, cuttable)
-                for taken, gain in offers:
+                if fits and (gain := whole_gain - max(0, load_cycles - idle_cycles)) >= best_gain:
+                    best_gain, best = gain, (step, gaps, depth)
+                head = min(roomy_depth, depth * idle_cycles // load_cycles)
+                head -= head % BRICK_DEPTH
+                if 0 < head < depth:
+                    gain = saved_cycles * head // depth - self._transfer_price - self._cut_price
                     if gain >= best_gain:
-                        best_gain, best = gain, (step, gaps, taken)
+                        best_gain, best = gain, (step, gaps, head)
         self._gain_cycles += best_gain
         return self._book(part, uses, slot, *best) if best else None
-
-    def _offers(
-        self, part: Part, room_bytes: int, idle_cycles: int, saved_cycles: int, cuttable: bool
-    ) -> Iterator[tuple[int, int]]:
-        """Yield how many channels could be loaded, with the cycles that it would gain."""
-        depth, size_bytes = len(part.channels), part.size_bytes
-        load_cycles = self._costs.transfer_cycles(size_bytes)
-        gain_price = int(self._byte_price * TRANSFER_BYTES)
-        if size_bytes <= room_bytes:
-            yield depth, saved_cycles - max(0, load_cycles - idle_cycles) - gain_price
-        if cuttable:
-            # Leave a margin, for the size is only an estimate.
-            head = min(
-                depth * room_bytes * 15 // 16 // size_bytes, depth * idle_cycles // load_cycles
-            )
-            head -= head % BRICK_DEPTH
-            if 0 < head < depth:
-                price = self._costs.fetch_cycles(_CUT_BYTES) + int(self._byte_price * _CUT_BYTES)
-                yield head, saved_cycles * head // depth - gain_price - 2 * price
 
     def _openings(
         self, use: int, last_use: int, least_bytes: int, slot: Held | None

@@ -1,9 +1,9 @@
 """What the search works on, and what it proposes."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from ethosuc.npu.generation import Generation
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from itertools import groupby
-from typing import NamedTuple
 
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
 from ethosuc.npu.generation import Stream
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.issue import Issuer
 from ethosuc.scheduling.memory import MemoryPlan, plan_memory
 from ethosuc.scheduling.problem import Candidate, Problem

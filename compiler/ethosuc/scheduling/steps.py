@@ -1,9 +1,9 @@
 """Groups unrolled into the operations that are issued, and the parts of weights that those read."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ethosuc.npu.commands import Block, EncodedWeights
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import Costs, PieceCost
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes

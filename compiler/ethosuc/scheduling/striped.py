@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
 
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,

@@ -5,9 +5,8 @@ k * rows + lead, as far as those exist; rounds below 1 fill the pipeline. So the
 touches in any buffer move at a constant rate, and ring sizes and overlaps have closed forms.
 """
 
-from typing import NamedTuple
-
 from ethosuc.npu.commands import ALIGNMENT_BYTES
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import Access, round_up
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.timeline import Timeline

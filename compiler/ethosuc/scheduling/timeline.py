@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Buffer, Program
 from ethosuc.npu.commands import ALIGNMENT_BYTES
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.nodes import Node, choose_storage, list_nodes
 

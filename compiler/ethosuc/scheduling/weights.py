@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from ethosuc.npu.generation import WeightRequest
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Extent
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.memory import MemoryPlan, Placed

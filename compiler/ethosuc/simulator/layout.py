@@ -2,11 +2,12 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ethosuc.npu.primitives import Shape
+from ethosuc.records import NamedTuple
 
 Array = np.ndarray[Any, Any]
 

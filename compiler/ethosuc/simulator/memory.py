@@ -1,11 +1,12 @@
 """The memory that a job sees. Regions may alias, so each is a window on a store."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import TABLES_REGION, Array, FeatureMap, Span, region_name
 

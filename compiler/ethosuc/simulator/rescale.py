@@ -1,9 +1,10 @@
 """The NPU's rescaling: an exact product, a rounding offset and a shift."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import Array
 
 Rounding = Literal["double", "natural", "asymmetric", "symmetric", "truncate", "floor"]

@@ -1,9 +1,10 @@
 """What a stream's commands mean once their registers are read, in terms common to all NPUs."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Kernel, Op, Padding, Sampling, Shape, Upscale
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import FeatureMap, Span
 from ethosuc.simulator.rescale import UNIT_RESCALE, Rescale, Rounding
 from ethosuc.simulator.weights.layout import WeightLayout

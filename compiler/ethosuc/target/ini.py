@@ -1,9 +1,9 @@
 """The syntax of Vela's ini files, which silicon vendors ship for their boards."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
+from ethosuc.records import NamedTuple
 
 SYSTEM_CONFIG = "System_Config"
 MEMORY_MODE = "Memory_Mode"

@@ -1,6 +1,8 @@
 """The NPU and the memories that a model is compiled for."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from ethosuc.records import NamedTuple
 
 Family = Literal["u55", "u65", "u85"]
 MemoryKind = Literal["Sram", "Dram", "OnChipFlash", "OffChipFlash"]

@@ -1,7 +1,6 @@
 """Compares a compiled model, run in the simulator, with its source in a reference interpreter."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning

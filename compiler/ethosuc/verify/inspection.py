@@ -1,11 +1,10 @@
 """What a compiled .tflite needs and costs, from the file alone, whichever compiler made it."""
 
-from typing import NamedTuple
-
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
 from ethosuc.graph.model import Model
 from ethosuc.graph.text import operator_title
 from ethosuc.npu.estimate import stream_cycles
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 from ethosuc.verify.compiled_file import (
     CONSTANTS,

@@ -1,10 +1,10 @@
 """What a source model should give: TFLite Micro's results, and LiteRT's for what that refuses."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.graph.model import Model
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import (
     ENGINE_NAMES,

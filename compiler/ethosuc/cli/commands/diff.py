@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -12,6 +12,7 @@ from ethosuc.cli.decorators import with_parameters
 from ethosuc.cli.inputs import read_file
 from ethosuc.cli.parameters import MEMORY_SYSTEM
 from ethosuc.errors import EthosucError
+from ethosuc.records import NamedTuple
 
 _FIGURES = {
     "SRAM bytes": "sram_bytes",

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Table, damaged, root_table
@@ -12,6 +12,7 @@ from ethosuc.frontends.tflite.tensors import read_tensor
 from ethosuc.frontends.tflite.validate import validated
 from ethosuc.graph.attributes import Attributes, Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature
+from ethosuc.records import NamedTuple
 
 _TOO_NEW = "Export the model with an earlier converter, or without that operator."
 

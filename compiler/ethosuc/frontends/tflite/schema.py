@@ -1,10 +1,11 @@
 """The numbering of TFLite's schema: operators, element types and option tables."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from ethosuc.graph.attributes import Activation, PaddingMode
 from ethosuc.graph.dtype import DType
+from ethosuc.records import NamedTuple
 
 # In the order of their codes, here and below.
 OPERATORS = """

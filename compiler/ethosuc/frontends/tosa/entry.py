@@ -1,7 +1,6 @@
 """One operator as the file has it, with the checks that converting it needs."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ethosuc.graph.attributes import Attributes
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.graph.text import format_tensor
+from ethosuc.records import NamedTuple
 
 NARROW = (DType.INT8, DType.INT16)
 INTEGERS = (*NARROW, DType.INT32)

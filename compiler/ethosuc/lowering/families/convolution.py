@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 
 class Layer(NamedTuple):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from ethosuc.placement.families.lstm import (
     RECURRENT_WEIGHTS,
 )
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 _GATE_BITS = 12  # Fractional bits of a gate before its sigmoid or tanh; afterwards it has 15.
 _INPUT, _FORGET, _CANDIDATE, _OUTPUT = range(4)

@@ -1,7 +1,5 @@
 """LEAKY_RELU and PRELU."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
@@ -15,6 +13,7 @@ from ethosuc.npu.primitives import ChannelScales, Op, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 # From this many pixels, a depthwise product's speed outweighs fetching its scale records.
 _DEPTHWISE_PIXELS = 128

@@ -5,7 +5,6 @@ shift becomes a power of two to multiply by, which takes fewer steps and has no 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from ethosuc.numerics import integer
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 _DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
 _SUM_BITS = 12  # Integer bits of the sum of exponentials.

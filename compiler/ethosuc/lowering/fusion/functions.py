@@ -5,7 +5,6 @@ are. It then becomes one table or, if it only offsets and clamps, part of an out
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ethosuc.lowering.quantization import scaled
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
 from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
+from ethosuc.records import NamedTuple
 
 _POINTWISE = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.MIN, Op.MAX, Op.ABS, Op.SUM_POOL))
 _RESCALING = frozenset((Op.CONV, Op.DEPTHWISE, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL))

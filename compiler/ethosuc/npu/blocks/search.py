@@ -1,7 +1,5 @@
 """Chooses blocks, by costing every promising one for all requests at once."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, distinct, float_up, ragged, round_up, take
@@ -12,6 +10,7 @@ from ethosuc.npu.cycles.work import Chains, Ports, read_work
 from ethosuc.npu.generation import BlockChoice
 from ethosuc.npu.hardware import Hardware, Limits
 from ethosuc.npu.primitives import Shape
+from ethosuc.records import NamedTuple
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
 _PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden.

@@ -1,7 +1,6 @@
 """Turns requests for blocks into a register matrix, with an operation for each style to try."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ethosuc.npu.primitives import Primitive, View
 from ethosuc.npu.registers import BRICKS, OFM, RECORD_BYTES
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
+from ethosuc.records import NamedTuple
 
 
 class Trials(NamedTuple):

@@ -4,11 +4,10 @@ The formulas hold for every generation; the generations differ in the coefficien
 held as floats, in which they are exact and NumPy divides several times faster.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array
+from ethosuc.records import NamedTuple
 
 
 class Port(NamedTuple):

@@ -1,12 +1,12 @@
 """Plays costed operations and transfers through the NPU's two queues."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.matrix import UNUSED, Listing
+from ethosuc.records import NamedTuple
 
 OPERATIONS_IN_FLIGHT = 2
 

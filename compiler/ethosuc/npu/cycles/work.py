@@ -1,6 +1,6 @@
 """From a register matrix to the coefficients of the cost formulas."""
 
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ethosuc.npu.hardware import Channel, Hardware, Links, Operand, Reading
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.registers import BRICKS, IFM, IFM2, OFM, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Memory, Target
 
 _REGIONS = 8

@@ -1,7 +1,6 @@
 """From operations at their addresses to their registers, and to the bytes that they touch."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from ethosuc.npu.matrix import UNUSED, Matrix
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
+from ethosuc.records import NamedTuple
 
 
 class Encoded(NamedTuple):

@@ -1,7 +1,6 @@
 """Splits a job between the NPU's two queues, and adds the transfers that load its tables."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ethosuc.npu.commands import CONSTANTS_REGION, Command, Operation, Transfer
 from ethosuc.npu.emission.tables import TABLES_REGION, Table, TableUse, place_tables
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Op
+from ethosuc.records import NamedTuple
 
 
 class Queues(NamedTuple):

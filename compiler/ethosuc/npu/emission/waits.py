@@ -1,12 +1,11 @@
 """The fewest waits that keep operations and transfers from touching each other's bytes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
 from ethosuc.npu.matrix import UNUSED
+from ethosuc.records import NamedTuple
 
 
 class Spans(NamedTuple):

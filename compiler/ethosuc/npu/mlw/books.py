@@ -1,7 +1,5 @@
 """Chooses a palette and a direct offset, together a "book", from a histogram of codes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.npu.mlw.format import (
@@ -14,6 +12,7 @@ from ethosuc.npu.mlw.format import (
     Array,
     bit_lengths,
 )
+from ethosuc.records import NamedTuple
 
 _NEVER_BITS = 1 << 40
 _FRACTION_BITS = MAX_REMAINDER_BITS  # Costs here are in 32nds of a bit.

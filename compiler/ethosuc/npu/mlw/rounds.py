@@ -1,7 +1,6 @@
 """Cuts the two queues of quotients into rounds, and works out how they interleave."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ethosuc.npu.mlw.format import (
     starts_of,
 )
 from ethosuc.npu.mlw.slices import Slices
+from ethosuc.records import NamedTuple
 
 _MAX_LEAD = 8  # Indices wait once they are this far ahead of the runs.
 

@@ -1,7 +1,6 @@
 """Turns sections of weights into slices of indices and zero runs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ethosuc.npu.mlw.format import (
     starts_of,
 )
 from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, choose_modes
+from ethosuc.records import NamedTuple
 
 _IN_A_RUN = -1  # In place of an index.
 

@@ -1,7 +1,5 @@
 """How blocks share the SHRAM of the U55 and U65."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, float_up, take
@@ -12,6 +10,7 @@ from ethosuc.npu.registers import Action
 from ethosuc.npu.u55 import registers as codes
 from ethosuc.npu.u55.registers import Register
 from ethosuc.npu.u55.variants import BANK_BYTES, Variant
+from ethosuc.records import NamedTuple
 
 OUTPUT_BANKS = 2
 TABLE_BANKS = 2

@@ -1,8 +1,7 @@
 """The sizes of the Ethos-U55 and U65."""
 
-from typing import NamedTuple
-
 from ethosuc.npu.primitives import Shape
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 BANK_BYTES = 1024

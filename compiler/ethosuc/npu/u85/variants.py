@@ -1,8 +1,7 @@
 """The sizes of the Ethos-U85."""
 
-from typing import NamedTuple
-
 from ethosuc.npu.primitives import Shape
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 TRANSFERS_IN_FLIGHT = 4

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ethosuc.npu.weights.assemble import (
 )
 from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
 from ethosuc.npu.weights.order import IDLE, Walk, filled, in_order, sub_kernel_sides
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 _DECODER_CHANNELS = 4  # Decoders take a microblock's outputs in turns of this many.

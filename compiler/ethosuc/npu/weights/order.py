@@ -1,12 +1,12 @@
 """The order in which an NPU reads weights. All generations run the same loops, in their sizes."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.mlw.format import Array
 from ethosuc.npu.primitives import Kernel
+from ethosuc.records import NamedTuple
 
 IDLE = -1  # A slot without a tap.
 _SUB_KERNEL_REACH = 8

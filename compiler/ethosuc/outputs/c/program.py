@@ -5,13 +5,13 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
 MAX_NESTING = 32

@@ -1,7 +1,6 @@
 """Any calculation on the elements of one 8-bit tensor is a table of 256 entries."""
 
 from collections.abc import Container, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ethosuc.graph.tosa import Operand, Tosa
 from ethosuc.numerics.integer import Integers
 from ethosuc.passes.tosa.draft import Draft, settings_of
 from ethosuc.passes.tosa.evaluate import ELEMENTWISE, evaluate
+from ethosuc.records import NamedTuple
 
 
 class Chain(NamedTuple):

@@ -1,9 +1,8 @@
 """Weights and scale records, decoded once however many stripes and inferences read them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.decode.common import RECORD_BYTES
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import Array, Span

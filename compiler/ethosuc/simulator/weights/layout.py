@@ -1,6 +1,6 @@
 """What the decoder must know of an operation, and how it refuses a stream."""
 
-from typing import NamedTuple
+from ethosuc.records import NamedTuple
 
 
 class WeightStreamError(ValueError):

@@ -4,10 +4,11 @@ The format is serial, so a first pass walks it round by round and only notes whe
 NumPy then reads all the values at once.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ethosuc.records import NamedTuple
 from ethosuc.simulator.weights.layout import WeightStreamError
 
 Array = np.ndarray[Any, Any]

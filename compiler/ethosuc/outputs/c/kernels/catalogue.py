@@ -3,7 +3,6 @@
 import importlib
 import math
 import re
-from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import ABSENT, Graph, Operator
@@ -11,6 +10,7 @@ from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoK
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.placement.node import Node
+from ethosuc.records import NamedTuple
 
 # Each is imported only if those before it lack the kernel, so the commonest come first.
 FAMILIES = (
