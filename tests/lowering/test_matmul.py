@@ -31,11 +31,29 @@ def test_products_that_need_32_bits():
 
 @pytest.mark.parametrize("optimise", ["Performance", "Size"])
 @pytest.mark.parametrize(("left", "right"), [((2, 30, 40), (2, 40, 50)), ((50, 70), (70, 33))])
-def test_large_products_exist_a_row_at_a_time(left, right, optimise):
+def test_large_products_are_never_stored_whole(left, right, optimise):
     (compilation,) = check_operator(
         lambda b, x, y: b.batch_matmul(x, y), left, right, on=GENERATIONS[:1], optimise=optimise
     )
     assert compilation.compiled.arena_bytes < 25_000
+
+
+@pytest.mark.parametrize("zero_point", [-128, 0, 127])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((2, 32, 32), (2, 32, 64)),
+        ((40, 5), (5, 49)),  # One tap, and cores with unequal shares.
+        ((9, 98), (98, 101)),  # In several pieces.
+        ((8, 200), (200, 17)),  # Too deep for taps.
+    ],
+)
+def test_computed_weights_keep_the_macs_busy(left, right, zero_point):
+    npus = [f"ethos-{name}" for name in ("u55-32", "u55-128", "u55-256", "u65-512")]
+    specs = {"shape": left, "zero_point": 11}, {"shape": right, "zero_point": zero_point}
+    for each in check_operator(lambda b, x, y: b.batch_matmul(x, y), *specs, on=npus, inferences=3):
+        commands = each.compiled.jobs[0].commands
+        assert any(getattr(c, "primitive", None) and c.primitive.coded_weights for c in commands)
 
 
 def test_int16():
@@ -54,9 +72,10 @@ def test_one_constant(shape, adjoint, constant_first):
     check_operator(make, (2, 3, 8, 8))
 
 
+@pytest.mark.parametrize("rows", [6, 60])
 @pytest.mark.parametrize("bias", [False, True])
-def test_fully_connected_with_computed_weights(bias):
+def test_fully_connected_with_computed_weights(bias, rows):
     def make(b, x, weights):
         return b.fully_connected(x, 9, "RELU", weights=weights, bias=bias)
 
-    check_operator(make, (6, 20), {"shape": (9, 20), "zero_point": 0 if bias else 7})
+    check_operator(make, (rows, 20), {"shape": (9, 20), "zero_point": 0 if bias else 7})

@@ -105,7 +105,7 @@ def matrix_product(g, x):
     adjoint_x, adjoint_y = g.chance(0.3), g.chance(0.5)
     if x.shape[-2] <= 40 and g.chance(0.3):
         return g.batch_matmul(x, x, False, True)
-    matrix = (x.shape[-1 - adjoint_x], g.between(1, 12))[:: -1 if adjoint_y else 1]
+    matrix = (x.shape[-1 - adjoint_x], g.between(1, g.pick(12, 90)))[:: -1 if adjoint_y else 1]
     shape = *(g.pick(1, size, size) for size in x.shape[g.between(0, x.rank - 2) : -2]), *matrix
     y = g.input(shape, x.dtype) if g.chance(0.6) else g.random_constant(shape, x.dtype)
     return g.batch_matmul(x, y, adjoint_x, adjoint_y)

@@ -34,6 +34,8 @@ class DType(enum.Enum):
     minimum: int  # The range means something only for integers.
     maximum: int
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
     def __new__(cls, label: str, size_bytes: int = 0) -> "DType":
         member = object.__new__(cls)
         member._value_ = label

@@ -31,6 +31,11 @@ class Array(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def reach(self) -> int:
+        """The largest magnitude that an element can have once its zero point is removed."""
+        return max(self.zero_point - self.dtype.minimum, self.dtype.maximum - self.zero_point)
+
+    @property
     def is_addressable(self) -> bool:
         """Whether the NPU can read it as it lies: forwards, with adjacent channels."""
         shape, strides = self.shape, self.strides

@@ -8,6 +8,7 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.coded_matmul import convolve_matrices, is_worth_coding
 from ethosuc.lowering.expressions import compute, rescale_words
 from ethosuc.lowering.pointwise import reduce_sum
 from ethosuc.npu.primitives import Op, Primitive
@@ -31,9 +32,13 @@ def multiply(
 ) -> None:
     """Write out[..., m, n] = scale * (biases[n] + the sum over k of a[..., m, k] * b[..., n, k]).
 
-    Leading axes are broadcast. int16 needs `Op.MATMUL` and no biases.
+    Without biases, leading axes are broadcast, and `Op.MATMUL` can also take int16.
     """
     if biases is not None and biases.any():
+        if Op.MATMUL not in builder.features.ops and is_worth_coding(builder, out, b):
+            a, b = builder.addressable(a), builder.addressable(b)
+            convolve_matrices(builder, out, a, b, biases, scale, clamp=clamp)
+            return
         sums = builder.temporary(out.shape, DType.INT32)
         sum_products(builder, sums, a, b)
         biased = compute(builder, Op.ADD, sums, builder.constant(biases.astype(np.int32)))
@@ -59,6 +64,10 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
             ofm, ifm, ifm2 = (array.at(index).view() for array in (out, a, b))
             builder.emit(Primitive(Op.MATMUL, ofm, ifm, ifm2, **fields))
         return
+    if is_worth_coding(builder, out, b):
+        for index in itertools.product(*map(range, batch)):
+            convolve_matrices(builder, out.at(index), a.at(index), b.at(index), None, **fields)
+        return
     if out.shape[-1] < out.shape[-2]:  # Each row of `a` takes a primitive, so give it the fewer.
         out, a, b = swap_last_axes(out), b, a
     # Matrices along the last batch axis can share primitives, unless an operand is broadcast there.
@@ -71,16 +80,10 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
 def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str, Any]) -> None:
     """Multiply `b` by one row of `a` at a time, and sum the products of several rows at once."""
     batches, rows, columns = out.shape
-    dtype = DType.INT16 if _reach(a) * _reach(b) <= DType.INT16.maximum else DType.INT32
+    dtype = DType.INT16 if a.reach * b.reach <= DType.INT16.maximum else DType.INT32
     budget = max(out.elements, a.elements, b.elements, _PRODUCT_BYTES)
     row_bytes = columns * b.shape[2] * dtype.size_bytes
-    rows_at_once = min(budget // row_bytes, max(_AMPLE_ROWS, _AMPLE_BYTES // row_bytes))
-    if rows_at_once <= 1:
-        for batch in range(batches):
-            _row_by_row(
-                builder, out.pick(0, batch), a.pick(0, batch), b.pick(0, batch), dtype, fields
-            )
-        return
+    rows_at_once = max(1, min(budget // row_bytes, max(_AMPLE_ROWS, _AMPLE_BYTES // row_bytes)))
     batch_step = min(rows_at_once, batches)
     row_step = rows_at_once // batch_step
     for batch in range(0, batches, batch_step):
@@ -93,25 +96,6 @@ def _by_rows(builder: Builder, out: Array, a: Array, b: Array, fields: dict[str,
                 factors = some_a.slice(1, first + row, 1)
                 compute(builder, Op.MUL, some_b, factors, products.pick(1, row))
             reduce_sum(builder, sums.reshape((*sums.shape, 1)), products, **fields)
-
-
-def _row_by_row(
-    builder: Builder, out: Array, a: Array, b: Array, dtype: DType, fields: dict[str, Any]
-) -> None:
-    """Emit all the products as one primitive, whose every row reads the whole of `b`.
-
-    Scheduling issues such a primitive a row at a time, and sums each row before it makes the next.
-    """
-    (rows, columns), depth = out.shape, b.shape[1]
-    products = builder.temporary((1, rows, columns, depth), dtype).view()
-    matrix = b.view()._replace(shape=products.shape, stride_y_bytes=0)
-    builder.emit(Primitive(Op.MUL, products, matrix, a.reshape((rows, 1, depth)).view()))
-    sums = out.reshape((rows, columns, 1)).view()
-    builder.emit(Primitive(Op.REDUCE_SUM, sums, products, **fields))
-
-
-def _reach(x: Array) -> int:
-    return max(x.zero_point - x.dtype.minimum, x.dtype.maximum - x.zero_point)
 
 
 def swap_last_axes(matrices: Array) -> Array:

@@ -38,7 +38,7 @@ class EncodedWeights(NamedTuple):
     """Everything that one operation reads of its weights and scale records, ready to copy whole."""
 
     data: bytes  # A multiple of 16 bytes, as is each part.
-    weight_parts: tuple[range, ...]  # Offsets into `data`, for each core or decoder.
+    weight_parts: tuple[range, ...]  # For each core or decoder. Coded weights follow `data`.
     scale_parts: tuple[range, ...]
     weight_count: int  # Values in the streams, padding included.
 
@@ -48,7 +48,7 @@ class WeightsAt(NamedTuple):
     region: int
     address: int
     # The region and address of the weight streams, `data[weight_parts[0].start :]`, if they are
-    # kept apart so that operations with other scale records can share them.
+    # kept apart: because the NPU writes them, or so that other scale records can share them.
     streams: tuple[int, int] | None = None
 
 

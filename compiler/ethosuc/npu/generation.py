@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
 from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.npu.u55.variants import VARIANTS
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator, Target
 
@@ -26,6 +27,9 @@ class Features(NamedTuple):
     scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
     wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
     int16_zero_points: bool
+    # These two fix the order of `Primitive.coded_weights`, which serve where there is no MATMUL.
+    cores: int
+    microblock_depth: int
 
 
 def features_for(accelerator: Accelerator) -> Features:
@@ -44,6 +48,8 @@ def features_for(accelerator: Accelerator) -> Features:
         scales_32_bit_elementwise=u85,
         wide_multiplier_bits=15 if u85 else 32,
         int16_zero_points=not u85,
+        cores=1 if u85 else VARIANTS[accelerator].cores,
+        microblock_depth=8 if u85 else VARIANTS[accelerator].microblock.depth,
     )
 
 

@@ -21,8 +21,7 @@ class View(NamedTuple):
     """Elements of a buffer, addressed as if it were packed NHWC. Channels are adjacent.
 
     Scheduling may store the buffer otherwise (in bricks, or as a ring of rows) if all its views
-    allow that. Strides are never negative in a view that is read. If its rows have no stride,
-    the primitive is issued one row at a time.
+    allow that. Strides are never negative in a view that is read.
     """
 
     buffer: int
@@ -186,6 +185,9 @@ class Primitive(NamedTuple):
     # Elementwise links that take this result without its reaching memory. All but the last
     # result, and the operands that read them, have CHAINED as their buffer.
     chain: tuple["Primitive", ...] = ()
+    # In place of a CONV's `weights`: each core's stream, end to end, as `mlw.plain` describes it.
+    # Earlier primitives write it, depth first and in an order that is the same for every block.
+    coded_weights: View | None = None
     source: int = -1  # The graph operator that this helps to compute.
 
     @property
@@ -198,6 +200,11 @@ class Primitive(NamedTuple):
         for link in self.chain:
             reads += link.reads
         return reads
+
+    @property
+    def needs(self) -> tuple[View, ...]:
+        """All that it takes from buffers: `reads`, then any coded weights."""
+        return (*self.reads, self.coded_weights) if self.coded_weights else self.reads
 
     @property
     def writes(self) -> View:

@@ -79,7 +79,7 @@ class Setups:
 
 def _essence(primitive: Primitive) -> tuple[object, ...]:
     """Return all of a primitive but where its operands lie and what its weights are."""
-    op, ofm, ifm, ifm2, kernel, padding, upscale, weights, scales, *rest, chain, _ = primitive
+    op, ofm, ifm, ifm2, kernel, padding, upscale, weights, scales, *rest, chain, _, _ = primitive
     operands = [
         (each.buffer == CHAINED, each.dtype, each.shape, each.zero_point)
         if isinstance(each, View)

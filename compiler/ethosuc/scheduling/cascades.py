@@ -33,17 +33,10 @@ class Family(NamedTuple):
 
 def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
     nodes = timeline.nodes
-    heavy = [
-        node.row_by_row or live_bytes > homes.floor_bytes
-        for node, live_bytes in zip(nodes, homes.live_bytes, strict=True)
-    ]
+    heavy = [live_bytes > homes.floor_bytes for live_bytes in homes.live_bytes]
     families = []
     for last, node in enumerate(nodes):
-        if (
-            node.rows < 2
-            or node.row_by_row
-            or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
-        ):
+        if node.rows < 2 or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1]):
             continue
         firsts = _useful_starts(timeline, homes, heavy, last)
         for rows in _stripe_heights(node.rows) if firsts else ():

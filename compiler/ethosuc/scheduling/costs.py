@@ -95,8 +95,8 @@ class Costs:
         return BlockRequest(
             node.primitive,
             shape,
-            piece.regions[:-1],
-            tuple(bricks[:-1]),
+            piece.regions[: len(node.reads)],
+            tuple(bricks[: len(node.reads)]),
             piece.regions[-1],
             bricks[-1],
             CONSTANTS_REGION,

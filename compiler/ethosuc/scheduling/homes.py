@@ -51,16 +51,13 @@ def choose_homes(timeline: Timeline, fast_buffer_bytes: int | None) -> Homes:
 def _floor_bytes(timeline: Timeline, pool_bytes: Sequence[int]) -> int:
     nodes, values = timeline.nodes, timeline.values
     whole = [value.shared or value.last - value.first >= LONGEST_CASCADE for value in values]
-    sizes_bytes = list(pool_bytes)
     least_bytes = 0
     for node in nodes:
         for access in (*node.reads, node.write) if node.write else ():
             whole[access.value] |= not (node.rows and access.follows_rows)
         if node.write is None:
             least_bytes = max(least_bytes, sum([pool_bytes[value] for value in set(node.touches)]))
-        elif node.row_by_row:
-            sizes_bytes[node.write.value] = 0
-    spans = [(size, v.first, v.last) for size, v in zip(sizes_bytes, values, strict=True)]
+    spans = [(size, v.first, v.last) for size, v in zip(pool_bytes, values, strict=True)]
     crossing = [(size, first + 1, last) for size, first, last in compress(spans, whole)]
     least_bytes = max(least_bytes, *occupancy(crossing, len(nodes)))
     # Leave a margin for weight buffers. Hardly any schedule saves more than fifteen parts in 16.

@@ -85,6 +85,8 @@ class Issuer:
         if position not in self._prepared:
             self._prepared[position] = self._prepare(part, primitive)
         operands, tables = self._prepared[position]
+        if weights and primitive.coded_weights:
+            weights = weights._replace(streams=self.home(node.touches[-2]))
         maps = [_map(operand, rows, part.channels) for operand in operands]
         *reads, writes = map(_turned_back, maps) if node.sideways else maps
         padding = primitive.padding

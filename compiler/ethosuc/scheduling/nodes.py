@@ -15,13 +15,12 @@ class Node(NamedTuple):
 
     graph: int
     step: int  # Index into the program's steps; -1 for entry and exit.
-    touches: tuple[int, ...]  # Values.
+    touches: tuple[int, ...]  # Values: those that a primitive needs, then the one that it writes.
     primitive: Primitive | None = None
     reads: tuple[Access, ...] = ()
     write: Access | None = None
     shape: Shape = Shape(0, 0, 0)  # Of the result as it is made, before any reordering.
     rows: int = 0  # Of the result, if it may be made a few rows at a time; otherwise 0.
-    row_by_row: bool = False  # An operand repeats, which the NPU cannot address in one operation.
     sideways: bool = False  # Its "rows" are columns, here and in its accesses.
 
     def piece_shape(self, rows: int, depth: int) -> Shape:
@@ -95,7 +94,7 @@ def _primitive_node(graph: int, step: int, primitive: Primitive, storage: Storag
         and all(view.shape.height == 1 and not bricks[view.buffer] for view in views)
     )
     windows = *layout.read_windows(primitive, views[:-1], sideways), layout.SAME_ROW
-    *reads, write = accesses = [
+    *reads, write = [
         layout.locate(
             first_value + view.buffer, view, window, buffers[view.buffer], bricks[view.buffer]
         )
@@ -106,13 +105,12 @@ def _primitive_node(graph: int, step: int, primitive: Primitive, storage: Storag
     return Node(
         graph,
         step,
-        tuple([access.value for access in accesses]),
+        tuple([first_value + view.buffer for view in (*primitive.needs, primitive.writes)]),
         primitive,
         tuple(reads),
         write,
         shape,
         rows=shape[sideways] if _is_divisible(primitive, windows[0]) else 0,
-        row_by_row=any(view.stride_y_bytes == 0 and view.shape.height > 1 for view in views[:-1]),
         sideways=sideways,
     )
 
@@ -128,6 +126,7 @@ def _is_divisible(primitive: Primitive, window: layout.Window) -> bool:
     return (
         primitive.reorder == "HWC"
         and primitive.sampling is None
+        and primitive.coded_weights is None
         and primitive.op not in (Op.GATHER, Op.MATMUL)
         # A stripe must read at least one real row.
         and max(window.pad_before, window.pad_after) < window.reach

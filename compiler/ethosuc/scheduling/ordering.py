@@ -1,14 +1,17 @@
-"""The order of a job's primitives: a branch that frees memory runs as soon as it can."""
+"""The order of a job's primitives: what frees memory runs early, and what takes it up runs late."""
 
 from bisect import insort
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from ethosuc.lowering.program import Job, Program
 from ethosuc.npu.primitives import Primitive
+from ethosuc.records import NamedTuple
 
 # These bound the work for each primitive, so that ordering stays linear in the size of the job.
 _BRANCHES_TRIED = 4
 _BRANCH_LENGTH = 6
+_MOST_PUT_OFF = 8
 
 
 def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
@@ -17,8 +20,19 @@ def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
     given = range(len(job.primitives))
     if all(index + 1 in flow.successors[index] for index in given[:-1]):
         return job.primitives
-    eager = _eager_order(flow)
-    return [job.primitives[index] for index in min(given, eager, key=flow.pressure)]
+    best = min(flow.walk(given), flow.walk(_eager_order(flow)), key=_pressure)
+    best = min(best, flow.walk(_lazy_order(flow, best)), key=_pressure)
+    return [job.primitives[index] for index in best.order]
+
+
+class _Walk(NamedTuple):
+    order: Sequence[int]
+    live_bytes: Sequence[int]  # Before the first primitive, and after each.
+
+
+def _pressure(walk: _Walk) -> int:
+    """Score an order. Cascades will flatten its very peak, so the runners-up count too."""
+    return sum([live_bytes**4 for live_bytes in walk.live_bytes])
 
 
 class _Flow:
@@ -39,7 +53,7 @@ class _Flow:
         readers: dict[int, list[int]] = {}
         for index, primitive in enumerate(job.primitives):
             written = primitive.writes.buffer
-            touches = {written, *[view.buffer for view in primitive.reads]}
+            touches = {written, *[view.buffer for view in primitive.needs]}
             for earlier in readers.pop(written, ()):
                 self.successors[earlier].add(index)
             for buffer in touches:
@@ -63,15 +77,26 @@ class _Flow:
                 growth_bytes -= self.sizes_bytes[buffer]
         return growth_bytes
 
-    def pressure(self, order: Sequence[int]) -> int:
-        """Score an order. Cascades will flatten its very peak, so the runners-up count too."""
-        live_bytes = sum(self.sizes_bytes[buffer] for buffer in self.inputs)
+    def walk(self, order: Sequence[int]) -> _Walk:
         used: dict[int, int] = {}
-        total = 0
-        for index in order:
-            live_bytes += self.growth_bytes(index, used, used)
-            total += live_bytes**4
-        return total
+        growths = [self.growth_bytes(index, used, used) for index in order]
+        inputs_bytes = sum(self.sizes_bytes[buffer] for buffer in self.inputs)
+        return _Walk(order, list(accumulate(growths, initial=inputs_bytes)))
+
+
+def _lazy_order(flow: _Flow, walk: _Walk) -> list[int]:
+    """Put off each primitive that takes up memory until another has to follow it."""
+    order: list[int] = []
+    put_off: list[int] = []
+    for index, (before_bytes, after_bytes) in zip(
+        walk.order, pairwise(walk.live_bytes), strict=True
+    ):
+        order += [other for other in put_off if index in flow.successors[other]]
+        put_off = [other for other in put_off if index not in flow.successors[other]]
+        (put_off if after_bytes > before_bytes else order).append(index)
+        if len(put_off) > _MOST_PUT_OFF:
+            order.append(put_off.pop(0))
+    return order + put_off
 
 
 def _eager_order(flow: _Flow) -> list[int]:

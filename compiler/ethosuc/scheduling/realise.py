@@ -87,7 +87,7 @@ def _stored_pieces(encoded: EncodedWeights, shared: set[tuple[int, bytes]]) -> l
     if not encoded.weight_parts or _fingerprint(encoded) not in shared:
         return [encoded.data]
     start = encoded.weight_parts[0].start
-    return [encoded.data[:start], encoded.data[start:]]
+    return list(filter(None, (encoded.data[:start], encoded.data[start:])))
 
 
 def _emit(

@@ -100,8 +100,6 @@ class Sweep:
                 return None
         else:
             return None
-        if node.row_by_row and rows > 1:
-            return None
         if reads and reads[0].window.upscale_bits:
             # A stripe must start on an even upscaled row.
             window = reads[0].window

@@ -30,7 +30,7 @@ class UnstripedGroups:
         for position, node in enumerate(timeline.nodes):
             if node.primitive is None:
                 continue
-            whole = costs.piece(homes, position, int(node.row_by_row))
+            whole = costs.piece(homes, position)
             depths = slice_depths(node, costs.weights_bytes[position])
             sliced = [Piece(position, 0, depth, whole.regions) for depth in depths if can_buffer]
             self._alone[position] = [whole, *sliced]
@@ -54,11 +54,6 @@ class UnstripedGroups:
         pieces = self._alone[position]
         direct, buffered = costs[pieces[0]]
         cycles, idle_cycles = costs.operation_time(direct, FRESH_OPERATION_BYTES)
-        if node.row_by_row:
-            # Its result is many times the size of its operands, and meant to be used up in a
-            # cascade. The doubled cost leaves this way as a last resort.
-            costly = 2 * node.rows * cycles, node.rows * FRESH_OPERATION_BYTES
-            return [Group(position, position, live_bytes, *costly, rows=1)]
         if (source := in_place_input(timeline, homes, position)) is not None:
             live_bytes -= homes.pool_bytes[source]
         cycles += stall_cycles(direct, node.shape)

@@ -37,7 +37,8 @@ class Intent(NamedTuple):
 
     reads: tuple[Access, ...]
     writes: Access | None
-    parameters: tuple[bytes, ...] = ()  # Its weight streams, then its scale streams.
+    # Its weight streams, then its scale streams: their bytes, or the buffer that the job fills.
+    parameters: tuple[bytes | Access, ...] = ()
     table_address: int | None = None  # In the constants.
 
 
@@ -133,7 +134,8 @@ class MeaningCheck:
 
     def _check_parameters(self, operation: Operation, intent: Intent) -> None:
         streams = [span for _, span in operation.parameters if span.region != TABLES_REGION]
-        if [self._bytes(span) for span in streams] != [part for part in intent.parameters if part]:
+        parts = intent.parameters
+        if len(streams) != len(parts) or not all(map(self._holds, streams, parts)):
             raise StreamError("it does not read the weights and scales that it was meant to")
         lookup = operation.output.lookup
         if lookup and lookup.table and intent.table_address is not None:
@@ -142,8 +144,10 @@ class MeaningCheck:
             if self._memory.read_bytes("the lookup", lookup.table) != meant.tobytes():
                 raise StreamError("it does not read the table that it was meant to")
 
-    def _bytes(self, span: Span) -> bytes:
-        return self._memory.view("data", span).tobytes()
+    def _holds(self, span: Span, part: bytes | Access) -> bool:
+        if isinstance(part, Access):
+            return np.array_equal(self._memory.view("tags", span).ravel(), _tags(part).ravel())
+        return self._memory.view("data", span).tobytes() == part
 
 
 def _size(access: Access | FeatureMap) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.commands import Map, Operation
-from ethosuc.npu.primitives import CHAINED, View
+from ethosuc.npu.primitives import CHAINED, Shape, View
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 from ethosuc.simulator.meaning import Access, Intent, Meaning
 
@@ -36,10 +36,7 @@ def _intents(operation: Operation) -> Iterator[Intent]:
     """Yield one for each link of the chain."""
     primitive = operation.primitive
     maps, tables = iter(operation.reads), iter(operation.table_addresses)
-    parameters: tuple[bytes, ...] = ()
-    if operation.weights:
-        data, weight_parts, scale_parts, _ = operation.weights.encoded
-        parameters = tuple(data[part.start : part.stop] for part in weight_parts + scale_parts)
+    parameters = tuple(_parameters(operation))
     for link in (primitive, *primitive.chain):
         reads = tuple(
             _access(operand, next(maps))
@@ -49,6 +46,17 @@ def _intents(operation: Operation) -> Iterator[Intent]:
         writes = None if link.ofm.buffer == CHAINED else _access(link.ofm, operation.writes)
         yield Intent(reads, writes, parameters, next(tables, None) if link.table else None)
         parameters = ()
+
+
+def _parameters(operation: Operation) -> Iterator[bytes | Access]:
+    if operation.weights:
+        data, weight_parts, scale_parts, _ = operation.weights.encoded
+        coded = operation.primitive.coded_weights
+        for part in filter(None, weight_parts + scale_parts):
+            if coded and part.start >= len(data):
+                yield Access(coded.buffer, Shape(1, 1, len(part)), 1, part.start - len(data), 0, 0)
+            else:
+                yield data[part.start : part.stop]
 
 
 def _access(view: View, part: Map) -> Access:

@@ -21,7 +21,7 @@ def prune_channels(uses: Uses) -> None:
     # From the end, since a layer with fewer outputs may need fewer inputs too.
     for position in reversed(uses.positions()):
         step = uses.steps[position]
-        if isinstance(step, Primitive) and step.op is Op.CONV:
+        if isinstance(step, Primitive) and step.op is Op.CONV and step.weights is not None:
             kept = _needed_inputs(step)
             if kept is not None and (path := _producers(uses, position, step)):
                 _prune(uses, [(position, step), *path], kept)
@@ -57,7 +57,7 @@ def _producers(uses: Uses, position: int, step: Primitive) -> list[tuple[int, Pr
             break
         (position,) = uses.writers[buffer]
         writer = uses.steps[position]
-        if not isinstance(writer, Primitive) or writer.reorder != "HWC":
+        if not isinstance(writer, Primitive) or writer.reorder != "HWC" or writer.coded_weights:
             break
         if not (uses.is_private(buffer) and covers(writer.ofm, uses.buffers[buffer])):
             break

@@ -17,9 +17,7 @@ def written(step: Step) -> Array | View:
 def buffers_read(step: Step) -> list[int]:
     if isinstance(step, Move):
         return [step.origin.buffer]
-    if step.chain:
-        return [view.buffer for view in step.reads]
-    return [x.buffer for x in (step.ifm, step.ifm2) if isinstance(x, View)]
+    return [view.buffer for view in step.needs]
 
 
 def same_elements(a: View, b: View) -> bool:

@@ -15,11 +15,8 @@ from ethosuc.npu.mlw.rounds import Queue, index_queue, interleave, run_queue
 from ethosuc.npu.mlw.slices import Slices
 
 
-def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int]]:
-    """Return the bytes and the number of bits of each piece. `pieces` gives each section's piece.
-
-    The first piece starts with `lead_bits` zeros, so that it can continue a stream.
-    """
+def pack(slices: Slices, pieces: Array) -> list[tuple[bytes, int]]:
+    """Return the bytes and the number of bits of each piece. `pieces` gives each section's piece."""
     indices, twos, twos_bits = index_queue(slices)
     runs = run_queue(slices)
     index_rounds, run_rounds, totals = interleave(indices, runs)
@@ -42,7 +39,7 @@ def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int
     )
     body_bits = np.add.reduceat(round_bits, starts_of(totals))
     slice_starts, piece_starts, piece_bits = _place(
-        header_bits + body_bits, pieces[slices.sections], lead_bits
+        header_bits + body_bits, pieces[slices.sections]
     )
     shifts = slice_starts + header_bits - starts_of(body_bits)
     round_starts = starts_of(round_bits) + shifts.repeat(totals)
@@ -59,14 +56,12 @@ def pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[bytes, int
     ]
 
 
-def _place(slice_bits: Array, pieces: Array, lead_bits: int) -> tuple[Array, Array, Array]:
+def _place(slice_bits: Array, pieces: Array) -> tuple[Array, Array, Array]:
     """Return the bit at which each slice and each piece starts, and each piece's bits."""
     slice_counts = np.bincount(pieces)
-    own_bits = np.add.reduceat(slice_bits, starts_of(slice_counts))
-    leads = np.where(np.arange(len(own_bits)) == 0, lead_bits, 0)
-    piece_bits = leads + own_bits
+    piece_bits = np.add.reduceat(slice_bits, starts_of(slice_counts))
     piece_starts = starts_of(piece_bits + -piece_bits % 8)
-    shifts = piece_starts + leads - starts_of(own_bits)
+    shifts = piece_starts - starts_of(piece_bits)
     return starts_of(slice_bits) + shifts.repeat(slice_counts), piece_starts, piece_bits
 
 

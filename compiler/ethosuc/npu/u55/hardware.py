@@ -103,7 +103,7 @@ class U55Hardware(Hardware):
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
         ifm, kernel = primitive.ifm, primitive.kernel
-        if primitive.op is not Op.CONV or not isinstance(ifm, View):
+        if primitive.op is not Op.CONV or primitive.coded_weights or not isinstance(ifm, View):
             return (_DEPTH_FIRST,)
         if kernel.height == kernel.width == 1:
             return (_DEPTH_FIRST,)  # The other order pads each tap to four.

@@ -24,7 +24,7 @@ def link_of(
     if primitive.op.is_elementwise:
         return _elementwise(primitive)
     action, registers = _accumulating(primitive)
-    if primitive.weights is not None:
+    if primitive.op in (Op.CONV, Op.DEPTHWISE):
         registers |= dict.fromkeys((Register.WEIGHT_REGION, *weight_lengths), 0)
     if primitive.channel_scales is not None:
         registers |= dict.fromkeys((Register.SCALE_REGION, *record_lengths), 0)
@@ -62,7 +62,8 @@ def _accumulating(primitive: Primitive) -> tuple[int, dict[int, int]]:
     assert isinstance(ifm, View) and (ifm.dtype.size_bytes <= 2 or op is Op.REDUCE_SUM), ifm
     scale, rounding = primitive.scale, primitive.rounding
     if op in (Op.CONV, Op.DEPTHWISE):
-        assert primitive.weights is not None and primitive.channel_scales is not None
+        assert (primitive.weights is None) != (primitive.coded_weights is None), "which weights?"
+        assert primitive.channel_scales is not None
         assert kernel.reach_y <= 64 and kernel.reach_y * kernel.reach_x <= 4096, kernel
         action = Action.CONV if op is Op.CONV else Action.DEPTHWISE
     else:

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import accumulate
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
+from ethosuc.npu.mlw import plain
 from ethosuc.npu.mlw.format import Array
-from ethosuc.npu.primitives import Kernel, Op, Primitive
+from ethosuc.npu.primitives import Kernel, Op, Primitive, View
 from ethosuc.npu.u55.variants import VARIANTS, Variant
 from ethosuc.npu.weights.assemble import (
     RECORD_BYTES,
@@ -45,8 +47,12 @@ def encode_weights(
     ):
         records = scale_records(channel_scales(request), _BIAS_BYTES, _MULTIPLIER_BYTES)
         shares = [records[core :: variant.cores].tobytes() for core in cores]
-        count = _count(variant, request.primitive, len(request.channels), walk)
-        encoded.append(assemble(streams, shares, count))
+        counts = _counts(variant, request.primitive, len(request.channels), walk)
+        whole = assemble(streams, shares, sum(counts))
+        if request.primitive.coded_weights:
+            ends = list(accumulate(map(plain.stream_bytes, counts), initial=len(whole.data)))
+            whole = whole._replace(weight_parts=tuple(map(range, ends, ends[1:])))
+        encoded.append(whole)
     return encoded
 
 
@@ -56,27 +62,26 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
     counts = [
         min(
-            _count(
-                variant, primitive, len(weights), _walk(variant, primitive, 0, part_kernel_first)
-            )
-            for part_kernel_first in (False, True)
+            sum(_counts(variant, primitive, len(weights), _walk(variant, primitive, 0, order)))
+            for order in (False, True)
         )
         for primitive, weights in weighted
     ]
     sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
     overhead_bytes = variant.cores * (STREAM_OVERHEAD_BYTES + ALIGNMENT_BYTES // 4)
     return [
-        0
-        if each.weights is None
-        else next(sizes) + RECORD_BYTES * len(each.weights) + overhead_bytes
+        (0 if each.weights is None else next(sizes) + overhead_bytes)
+        + (RECORD_BYTES * each.ofm.shape.depth if each.op in (Op.CONV, Op.DEPTHWISE) else 0)
         for each in primitives
     ]
 
 
-def _count(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> int:
-    assert primitive.weights is not None
+def _counts(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> list[int]:
+    """Return how many values each core's stream holds."""
+    assert isinstance(primitive.ifm, View)
+    inputs = primitive.ifm.shape.depth if primitive.op is Op.CONV else 1
     shares = (len(range(core, outputs, variant.cores)) for core in range(variant.cores))
-    return sum(walk.padded_count(share, primitive.weights.shape[3]) for share in shares)
+    return [walk.padded_count(share, inputs) for share in shares]
 
 
 def _walk(

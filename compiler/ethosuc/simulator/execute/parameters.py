@@ -13,6 +13,8 @@ from ethosuc.simulator.weights.layout import WeightStreamError
 from ethosuc.simulator.weights.read import read_weights
 from ethosuc.target.types import Accelerator
 
+_MOST_FILTERS = 4096  # Weights that a job computes are new at every inference.
+
 
 class Filter(NamedTuple):
     weights: Array  # float32, as (outputs, height, width, inputs).
@@ -38,6 +40,8 @@ class Parameters:
             magnitude_sum = int(np.abs(values).sum(axis=(1, 2, 3), dtype=np.int64).max())
             if magnitude_sum > weights.max_magnitude_sum:
                 raise StreamError(f"one channel's weights sum to over {weights.max_magnitude_sum}")
+            if len(self._filters) >= _MOST_FILTERS:
+                del self._filters[next(iter(self._filters))]
             self._filters[key] = Filter(values.astype(np.float32), magnitude_sum)
         return self._filters[key]
 
