@@ -70,7 +70,6 @@ def convolve_matrices(
     """Write out[m, n] = scale * (biases[n] + the sum over k of a[m, k] * b[n, k])."""
     (rows, columns), inputs = out.shape, _inputs_for(b)
     taps = inputs.total // _SLICE if inputs.total <= _SLICE * _MAX_TAPS else 1
-    x = _repeated(builder, a, inputs).reshape((rows, taps, inputs.total // taps))
     # The cores take the columns in turn.
     cores, group = builder.features.cores, builder.features.microblock_depth
     shares = [_in_walking_order(builder, _part(b, c, columns, cores), inputs) for c in range(cores)]
@@ -81,6 +80,8 @@ def convolve_matrices(
     for first in range(0, groups, step):
         channels = slice(first * cores * group, min((first + step) * cores * group, columns))
         streams = _streams(builder, [_part(share, first, first + step) for share in shares], inputs)
+        if not first:  # Only now, when what the streams were made from may be dead.
+            x = _repeated(builder, a, inputs).reshape((rows, taps, inputs.total // taps))
         convolution = Primitive(
             Op.CONV,
             out.slice(1, channels.start, channels.stop - channels.start).view(),

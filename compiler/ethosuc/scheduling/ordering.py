@@ -21,7 +21,8 @@ def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
     if all(index + 1 in flow.successors[index] for index in given[:-1]):
         return job.primitives
     best = min(flow.walk(given), flow.walk(_eager_order(flow)), key=_pressure)
-    best = min(best, flow.walk(_lazy_order(flow, best)), key=_pressure)
+    # Putting work off parts it from its neighbours, with which it could have cascaded.
+    best = min(best, flow.walk(_lazy_order(flow, best)), key=lambda walk: max(walk.live_bytes))
     return [job.primitives[index] for index in best.order]
 
 

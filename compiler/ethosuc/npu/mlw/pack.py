@@ -16,7 +16,7 @@ from ethosuc.npu.mlw.slices import Slices
 
 
 def pack(slices: Slices, pieces: Array) -> list[tuple[bytes, int]]:
-    """Return the bytes and the number of bits of each piece. `pieces` gives each section's piece."""
+    """Return the bytes and the number of bits of each piece. `pieces` gives each section's."""
     indices, twos, twos_bits = index_queue(slices)
     runs = run_queue(slices)
     index_rounds, run_rounds, totals = interleave(indices, runs)
