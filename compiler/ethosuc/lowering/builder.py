@@ -13,6 +13,7 @@ from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive, Shape, View
+from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
@@ -79,6 +80,8 @@ class Builder:
         self.tensor_buffers: dict[int, int] = {}
         self.homes: dict[int, int] = {}  # The same, the other way round.
         self.steps: list[Step] = []
+        self.nodes: Sequence[Node] = ()  # The current job's.
+        self.tables: dict[tuple[int, ...], Integers] = {}  # Of operators, by their outputs.
         self.source = -1  # The operator being lowered.
         self.values: dict[int, Array] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}

@@ -79,7 +79,7 @@ def levels(x: Array | Tensor) -> Integers:
 
 def map_bytes(builder: Builder, out: Array, x: Array, stored: Integers) -> None:
     """Replace each value of an 8-bit array by its entry in `stored`, clamped to the type."""
-    entries = stored.clip(out.dtype.minimum, out.dtype.maximum).astype(out.dtype.value)
-    table = Table("direct", x.dtype, entries.tobytes())
+    entries = np.minimum(np.maximum(stored, out.dtype.minimum), out.dtype.maximum)
+    table = Table("direct", x.dtype, entries.astype(np.uint8).tobytes())
     # The index keeps the signedness of the input, whatever the entries mean.
     convert(builder, out.as_type(x.dtype).with_zero_point(0), x.with_zero_point(0), table=table)

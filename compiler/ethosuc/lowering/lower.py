@@ -71,11 +71,11 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     graph = builder.graph
     builder.steps, builder.values, builder.padded = [], {}, {}
     wanted = set(outputs)
-    for index in operators:
+    builder.nodes = [Node(graph, graph.operators[index]) for index in operators]
+    for index, node in zip(operators, builder.nodes, strict=True):
         builder.source = index
-        operator = graph.operators[index]
-        lowering_for(operator.kind)(builder, Node(graph, operator))
-        for tensor in operator.outputs:
+        lowering_for(node.operator.kind)(builder, node)
+        for tensor in node.operator.outputs:
             if tensor in wanted:
                 builder.copy(builder.home(tensor), builder.value(tensor))
     uses = Uses(builder.steps, builder.buffers, builder.homes)

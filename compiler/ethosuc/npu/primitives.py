@@ -81,9 +81,10 @@ class Op(enum.IntEnum):
 
     @property
     def is_elementwise(self) -> bool:
-        return self >= Op.MUL
+        return self >= _FIRST_ELEMENTWISE
 
 
+_FIRST_ELEMENTWISE = Op.MUL  # Looking up a member is slow.
 Rounding = Literal["double", "natural", "truncate", "symmetric", "floor"]
 Upscale = Literal["none", "nearest", "zeros"]
 # The result's axes in the order that they are stored, or the one that is stored backwards.
@@ -193,10 +194,12 @@ class Primitive(NamedTuple):
     @property
     def reads(self) -> tuple[View, ...]:
         """The operands in memory, link by link."""
-        reads: tuple[View, ...] = ()
-        for operand in self.ifm, self.ifm2:
-            if isinstance(operand, View) and operand.buffer != CHAINED:
-                reads += (operand,)
+        first, second = self.ifm, self.ifm2
+        reads: tuple[View, ...] = (
+            (first,) if type(first) is View and first.buffer != CHAINED else ()
+        )
+        if type(second) is View and second.buffer != CHAINED:
+            reads += (second,)
         for link in self.chain:
             reads += link.reads
         return reads

@@ -1,9 +1,11 @@
 """What TFLite's integer activation kernels give for values whose zero point has been removed.
 
-Results are in steps of the output's scale, with no zero point and not yet clamped.
+Results are in steps of the output's scale, with no zero point and not yet clamped. A function
+that takes several scales takes a row of values for each.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,11 +16,18 @@ from ethosuc.numerics.integer import INT32_MAX, Integers
 RSQRT_BITS = 20  # Fractional bits of an inverse square root before it is rescaled.
 
 
-def _curve_input(levels: Integers, input_scale: float) -> tuple[Integers, Integers]:
+def _rescale_rows(values: Integers, scales: Sequence[Scale]) -> Integers:
+    multipliers, shifts = np.array(scales, np.int64).T[..., None]
+    return integer.rescale_each(values, multipliers, shifts)
+
+
+def _curve_input(levels: Integers, input_scales: Sequence[float]) -> tuple[Integers, Integers]:
     """Return the values with 27 fractional bits, and where they are too large to matter."""
-    scale = quantize_scale(min(input_scale, 16.0) * 2**27)
-    saturated = np.abs(levels) >= math.floor(math.ldexp(15, scale.shift - 4))
-    return integer.rescale(np.where(saturated, 0, levels), scale), saturated
+    scales = [quantize_scale(min(each, 16.0) * 2**27) for each in input_scales]
+    saturated = np.abs(levels) >= np.array(
+        [[math.floor(math.ldexp(15, scale.shift - 4))] for scale in scales]
+    )
+    return _rescale_rows(np.where(saturated, 0, levels), scales), saturated
 
 
 def _inverse_of_one_plus(fraction: Integers) -> Integers:
@@ -26,17 +35,17 @@ def _inverse_of_one_plus(fraction: Integers) -> Integers:
     return integer.half_reciprocal((fraction + 2**31) >> 1)
 
 
-def logistic(levels: Integers, input_scale: float) -> Integers:
+def logistic(levels: Integers, input_scales: Sequence[float]) -> Integers:
     """In steps of 1/256."""
-    x, saturated = _curve_input(levels, input_scale)
+    x, saturated = _curve_input(levels, input_scales)
     upper = integer.shift_left(_inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 4)), 1)
     result = np.where(x == 0, 2**30, np.where(x > 0, upper, INT32_MAX - upper))
     return np.where(saturated, 256 * (levels > 0), integer.shift_right(result, 23))
 
 
-def tanh(levels: Integers, input_scale: float) -> Integers:
+def tanh(levels: Integers, input_scales: Sequence[float]) -> Integers:
     """In steps of 1/128."""
-    x, saturated = _curve_input(levels, input_scale)
+    x, saturated = _curve_input(levels, input_scales)
     # Reading the same bits with one more integer bit doubles the argument.
     size = _inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 5)) - 2**29
     result = np.sign(x) * integer.shift_right(integer.shift_left(size, 2), 24)
@@ -86,10 +95,8 @@ def rsqrt_scale(input_scale: float, output_scale: float) -> Scale:
     return Scale(scale.multiplier, scale.shift + RSQRT_BITS)
 
 
-def rsqrt(levels: Integers, input_scale: float, output_scale: float) -> Integers:
+def rsqrt(levels: Integers, scales: Sequence[Scale]) -> Integers:
     """The kernel refuses negative values; here they give the largest result, as zero does."""
     multipliers, shifts = integer.inverse_square_root(levels.clip(1))
     roots = integer.rescale_each(np.ones_like(levels), multipliers, shifts - RSQRT_BITS)
-    return np.where(
-        levels > 0, integer.rescale(roots, rsqrt_scale(input_scale, output_scale)), INT32_MAX
-    )
+    return np.where(levels > 0, _rescale_rows(roots, scales), INT32_MAX)

@@ -1,6 +1,5 @@
 """A schedule as a `CompiledModel`, with the figures that reports show."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
@@ -41,7 +40,7 @@ def assemble(
             f"only {_MOST_ARENA_BYTES}. Make its largest tensors smaller."
         )
     sources = [_source(lowered, node) for node in problem.timeline.nodes]
-    cycles = _cycles_by_position(schedule)
+    cycles = _cycles_by_position(schedule, len(sources))
     return CompiledModel(
         placed.model,
         target,
@@ -96,8 +95,8 @@ def _name(model: Model, node: Node, operator: Operator) -> str:
     return tensors[operator.outputs[0]].name if operator.outputs else ""
 
 
-def _cycles_by_position(schedule: Schedule) -> Counter[int]:
-    cycles = Counter[int]()
+def _cycles_by_position(schedule: Schedule, count: int) -> list[int]:
+    cycles = [0] * count
     for _, positions, stream in schedule.jobs.values():
         for position, command_cycles in zip(positions, stream.command_cycles, strict=True):
             cycles[position] += command_cycles
@@ -163,19 +162,18 @@ def _occupancy(
     problem: Problem,
     schedule: Schedule,
     sources: Sequence[Operator | None],
-    cycles: Counter[int],
+    cycles: Sequence[int],
 ) -> tuple[Occupancy, ...]:
     in_arena = schedule.candidate.homes.pool == ARENA_REGION
     state_bytes = problem.arena.planned_address if in_arena else 0
+    names = [
+        operator and (_name(model, node, operator) or operator.kind)
+        for node, operator in zip(problem.timeline.nodes, sources, strict=True)
+    ]
     steps = []
     for group in schedule.candidate.groups:
-        positions = range(group.first, group.last + 1)
-        names = [
-            _name(model, problem.timeline.nodes[position], operator) or operator.kind
-            for position in positions
-            if (operator := sources[position])
-        ]
-        live_bytes = state_bytes + max(schedule.memory.live_bytes[group.first : group.last + 1])
-        total_cycles = sum(cycles[position] for position in positions)
-        steps.append(Occupancy(tuple(dict.fromkeys(names)), live_bytes, total_cycles))
+        span = slice(group.first, group.last + 1)
+        own_names = tuple(dict.fromkeys(filter(None, names[span])))
+        live_bytes = state_bytes + max(schedule.memory.live_bytes[span])
+        steps.append(Occupancy(own_names, live_bytes, sum(cycles[span])))
     return tuple(steps)

@@ -1,5 +1,7 @@
 """Functions of one value. On 8 bits each is a table, which joins the primitive before it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType
@@ -29,7 +31,7 @@ def _function(builder: Builder, node: Node) -> None:
     x, kind = builder.peek(node), node.operator.kind
     out = builder.result(node, like=x)
     if x.dtype is not DType.INT16:
-        map_bytes(builder, out, x, byte_table(node))
+        map_bytes(builder, out, x, _job_table(builder, node))
     elif kind == "RSQRT":
         _word_rsqrt(
             builder, out, x, activations.rsqrt_scale(node.input().scale, node.output().scale)
@@ -43,30 +45,43 @@ def _function(builder: Builder, node: Node) -> None:
         convert(builder, out, x, table=table)
 
 
-def byte_table(node: Node) -> Integers:
-    """Return what an 8-bit operator stores for each input, from the type's minimum up."""
-    x, y = node.input(), node.output()
-    match node.operator.kind:
-        case "TABLE":
-            stored = node.constant(1).ravel().astype(np.int64)
-        case "LOGISTIC" if x.dtype is DType.INT8:
-            stored = activations.logistic(levels(x), x.scale) - 128
-        case "TANH" if x.dtype is DType.INT8:
-            stored = activations.tanh(levels(x), x.scale)
-        case "HARD_SWISH":
-            stored = (
-                activations.hard_swish(levels(x), x.scale, y.scale, x.dtype is DType.UINT8)
-                + y.zero_point
-            )
-        case "RSQRT":
-            stored = activations.rsqrt(levels(x), x.scale, y.scale) + y.zero_point
-        case _:
-            steps = np.nan_to_num(float_steps(node)).clip(-512, 512)
-            truncates = node.operator.kind == "SQRT"
-            stored = (steps if truncates else round_half_away(steps)).astype(
-                np.int64
-            ) + y.zero_point
-    return stored.clip(y.dtype.minimum, y.dtype.maximum)
+def _job_table(builder: Builder, node: Node) -> Integers:
+    """Return a node's table. An unrolled RNN has hundreds, so a job's are worked out together."""
+    if node.operator.outputs not in builder.tables:
+        kind, dtype = node.operator.kind, node.input().dtype
+        alike = [n for n in builder.nodes if n.operator.kind == kind and n.input().dtype is dtype]
+        outputs = [each.operator.outputs for each in alike]
+        builder.tables.update(zip(outputs, byte_tables(alike), strict=True))
+    return builder.tables[node.operator.outputs]
+
+
+def byte_tables(nodes: Sequence[Node]) -> Integers:
+    """Return what 8-bit operators of one kind and type store for each input, from the least up."""
+    inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
+    every, scales = np.array([levels(x) for x in inputs]), [x.scale for x in inputs]
+    zero_points = np.array([[y.zero_point] for y in outputs])
+    match nodes[0].operator.kind, inputs[0].dtype:
+        case "TABLE", _:
+            stored = np.array([node.constant(1).ravel() for node in nodes], np.int64)
+        case "LOGISTIC", DType.INT8:
+            stored = activations.logistic(every, scales) - 128
+        case "TANH", DType.INT8:
+            stored = activations.tanh(every, scales)
+        case "HARD_SWISH", dtype:
+            rows = [
+                activations.hard_swish(row, scale, y.scale, dtype is DType.UINT8)
+                for row, scale, y in zip(every, scales, outputs, strict=True)
+            ]
+            stored = np.array(rows) + zero_points
+        case "RSQRT", _:
+            factors = list(map(activations.rsqrt_scale, scales, [y.scale for y in outputs]))
+            stored = activations.rsqrt(every, factors) + zero_points
+        case kind, _:
+            steps = np.nan_to_num([float_steps(node) for node in nodes]).clip(-512, 512)
+            whole = steps if kind == "SQRT" else round_half_away(steps)  # SQRT truncates.
+            stored = whole.astype(np.int64) + zero_points
+    lowest, highest = np.array([[y.dtype.minimum, y.dtype.maximum] for y in outputs]).T[..., None]
+    return np.asarray(stored.clip(lowest, highest))
 
 
 def word_knots(node: Node) -> Integers:

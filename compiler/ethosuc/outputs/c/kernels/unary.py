@@ -79,9 +79,9 @@ def _function(node: Node) -> Lines:
 
 
 def _on_bytes(node: Node) -> Lines:
-    from ethosuc.lowering.families.functions import byte_table
+    from ethosuc.lowering.families.functions import byte_tables
 
-    entries = table("entries", c_type(node.output().dtype), byte_table(node).tolist())
+    entries = table("entries", c_type(node.output().dtype), byte_tables([node])[0].tolist())
     return entries + _each(node, f"entries[x{plus(-node.input().dtype.minimum)}]")
 
 
