@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.read import read_model
+from ethosuc.frontends.tflite.schema import Encoding
 from ethosuc.graph.attributes import Custom, Fused
 from ethosuc.graph.model import Quantization
 from ethosuc.options import Options
 from ethosuc.outputs.c.library import render_c
+from ethosuc.outputs.tflite import write_model
 from ethosuc.pipeline import compile_bundle
 from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel
 from ethosuc.target.resolve import resolve_target
 from tests.support import firmware_models as models
+from tests.support import rich_models
 from tests.support.builder import ModelBuilder
 from tests.support.firmware import (
     assert_c_is_exact,
@@ -174,6 +178,20 @@ def test_a_scale_on_a_float_tensor_means_nothing(tmp_path):
     b = ModelBuilder()
     x = b.input((1, 4, 4, 2), "float32", quantization=Quantization((0.5,), (7,)))
     assert_c_is_exact(tmp_path, b.build(b.pad(b.max_pool(x, activation="RELU"), ((0, 1),) * 4)))
+
+
+def test_another_operator_that_runs_graphs_is_no_if():
+    model = read_model(rich_models.float_branches())
+    main = model.graphs[0]
+    operators = [
+        o._replace(kind="STABLEHLO_CASE", encoding=Encoding(1, 279, {"branch_graphs": o.calls}))
+        if o.calls
+        else o
+        for o in main.operators
+    ]
+    graphs = main._replace(operators=tuple(operators)), *model.graphs[1:]
+    with pytest.raises(EthosucError, match=r"STABLEHLO_CASE.*--runtime tflm"):
+        compile_c(write_model(model._replace(graphs=graphs)))
 
 
 def test_a_builtin_with_no_kernel_points_to_tflm():

@@ -169,8 +169,13 @@ class Runner:
             chosen = callees[0] if self._arena.read(inputs[0], "IF").all() else callees[1]
             self._pass(inputs[1:], chosen)
             self._copy(self._call(chosen), outputs)
-        else:
+        elif operator.kind == "WHILE":
             self._run_while(inputs, outputs, *callees)
+        else:
+            raise EthosucError(
+                f"{operator.kind} runs another graph, which only WHILE, IF and CALL_ONCE can do "
+                "here. Export the model without it."
+            )
 
     def _run_while(self, inputs: list[Key], outputs: list[Key], condition: int, body: int) -> None:
         """Make the same copies in the same order as TFLite Micro."""

@@ -7,7 +7,6 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
@@ -76,13 +75,15 @@ class Program:
         if isinstance(step, NpuJob):
             self._resume_points += 1
             return yield_to(self._job_numbers[id(step)], self._resume_points)
-        if not isinstance(step.attributes, Calls):
-            return self._operator(graph, step)
-        if step.kind == "CALL_ONCE":
-            self._setup_graphs += [g for g in step.attributes.graphs if g not in self._setup_graphs]
-            return []
-        write = self._while if step.kind == "WHILE" else self._if
-        return write(graph, step, step.attributes.graphs, depth + 1)
+        match step.kind:
+            case "CALL_ONCE":
+                self._setup_graphs += [g for g in step.calls if g not in self._setup_graphs]
+                return []
+            case "WHILE":
+                return self._while(graph, step, step.calls, depth + 1)
+            case "IF":
+                return self._if(graph, step, step.calls, depth + 1)
+        return self._operator(graph, step)
 
     def _while(self, graph: int, step: Operator, callees: Sequence[int], depth: int) -> list[str]:
         condition, body = callees
