@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from ethosuc.lowering.program import Job, Program
 from ethosuc.npu.primitives import Primitive
@@ -11,7 +11,6 @@ from ethosuc.records import NamedTuple
 # These bound the work for each primitive, so that ordering stays linear in the size of the job.
 _BRANCHES_TRIED = 4
 _BRANCH_LENGTH = 6
-_MOST_PUT_OFF = 8
 
 
 def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
@@ -22,7 +21,7 @@ def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
         return job.primitives
     best = min(flow.walk(given), flow.walk(_eager_order(flow)), key=_pressure)
     # Putting work off parts it from its neighbours, with which it could have cascaded.
-    best = min(best, flow.walk(_lazy_order(flow, best)), key=lambda walk: max(walk.live_bytes))
+    best = min(best, flow.walk(_lazy_order(flow)), key=lambda walk: max(walk.live_bytes))
     return [job.primitives[index] for index in best.order]
 
 
@@ -85,19 +84,22 @@ class _Flow:
         return _Walk(order, list(accumulate(growths, initial=inputs_bytes)))
 
 
-def _lazy_order(flow: _Flow, walk: _Walk) -> list[int]:
-    """Put off each primitive that takes up memory until another has to follow it."""
-    order: list[int] = []
-    put_off: list[int] = []
-    for index, (before_bytes, after_bytes) in zip(
-        walk.order, pairwise(walk.live_bytes), strict=True
-    ):
-        order += [other for other in put_off if index in flow.successors[other]]
-        put_off = [other for other in put_off if index not in flow.successors[other]]
-        (put_off if after_bytes > before_bytes else order).append(index)
-        if len(put_off) > _MOST_PUT_OFF:
-            order.append(put_off.pop(0))
-    return order + put_off
+def _lazy_order(flow: _Flow) -> list[int]:
+    """Run each primitive only when another needs it, and of two branches the longer first."""
+    depths = [0] * len(flow.successors)
+    needs: list[list[int]] = [[] for _ in depths]
+    for index, successors in enumerate(flow.successors):
+        for successor in successors:
+            depths[successor] = max(depths[successor], depths[index] + 1)
+            needs[successor].append(index)
+    order: dict[int, None] = {}
+    wanted = [index for index, later in enumerate(flow.successors) if not later][::-1]
+    while wanted:
+        if missing := [index for index in needs[wanted[-1]] if index not in order]:
+            wanted += sorted(missing[::-1], key=depths.__getitem__)
+        else:
+            order[wanted.pop()] = None
+    return list(order)
 
 
 def _eager_order(flow: _Flow) -> list[int]:
