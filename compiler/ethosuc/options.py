@@ -72,7 +72,7 @@ def check_name(name: str) -> None:
 
 
 def check_options(options: Options) -> None:
-    """Refuse values that the command line could not have produced."""
+    """Refuse values that the command line could not have produced, and options that clash."""
     sizes = (options.max_sram, options.max_flash, options.arena_cache_size)
     sram, flash, cache = (size is None or (type(size) is int and size >= 0) for size in sizes)
     size, switch = "a whole number of bytes, or None", "True or False"
@@ -102,6 +102,11 @@ def check_options(options: Options) -> None:
         if not valid:
             raise EthosucError(f"{field} is {getattr(options, field)!r}. It must be {expected}.")
     check_name(options.name)
+    if options.self_test and options.runtime == "tflm":
+        raise EthosucError(
+            "--self-test needs --runtime direct, since TFLite Micro runs the jobs itself. "
+            "Bring the board up with that runtime, or leave --self-test out."
+        )
 
 
 def _are_words(value: object) -> bool:

@@ -58,3 +58,8 @@ def test_any_stem_gives_a_c_identifier(stem, name):
 def test_python_callers_get_a_message_that_names_the_field(fields):
     with pytest.raises(EthosucError, match=next(iter(fields))):
         check_options(Options(**fields))
+
+
+def test_a_self_test_that_would_not_be_written_is_refused():
+    with pytest.raises(EthosucError, match="--self-test needs --runtime direct"):
+        check_options(Options(runtime="tflm", self_test=True))
