@@ -90,14 +90,15 @@ function(_ethosuc_add_library caller name c_name words members sources)
   list(APPEND inputs ${sources})
   _ethosuc_add_compile_step(${name}_compile "${command}" "${inputs}" "${outputs}")
 
-  list(FILTER outputs INCLUDE REGEX "\\.[ch]$")
-  if(outputs)
-    _ethosuc_add_c_library("${caller}" ${name} "${folder}" "${outputs}")
+  set(c_files ${outputs})
+  list(FILTER c_files INCLUDE REGEX "\\.[ch]$")
+  if(c_files)
+    _ethosuc_add_c_library("${caller}" ${name} "${folder}" "${c_files}")
   else()
     add_custom_target(${name} ALL)
   endif()
   add_dependencies(${name} ${name}_compile)
-  set_target_properties(${name} PROPERTIES ETHOSU_OUTPUT_DIR "${folder}"
+  set_target_properties(${name} PROPERTIES ETHOSU_OUTPUT_DIR "${folder}" ETHOSU_OUTPUTS "${outputs}"
                         ETHOSU_NAMES "${members}" ETHOSU_SOURCES "${sources}")
 endfunction()
 

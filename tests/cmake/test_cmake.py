@@ -183,6 +183,7 @@ def test_check_keeps_committed_outputs_fresh(project):
         ("add_ethosu_model(kws SRC kws.tflite TARGET board)", "call add_ethosu_target(board"),
         ("add_ethosu_target(board NPU ethos-u55-32)", "unknown arguments: NPU"),
         ("add_ethosu_model_test(t MODEL nothing)", "MODEL must name"),
+        (KWS.replace(")", " EMIT c)") + "\nadd_ethosu_model_test(t MODEL kws)", "Add tflite to"),
         (KWS.replace(")", ' OUTPUT_DIR "${CMAKE_SOURCE_DIR}")'), "overwrite its source"),
         ("set(ETHOSU_PORT uart)\n" + KWS, "Choose simulator, driver or none"),
     ],
