@@ -33,6 +33,16 @@ def test_it_shows_figures_target_and_placement():
     assert "Now off the CPU: MEAN" in ethosuc("diff", "new", "old").stdout
 
 
+def test_bundles_are_compared_member_by_member():
+    words = ["bundle", "--name=both", "--accelerator-config=ethos-u55-128", "a=net.tflite"]
+    ethosuc(*words, "b=net.tflite", "--output-dir=first")
+    ethosuc(*words, "c=net.tflite", "--output-dir=second", "--force-cpu=MEAN")
+    a, b, c = ethosuc("diff", "first", "second").stdout.split("\n\n")
+    assert a + "\n" == "a\n" + ethosuc("diff", "first/a.json", "second/a.json").stdout
+    assert (b, c) == ("b is only in first", "c is only in second\n")
+    assert "no report of the same name" in ethosuc("diff", "first", "old").stderr
+
+
 def test_a_compiled_model_equals_its_own_report():
     _, *rows = ethosuc("diff", "old/net.json", "old/net.tflite").stdout.splitlines()
     assert len(rows) == 9

@@ -48,21 +48,42 @@ class _Build(NamedTuple):
 def command(old: str, new: str, **memory_system: Any) -> None:
     """Compare two builds: SRAM, flash, cycles and placement.
 
-    Each is a JSON report, a folder that holds one, or any compiler's .tflite. The options say how
-    to cost a .tflite, as for `inspect`.
+    Each is a JSON report, a folder of them, or any compiler's .tflite. Folders with several
+    reports, such as a bundle's, are compared name by name. The options say how to cost a .tflite,
+    as for `inspect`.
     """
-    before, after = _read_build(old, memory_system), _read_build(new, memory_system)
-    click.echo("\n".join([*_figure_rows(before, after), *_changes(before, after)]))
+    olds, news = _files_of(old), _files_of(new)
+    if len(olds) == len(news) == 1:
+        click.echo(_comparison(*olds.values(), *news.values(), memory_system=memory_system))
+        return
+    if not olds.keys() & news.keys():
+        raise EthosucError(
+            f"{old} and {new} have no report of the same name. Name the two files to compare."
+        )
+    sections = [
+        f"{name}\n{_comparison(olds[name], news[name], memory_system=memory_system)}"
+        if name in olds and name in news
+        else f"{name} is only in {old if name in olds else new}"
+        for name in sorted(olds | news)
+    ]
+    click.echo("\n\n".join(sections))
+
+
+def _files_of(path: str) -> dict[str, str]:
+    """Return a folder's reports, or else the file itself, by the model's name."""
+    if not Path(path).is_dir():
+        return {Path(path).stem: path}
+    if reports := {report.stem: str(report) for report in Path(path).glob("*.json")}:
+        return reports
+    raise EthosucError(f"{path} holds no JSON report. Name the .tflite to compare.")
+
+
+def _comparison(*paths: str, memory_system: dict[str, Any]) -> str:
+    before, after = (_read_build(path, memory_system) for path in paths)
+    return "\n".join([*_figure_rows(before, after), *_changes(before, after)])
 
 
 def _read_build(path: str, memory_system: dict[str, Any]) -> _Build:
-    if Path(path).is_dir():
-        reports = sorted(Path(path).glob("*.json"))
-        if len(reports) != 1:
-            raise EthosucError(
-                f"{path} holds {len(reports)} JSON reports. Name the file to compare."
-            )
-        path = str(reports[0])
     data = read_file(path, "report or compiled model", 1024)
     if data[4:8] == b"TFL3":
         return _build_of(_inspect(data, path, memory_system))
