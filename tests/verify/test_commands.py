@@ -89,7 +89,7 @@ def test_run_refuses_unsuitable_inputs(tmp_path, array, message):
 def test_run_and_inspect_refuse_a_source_model():
     assert "is not compiled" in ethosuc("run", "net.tflite").stderr
     assert "is not compiled" in ethosuc("inspect", "net.tflite").stderr
-    assert "1 inputs, and 0 were given" in ethosuc("run", "output/net.tflite").stderr
+    assert "must be 1, not 0" in ethosuc("run", "output/net.tflite").stderr
 
 
 def test_inspect_agrees_with_the_report(tmp_path):

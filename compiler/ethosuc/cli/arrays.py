@@ -18,8 +18,8 @@ def read_inputs(paths: Sequence[str], graph: Graph) -> tuple[list[list[Array]], 
     if len(paths) != len(tensors):
         wanted = ", ".join(_describe(tensor) for tensor in tensors) or "none"
         raise EthosucError(
-            f"the model has {len(tensors)} inputs, and {len(paths)} were given. "
-            f"Give --input once for each, in this order: {wanted}."
+            f"the number of --input files must be {len(tensors)}, not {len(paths)}. "
+            f"Give one for each of the model's inputs, in this order: {wanted}."
         )
     arrays = [_read(path, tensor) for path, tensor in zip(paths, tensors, strict=True)]
     stacked = any(array.ndim > len(each.shape) for array, each in zip(arrays, tensors, strict=True))

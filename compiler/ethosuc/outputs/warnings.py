@@ -41,8 +41,7 @@ def _float_edges(compiled: CompiledModel, options: Options) -> list[str]:
     names = ", ".join(repr(graph.tensors[index].name) for index in edges)
     size_bytes = sum(graph.tensors[index].size_bytes for index in edges)
     return [
-        f"float inputs and outputs ({names}) take {size_bytes:,} bytes, in an arena of"
-        f" {compiled.arena_bytes:,}, and the CPU converts them."
+        f"float inputs and outputs ({names}) take {size_bytes:,} bytes, and the CPU converts them."
         " --integer-io drops them and puts their scales in the header."
     ]
 
