@@ -55,6 +55,11 @@ def check_shape(name: str, dtype: DType, shape: tuple[int, ...]) -> None:
         )
 
 
+def unpack_int4(packed: "np.ndarray[Any, Any]", count: int) -> "np.ndarray[Any, Any]":
+    """Return signed values that are stored two to a byte, the low half first."""
+    return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
+
+
 def _contents(
     name: str, dtype: DType, shape: tuple[int, ...], buffer: memoryview, sparsity: Table | None
 ) -> "np.ndarray[Any, Any]":
@@ -77,8 +82,7 @@ def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> "np.nd
             f" but its buffer has {len(buffer):,}"
         )
     if dtype is DType.INT4:
-        packed = np.frombuffer(buffer, np.int8, size_bytes)
-        return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
+        return unpack_int4(np.frombuffer(buffer, np.int8, size_bytes), count)
     return np.frombuffer(buffer, "uint16" if dtype is DType.BFLOAT16 else dtype.value, count)
 
 

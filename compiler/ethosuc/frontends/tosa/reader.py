@@ -9,7 +9,7 @@ import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Table, damaged, root_table
-from ethosuc.frontends.tflite.tensors import check_shape
+from ethosuc.frontends.tflite.tensors import check_shape, unpack_int4
 from ethosuc.frontends.tosa import arithmetic, movement, schema, windows
 from ethosuc.frontends.tosa.entry import Entry
 from ethosuc.graph.dtype import DType
@@ -111,7 +111,7 @@ def _elements(
         )
     packed = np.frombuffer(contents, np.int8, size_bytes)
     if bits == 4:
-        return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
+        return unpack_int4(packed, count)
     if bits == 48:
         words = np.zeros((count, 8), np.int8)
         words[:, 2:] = packed.reshape(count, 6)

@@ -21,7 +21,7 @@ from ethosuc.simulator.layout import (
     repeats_bytes,
     run_of_bytes,
 )
-from ethosuc.simulator.steps import Step, Window
+from ethosuc.simulator.steps import Operation, Step, Window
 
 T = TypeVar("T")
 
@@ -53,6 +53,19 @@ def signed(value: int, bits: int) -> int:
 def require(condition: object, rule: str) -> None:
     if not condition:
         raise StreamError(rule)
+
+
+def check_block_size(operation: Operation, microblock: Shape, units: tuple[int, int, int]) -> None:
+    """`units` is what each side must be a multiple of: the microblock, or a part of it."""
+    block = operation.blocks.shape
+    if any(size % unit for size, unit in zip(block, units, strict=True)):
+        raise StreamError(
+            f"the block {describe(block)} is no multiple of the microblock {describe(microblock)}"
+        )
+    require(
+        block.depth >= operation.shape.depth or block.depth % 16 == 0,
+        "a block that is shallower than the OFM must be a multiple of 16 deep",
+    )
 
 
 def choose(choices: Mapping[int, T], value: int, field: str) -> T:

@@ -6,7 +6,12 @@ from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op
 from ethosuc.npu.u55.registers import Register as R
 from ethosuc.npu.u55.variants import BANK_BYTES, Variant
-from ethosuc.simulator.decode.common import describe, input_block, require, round_up
+from ethosuc.simulator.decode.common import (
+    check_block_size,
+    describe,
+    input_block,
+    round_up,
+)
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.steps import Operation
 
@@ -35,15 +40,8 @@ def check_block(
     registers: Mapping[int, int],
     assume: Callable[[str], None],
 ) -> None:
-    block, microblock = operation.blocks.shape, variant.microblock
-    if any(size % unit for size, unit in zip(block, microblock, strict=True)):
-        raise StreamError(
-            f"the block {describe(block)} is no multiple of the microblock {describe(microblock)}"
-        )
-    require(
-        block.depth >= operation.shape.depth or block.depth % 16 == 0,
-        "a block that is shallower than the OFM must be a multiple of 16 deep",
-    )
+    check_block_size(operation, variant.microblock, variant.microblock)
+    block = operation.blocks.shape
     top, input_banks = top_bank(variant, operation), _input_banks(variant, operation)
     two_inputs = bool(operation.ifm2 and operation.ifm2.stored)
     accumulator_banks = 0 if operation.op.is_elementwise else _accumulator_banks(variant, operation)

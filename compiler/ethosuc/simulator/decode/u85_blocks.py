@@ -3,7 +3,14 @@
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, Shape
 from ethosuc.npu.u85.variants import Variant
-from ethosuc.simulator.decode.common import POOLS, describe, input_block, require, round_up
+from ethosuc.simulator.decode.common import (
+    POOLS,
+    check_block_size,
+    describe,
+    input_block,
+    require,
+    round_up,
+)
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.steps import Operation
 
@@ -34,17 +41,9 @@ def slice_depth(
 def check_block(variant: Variant, operation: Operation, microblock: Shape) -> None:
     if microblock not in variant.microblocks or not _runs(variant, microblock, operation):
         raise StreamError(f"this NPU cannot run it with the microblock {describe(microblock)}")
-    block = operation.blocks.shape
     depth_unit = microblock.depth if operation.op in _CONVOLUTIONS else min(microblock.depth, 16)
     units = (1, 1, depth_unit) if operation.sampling else (*microblock[:2], depth_unit)
-    if any(size % unit for size, unit in zip(block, units, strict=True)):
-        raise StreamError(
-            f"the block {describe(block)} is no multiple of the microblock {describe(microblock)}"
-        )
-    require(
-        block.depth >= operation.shape.depth or block.depth % 16 == 0,
-        "a block that is shallower than the OFM must be a multiple of 16 deep",
-    )
+    check_block_size(operation, microblock, units)
     _check_reordered(operation)
     if operation.sampling:
         _check_resize(variant, operation)
