@@ -73,6 +73,8 @@ def check_name(name: str) -> None:
 
 def check_options(options: Options) -> None:
     """Refuse values that the command line could not have produced, and options that clash."""
+    if not isinstance(options, Options):
+        raise EthosucError(f"the options are {options!r}. Give an ethosuc.Options.")
     sizes = (options.max_sram, options.max_flash, options.arena_cache_size)
     sram, flash, cache = (size is None or (type(size) is int and size >= 0) for size in sizes)
     size, switch = "a whole number of bytes, or None", "True or False"

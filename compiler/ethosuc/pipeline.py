@@ -18,6 +18,7 @@ from ethosuc.placement.place import place
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.scheduling.schedule import schedule, state_sizes
+from ethosuc.target.resolve import resolve_target
 from ethosuc.target.types import Target
 
 
@@ -46,18 +47,23 @@ class Bundle(NamedTuple):
 
 
 def compile_model(
-    model_bytes: bytes, target: Target, options: Options | None = None
+    model_bytes: bytes, target: Target | str, options: Options | None = None
 ) -> Compilation:
-    """Compile a .tflite or .tosa file's contents. Raise `EthosucError` to refuse it."""
+    """Compile a .tflite or .tosa file's contents. Raise `EthosucError` to refuse it.
+
+    An NPU's name stands for that NPU with its default memories.
+    """
+    model_bytes, target = _contents(model_bytes), _resolved(target)
     options = Options() if options is None else options
     check_options(options)
     return _finish(model_bytes, _prepare(model_bytes, target, options), target, options, (0, 0))
 
 
-def compile_bundle(models: Mapping[str, bytes], target: Target, options: Options) -> Bundle:
+def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: Options) -> Bundle:
     """Compile models, given by name, to take turns in one arena that keeps each one's state."""
     from ethosuc.outputs.c.bundle import render_bundle
 
+    models, target = {name: _contents(data) for name, data in models.items()}, _resolved(target)
     check_options(options)
     _check_members(models, options)
     prepared = {}
@@ -83,6 +89,19 @@ def compile_bundle(models: Mapping[str, bytes], target: Target, options: Options
     bundle = Bundle(files, tuple(warnings), compiled)
     _check_together(bundle, options)
     return bundle
+
+
+def _contents(model: object) -> bytes:
+    """Constants are views of the model, so a buffer that the caller could change is copied."""
+    if not isinstance(model, bytes | bytearray | memoryview):
+        raise EthosucError(
+            f"the model is a {type(model).__name__}. Give the file's bytes, as read_bytes() does."
+        )
+    return bytes(model)
+
+
+def _resolved(target: Target | str) -> Target:
+    return target if isinstance(target, Target) else resolve_target(target)
 
 
 def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredModel | Model:

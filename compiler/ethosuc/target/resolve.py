@@ -42,6 +42,7 @@ def resolve_target(
     stock sections, whatever its contents.
     """
     npu = _accelerator(accelerator)
+    _check_configs(configs)
     catalogue = Catalogue(configs)
     defaults = DEFAULTS[npu.family]
     systems = catalogue.choose(SYSTEM_CONFIG, system_config, defaults[SYSTEM_CONFIG])
@@ -71,9 +72,20 @@ def resolve_target(
 
 
 def _accelerator(name: str) -> Accelerator:
-    if name.lower() not in ACCELERATORS:
+    if str(name).lower() not in ACCELERATORS:
         raise EthosucError(f"{name!r} is not an NPU. Choose one of: {', '.join(ACCELERATORS)}.")
     return ACCELERATORS[name.lower()]
+
+
+def _check_configs(configs: Sequence[object]) -> None:
+    for config in configs:
+        match config:
+            case (str(), bytes()):
+                pass
+            case _:
+                raise EthosucError(
+                    f"configs holds {config!r:.60}. Give a (name, bytes) pair for each ini file."
+                )
 
 
 def _check_family(npu: Accelerator, systems: Sequence[Section]) -> None:
