@@ -113,6 +113,7 @@ document.body.textContent = JSON.stringify({
   text: page.body.innerText,
   foreign: all('#injected, img, script, link').length,
   overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  hidden: Math.max(...all('.scroll').map(node => node.scrollWidth - node.clientWidth)),
   clipped: all('svg text').filter(t => box(t).right > box(t.closest('svg')).right + 1).length,
   peaks: all('svg').map(svg => box(svg.querySelector('.peak')).height),
   card: style(all('section')[0]).backgroundColor,
@@ -125,7 +126,7 @@ def _luminance(colour):
     return ((channels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
 
 
-@pytest.mark.parametrize(("is_light", "width"), [(True, 1200), (False, 400)])
+@pytest.mark.parametrize(("is_light", "width"), [(True, 1000), (False, 400)])
 def test_the_page_is_readable_in_chromium(tmp_path, is_light, width):
     result = compiled(mixed(), "html")
     page = result.files["model.html"].decode()
@@ -139,6 +140,7 @@ def test_the_page_is_readable_in_chromium(tmp_path, is_light, width):
     dump = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dump, re.S)[1]))
     assert (seen["foreign"], seen["overflow"], seen["clipped"]) == (0, 0, 0)
+    assert width == 400 or seen["hidden"] == 0  # Only on a phone does a table scroll sideways.
     assert len(seen["peaks"]) == 3
     assert min(seen["peaks"]) > 1
     for words in (

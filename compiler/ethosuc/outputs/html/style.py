@@ -39,7 +39,7 @@ table { width: 100%; border-collapse: collapse; }
 th { color: var(--quiet); font-size: 12px; font-weight: 600; white-space: nowrap; }
 th, td { padding: 5px 14px 5px 0; text-align: left; vertical-align: baseline; }
 td { border-top: 1px solid var(--rule); }
-td code { white-space: nowrap; }
+td code { display: inline-block; min-width: 14ch; overflow-wrap: anywhere; }
 td p { margin: 0; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 .reason { min-width: 340px; }
