@@ -14,7 +14,7 @@ from ethosuc.cli.vela.main import run as run_vela_front
 from ethosuc.graph.attributes import Fused
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
-from tests.support.projects import BOARD_INI, run, small_model
+from tests.support.projects import BOARD_INI, run, small_model, small_tosa_model
 
 SAME_CELLS = (
     "experiment network accelerator_configuration system_config memory_mode core_clock "
@@ -128,6 +128,32 @@ def test_names_stay_text_in_a_spreadsheet():
     Path("odd.tflite").write_bytes(b.build(b.conv2d(b.input((1, 4, 4, 3)), 4, name='=1+1,"\n')))
     ours("odd.tflite", "--verbose-performance")
     assert [row["Name"] for row in rows("output/odd_per-layer.csv")] == ["'=1+1,\"\n"]
+
+
+def test_the_per_layer_file_has_the_cpus_operators_in_their_places():
+    b = ModelBuilder(seed=1)
+    y = b.conv2d(b.quantize(b.input((1, 8, 8, 3), "float32")), 4)
+    Path("edged.tflite").write_bytes(b.build(b.dequantize(y)))
+    ours("edged.tflite", "--verbose-performance")
+    layers = rows("output/edged_per-layer.csv")
+    assert [(row["Original Operator"], row["Target"]) for row in layers] == [
+        ("QUANTIZE", "CPU"),
+        ("CONV_2D", "NPU"),
+        ("DEQUANTIZE", "CPU"),
+    ]
+    assert (layers[-1]["Staging Usage"], layers[-1]["Peak% (Staging)"]) == (str(256 * 5), "100.0")
+
+
+def test_ignore_ops_passes_over_a_tosa_model_as_in_vela():
+    Path("net.tosa").write_bytes(small_tosa_model())
+    assert ours("net.tosa", "--ignore-ops", "CONV_2D").status == 0
+
+
+def test_a_cop2_file_is_refused_by_name():
+    vela("my net.v2.tflite", "--cop-format", "COP2")
+    status, _, stderr = ours("output/my net.v2_vela.tflite")
+    assert status == 1
+    assert "compiled with --cop-format COP2" in stderr
 
 
 def test_the_listing_flags_need_no_network():

@@ -97,6 +97,8 @@ def _compile(given: argparse.Namespace) -> None:
                 f"--force-symmetric-int-weights would change the values of {tensor.name!r}, whose "
                 "zero point is not 0. Leave the flag out, or quantise the weights symmetrically."
             )
+    if source.is_tosa:  # Vela's --ignore-ops names TFLite operators, and passes over any other.
+        options = options._replace(force_cpu=())
     result = compile_model(model_bytes, target, options)
 
     network = os.path.splitext(os.path.basename(given.network))[0]

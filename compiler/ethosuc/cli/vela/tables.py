@@ -85,20 +85,31 @@ def summary_csv(
 
 
 def per_layer_csv(compiled: CompiledModel) -> bytes:
-    peak_bytes = max((layer.live_bytes for layer in compiled.layers), default=0)
-    on_cpu = {(verdict.operator, verdict.name) for verdict in compiled.cpu_operators}
+    """A row for each operator, on the NPU or the CPU, in the order that they start."""
+    steps = compiled.occupancy
+    starts = {name: at for at, step in reversed(list(enumerate(steps))) for name in step.layers}
+    entries = [
+        (layer.operator, layer.name, "NPU", layer.live_bytes, layer.cycles)
+        for layer in compiled.layers
+    ]
+    entries += [
+        (kind, name, "CPU", steps[starts[name]].live_bytes if name in starts else 0, 0)
+        for kind, name, *_ in compiled.cpu_operators
+    ]
+    entries.sort(key=lambda entry: starts.get(entry[1], len(steps)))
+    peak_bytes = max((live_bytes for *_, live_bytes, _ in entries), default=0)
     rows = [
         {
-            "Original Operator": _text(layer.operator),
-            "NNG Operator": _text(layer.operator),
-            "Target": "CPU" if (layer.operator, layer.name) in on_cpu else "NPU",
-            "Staging Usage": layer.live_bytes,
-            "Peak% (Staging)": 100 * layer.live_bytes / max(peak_bytes, 1),
-            "Op Cycles": layer.cycles,
-            "Network% (cycles)": 100 * layer.cycles / max(compiled.cycles, 1),
-            "Name": _text(layer.name),
+            "Original Operator": _text(kind),
+            "NNG Operator": _text(kind),
+            "Target": processor,
+            "Staging Usage": live_bytes,
+            "Peak% (Staging)": 100 * live_bytes / max(peak_bytes, 1),
+            "Op Cycles": cycles,
+            "Network% (cycles)": 100 * cycles / max(compiled.cycles, 1),
+            "Name": _text(name),
         }
-        for layer in compiled.layers
+        for kind, name, processor, live_bytes, cycles in entries
     ]
     return _csv(_LAYER_COLUMNS.split(","), rows)
 
