@@ -171,6 +171,17 @@ def test_a_file_over_the_limit_is_refused_unread(model):
     assert "over the limit of 1024 MiB" in compile_kws().stderr
 
 
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_a_closed_stream_does_not_fail_a_build(closing):
+    run("sh", "-c", f"ethosuc compile kws.tflite {' '.join(NPU)} {closing}")
+    assert Path("output/kws.c").exists()
+
+
+def test_check_takes_a_folder_in_a_files_place_as_missing():
+    Path("output/kws.h").mkdir(parents=True)
+    assert "kws.h is missing" in compile_kws("--check").stderr
+
+
 def test_check_fails_on_stale_outputs_and_writes_nothing(model):
     assert "kws.c is missing" in compile_kws("--check").stderr
     assert not Path("output").exists()

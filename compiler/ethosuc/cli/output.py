@@ -36,7 +36,7 @@ def check_files(folder: _Path, files: Mapping[str, bytes]) -> None:
     faults = []
     for name, data in files.items():
         path = os.path.join(folder, name)
-        found = _contents(path)
+        found = _contents(path) if os.path.isfile(path) else None
         if found is None:
             faults.append(f"{path} is missing")
         elif name.endswith(_TEXT_SUFFIXES) and found.replace(b"\r\n", b"\n") == data:

@@ -51,8 +51,8 @@ def prepare_to_compile() -> None:
 def exit_now(status: int) -> NoReturn:
     """Exit without freeing every module and object one by one."""
     try:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in filter(None, (sys.stdout, sys.stderr)):  # A closed one is None.
+            stream.flush()
     except OSError:
         status = status or 1
     os._exit(status)

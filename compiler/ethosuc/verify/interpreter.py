@@ -38,7 +38,7 @@ def installed_engines(wanted: Engine | None = None) -> tuple[Engine, ...]:
     if not engines:
         missing = ENGINE_NAMES[wanted] if wanted else "TFLite Micro or LiteRT"
         raise EthosucError(
-            f"this needs the reference kernels of {missing}, which is not installed. "
+            f"this needs the reference kernels of {missing}, which are not installed. "
             "In ethosuc's checkout, run: pip install '.[verify]'"
         )
     return engines
