@@ -90,3 +90,10 @@ def test_prelu(low, high, shape, dtype):
 @pytest.mark.parametrize("slopes", [(1, 6, 5, 3), (6, 1, 1)])
 def test_prelu_with_computed_slopes(slopes):
     check_operator(lambda b, x, alpha: b.prelu(x, alpha), (1, 6, 5, 3), slopes)
+
+
+def test_logistics_with_different_zero_points_share_a_job():
+    def make(b, x):
+        return b.add(b.unary("LOGISTIC", x), b.unary("LOGISTIC", x, zero_point=-28))
+
+    check_operator(make, (1, 256), inputs=[[every_value("int8")]])

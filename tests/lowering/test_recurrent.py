@@ -44,3 +44,15 @@ def test_svdf(batch, settings):
         return b.svdf(x, 7, **settings)
 
     check_operator(make, (batch, 12), inferences=max(10, settings["memory"]))
+
+
+@pytest.mark.parametrize("zero_point", [-50, 0, 100])
+def test_svdf_with_an_8_bit_state(zero_point):
+    def make(b, x):
+        result = b.svdf(x, 7, state_dtype="int8")
+        index = b.operators[-1].inputs[4]
+        quantization = b.tensors[index].quantization._replace(zero_points=(zero_point,))
+        b.tensors[index] = b.tensors[index]._replace(quantization=quantization)
+        return result
+
+    check_operator(make, (2, 12), inferences=10)

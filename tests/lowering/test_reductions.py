@@ -63,3 +63,10 @@ def test_positions(kind, shape, axis, dtype, result):
     spec = {"shape": shape, "dtype": dtype}
     # The third made-up input is all extremes, and so full of ties.
     check_operator(lambda b, x: b.arg_max(x, axis, result, kind), spec, inferences=3)
+
+
+def test_an_int16_zero_point_leaves_a_calculation_on_the_cpu():
+    spec = {"shape": (1, 5, 3, 8), "dtype": "int16", "zero_point": 4}
+    for compilation in check_operator(lambda b, x: b.max_pool(x), spec, wholly_on_npu=False):
+        (verdict,) = compilation.compiled.cpu_operators
+        assert "has zero point 4" in verdict.detail

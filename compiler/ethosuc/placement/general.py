@@ -68,6 +68,12 @@ def _holds_zero_point(tensor: Tensor, rule: Rule) -> str | None:
     return None
 
 
+def _is_symmetric(tensor: Tensor, rule: Rule) -> str | None:
+    if tensor.dtype is DType.INT16 and rule.quantised and not rule.int16_zero_points:
+        return f"has zero point {tensor.zero_point}" if tensor.zero_point else None
+    return None
+
+
 TENSOR_CONSTRAINTS = (
     TensorConstraint(
         "Tensors must have a fixed shape with at least one element.",
@@ -87,4 +93,8 @@ TENSOR_CONSTRAINTS = (
         "Check the calibration data for NaN, infinity and tensors that stay zero.",
     ),
     TensorConstraint("Zero points must lie within their tensor's type.", _holds_zero_point),
+    TensorConstraint(
+        "Where values are computed, but for QUANTIZE and SOFTMAX, an int16 zero point must be 0.",
+        _is_symmetric,
+    ),
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from ethosuc.graph.dtype import DType
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Constraint
 
@@ -16,17 +15,6 @@ def last_axis_within(limit: int) -> Constraint:
             yield f"'{x.name}' has shape {list(x.shape)}"
 
     return Constraint(f"The last axis must exist, and have at most {limit} elements.", check)
-
-
-def symmetric_int16(*positions: int) -> Constraint:
-    """Return the constraint on the zero points of the output and the inputs at `positions`."""
-
-    def check(node: Node) -> Iterator[str]:
-        for tensor in (*map(node.input, positions), node.output()):
-            if tensor.dtype is DType.INT16 and tensor.zero_point:
-                yield f"'{tensor.name}' has zero point {tensor.zero_point}"
-
-    return Constraint("The zero point of an int16 tensor must be 0.", check)
 
 
 def factors_below(bits: int, factors: Callable[[Node], list[float]]) -> Constraint:

@@ -18,7 +18,7 @@ from ethosuc.placement.general import (
 )
 from ethosuc.placement.node import Node
 from ethosuc.placement.order import segments_for
-from ethosuc.placement.refusals import check_address_range, check_cpu_share, check_names
+from ethosuc.placement.refusals import check_cpu_share, check_names
 from ethosuc.placement.registry import rule_for
 from ethosuc.placement.rule import Constraint, Rule
 from ethosuc.placement.types import PlacedModel, Verdict
@@ -27,7 +27,6 @@ from ethosuc.target.types import Target
 
 def place(model: Model, target: Target, options: Options) -> PlacedModel:
     features = features_for(target.accelerator)
-    check_address_range(model, target, features)
     check_names(model, options)
     forced = {name.upper() for name in options.force_cpu}
     on_cpu: list[tuple[Node, Verdict]] = []
@@ -118,7 +117,8 @@ def _judge(node: Node, rule: Rule, fit: set[tuple[int, bool]]) -> Verdict | None
                 return _verdict(
                     node, text, offences, _float_remedy(node) if text is NOT_FLOAT else remedy
                 )
-    fit.update([(index, rule.quantised) for index in indices])
+    if not rule.int16_zero_points:
+        fit.update([(index, rule.quantised) for index in indices])
     return _first_broken(node, rule.constraints)
 
 

@@ -6,12 +6,10 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.schema import OPERATORS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model
-from ethosuc.npu.generation import Features
 from ethosuc.options import Options
 from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE
 from ethosuc.placement.node import Node
 from ethosuc.placement.types import Verdict
-from ethosuc.target.types import Target
 
 # Operators with weights, and where they have them.
 _LAYERS = {
@@ -28,20 +26,9 @@ _ANYWAY = "To compile it for the CPU as it is, pass --cpu-ops all."
 OnCpu = Sequence[tuple[Node, Verdict]]
 
 
-def check_address_range(model: Model, target: Target, features: Features) -> None:
-    # Offsets in a memory plan are signed 32-bit numbers, whatever the NPU could reach.
-    limit_bytes = min(2**features.address_bits, 2**31)
-    for graph in model.graphs:
-        for tensor in graph.tensors:
-            if tensor.size_bytes >= limit_bytes:
-                raise EthosucError(
-                    f"tensor '{tensor.name}' of shape {list(tensor.shape)} takes "
-                    f"{tensor.size_bytes} bytes, past the {limit_bytes} that can be addressed for "
-                    f"{target.accelerator.name}. Convert the model with a smaller input or batch."
-                )
-
-
 def check_names(model: Model, options: Options) -> None:
+    if model.is_tosa and options.force_cpu:
+        raise EthosucError("a TOSA model must run wholly on the NPU. Leave --force-cpu out.")
     allowed = options.cpu_ops if isinstance(options.cpu_ops, tuple) else ()
     if not allowed and not options.force_cpu:
         return

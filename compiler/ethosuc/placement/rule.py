@@ -37,6 +37,7 @@ class Rule(NamedTuple):
     # states the bound on the error.
     exactness: tuple[Constraint, ...] = ()
     note: str = ""  # For the manual.
+    int16_zero_points: bool = False  # Whether computed int16 data may have one that is not 0.
 
 
 def constraint(text: str, remedy: str = "") -> Callable[[Check], Constraint]:

@@ -96,7 +96,7 @@ def _lazy_order(flow: _Flow) -> list[int]:
     wanted = [index for index, later in enumerate(flow.successors) if not later][::-1]
     while wanted:
         if missing := [index for index in needs[wanted[-1]] if index not in order]:
-            wanted += sorted(missing[::-1], key=depths.__getitem__)
+            wanted += sorted(missing, key=lambda index: (depths[index], -index))
         else:
             order[wanted.pop()] = None
     return list(order)

@@ -48,35 +48,44 @@ def _function(builder: Builder, node: Node) -> None:
 def _job_table(builder: Builder, node: Node) -> Integers:
     """Return a node's table. An unrolled RNN has hundreds, so a job's are worked out together."""
     if node.operator.outputs not in builder.tables:
-        kind, dtype = node.operator.kind, node.input().dtype
-        alike = [n for n in builder.nodes if n.operator.kind == kind and n.input().dtype is dtype]
+        kind, method = node.operator.kind, _method(node)
+        alike = [n for n in builder.nodes if n.operator.kind == kind and _method(n) == method]
         outputs = [each.operator.outputs for each in alike]
         builder.tables.update(zip(outputs, byte_tables(alike), strict=True))
     return builder.tables[node.operator.outputs]
 
 
+def _method(node: Node) -> tuple[DType, bool]:
+    """Return the input's type, and whether the reference's curve is its fixed-point one."""
+    dtype = node.input().dtype
+    # TFLite Micro refuses a LOGISTIC with another zero point, and LiteRT computes it in floats.
+    is_usual = node.operator.kind != "LOGISTIC" or node.output().zero_point == -128
+    return dtype, dtype is DType.INT8 and is_usual
+
+
 def byte_tables(nodes: Sequence[Node]) -> Integers:
-    """Return what 8-bit operators of one kind and type store for each input, from the least up."""
+    """Return what 8-bit operators of one kind and method store for each input, in order."""
     inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
     every, scales = np.array([levels(x) for x in inputs]), [x.scale for x in inputs]
     zero_points = np.array([[y.zero_point] for y in outputs])
-    match nodes[0].operator.kind, inputs[0].dtype:
-        case "TABLE", _:
+    dtype, is_fixed_point = _method(nodes[0])
+    match nodes[0].operator.kind:
+        case "TABLE":
             stored = np.array([node.constant(1).ravel() for node in nodes], np.int64)
-        case "LOGISTIC", DType.INT8:
+        case "LOGISTIC" if is_fixed_point:
             stored = activations.logistic(every, scales) - 128
-        case "TANH", DType.INT8:
+        case "TANH" if is_fixed_point:
             stored = activations.tanh(every, scales)
-        case "HARD_SWISH", dtype:
+        case "HARD_SWISH":
             rows = [
                 activations.hard_swish(row, scale, y.scale, dtype is DType.UINT8)
                 for row, scale, y in zip(every, scales, outputs, strict=True)
             ]
             stored = np.array(rows) + zero_points
-        case "RSQRT", _:
+        case "RSQRT":
             factors = list(map(activations.rsqrt_scale, scales, [y.scale for y in outputs]))
             stored = activations.rsqrt(every, factors) + zero_points
-        case kind, _:
+        case kind:
             steps = np.nan_to_num([float_steps(node) for node in nodes]).clip(-512, 512)
             whole = steps if kind == "SQRT" else round_half_away(steps)  # SQRT truncates.
             stored = whole.astype(np.int64) + zero_points

@@ -52,7 +52,7 @@ def _softmax(builder: Builder, node: Node) -> None:
         x, out = x.reshape((1, *rows)), out.reshape((1, *rows))
     factor = node.attributes(Factor).value * node.input().scale
     if x.dtype is DType.INT16:
-        _softmax_16_bit(builder, out, x, factor)
+        _softmax_16_bit(builder, out.with_zero_point(0), x, factor)
     else:
         softmax_of_exponentials(builder, out, x, exponentials_for(factor))
 

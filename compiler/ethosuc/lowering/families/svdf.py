@@ -5,7 +5,7 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import compute, rescale_words, row_sums
+from ethosuc.lowering.expressions import compute, levels, map_bytes, rescale_words, row_sums
 from ethosuc.lowering.quantization import channel_scales
 from ethosuc.lowering.windows import dense
 from ethosuc.npu.primitives import Op
@@ -38,9 +38,12 @@ def _remember(builder: Builder, node: Node) -> Array:
     """Push each filter's newest feature onto its history, and return the histories."""
     x, state, (filters, memory) = builder.read(node), node.input(STATE), node.input(2).shape
     stored = builder.home(node.operator.inputs[STATE]).reshape((x.shape[0], filters, memory))
-    newest = builder.temporary(stored.shape[:2], state.dtype, state.zero_point)
+    newest = builder.temporary(stored.shape[:2], state.dtype)
     factors = np.full(filters, _factor(node.input().scale, node.input(1).scale, state.scale))
     dense(builder, newest, x, node.constant(1), channel_scales(np.zeros(filters), factors))
+    if state.zero_point:  # The kernel adds it after clamping, and lets the sum wrap round.
+        features, newest = newest, builder.temporary(newest.shape, state.dtype)
+        map_bytes(builder, newest, features, (levels(features) + state.zero_point).astype(np.int8))
     history = builder.temporary(stored.shape, state.dtype, state.zero_point)
     builder.copy(history.slice(2, 0, memory - 1), stored.slice(2, 1, memory - 1))
     builder.copy(history.pick(2, memory - 1), newest)

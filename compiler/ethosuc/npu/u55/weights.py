@@ -79,7 +79,7 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
 def _counts(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> list[int]:
     """Return how many values each core's stream holds."""
     assert isinstance(primitive.ifm, View)
-    inputs = primitive.ifm.shape.depth if primitive.op is Op.CONV else 1
+    inputs = primitive.ifm.shape.depth if primitive.weights is None else primitive.weights.shape[3]
     shares = (len(range(core, outputs, variant.cores)) for core in range(variant.cores))
     return [walk.padded_count(share, inputs) for share in shares]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
@@ -34,13 +34,13 @@ def _product_factor(node: Node) -> list[float]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    binary = (clamping_activation, _plain_unclamped, same_type(0, 1), symmetric_int16(0, 1))
+    binary = (clamping_activation, _plain_unclamped, same_type(0, 1))
     note = "int32 results that overflow are not defined."
     additive = Rule(
         INTEGERS, (*binary, factors_below(14, _largest_input_factor)), (0, 1), note=note
     )
     extreme = Rule(INTEGERS, (same_type(0, 1),), (0, 1), quantised=False)
-    unary = (same_type(0), symmetric_int16(0), factors_below(14, _largest_input_factor))
+    unary = (same_type(0), factors_below(14, _largest_input_factor))
     signed = (DType.INT8, DType.INT16, DType.INT32)
     return {
         "ABS": Rule(INTEGERS, unary),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
@@ -29,9 +29,9 @@ def _factor(node: Node) -> list[float]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    clamp = Rule(QUANTISED, (same_type(0), symmetric_int16(0), factors_below(23, _factor)))
+    clamp = Rule(QUANTISED, (same_type(0), factors_below(23, _factor)))
     return {
         "CAST": Rule(MOVABLE, (bool_from_narrow,), quantised=False),
-        "QUANTIZE": Rule(INTEGERS, (factors_below(30, _factor),)),
+        "QUANTIZE": Rule(INTEGERS, (factors_below(30, _factor),), int16_zero_points=True),
         **dict.fromkeys(("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"), clamp),
     }

@@ -9,7 +9,7 @@ from ethosuc.graph.attributes import Fused, Window
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.general import HOW_TO_QUANTISE
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     QUANTISED,
@@ -129,7 +129,6 @@ def rules(features: Features) -> dict[str, Rule]:
         constraints = (
             clamping_activation,
             same_type(data),
-            symmetric_int16(data),
             constants,
             weight_type,
             weight_scales,

@@ -9,7 +9,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.numerics import floats
 from ethosuc.numerics.elementary import Floats
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import EIGHT_BIT, QUANTISED, Rule, constraint, same_type
 
@@ -74,7 +74,7 @@ def _host_independent(node: Node) -> Iterator[str]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    common = same_type(0), symmetric_int16(0)
+    common = (same_type(0),)
     ratio = factors_below(7, lambda node: [node.input().scale / node.output().scale])
     return {
         "TABLE": Rule(

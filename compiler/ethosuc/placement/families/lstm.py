@@ -7,7 +7,7 @@ from ethosuc.graph.attributes import Lstm
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.generation import Features
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Rule, constant_inputs, constraint, same_type
 
@@ -85,7 +85,6 @@ def rules(features: Features) -> dict[str, Rule]:
         _plain,
         constant_inputs("weights and biases", *_WEIGHTS, *_BIASES),
         _operands,
-        symmetric_int16(0, HIDDEN),
         _cell_scale,
         factors_below(8, _factors),
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import QUANTISED, Rule, constraint, same_type
 
@@ -43,6 +43,6 @@ def _sides(node: Node) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     fits = factors_below(7, lambda n: [n.input(0).scale * n.input(1).scale / n.output().scale])
-    constraints = same_type(0), _operand_types, symmetric_int16(0, 1), _sides, fits
+    constraints = same_type(0), _operand_types, _sides, fits
     narrow = () if Op.MATMUL in features.ops else (_eight_bit,)
     return {"BATCH_MATMUL": Rule(QUANTISED, constraints + narrow, data_inputs=(0, 1))}

@@ -1,7 +1,7 @@
 """When SQUARED_DIFFERENCE and L2_NORMALIZATION run on the NPU."""
 
 from ethosuc.npu.generation import Features
-from ethosuc.placement.limits import factors_below, last_axis_within, symmetric_int16
+from ethosuc.placement.limits import factors_below, last_axis_within
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import EIGHT_BIT, QUANTISED, Rule, same_type
 
@@ -12,9 +12,10 @@ def _square_factor(node: Node) -> list[float]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    squares = same_type(0, 1), symmetric_int16(0, 1), factors_below(15, _square_factor)
+    squares = same_type(0, 1), factors_below(15, _square_factor)
+    note = "A result past 32 bits saturates, where the reference overflows."
     return {
-        "SQUARED_DIFFERENCE": Rule(QUANTISED, squares, data_inputs=(0, 1)),
+        "SQUARED_DIFFERENCE": Rule(QUANTISED, squares, data_inputs=(0, 1), note=note),
         # The sum of squares must stay below 2^29.
         "L2_NORMALIZATION": Rule(EIGHT_BIT, (same_type(0), last_axis_within(8192))),
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import QUANTISED, Rule, constraint, same_type
 
@@ -28,8 +28,6 @@ def _factors(node: Node) -> list[float]:
 def rules(features: Features) -> dict[str, Rule]:
     fits = factors_below(14, _factors)
     return {
-        "LEAKY_RELU": Rule(QUANTISED, (same_type(0), symmetric_int16(0), fits)),
-        "PRELU": Rule(
-            QUANTISED, (same_type(0), _slope_type, symmetric_int16(0, 1), fits), data_inputs=(0, 1)
-        ),
+        "LEAKY_RELU": Rule(QUANTISED, (same_type(0), fits)),
+        "PRELU": Rule(QUANTISED, (same_type(0), _slope_type, fits), data_inputs=(0, 1)),
     }

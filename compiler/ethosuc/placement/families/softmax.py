@@ -29,4 +29,4 @@ def rules(features: Features) -> dict[str, Rule]:
     note = (
         "As in the reference, a row's 8-bit exponentials must sum to under 4096 times the largest."
     )
-    return {"SOFTMAX": Rule(QUANTISED, constraints, note=note)}
+    return {"SOFTMAX": Rule(QUANTISED, constraints, note=note, int16_zero_points=True)}

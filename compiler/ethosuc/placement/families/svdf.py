@@ -6,7 +6,7 @@ from ethosuc.graph.attributes import Svdf
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.families.lstm import MAX_CHANNELS, misfits, unfit_state
-from ethosuc.placement.limits import factors_below, symmetric_int16
+from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Rule, constant_inputs, constraint, same_type
 
@@ -43,7 +43,6 @@ def rules(features: Features) -> dict[str, Rule]:
         same_type(0),
         constant_inputs("weights and biases", 1, 2, 3),
         _operands,
-        symmetric_int16(STATE),
         factors_below(8, _factors),
     )
     return {"SVDF": Rule((DType.INT8, DType.INT16), constraints, (0, 1, 2, STATE))}
