@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from ethosuc.npu.mlw import plain
 from ethosuc.npu.mlw.encode import encode_streams
+from ethosuc.npu.mlw.format import codes_of
 from ethosuc.simulator.weights.mlw import decode_mlw
 from tests.support.weights import random_stream
 
@@ -37,6 +39,17 @@ def test_every_constant_stream_survives():
     streams = [np.full(32, value) for value in range(-255, 256)]
     for stream, encoded in zip(streams, encode_streams(streams), strict=True):
         np.testing.assert_array_equal(decode_mlw(encoded), stream)
+
+
+@pytest.mark.parametrize("count", [16, 256, 32752])
+def test_arms_decoder_reads_a_plain_stream(count):
+    mlw_codec = pytest.importorskip("ethosu.mlw_codec")
+    weights = np.arange(count) % 255 - plain.MAX_MAGNITUDE
+    weights[0] = 0
+    stream = plain.opening(count) + codes_of(weights[1:]).astype(np.uint8).tobytes() + plain.ENDING
+    assert len(stream) == plain.stream_bytes(count)
+    np.testing.assert_array_equal(decode_mlw(stream), weights)
+    np.testing.assert_array_equal(mlw_codec.decode(bytearray(stream)), weights)
 
 
 def test_no_streams():

@@ -65,6 +65,16 @@ def test_a_cascade_never_holds_the_wide_layer(middle, accelerator):
     assert_exact(through(middle), accelerator, optimise="Size", max_sram=wide_bytes // 2)
 
 
+def test_projections_wait_until_their_step_needs_them():
+    b = ModelBuilder(seed=4)
+    steps, units = 20, 256
+    projections = [b.fully_connected(x, units) for x in b.split(b.input((steps, 8)), steps, axis=0)]
+    state, *later = projections
+    for projection in later:
+        state = b.add(b.fully_connected(state, units), projection)
+    assert assert_exact(b.build(state), optimise="Size").compiled.arena_bytes < 5 * units
+
+
 def test_a_cascade_runs_through_a_resize():
     model = through(lambda b, x: b.resize_nearest(x, (122, 48)))
     assert_exact(model, U55, optimise="Size", max_sram=61 * 24 * 64 // 2)

@@ -30,7 +30,7 @@ from ethosuc.records import NamedTuple
 class Encoded(NamedTuple):
     chains: Chains
     footprints: Footprints
-    after_own_weights: Array  # The operation before it writes its weights.
+    after_own_weights: Array  # Operations write its weights, so it waits until all have finished.
 
 
 class _Inputs(NamedTuple):
@@ -74,7 +74,8 @@ def encode_operations(
     reads = _by_operation(reads, inputs.readers, len(operations))
     footprints = Footprints(join(reads, weights, table_reads), join(writes, table_writes))
     previous = np.arange(len(operations)) - 1
-    return Encoded(chains, footprints, follows & weights.overlap(writes.of(previous)))
+    coded = np.array([operation.primitive.coded_weights is not None for operation in operations])
+    return Encoded(chains, footprints, follows & (coded | weights.overlap(writes.of(previous))))
 
 
 def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> _Inputs:
