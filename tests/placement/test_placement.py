@@ -101,12 +101,6 @@ def test_exact_leaves_an_approximation_on_the_cpu(b):
     assert (len(exact.inexact_operators), len(exact.cpu_operators)) == (0, 1)
 
 
-def test_tensors_past_the_address_range_are_refused(b):
-    x = b.input((1, 40000, 40000, 3), name="huge")
-    with pytest.raises(EthosucError, match=r"'huge'.*4800000000 bytes"):
-        placed(b.model(b.unary("RELU", x)))
-
-
 def test_branches_share_jobs(b):
     x = b.input((4,))
     outputs = [b.unary("ABS", b.custom("Mine", b.unary("RELU", x))) for _ in range(3)]

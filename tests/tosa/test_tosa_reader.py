@@ -64,6 +64,16 @@ def test_a_broken_constraint_is_refused_with_operator_and_tensors(cpu_ops):
     assert all(part in message for part in ("tosa.CONV2D", "must be constant", "'taps'"))
 
 
+def test_forcing_an_operator_onto_the_cpu_is_refused():
+    assert "Leave --force-cpu out" in refusal(network(), force_cpu=("CONV_2D",))
+
+
+def test_tensors_past_the_address_range_are_refused():
+    b = TosaBuilder()
+    source = b.build(b.clamp(b.input((1, 40000, 40000, 3)), -9, 99))
+    assert "4,800,000,000 bytes, past the 2 GiB address range" in refusal(source)
+
+
 def test_an_operator_that_only_the_u85_has():
     b = TosaBuilder()
     source = b.build(b.elementwise("BITWISE_XOR", b.input((4,), name="left"), b.input((4,))))
