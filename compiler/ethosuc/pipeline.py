@@ -42,7 +42,8 @@ class Bundle(NamedTuple):
         """The members share their arena and fast memory, but each has its own constants."""
         members = self.compiled.values()
         if any(member.target.constants.bus == 0 for member in members):
-            return self.flash_bytes + max(m.sram_bytes - m.flash_bytes for m in members)
+            shared_bytes = max(m.sram_bytes - m.npu_data_bytes for m in members)
+            return shared_bytes + sum(member.npu_data_bytes for member in members)
         return max(member.sram_bytes for member in members)
 
 

@@ -69,6 +69,7 @@ def test_float_edges(machine, tmp_path):
         (models.streaming, "host", {"force_cpu": ("CONCATENATION", "SLICE")}),
         (models.recurrent, "host", {}),
         (models.filter_bank, "host", {"force_cpu": ("SVDF",)}),
+        (models.coarse_filter_bank, "host", {"force_cpu": ("SVDF",)}),
     ],
 )
 def test_state_lasts_until_init(model, machine, options, tmp_path):

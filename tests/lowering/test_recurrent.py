@@ -49,10 +49,6 @@ def test_svdf(batch, settings):
 @pytest.mark.parametrize("zero_point", [-50, 0, 100])
 def test_svdf_with_an_8_bit_state(zero_point):
     def make(b, x):
-        result = b.svdf(x, 7, state_dtype="int8")
-        index = b.operators[-1].inputs[4]
-        quantization = b.tensors[index].quantization._replace(zero_points=(zero_point,))
-        b.tensors[index] = b.tensors[index]._replace(quantization=quantization)
-        return result
+        return b.svdf(x, 7, state_dtype="int8", state_zero_point=zero_point)
 
     check_operator(make, (2, 12), inferences=10)

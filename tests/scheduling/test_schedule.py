@@ -153,6 +153,13 @@ def test_a_flash_limit_takes_fewer_stripes_or_is_refused():
     assert assert_exact(model, optimise="Size", max_flash=least).compiled.flash_bytes == least
 
 
+def test_a_flash_limit_counts_the_constants_of_cpu_operators():
+    b = ModelBuilder()
+    model = b.build(b.fully_connected(b.input((1, 200)), 100))
+    options = {"force_cpu": ("FULLY_CONNECTED",), "cpu_ops": "all"}
+    assert least_bytes(model, "max_flash", **options) == 200 * 100 + 4 * 100
+
+
 def test_without_fast_memory_the_arena_cache_size_limits_the_arena():
     model = inverted_residuals()
     least = least_bytes(model, "arena_cache_size")

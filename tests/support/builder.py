@@ -310,7 +310,16 @@ class ModelBuilder(MovementBuilder):
         )
 
     def svdf(
-        self, x, units, memory=4, rank=1, state_dtype="int16", bias=True, overflows=False, **result
+        self,
+        x,
+        units,
+        memory=4,
+        rank=1,
+        state_dtype="int16",
+        bias=True,
+        overflows=False,
+        state_zero_point=0,
+        **result,
     ):
         """SVDF over (batch, depth)."""
         filters = units * rank
@@ -321,7 +330,7 @@ class ModelBuilder(MovementBuilder):
             state_dtype,
             self._normal(),
             scale=3 / limit,
-            zero_point=0,
+            zero_point=state_zero_point,
         )
         # As in trained models, the products of 16-bit values leave the int32 sums some room.
         largest = limit if overflows else min(limit, 2**15 // (memory * rank))

@@ -45,6 +45,12 @@ def recurrent():
     return b.build(b.lstm(b.input((1, 2, 6)), 8))
 
 
+def coarse_filter_bank():
+    b = ModelBuilder()
+    x = b.svdf(b.input((1, 12)), 7, state_dtype="int8", state_zero_point=90)
+    return b.build(b.fully_connected(x, 3))
+
+
 def filter_bank():
     """Two SVDFs, with each width of state."""
     b = ModelBuilder(seed=4)

@@ -20,9 +20,9 @@ def write_files(folder: _Path, files: Mapping[str, bytes], sources: Sequence[_Pa
                 f"writing {path} would overwrite its own source. Choose another --output-dir."
             )
     try:
-        old = {path: _contents(path) for path in new}
+        old = {path: found for path in new if (found := _contents(path)) != new[path]}
         os.makedirs(folder or os.curdir, exist_ok=True)
-        _replace_all({path: data for path, data in new.items() if data != old[path]}, old)
+        _replace_all({path: new[path] for path in old}, old)
     except OSError as error:
         fix = "Free some space" if error.errno == errno.ENOSPC else "Mend that"
         where = error.filename2 or (error.filename if error.filename in new else folder)

@@ -103,7 +103,7 @@ OPTIONS = (
     ),
     Parameter(
         "max_flash",
-        "Fit the weights and command streams in this size, or fail.",
+        "Fit the constants and command streams in this size, or fail.",
         "SIZE",
         parse_size,
     ),

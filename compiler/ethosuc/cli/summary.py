@@ -17,11 +17,12 @@ def model_summary(name: str, compiled: CompiledModel) -> str:
     fast = f"; fast memory {compiled.fast_bytes:,}" if target.fast else ""
     milliseconds = 1000 * compiled.cycles / target.clock_hz
     jobs = len(compiled.jobs)
+    cpu = f"; CPU's constants {compiled.cpu_data_bytes:,}" if compiled.cpu_data_bytes else ""
     rows = {
         "SRAM": f"{compiled.sram_bytes:,} bytes "
         f"(arena {compiled.arena_bytes:,} in {target.arena.kind}{state}{fast})",
         "Flash": f"{compiled.flash_bytes:,} bytes "
-        f"(weights {len(compiled.constants):,}; commands {compiled.command_stream_bytes:,})",
+        f"(weights {len(compiled.constants):,}; commands {compiled.command_stream_bytes:,}{cpu})",
         "NPU": f"{jobs} job{'s' * (jobs != 1)}, an estimated {compiled.cycles:,} cycles "
         f"({milliseconds:.3f} ms at {target.clock_hz / 1e6:g} MHz)",
         "CPU": _cpu_operators(compiled),

@@ -1,9 +1,9 @@
 """Who writes and who reads each tensor. Computed from a graph, never stored in it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ethosuc.graph.model import ABSENT, Graph, Model
+from ethosuc.graph.model import ABSENT, Graph, Model, Operator
 
 
 def producers(graph: Graph) -> dict[int, int]:
@@ -13,6 +13,13 @@ def producers(graph: Graph) -> dict[int, int]:
         for index, operator in enumerate(graph.operators)
         for tensor in operator.outputs
     }
+
+
+def constants_bytes(operators: Iterable[tuple[Graph, Operator]]) -> int:
+    """Return the size of the constants that some operators read. Equal ones are stored once."""
+    tensors = [g.tensors[i] for g, operator in operators for i in operator.inputs if i != ABSENT]
+    contents = {t.data.tobytes() for t in tensors if t.data is not None and t.state is None}
+    return sum(map(len, contents))
 
 
 def consumers(graph: Graph) -> list[list[int]]:

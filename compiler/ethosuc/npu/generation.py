@@ -17,7 +17,6 @@ class Features(NamedTuple):
     """What lowering may use. Each field is a fact of the hardware, never a product name."""
 
     ops: frozenset[Op]
-    address_bits: int
     upscaling: bool
     negative_strides: bool  # In an OFM.
     reorders: bool
@@ -38,7 +37,6 @@ def features_for(accelerator: Accelerator) -> Features:
     u55_ops = (op for op in Op if op < Op.MATMUL or Op.MUL <= op < Op.LSR)
     return Features(
         ops=frozenset(Op if u85 else u55_ops),
-        address_bits=32 if accelerator.family == "u55" else 40,
         upscaling=not u85,
         negative_strides=not u85,
         reorders=u85,

@@ -210,5 +210,5 @@ def _verdict(graph: Graph, operator: Operator) -> Verdict:
         tensors[0].name if tensors else "",
         "In a model that came compiled, the operator must be inside an ethos-u operator.",
         "; ".join(map(format_tensor, tensors[:1])),
-        _FROM_SOURCE,
+        "" if operator.kind == "CUSTOM" else _FROM_SOURCE,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.commands import Command
 from ethosuc.placement.types import Verdict
 from ethosuc.records import NamedTuple
@@ -94,15 +95,31 @@ class CompiledModel(NamedTuple):
         return sum(size + -size % 16 for size in sizes[:-1]) + sum(sizes[-1:])
 
     @property
-    def flash_bytes(self) -> int:
+    def npu_data_bytes(self) -> int:
+        """The constants and commands that the NPU reads."""
         return len(self.constants) + self.command_stream_bytes
+
+    @property
+    def cpu_data_bytes(self) -> int:
+        """The constants of CPU operators."""
+        graphs = zip(self.model.graphs, self.graphs, strict=True)
+        return constants_bytes(
+            (source, step)
+            for source, graph in graphs
+            for step in graph.steps
+            if isinstance(step, Operator)
+        )
+
+    @property
+    def flash_bytes(self) -> int:
+        return self.npu_data_bytes + self.cpu_data_bytes
 
     @property
     def sram_bytes(self) -> int:
         """Every byte that the memory mode puts in SRAM."""
         arena_bytes = self.arena_bytes if self.target.arena.bus == 0 else 0
-        constants_bytes = self.flash_bytes if self.target.constants.bus == 0 else 0
-        return arena_bytes + constants_bytes + self.fast_bytes
+        data_bytes = self.npu_data_bytes if self.target.constants.bus == 0 else 0
+        return arena_bytes + data_bytes + self.fast_bytes
 
     @property
     def peak_step(self) -> int:

@@ -8,6 +8,9 @@ from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 
+_LEAST_CONSTANTS_SHARE = (
+    0.9  # Slices and blocks change how well weights compress, but only a little.
+)
 _NAMES_SHOWN = 6
 _NAME_CHARACTERS = 80  # Converters join the names of all that they fused into a tensor.
 
@@ -45,6 +48,16 @@ def meets(compiled: CompiledModel, limits: Sequence[Limit]) -> bool:
     return not any(limit.excess_bytes(compiled) for limit in limits)
 
 
+def is_hopeless(compiled: CompiledModel, limits: Sequence[Limit]) -> bool:
+    """Whether the constants alone break a limit, by more than another schedule could change."""
+    least_bytes = len(compiled.constants) * _LEAST_CONSTANTS_SHARE
+    sizes_bytes = {
+        "flash_bytes": least_bytes + compiled.cpu_data_bytes,
+        "sram_bytes": least_bytes * (compiled.target.constants.bus == 0),
+    }
+    return any(sizes_bytes.get(limit.measure, 0) > limit.size_bytes for limit in limits)
+
+
 def refusal(attempts: Sequence[CompiledModel], limits: Sequence[Limit]) -> EthosucError:
     """Explain the first limit that no attempt meets together with those before it."""
     for limit in limits:
@@ -58,6 +71,8 @@ def refusal(attempts: Sequence[CompiledModel], limits: Sequence[Limit]) -> Ethos
         f"the model needs at least {least_bytes} bytes of {limit.what}, "
         f"but {limit.option} allows {limit.size_bytes}.",
         _flash_users(closest) if limit.measure == "flash_bytes" else _peak_users(closest),
+        f"This memory mode also keeps {closest.npu_data_bytes} bytes of weights and commands there."
+        * (limit.measure == "sram_bytes" and closest.target.constants.bus == 0),
         f"Raise the limit to {least_bytes}, or make those layers smaller.",
     ]
     return EthosucError("\n".join(filter(None, lines)))
@@ -68,8 +83,10 @@ def _flash_users(compiled: CompiledModel) -> str:
     names = [
         f"{_quoted(layer.name)} ({layer.weights_bytes})" for layer in largest if layer.weights_bytes
     ]
-    text = f"Commands take {compiled.command_stream_bytes} bytes"
-    text += f" and constants {len(compiled.constants)}."
+    text = (
+        f"Commands take {compiled.command_stream_bytes} bytes, the NPU's constants "
+        f"{len(compiled.constants)} and those of CPU operators {compiled.cpu_data_bytes}."
+    )
     return f"{text} The layers with the most weights: {_some(names)}." if names else text
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.commands import ALIGNMENT_BYTES
@@ -15,7 +15,7 @@ from ethosuc.scheduling.choices import Choice, Menu
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.layout import round_up
-from ethosuc.scheduling.limits import limits_for, meets, pool_limit_bytes, refusal
+from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
 from ethosuc.scheduling.realise import Schedule, realise
 from ethosuc.scheduling.timeline import build_timeline
@@ -27,6 +27,7 @@ _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 # Estimates are good to about these factors; past them, a choice is not worth making real.
 _MEMORY_DOUBT = 1.05
 _CYCLES_DOUBT = 1.2
+_SAVING_DOUBT = 2  # Of flash, against another choice.
 _PACKED_WELL = 1.02
 _NEIGHBOURS = 2
 
@@ -40,7 +41,11 @@ def schedule(
         if compiled := search.best_fit(flash_weight):
             return compiled
         if options.max_flash is None and target.constants.bus != 0:
-            break  # Fewer commands would not help.
+            raise refusal(search.attempts, search.limits)  # Fewer commands would not help.
+        if is_hopeless(search.attempts[-1], search.limits):
+            break
+    if compiled := search.smallest():
+        return compiled
     raise refusal(search.attempts, search.limits)
 
 
@@ -79,7 +84,13 @@ class _Search:
         if best is None and self._may_fit(own) and self._only_flash_is_short():
             # Smaller schedules have more stripes still. The last resort is larger ones.
             last_resort = flash_weight == _FLASH_WEIGHTS_UNDER_LIMIT[-1]
-            larger = [choice for choice in curve if choice.pool_bytes > own.pool_bytes]
+            excess_bytes = sum(limit.excess_bytes(self.attempts[-1]) for limit in self.limits)
+            most_bytes = own.footprint.flash_bytes - excess_bytes / _SAVING_DOUBT
+            larger = [
+                choice
+                for choice in curve
+                if choice.pool_bytes > own.pool_bytes and choice.footprint.flash_bytes <= most_bytes
+            ]
             fits = (self._attempt(choice, curve) for choice in larger if last_resort)
             return next(filter(None, fits), None)
         # Close rivals are made real as well, lest a smaller limit should find a faster schedule.
@@ -91,6 +102,12 @@ class _Search:
                 best = compiled if best is None or compiled.cycles < best.cycles else best
                 enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
         return best
+
+    def smallest(self) -> CompiledModel | None:
+        """Try the choice with the least flash, or with the least SRAM if that holds the weights."""
+        curve = self._menu.curve(_FLASH_WEIGHTS_UNDER_LIMIT[-1])
+        measure = "memory_bytes" if self._options.max_flash is None else "flash_bytes"
+        return self._attempt(min(curve, key=attrgetter(f"footprint.{measure}")), curve)
 
     def _fallbacks(self, own: Choice, curve: Sequence[Choice], flash_weight: float) -> list[Choice]:
         """Return other choices, fastest first. A larger limit never takes one of them away."""

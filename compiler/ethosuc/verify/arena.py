@@ -17,7 +17,7 @@ _MAX_ARENA_BYTES = 2**31
 
 def reset_value(tensor: Tensor) -> Array:
     fill = tensor.zero_point if tensor.dtype is DType.INT8 else 0
-    return np.full(tensor.shape, fill, tensor.dtype.value)
+    return np.full(tensor.shape, fill).astype(tensor.dtype.value)
 
 
 def _variables(model: Model, offsets: dict[Key, int]) -> set[Key]:

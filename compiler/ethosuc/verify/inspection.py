@@ -3,6 +3,7 @@
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
 from ethosuc.graph.model import Model
 from ethosuc.graph.text import operator_title
+from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
@@ -38,7 +39,6 @@ def inspect(model: Model, target: Target | None) -> Inspection:
     )
     weights_bytes = sum(map(len, {data.tobytes() for data in constants if data is not None}))
     stream_bytes = sum(map(len, payloads))
-    flash_bytes = weights_bytes + stream_bytes
     fast = fast_tensors(model)
     offsets = planned_offsets(model)
     sizes = {(g, t): model.graphs[g].tensors[t].size_bytes for g, t in offsets.keys() | fast}
@@ -50,17 +50,21 @@ def inspect(model: Model, target: Target | None) -> Inspection:
         sram_bytes = (
             fast_bytes
             + arena_bytes * (target.arena.bus == 0)
-            + flash_bytes * (target.constants.bus == 0)
+            + (weights_bytes + stream_bytes) * (target.constants.bus == 0)
         )
         cycles = sum(stream_cycles(payload, target) for payload in payloads)
+    on_cpu = [
+        (graph, operator)
+        for graph in model.graphs
+        for index, operator in enumerate(graph.operators)
+        if not is_npu_operator(operator) and not is_state_guard(graph, index)
+    ]
     cpu_operators = [
         {
             "operator": operator_title(operator),
             "name": graph.tensors[operator.outputs[0]].name if operator.outputs else "",
         }
-        for graph in model.graphs
-        for index, operator in enumerate(graph.operators)
-        if not is_npu_operator(operator) and not is_state_guard(graph, index)
+        for graph, operator in on_cpu
     ]
     return Inspection(
         arena_bytes,
@@ -68,7 +72,7 @@ def inspect(model: Model, target: Target | None) -> Inspection:
         weights_bytes,
         stream_bytes,
         sram_bytes,
-        flash_bytes,
+        weights_bytes + stream_bytes + constants_bytes(on_cpu),
         cycles,
         len(payloads),
         cpu_operators,

@@ -20,6 +20,8 @@ from ethosuc.verify.interpreter import (
 def engines_for(graph: Graph, operator: Operator, wanted: Engine | None) -> tuple[Engine, ...]:
     """Return the interpreters that may judge an operator, in the order to try them."""
     engines = installed_engines(wanted)
+    if operator.kind == "SVDF" and graph.tensors[operator.inputs[4]].dtype is DType.INT8:
+        return installed_engines("tflm")  # LiteRT would read that state as int16.
     return ("litert",) if "litert" in engines and _tflm_is_faulty(graph, operator) else engines
 
 

@@ -45,7 +45,7 @@ def summary_csv(
     # Vela counts Sram_Only's constants as on-chip flash, and scripts size their arenas by that.
     constants_kind = "OnChipFlash" if target.constants.bus == 0 else target.constants.kind
     used_bytes = dict.fromkeys(_AREAS, 0)
-    used_bytes[constants_kind] += compiled.flash_bytes
+    used_bytes[constants_kind] += compiled.npu_data_bytes
     used_bytes[target.arena.kind] += compiled.arena_bytes
     used_bytes["Sram"] += compiled.fast_bytes
     rates = {m.kind: m.bytes_per_cycle for m in (target.constants, target.arena, target.fast) if m}

@@ -65,7 +65,7 @@ def in_order(weights: Array, walk: Walk) -> Array:
     return ordered.reshape(len(tap), walk.microblock_depth, walk.run_depth)
 
 
-@functools.lru_cache(maxsize=4)  # The depth slices of a layer follow each other.
+@functools.lru_cache(maxsize=32)  # Slices of a layer are alike, and so are many layers.
 def _steps(walk: Walk, microblocks: int, inputs: int) -> tuple[Array, Array, Array]:
     """Return the microblock, the tap and the run of each step."""
     taps = np.array([tap for slots in walk.sub_kernels for tap in slots])

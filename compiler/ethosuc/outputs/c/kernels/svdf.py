@@ -14,6 +14,7 @@ from ethosuc.outputs.c.kernels.loops import (
     rescaled,
     stored,
 )
+from ethosuc.outputs.c.text import c_type, plus
 from ethosuc.placement.node import Node
 
 
@@ -28,7 +29,9 @@ def _svdf(node: Node) -> Lines:
     need_types(times, state, among=[DType.INT8, DType.INT16])
     (batch, units), (filters, memory), depth = out.shape, times.shape, x.shape[-1]
     span = filters // units * memory  # Of the state, for one unit.
-    newest = stored(rescaled("sum", _scale(x, features, state)), state)
+    # The reference adds the zero point after it clamps, and lets the sum wrap round.
+    feature = stored(rescaled("sum", _scale(x, features, state)), state._replace(quantization=None))
+    newest = f"({c_type(state.dtype)})({feature}{plus(state.zero_point)})"
     remember = [
         "int32_t sum = 0;",
         *loop([f"sum += {centred(f'in0[n * {depth} + k]', x)} * in1[f * {depth} + k];"], k=depth),
