@@ -97,3 +97,12 @@ def test_logistics_with_different_zero_points_share_a_job():
         return b.add(b.unary("LOGISTIC", x), b.unary("LOGISTIC", x, zero_point=-28))
 
     check_operator(make, (1, 256), inputs=[[every_value("int8")]])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("alpha", [-0.125, -0.3, -0.5, -0.75, -1.5])
+def test_a_negative_leak_rounds_halves_as_the_reference_does(dtype, alpha):
+    def make(b, x):
+        return b.leaky_relu(x, alpha, scale=x.scale, zero_point=x.zero_point)
+
+    check_everywhere(make, dtype, seed=1)

@@ -147,3 +147,9 @@ def test_state_is_read_before_it_is_overwritten(accelerator):
     new = b.read_variable(handle, x, (1, 4, 1, 8))
     outputs = b.conv2d(joined, 4, (6, 1), padding="VALID"), b.sub(old, new)
     assert_exact(b.build(*outputs), accelerator, inferences=5)
+
+
+def test_a_transposed_axis_with_no_small_factor(accelerator):
+    b = ModelBuilder()
+    x = b.unary("TANH", b.input((2, 103, 60)))
+    assert_exact(b.build(b.batch_matmul(b.input((2, 9, 103)), x)), accelerator)

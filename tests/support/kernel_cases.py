@@ -93,6 +93,7 @@ def functions(b):
         for kind in kinds:
             b.unary(kind, x)
         b.leaky_relu(x, 0.3)
+        b.leaky_relu(x, -0.5, scale=x.scale, zero_point=x.zero_point)
         if dtype != "uint8":
             positive = _positive(b, (700,), dtype)
             for kind in ("LOG", "RSQRT", *["SQRT"] * (dtype == "int8")):

@@ -127,6 +127,11 @@ def _random_model(g):
     else:
         rank = g.between(1, 5)
         shape = [g.between(1, (300, 40, 14, 7, 5)[rank - 1]) for _ in range(rank)]
+    if g.chance(0.15):  # One long axis, which may have no small factor.
+        shape = list(shape)
+        axis = g.between(len(shape) > 3, len(shape) - 1)
+        room = _MAX_ELEMENTS // 2 * shape[axis] // math.prod(shape)
+        shape[axis] = max(shape[axis], min(g.pick(67, 103, 257, g.between(65, 1100)), room))
     if dtype != "int16" and g.chance(0.08):
         g.values.append(g.quantize(g.input(shape, "float32"), dtype))
     else:

@@ -128,11 +128,11 @@ def reduction(g, x):
     return g.reduce(kind, x, axes, keep_dims=len(axes) == x.rank or g.chance(0.6))
 
 
-@layer(1, types=(INT8, UINT8), ranks=range(2, 6))
+@layer(2, types=(INT8, UINT8), ranks=range(2, 6))
 def position(g, x):
     kind, axis = g.pick("ARG_MAX", "ARG_MIN"), g.between(0, x.rank - 1)
     indices = g.arg_max(x, axis, g.pick("int32", "int32", "int64"), kind)
-    if indices.dtype is DType.INT32 and indices.rank <= 4 and g.chance(0.4):
+    if indices.dtype is DType.INT32 and indices.rank <= 4 and g.chance(0.7):
         operation = g.pick("ADD", "SUB", "MUL", "FLOOR_DIV", "DIV")
         indices = g.binary(operation, indices, g.constant(g.between(1, 9)))
     g.extra_outputs.append(indices)

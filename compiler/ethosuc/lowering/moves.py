@@ -145,6 +145,8 @@ def _pixel_axes(builder: Builder, target: Array, origin: Array) -> tuple[list[Ax
     depth = span = 1
     while axes and axes[-1].strides[0] == depth * size and depth < THIN_DEPTH:
         *outer, axis = split_pixels(axes.pop(), 1, buffer.shape.depth * buffer.element_bytes)
+        if axis.size == 1:  # It has no small factor.
+            return [*axes, *outer], inner
         step = abs(axis.strides[1]) // size
         most = min((MAX_PICK_SPAN - span) // step + 1 if step else MAX_SIZE, MAX_PICK_SPAN // depth)
         if axis.size > most:

@@ -33,9 +33,17 @@ def _leaky_relu(builder: Builder, node: Node) -> None:
     input_scale, output_scale = node.input().scale, node.output().scale
     rising = quantize_scale(input_scale / output_scale)
     falling = quantize_scale(input_scale * abs(alpha) / output_scale)
-    sign = -1 if alpha < 0 else 1
-    rectifier = _Rectifier(rising, falling, Scalar(x.dtype, sign), np.array(sign))
-    _rectify(builder, builder.result(node), x, rectifier)
+    out = builder.result(node)
+    if alpha >= 0:
+        _rectify(builder, out, x, _Rectifier(rising, falling, Scalar(x.dtype, 1), np.array(1)))
+    elif x.dtype is DType.INT16:  # The reference rounds first and negates afterwards.
+        positive = _rescaled(builder, out, x, rising, (0, out.dtype.maximum))
+        negative = _rescaled(builder, out, x, falling, (out.dtype.minimum, 0))
+        compute(builder, Op.SUB, positive, negative, out)
+    else:
+        values = levels(x)
+        steps = np.where(values < 0, -rescale(values, falling), rescale(values, rising))
+        map_bytes(builder, out, x, steps + out.zero_point)
 
 
 def _prelu(builder: Builder, node: Node) -> None:

@@ -138,7 +138,7 @@ def _leaky_relu(node: Node) -> Lines:
     if x.dtype == DType.FLOAT32:
         return _each(node, f"x > 0 ? x : x * {single(alpha)}")
     value = centred("x", x)
-    falling = _requantised(node, f"{'-' * (alpha < 0)}{value}", abs(alpha))
+    falling = "-" * (alpha < 0) + _requantised(node, value, abs(alpha))
     return _each(node, stored(f"{value} >= 0 ? {_requantised(node, value)} : {falling}", out))
 
 
