@@ -7,6 +7,7 @@ types, that takes a sixth of a small model's compile time. Type checkers see the
 import functools
 from collections import namedtuple
 from collections.abc import Iterable
+from operator import attrgetter
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -38,10 +39,15 @@ class _Record(tuple[Any, ...]):
         return f"{type(self).__name__}({values})"
 
 
+_NAMES = [f"field{index}" for index in range(24)]
+_GETTERS = attrgetter(*_NAMES)(namedtuple("Widest", _NAMES))
+
+
 @functools.cache
-def _template(size: int) -> Any:
-    """All records of a size share the constructor's code and the fields' getters."""
-    return namedtuple("Template", [f"field{index}" for index in range(size)])
+def _constructor(size: int) -> Any:
+    """All records of a size share its code."""
+    names = "".join(f"{name}, " for name in _NAMES[:size])
+    return eval(f"lambda _cls, {names}: _new(_cls, ({names}))", {"_new": tuple.__new__})
 
 
 class _RecordMaker(type):
@@ -52,12 +58,10 @@ class _RecordMaker(type):
         fields = tuple(body.get("__annotations__") or type(name, (), body).__annotations__)
         defaults = tuple([body[field] for field in fields if field in body])
         assert all(field in body for field in fields[len(fields) - len(defaults) :])
-        template = _template(len(fields))
-        shared = template.__new__
+        shared = _constructor(len(fields))
         code = shared.__code__.replace(co_varnames=("_cls", *fields), co_qualname=name)
         body["__new__"] = FunctionType(code, shared.__globals__, name, defaults)
-        for field, model in zip(fields, template._fields, strict=True):
-            body[field] = getattr(template, model)
+        body.update(zip(fields, _GETTERS[: len(fields)], strict=True))
         body.update(__slots__=(), _fields=fields, __match_args__=fields)
         return type(name, (_Record,), body)
 

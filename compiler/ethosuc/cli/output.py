@@ -8,6 +8,7 @@ from contextlib import suppress
 from ethosuc.errors import EthosucError
 
 _Path = str | os.PathLike[str]
+_PIECE_BYTES = 1 << 16
 _TEXT_SUFFIXES = (".c", ".h", ".json", ".html")
 
 
@@ -20,7 +21,7 @@ def write_files(folder: _Path, files: Mapping[str, bytes], sources: Sequence[_Pa
                 f"writing {path} would overwrite its own source. Choose another --output-dir."
             )
     try:
-        old = {path: found for path in new if (found := _contents(path)) != new[path]}
+        old = {path: _contents(path) for path, data in new.items() if not _holds(path, data)}
         os.makedirs(folder or os.curdir, exist_ok=True)
         _replace_all({path: new[path] for path in old}, old)
     except OSError as error:
@@ -45,6 +46,15 @@ def check_files(folder: _Path, files: Mapping[str, bytes]) -> None:
             faults.append(f"{path} is stale")
     if faults:
         raise EthosucError(f"{'; '.join(faults)}. Run the same command without --check.")
+
+
+def _holds(path: str, data: bytes) -> bool:
+    """Compare a piece at a time, since a model's C is four times the size of its weights."""
+    if not os.path.isfile(path) or os.path.getsize(path) != len(data):
+        return False
+    with open(path, "rb") as file:
+        starts = range(0, len(data), _PIECE_BYTES)
+        return all(file.read(_PIECE_BYTES) == data[at : at + _PIECE_BYTES] for at in starts)
 
 
 def _contents(path: str) -> bytes | None:

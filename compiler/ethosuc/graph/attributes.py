@@ -1,9 +1,11 @@
 """The typed settings of operators. Pairs are (height, width)."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from ethosuc.graph.tosa import Tosa
 from ethosuc.records import NamedTuple
+
+if TYPE_CHECKING:
+    from ethosuc.graph.tosa import Tosa
 
 Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
 PaddingMode = Literal["SAME", "VALID"]
@@ -109,22 +111,7 @@ class Custom(NamedTuple):
     options: bytes
 
 
-Attributes = (
-    Window
-    | Fused
-    | Axis
-    | Factor
-    | Gelu
-    | Resize
-    | SliceMasks
-    | Mirror
-    | BlockSize
-    | MatMul
-    | Lstm
-    | Svdf
-    | Calls
-    | VariableName
-    | Custom
-    | Tosa
-    | None
+Attributes: TypeAlias = (
+    "Window | Fused | Axis | Factor | Gelu | Resize | SliceMasks | Mirror | BlockSize | MatMul"
+    " | Lstm | Svdf | Calls | VariableName | Custom | Tosa | None"
 )

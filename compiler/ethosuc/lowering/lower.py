@@ -8,7 +8,6 @@ from typing import cast
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.lowering.array import Move
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
-from ethosuc.lowering.fusion.chains import form_chains
 from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
 from ethosuc.lowering.fusion.picks import fold_picks, only_picks
@@ -85,6 +84,8 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     touched = {builder.homes[buffer] for buffer in uses.touched() if buffer in builder.homes}
     primitives = _emit_moves(builder, uses)
     if builder.features.chain_links or any(map(only_picks, primitives)):
+        from ethosuc.lowering.fusion.chains import form_chains
+
         uses = Uses(primitives, builder.buffers, builder.homes)
         fold_picks(uses)
         form_chains(uses, builder.features.chain_links)

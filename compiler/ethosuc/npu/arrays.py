@@ -12,6 +12,18 @@ Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 Item = TypeVar("Item")
 Number = TypeVar("Number", int, Array)
 
+_WORKING_BYTES = 15 << 20  # Enough for a batch of weights.
+
+
+def prepare_heap() -> None:
+    """Spare large temporaries their page faults, by allocating and freeing two untouched blocks.
+
+    After the first, glibc keeps that much in its heap, rather than returning it to the system. So
+    the second lies in the heap, for which NumPy then asks huge pages.
+    """
+    for _ in range(2):
+        np.empty(_WORKING_BYTES, np.uint8)
+
 
 def ceil_div(dividend: Number, divisor: int | Number) -> Number:
     quotient: Number = -(-dividend // divisor)

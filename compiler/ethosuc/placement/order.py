@@ -1,6 +1,5 @@
 """Orders a graph's operators into as few NPU jobs as their dependencies allow."""
 
-import heapq
 from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType
@@ -17,6 +16,8 @@ def segments_for(graph: Graph, on_npu: Sequence[bool]) -> tuple[Segment, ...]:
     """
     if on_npu and all(on_npu):
         return (Segment(True, tuple(range(len(on_npu)))),)
+    import heapq
+
     earlier = _dependencies(graph)
     waiting = [len(operators) for operators in earlier]
     later: list[list[int]] = [[] for _ in earlier]

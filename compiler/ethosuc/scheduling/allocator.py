@@ -15,6 +15,7 @@ _MOST_EFFORT = 15_000
 _PLACEMENT_EFFORT = 12  # Beside those for its conflicts.
 # Where each try puts the wall, as a share of the way from the bound to the best packing.
 _WALL_SHARES = (0, 0.5, 0.15, 0.5, 0.25, 0.6)
+_PATIENCE = 2  # Tries in a row that may gain nothing.
 
 
 class Extent(NamedTuple):
@@ -55,8 +56,10 @@ def allocate(extents: Sequence[Extent], chases: Sequence[Chase], positions: int)
         if packer.best_bytes <= enough_bytes:
             break
         packer.pack(order, peak_bytes if two_sided else 0)
+    reached_bytes = []  # Before each try.
     for share in _WALL_SHARES:
-        if packer.best_bytes <= enough_bytes:
+        reached_bytes.append(packer.best_bytes)
+        if packer.best_bytes <= enough_bytes or reached_bytes.count(packer.best_bytes) > _PATIENCE:
             break
         gap_bytes = packer.best_bytes - peak_bytes
         wall_bytes = max(enough_bytes, peak_bytes + int(gap_bytes * share))

@@ -58,7 +58,9 @@ class Costs:
         """Return the cycles for a `share` of a piece's rows, and how many leave the bus idle."""
         # Commands are fetched over the bus that brings weights.
         bus_cycles = choice.constants_bus_cycles + int(stream_bytes / self._bytes_per_cycle)
-        cycles = max(int(choice.cycles * share), bus_cycles)
+        cycles = int(choice.cycles * share)
+        if cycles <= bus_cycles:
+            return bus_cycles, 0
         return cycles, idle_cycles_of(cycles, bus_cycles)
 
     def piece(

@@ -19,7 +19,9 @@ def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
     given = range(len(job.primitives))
     if all(index + 1 in flow.successors[index] for index in given[:-1]):
         return job.primitives
-    best = min(flow.walk(given), flow.walk(_eager_order(flow)), key=_pressure)
+    best, eager = flow.walk(given), _eager_order(flow)
+    if eager != list(given):
+        best = min(best, flow.walk(eager), key=_pressure)
     # Putting work off parts it from its neighbours, with which it could have cascaded.
     best = min(best, flow.walk(_lazy_order(flow)), key=lambda walk: max(walk.live_bytes))
     return [job.primitives[index] for index in best.order]

@@ -20,6 +20,8 @@ _OBSTACLES_PASSED = 48  # Bounds the work for each load.
 _SMALLEST_HEAD_BYTES = 512
 _CUT_BYTES = 3 * REPEAT_OPERATION_BYTES  # One more operation, and one more stream header.
 
+_Offer = tuple[int, list[tuple[int, int]], int]  # A step, the gaps then, and the channels to load.
+
 
 class Held(NamedTuple):
     """Memory that is in use from one step to another."""
@@ -102,30 +104,40 @@ class Prefetcher:
         saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
         if not part.buffered and saved_cycles <= self._transfer_price:
             return None
-        cuttable = part.position in self._cuttable
         if not part.buffered and len(uses) == 1 and not self._bus.has_time_to_spare:
             return None
-        least_bytes = min(part.size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else part.size_bytes
         slot = self._room.slots.get(part.key)
-        best_gain, best = -(2**62) if part.buffered else 0, None
-        load_cycles = self._costs.transfer_cycles(part.size_bytes)
+        gain_cycles, offer = self._best_offer(part, uses, slot, saved_cycles)
+        self._gain_cycles += gain_cycles
+        return self._book(part, uses, slot, *offer) if offer else None
+
+    def _best_offer(
+        self, part: Part, uses: Sequence[int], slot: Held | None, saved_cycles: int
+    ) -> tuple[int, _Offer | None]:
+        """Return the most that loading all of a part, or its first channels, can gain, and how."""
+        depth, size_bytes = len(part.channels), part.size_bytes
+        cuttable = part.position in self._cuttable
+        least_bytes = min(size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else size_bytes
+        load_cycles = self._costs.transfer_cycles(size_bytes)
         whole_gain = saved_cycles - self._transfer_price
+        head_price = self._transfer_price + self._cut_price
+        best_gain, best = -(2**62) if part.buffered else 0, None
         for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
             room_bytes = max([end - address for address, end in gaps])
-            fits = part.size_bytes <= room_bytes
+            fits = size_bytes <= room_bytes
             # Leave a margin, for the size is only an estimate.
-            roomy_depth = depth * room_bytes * 15 // 16 // part.size_bytes if cuttable else 0
+            most = depth * room_bytes * 15 // 16 // size_bytes * cuttable
+            most -= most % BRICK_DEPTH
+            if not fits and saved_cycles * most // depth - head_price < best_gain:
+                break  # Earlier openings are smaller still.
             for step, idle_cycles in (max(start, uses[0] - 1), 0), *self._bus.chances(start):
                 if fits and (gain := whole_gain - max(0, load_cycles - idle_cycles)) >= best_gain:
                     best_gain, best = gain, (step, gaps, depth)
-                head = min(roomy_depth, depth * idle_cycles // load_cycles)
-                head -= head % BRICK_DEPTH
-                if 0 < head < depth:
-                    gain = saved_cycles * head // depth - self._transfer_price - self._cut_price
-                    if gain >= best_gain:
-                        best_gain, best = gain, (step, gaps, head)
-        self._gain_cycles += best_gain
-        return self._book(part, uses, slot, *best) if best else None
+                head = min(most, depth * idle_cycles // load_cycles // BRICK_DEPTH * BRICK_DEPTH)
+                gain = saved_cycles * head // depth - head_price
+                if 0 < head < depth and gain >= best_gain:
+                    best_gain, best = gain, (step, gaps, head)
+        return best_gain, best
 
     def _openings(
         self, use: int, last_use: int, least_bytes: int, slot: Held | None

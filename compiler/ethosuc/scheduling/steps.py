@@ -1,6 +1,7 @@
 """Groups unrolled into the operations that are issued, and the parts of weights that those read."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from ethosuc.npu.commands import Block, EncodedWeights
 from ethosuc.records import NamedTuple
@@ -89,13 +90,12 @@ def unroll(groups: Sequence[Group], sweeps: Sequence[Sweep | None], parts: Parts
 
 
 def _stripes(sweep: Sweep, parts: Parts) -> Iterator[Step]:
-    stripes = []
-    for stage in sweep.stages:
+    rounds: dict[int, list[Step]] = {}
+    for stage in reversed(sweep.stages):
         position, rows, lead, height = stage
-        for k in stage.rounds:
-            start, stop = max(0, (k - 1) * rows + lead), min(height, k * rows + lead)
-            if sweep.upward:
-                start, stop = height - stop, height - start
-            stripes.append((k, position, start, stop))
-    for _, position, start, stop in sorted(stripes):
-        yield Step(position, parts[position][0], range(start, stop))
+        part, own = parts[position][0], stage.rounds
+        edges = [0, *range(own.start * rows + lead, height, rows), height]
+        for k, start, stop in zip(own, edges, edges[1:], strict=False):
+            span = range(height - stop, height - start) if sweep.upward else range(start, stop)
+            rounds.setdefault(k, []).append(Step(position, part, span))
+    return chain.from_iterable(rounds[k] for k in sorted(rounds))

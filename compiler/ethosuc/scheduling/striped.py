@@ -97,11 +97,13 @@ class StripedGroups:
         # A stripe at the edge is shorter, but reads all the weights.
         edge_share = stage.height / rows - (stripes - 1)
         times = []
-        for choice in dict.fromkeys(self._costs[piece]):
-            full_cycles, full_idle_cycles = self._costs.operation_time(choice, each_bytes)
-            edge_cycles, edge_idle_cycles = self._costs.operation_time(
-                choice, each_bytes, edge_share
-            )
+        costs = self._costs
+        direct, buffered = costs[piece]
+        for choice in (direct,) if direct is buffered else (direct, buffered):
+            full_cycles, full_idle_cycles = costs.operation_time(choice, each_bytes)
+            edge_cycles, edge_idle_cycles = full_cycles, full_idle_cycles
+            if edge_share != 1:
+                edge_cycles, edge_idle_cycles = costs.operation_time(choice, each_bytes, edge_share)
             # The leader does not wait for the stripe before it.
             stalled_cycles = (1 if leads else stripes) * stall_cycles(choice, shape)
             cycles = (stripes - 1) * full_cycles + edge_cycles + stalled_cycles

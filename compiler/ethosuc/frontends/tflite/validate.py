@@ -1,6 +1,5 @@
 """Checks that a model can run: its order, its calls, and each operator against its rule."""
 
-import graphlib
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
@@ -55,6 +54,10 @@ def _check_nesting(graphs: Sequence[Graph]) -> None:
             for callee in operator.calls:
                 if not 0 < callee < len(graphs):
                     raise _invalid(graph, index, f"it cannot run graph {callee}, of {len(graphs)}")
+    if len(graphs) == 1:
+        return
+    import graphlib
+
     depths: dict[int, int] = {}
     try:
         for number in graphlib.TopologicalSorter(callees).static_order():

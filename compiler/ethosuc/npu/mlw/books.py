@@ -53,12 +53,15 @@ def choose_books(histograms: Array) -> Books:
     clustered weights. The lowest first suits a bell curve: it closes the gap that -0 leaves.
     """
     rows = np.arange(len(histograms))[:, None]
+    # Most weights are int8, which leaves the upper half of the codes unused.
+    width = max(2 * MAX_PALETTE, int(np.flatnonzero(histograms.any(0)).max(initial=0)) + 1)
+    histograms = histograms[:, :width]
     used = histograms > 0
-    descending = np.arange(CODES - 1, -1, -1, dtype=np.int32)
+    descending = np.arange(CODES - 1, CODES - 1 - width, -1, dtype=np.int32)
     keys = np.stack([used, histograms]).astype(np.int32) * CODES + descending
     keys.sort()  # No two keys are equal, so any sort gives the same result.
     orders = CODES - 1 - keys[..., : -MAX_PALETTE - 1 : -1] % CODES
-    highest = (used * descending[::-1]).max(1)[:, None]
+    highest = (used * np.arange(width, dtype=np.int16)).max(1).astype(np.int64)[:, None]
     offsets = _direct_offsets(orders, used)
     costs, code_bits = _costs(histograms, orders, histograms[rows, orders], offsets, highest)
     sizes, kinds = np.divmod(costs.transpose(1, 2, 0).reshape(len(rows), -1).argmin(1), 2)
@@ -105,7 +108,9 @@ def _costs(
 def _fixed_width(histograms: Array, offsets: Array, highest: Array) -> Array:
     """Return the width of an index without a palette. Rare outliers get slices of their own."""
     widths = np.maximum(bit_lengths(np.maximum(highest - offsets, 0)), 2)
-    outliers = (histograms * (np.arange(CODES) >= (offsets + (1 << widths - 1))[:, None])).sum(1)
+    outliers = (
+        histograms * (np.arange(histograms.shape[1]) >= (offsets + (1 << widths - 1))[:, None])
+    ).sum(1)
     narrower: Array = widths - ((outliers * 96 < histograms.sum(1)) & (widths > 2))
     return narrower
 

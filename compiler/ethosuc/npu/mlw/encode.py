@@ -15,7 +15,6 @@ from ethosuc.records import NamedTuple
 
 _SECTION_WEIGHTS = MAX_SLICE_INDICES // CELL * CELL
 _BATCH_WEIGHTS = 3 << 17
-_WORKING_BYTES = 40 * _BATCH_WEIGHTS
 _SECTION_OVERHEAD_WEIGHTS = 1024  # A section's tables take as much memory as this many weights.
 
 
@@ -34,9 +33,6 @@ class _Piece(NamedTuple):
 
 def encode_streams(streams: Iterable[Array]) -> list[bytes]:
     """Compress each flat array of weights in -255..255. Its length is a multiple of 16, above 0."""
-    # Freeing one large block, never touched, makes glibc keep the pages of smaller ones. Otherwise
-    # it would return each batch's temporaries to the system, and fault them in again.
-    np.empty(_WORKING_BYTES, np.uint8)
     pieces = chain.from_iterable(map(_encode, _batches(streams)))
     return [_joined(parts) for _, parts in groupby(pieces, attrgetter("stream"))]
 
