@@ -1,5 +1,7 @@
 """What a user may ask of one compilation, apart from the target."""
 
+from __future__ import annotations
+
 import re
 from typing import Literal, get_args
 

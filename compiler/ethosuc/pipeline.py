@@ -1,5 +1,7 @@
 """The compiler from end to end: a pure function from model bytes, target and options to files."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -9,6 +11,7 @@ from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
+from ethosuc.npu.arrays import prepare_heap
 from ethosuc.npu.generation import features_for
 from ethosuc.options import Options, check_options
 from ethosuc.outputs.render import render
@@ -107,6 +110,7 @@ def _resolved(target: Target | str) -> Target:
 
 def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredModel | Model:
     """Take a model up to scheduling. One that is already compiled is returned as it is."""
+    prepare_heap()
     model = read_model(model_bytes)
     if is_compiled(model):
         return model

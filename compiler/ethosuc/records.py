@@ -4,6 +4,8 @@ The standard one compiles a constructor and checks every annotation. Over the co
 types, that takes a sixth of a small model's compile time. Type checkers see the standard one.
 """
 
+from __future__ import annotations
+
 import functools
 from collections import namedtuple
 from collections.abc import Iterable

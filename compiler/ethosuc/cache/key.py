@@ -1,5 +1,7 @@
 """The hash that stands for one compilation."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from functools import cache

@@ -1,5 +1,7 @@
 """A model's inputs and outputs as .npy files."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 from collections.abc import Sequence

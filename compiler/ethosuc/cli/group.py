@@ -1,5 +1,7 @@
 """The click group, which imports a command only when it is asked for."""
 
+from __future__ import annotations
+
 from importlib import import_module
 
 import click

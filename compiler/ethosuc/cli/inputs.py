@@ -1,5 +1,7 @@
 """Read the files that a command line names."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 

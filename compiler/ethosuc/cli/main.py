@@ -1,5 +1,7 @@
 """The `ethosuc` command."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
 from typing import NoReturn

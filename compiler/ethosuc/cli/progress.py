@@ -1,5 +1,7 @@
 """A percentage on the terminal, for work that turns out to be slow."""
 
+from __future__ import annotations
+
 import contextlib
 import sys
 import time

@@ -1,5 +1,7 @@
 """Reading FlatBuffers that may be damaged. Every access is checked against the file's bounds."""
 
+from __future__ import annotations
+
 import struct
 from typing import Any
 
@@ -102,11 +104,11 @@ class Table:
         except struct.error:
             raise self._file.overrun() from None
 
-    def table(self, slot: int) -> "Table | None":
+    def table(self, slot: int) -> Table | None:
         offset = self._offsets[slot]
         return Table(self._file, self._position + offset) if offset else None
 
-    def tables(self, slot: int) -> list["Table"]:
+    def tables(self, slot: int) -> list[Table]:
         return [Table(self._file, position) for position in self._references(slot)]
 
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
 """The typed settings of operators. Pairs are (height, width)."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ethosuc.records import NamedTuple

@@ -7,6 +7,8 @@ Operators have TFLite's names and operand orders, with these additions:
     WRITE_STATE  (value) -> state
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -33,7 +35,7 @@ class Tensor(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     quantization: Quantization | None = None
-    data: "np.ndarray[Any, Any] | None" = None  # Read-only, in the tensor's type and shape.
+    data: np.ndarray[Any, Any] | None = None  # Read-only, in the tensor's type and shape.
     # Set for a tensor that keeps its contents between inferences. Tensors with the same number,
     # in any graph, are the same bytes. A reset fills int8 with its zero point and others with 0.
     state: int | None = None

@@ -1,5 +1,7 @@
 """STRIDED_SLICE's operands and masks as a NumPy index."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.graph.attributes import SliceMasks

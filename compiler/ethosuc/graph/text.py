@@ -1,5 +1,7 @@
 """Graphs as text, for error messages and tests."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from ethosuc.graph.attributes import Custom

@@ -1,5 +1,7 @@
 """The scales of a quantised ADD or SUB, in the fastest form that gives TFLite's every result."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -98,7 +100,7 @@ def _nearest_fraction(ratio: float) -> tuple[int, int]:
 
 
 def _near_halves(
-    u: "np.ndarray[Any, Any]", v: "np.ndarray[Any, Any]", margin: float
+    u: np.ndarray[Any, Any], v: np.ndarray[Any, Any], margin: float
 ) -> tuple[Integers, Integers]:
     """Return the index pairs for which u + v may be within `margin` of an odd half."""
     # Fractions as 16-bit numbers wrap round by themselves. Cutting each loses less than one step.

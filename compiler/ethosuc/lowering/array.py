@@ -1,5 +1,7 @@
 """Strided arrays of any rank over a buffer: NumPy's views, with no data."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 
@@ -60,47 +62,47 @@ class Array(NamedTuple):
             return None
         return [axis for axis in range(len(shape)) if axis not in axes] + ordered
 
-    def with_zero_point(self, zero_point: int) -> "Array":
+    def with_zero_point(self, zero_point: int) -> Array:
         return Array(self.buffer, self.dtype, self.shape, self.strides, self.offset, zero_point)
 
-    def as_type(self, dtype: DType) -> "Array":
+    def as_type(self, dtype: DType) -> Array:
         """Read the same bytes as another type of the same size."""
         return Array(self.buffer, dtype, self.shape, self.strides, self.offset, self.zero_point)
 
-    def split_elements(self, dtype: DType) -> "Array":
+    def split_elements(self, dtype: DType) -> Array:
         """Read each element as several of a smaller type, along a new last axis."""
         shape = (*self.shape, self.dtype.size_bytes // dtype.size_bytes)
         return Array(self.buffer, dtype, shape, (*self.strides, dtype.size_bytes), self.offset)
 
-    def restride(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> "Array":
+    def restride(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> Array:
         """Lay other axes over the buffer, starting `skip` bytes further on."""
         offset = self.offset + skip
         return Array(self.buffer, self.dtype, tuple(shape), tuple(strides), offset, self.zero_point)
 
-    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "Array":
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> Array:
         shape, strides = list(self.shape), list(self.strides)
         shape[axis] = count
         strides[axis] *= step
         return self.restride(shape, strides, start * self.strides[axis])
 
-    def pick(self, axis: int, index: int) -> "Array":
+    def pick(self, axis: int, index: int) -> Array:
         """Take one index along an axis, which disappears."""
         shape, strides = list(self.shape), list(self.strides)
         del shape[axis]
         return self.restride(shape, strides, index * strides.pop(axis))
 
-    def at(self, index: Sequence[int]) -> "Array":
+    def at(self, index: Sequence[int]) -> Array:
         """Take one index along each of the first axes, which disappear."""
         skip = sum(at * stride for at, stride in zip(index, self.strides, strict=False))
         return self.restride(self.shape[len(index) :], self.strides[len(index) :], skip)
 
-    def reverse(self, axis: int) -> "Array":
+    def reverse(self, axis: int) -> Array:
         return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
-    def transpose(self, order: Sequence[int]) -> "Array":
+    def transpose(self, order: Sequence[int]) -> Array:
         return self.restride([self.shape[a] for a in order], [self.strides[a] for a in order])
 
-    def broadcast_to(self, shape: Sequence[int]) -> "Array":
+    def broadcast_to(self, shape: Sequence[int]) -> Array:
         """Repeat axes of size 1, and add leading ones, by giving them stride 0."""
         kept = [
             0 if size == 1 else stride
@@ -108,7 +110,7 @@ class Array(NamedTuple):
         ]
         return self.restride(shape, [0] * (len(shape) - len(kept)) + kept)
 
-    def try_reshape(self, shape: Sequence[int]) -> "Array | None":
+    def try_reshape(self, shape: Sequence[int]) -> Array | None:
         """Return the same elements in another shape, if strides can express that."""
         if shape == self.shape:
             return self
@@ -125,7 +127,7 @@ class Array(NamedTuple):
             stride *= size
         return self.restride(shape, strides[::-1])
 
-    def reshape(self, shape: Sequence[int]) -> "Array":
+    def reshape(self, shape: Sequence[int]) -> Array:
         """Reshape where that cannot fail: a packed array, or axes that are only split or added."""
         reshaped = self.try_reshape(shape)
         assert reshaped is not None

@@ -1,5 +1,7 @@
 """Fills and borders, made without constants the size of a map."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Collects the buffers of a graph and the primitives of its jobs."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -51,7 +53,7 @@ def map_shape(shape: Sequence[int]) -> Shape:
 
 
 @functools.cache
-def _dtype_of(dtype: "np.dtype[Any]") -> DType:
+def _dtype_of(dtype: np.dtype[Any]) -> DType:
     return DType(dtype.name)  # Slow, hence the cache.
 
 
@@ -148,7 +150,7 @@ class Builder:
         self.buffers.append(Buffer(name, map_shape(shape), dtype.size_bytes))
         return self._whole(len(self.buffers) - 1, shape, dtype, zero_point)
 
-    def constant(self, values: "np.ndarray[Any, Any]", zero_point: int = 0) -> Array:
+    def constant(self, values: np.ndarray[Any, Any], zero_point: int = 0) -> Array:
         """Return an array that holds `values`. Equal constants share a buffer."""
         dtype = _dtype_of(values.dtype)
         data, shape = key = values.tobytes(), map_shape(values.shape)

@@ -5,6 +5,8 @@ stream itself, with a byte for each weight. A byte cannot hold every value less 
 the value is cut into terms, and each term meets its own copy of the first operand.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,7 +65,7 @@ def convolve_matrices(
     out: Array,
     a: Array,
     b: Array,
-    biases: "Integers | None",
+    biases: Integers | None,
     scale: Scale = UNIT_SCALE,
     **fields: Any,
 ) -> None:

@@ -1,5 +1,7 @@
 """Elementwise steps that return new arrays, for operators that are long calculations."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

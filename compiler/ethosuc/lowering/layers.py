@@ -1,5 +1,7 @@
 """Layers that take several convolutions or pools. Arguments are as in `windows`."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +25,7 @@ def convolve_groups(
     builder: Builder,
     out: Array,
     x: Array,
-    weights: "np.ndarray[Any, Any]",
+    weights: np.ndarray[Any, Any],
     scales: ChannelScales,
     kernel: Kernel,
     before: tuple[int, int],
@@ -53,7 +55,7 @@ def convolve_groups(
         )
 
 
-def _block_diagonal(weights: "np.ndarray[Any, Any]", groups: int) -> "np.ndarray[Any, Any]":
+def _block_diagonal(weights: np.ndarray[Any, Any], groups: int) -> np.ndarray[Any, Any]:
     outputs, height, width, inputs = weights.shape
     spread = np.zeros((outputs, height, width, groups, inputs), weights.dtype)
     spread[np.arange(outputs), :, :, np.arange(outputs) // (outputs // groups)] = weights
@@ -74,8 +76,8 @@ def _phase(index: int, size: int, stride: int, padding: int) -> Phase:
 
 
 def _phase_weights(
-    weights: "np.ndarray[Any, Any]", axis: int, phases: list[Phase]
-) -> tuple["np.ndarray[Any, Any]", int]:
+    weights: np.ndarray[Any, Any], axis: int, phases: list[Phase]
+) -> tuple[np.ndarray[Any, Any], int]:
     """Return one kernel that computes each of the phases as more channels, and its padding."""
     used = [phase for phase in phases if phase.taps] or [Phase(range(1), 0)]
     before = max(phase.before for phase in used)
@@ -92,7 +94,7 @@ def convolve_transposed(
     builder: Builder,
     out: Array,
     x: Array,
-    weights: "np.ndarray[Any, Any]",
+    weights: np.ndarray[Any, Any],
     scales: ChannelScales,
     stride: tuple[int, int],
     padding: tuple[int, int],

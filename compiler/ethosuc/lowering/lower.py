@@ -1,5 +1,7 @@
 """Lowers a placed model, job by job."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Products of two matrices that are both computed at run time."""
 
+from __future__ import annotations
+
 import itertools
 from typing import Any
 
@@ -27,7 +29,7 @@ def multiply(
     a: Array,
     b: Array,
     scale: Scale,
-    biases: "Integers | None" = None,
+    biases: Integers | None = None,
     clamp: tuple[int, int] | None = None,
 ) -> None:
     """Write out[..., m, n] = scale * (biases[n] + the sum over k of a[..., m, k] * b[..., n, k]).

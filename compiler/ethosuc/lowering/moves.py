@@ -1,5 +1,7 @@
 """Turns the copies that could not be avoided into primitives."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from typing import Any
@@ -121,7 +123,7 @@ def _pick_channels(builder: Builder, target: Array, origin: Array, is_complete: 
     return True
 
 
-def pick_channels(builder: Builder, out: Array, x: Array, channels: "np.ndarray[Any, Any]") -> None:
+def pick_channels(builder: Builder, out: Array, x: Array, channels: np.ndarray[Any, Any]) -> None:
     """Set `out` to `x[..., channels]`, for 8- or 16-bit data."""
     weights = np.zeros((len(channels), x.shape[-1]), np.int8)
     weights[np.arange(len(channels)), channels] = 1

@@ -1,5 +1,7 @@
 """int32 arithmetic that stays exact where it overflows, on an NPU that would saturate."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder

@@ -3,6 +3,8 @@
 `fields` are those of `Primitive`: scale, rounding, clamp, table and so on.
 """
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

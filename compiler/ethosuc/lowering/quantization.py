@@ -1,5 +1,7 @@
 """Clamps and multipliers, worked out as TFLite's reference kernels work them out."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -49,7 +51,7 @@ def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Int
 
 
 def channel_scales(
-    biases: "np.ndarray[Any, Any]", factors: "np.ndarray[Any, Any]", reduced: bool = False
+    biases: np.ndarray[Any, Any], factors: np.ndarray[Any, Any], reduced: bool = False
 ) -> ChannelScales:
     """Return each channel's `quantize_scale`. One factor may stand for all.
 
@@ -78,5 +80,5 @@ def plain_scales(channels: int) -> ChannelScales:
     return ChannelScales(zeros, zeros + 1, zeros)
 
 
-def pick_channels(scales: ChannelScales, channels: "slice | np.ndarray[Any, Any]") -> ChannelScales:
+def pick_channels(scales: ChannelScales, channels: slice | np.ndarray[Any, Any]) -> ChannelScales:
     return ChannelScales(*(field[channels] for field in scales))

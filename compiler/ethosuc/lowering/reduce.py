@@ -1,5 +1,7 @@
 """Sums and extremes along axes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection
 from typing import Any

@@ -1,5 +1,7 @@
 """TFLite's inverse square root, as elementwise steps."""
 
+from __future__ import annotations
+
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.expressions import Term, compute, fraction_product, words

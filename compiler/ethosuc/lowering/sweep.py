@@ -1,5 +1,7 @@
 """Rewrites one sweep of a kernel over a map until the hardware can run it."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
@@ -46,15 +48,15 @@ class Sweep(NamedTuple):
     out: Array  # (height, width, depth), as is `x`.
     x: Array
     slides: tuple[Slide, Slide]
-    weights: "np.ndarray[Any, Any] | None"
+    weights: np.ndarray[Any, Any] | None
     scales: ChannelScales | None
     fields: dict[str, Any]
 
-    def with_slide(self, axis: int, slide: Slide, **changes: Any) -> "Sweep":
+    def with_slide(self, axis: int, slide: Slide, **changes: Any) -> Sweep:
         slides = (slide, self.slides[1]) if axis == 0 else (self.slides[0], slide)
         return self._replace(slides=slides, **changes)
 
-    def part(self, axis: int, start: int, count: int, step: int = 1) -> "Sweep":
+    def part(self, axis: int, start: int, count: int, step: int = 1) -> Sweep:
         """Return the sweep that computes only some of the outputs along an axis."""
         taps, stride, dilation, before = self.slides[axis]
         slide = Slide(taps, stride * step, dilation, before - start * stride)

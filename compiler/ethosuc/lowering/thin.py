@@ -5,6 +5,8 @@ to turn taps into channels: by taking neighbouring pixels as one, which is free,
 convolution that gathers them.
 """
 
+from __future__ import annotations
+
 import itertools
 
 import numpy as np

@@ -4,6 +4,8 @@ Where there is a choice, the maps follow the rows and pixels of the buffers, sin
 scheduling cascade them.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -23,7 +25,7 @@ class Axis(NamedTuple):
     size: int
     strides: tuple[int, ...]  # For each array.
 
-    def split(self, inner: int) -> list["Axis"]:
+    def split(self, inner: int) -> list[Axis]:
         outer_strides = tuple(stride * inner for stride in self.strides)
         return [Axis(self.size // inner, outer_strides), Axis(inner, self.strides)]
 

@@ -1,5 +1,7 @@
 """How TOSA's operators read their operands and finish their results."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,7 +56,7 @@ def finishing(result: Result) -> Fields:
     return {"scale": scale, "rounding": rounding_of(result), "clamp": result.clamp}
 
 
-def channel_scales(result: Result, biases: "np.ndarray[Any, Any]") -> ChannelScales:
+def channel_scales(result: Result, biases: np.ndarray[Any, Any]) -> ChannelScales:
     multipliers, shifts = np.array(result.scales * (len(biases) // len(result.scales)), np.int64).T
     return ChannelScales(biases.astype(np.int64), multipliers, shifts)
 

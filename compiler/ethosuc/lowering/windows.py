@@ -4,6 +4,8 @@ Maps are NHWC arrays. Windows start `before` the first row and column, and whate
 overhang is padding too. `fields` are those of `Primitive`.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -53,7 +55,7 @@ def convolve(
     op: Op,
     out: Array,
     x: Array,
-    weights: "np.ndarray[Any, Any] | None",
+    weights: np.ndarray[Any, Any] | None,
     channel_scales: ChannelScales | None,
     kernel: Kernel = _POINT,
     before: tuple[int, int] = (0, 0),
@@ -104,7 +106,7 @@ def dense(
     builder: Builder,
     out: Array,
     x: Array,
-    weights: "np.ndarray[Any, Any]",
+    weights: np.ndarray[Any, Any],
     channel_scales: ChannelScales,
     **fields: Any,
 ) -> None:
@@ -137,7 +139,7 @@ def _long_dense(
     builder: Builder,
     out: Array,
     x: Array,
-    weights: "np.ndarray[Any, Any]",
+    weights: np.ndarray[Any, Any],
     scales: ChannelScales,
     fields: dict[str, Any],
 ) -> None:

@@ -1,8 +1,9 @@
 """The part of `Generation` that is the same for every generation."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
-from ethosuc.npu.arrays import prepare_heap
 from ethosuc.npu.blocks.search import choose_blocks
 from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Command
@@ -16,7 +17,6 @@ from ethosuc.npu.setups import Setups
 
 class Backend:
     def __init__(self, hardware: Hardware) -> None:
-        prepare_heap()
         self.features: Features = features_for(hardware.target.accelerator)
         self._hardware = hardware
         self._setups = Setups(hardware)

@@ -1,5 +1,7 @@
 """What scheduling hands to a back end: operations and transfers at their addresses, in order."""
 
+from __future__ import annotations
+
 from ethosuc.npu.primitives import Padding, Primitive, Shape
 from ethosuc.records import NamedTuple
 

@@ -1,5 +1,7 @@
 """The cycle estimate of a whole stream. See docs/cycles.md."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Register values that every generation derives from a primitive in the same way."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar, Shape, View
 from ethosuc.npu.registers import UPSCALES, MapRegisters

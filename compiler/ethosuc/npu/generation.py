@@ -1,5 +1,7 @@
 """The one interface through which lowering and scheduling know an NPU generation."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -120,7 +122,7 @@ def generation_for(target: Target) -> Generation:
     return U55(target)
 
 
-def hardware_for(target: Target) -> "Hardware":
+def hardware_for(target: Target) -> Hardware:
     """Return only what the cycle model needs of a generation."""
     if target.accelerator.family == "u85":
         from ethosuc.npu.u85.hardware import U85Hardware

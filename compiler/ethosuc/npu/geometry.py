@@ -1,5 +1,7 @@
 """How operations walk their maps, read from the registers that all generations share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The driver's payload: a check of the target, then the commands."""
 
+from __future__ import annotations
+
 import struct
 
 from ethosuc.errors import EthosucError

@@ -1,5 +1,7 @@
 """Starts the register matrix from the primitives, working each of them out only once."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Listings to command words, and back."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np

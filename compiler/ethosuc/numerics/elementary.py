@@ -6,6 +6,8 @@ so rounding a result to float32 gives what a correctly rounded float32 function 
 Infinities and NaN come out where C gives them, without warnings.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -19,7 +21,7 @@ _LN2 = (0.6931471803691238, 1.9082149292705877e-10)
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 
 
-def _floats(x: "Floats | float") -> Floats:
+def _floats(x: Floats | float) -> Floats:
     return np.asarray(x, np.float64)
 
 
@@ -35,7 +37,7 @@ def _expm1_near_zero(x: Floats) -> Floats:
     return _floats(x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 15)]))
 
 
-def exp(x: "Floats | float") -> Floats:
+def exp(x: Floats | float) -> Floats:
     x = np.clip(_floats(x), -750.0, 750.0)
     twos = np.rint(np.where(np.isnan(x), 0.0, x) / sum(_LN2))
     rest = x - twos * _LN2[0] - twos * _LN2[1]
@@ -43,12 +45,12 @@ def exp(x: "Floats | float") -> Floats:
         return _floats(np.ldexp(1 + _expm1_near_zero(rest), twos.astype(np.int32)))
 
 
-def expm1(x: "Floats | float") -> Floats:
+def expm1(x: Floats | float) -> Floats:
     x = _floats(x)
     return np.where(np.abs(x) < 0.35, _expm1_near_zero(np.clip(x, -1, 1)), exp(x) - 1)
 
 
-def log(x: "Floats | float") -> Floats:
+def log(x: Floats | float) -> Floats:
     x = _floats(x)
     ordinary = (x > 0) & (x < math.inf)
     fraction, twos = np.frexp(np.where(ordinary, x, 1.0))
@@ -60,7 +62,7 @@ def log(x: "Floats | float") -> Floats:
     return np.where(ordinary, twos * _LN2[0] + (rest + twos * _LN2[1]), special)
 
 
-def power(base: "Floats | float", exponent: "Floats | float") -> Floats:
+def power(base: Floats | float, exponent: Floats | float) -> Floats:
     base, exponent = np.broadcast_arrays(_floats(base), _floats(exponent))
     with np.errstate(all="ignore"):
         size = exp(exponent * log(np.abs(base)))
@@ -77,21 +79,21 @@ def power(base: "Floats | float", exponent: "Floats | float") -> Floats:
     return np.where(undefined, math.nan, np.where(odd, np.copysign(size, base), size))
 
 
-def logistic(x: "Floats | float") -> Floats:
+def logistic(x: Floats | float) -> Floats:
     return _floats(1 / (1 + exp(-_floats(x))))
 
 
-def tanh(x: "Floats | float") -> Floats:
+def tanh(x: Floats | float) -> Floats:
     fall = expm1(-2 * np.abs(_floats(x)))
     return _floats(np.copysign(fall / (fall + 2), x))
 
 
-def erf(x: "Floats | float") -> Floats:
+def erf(x: Floats | float) -> Floats:
     x = _floats(x)
     return np.where(np.abs(x) < 2, _erf_near_zero(x), np.copysign(1 - _erfc_tail(x), x))
 
 
-def erfc(x: "Floats | float") -> Floats:
+def erfc(x: Floats | float) -> Floats:
     x = _floats(x)
     tail = _erfc_tail(x)
     return np.where(np.abs(x) < 2, 1 - _erf_near_zero(x), np.where(x > 0, tail, 2 - tail))
@@ -112,12 +114,12 @@ def _erfc_tail(x: Floats) -> Floats:
     return _floats(exp(-x * x) / (math.sqrt(math.pi) * fraction))
 
 
-def sin(x: "Floats | float") -> Floats:
+def sin(x: Floats | float) -> Floats:
     """Accurate for |x| up to a million, as is `cos`."""
     return _wave(_floats(x), 0)
 
 
-def cos(x: "Floats | float") -> Floats:
+def cos(x: Floats | float) -> Floats:
     return _wave(_floats(x), 1)
 
 

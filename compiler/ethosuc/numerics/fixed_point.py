@@ -1,5 +1,7 @@
 """Real factors as the integer multipliers and shifts of TFLite's reference kernels."""
 
+from __future__ import annotations
+
 import math
 
 from ethosuc.records import NamedTuple

@@ -1,5 +1,7 @@
 """The fixed-point arithmetic of TFLite's reference kernels, on int64 arrays of 32-bit values."""
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,18 +23,18 @@ _EXP_OF_AN_EIGHTH = 1895147668
 _ONE_THIRD = 715827883
 
 
-def high_product(a: Integers, b: "Integers | int") -> Integers:
+def high_product(a: Integers, b: Integers | int) -> Integers:
     """Return a * b / 2**31, with halves rounded up."""
     return np.asarray(np.minimum((a * b + 2**30) >> 31, INT32_MAX))
 
 
-def shift_right(values: Integers, bits: "Integers | int") -> Integers:
+def shift_right(values: Integers, bits: Integers | int) -> Integers:
     """Return values / 2**bits, with halves rounded away from zero."""
     half = (np.int64(1) << bits) >> 1
     return np.asarray(np.sign(values) * ((np.abs(values) + half) >> bits))
 
 
-def shift_left(values: Integers, bits: "Integers | int") -> Integers:
+def shift_left(values: Integers, bits: Integers | int) -> Integers:
     """Return values * 2**bits, saturated to 32 bits."""
     return np.asarray(np.clip(values << bits, -(2**31), INT32_MAX))
 
@@ -47,9 +49,7 @@ def rescale(values: Integers, scale: Scale) -> Integers:
     return rescale_each(values, scale.multiplier, scale.shift)
 
 
-def rescale_each(
-    values: Integers, multipliers: "Integers | int", shifts: "Integers | int"
-) -> Integers:
+def rescale_each(values: Integers, multipliers: Integers | int, shifts: Integers | int) -> Integers:
     """As `rescale`, with multipliers and shifts that are broadcast over the values."""
     lifted = wrap(np.asarray(values, np.int64) << np.maximum(31 - shifts, 0))
     return shift_right(high_product(lifted, multipliers), np.maximum(shifts - 31, 0))

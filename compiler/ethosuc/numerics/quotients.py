@@ -1,5 +1,7 @@
 """TFLite's 8-bit DIV as one product: the dividend times a number looked up by the divisor."""
 
+from __future__ import annotations
+
 import functools
 import math
 
@@ -16,7 +18,7 @@ class Reciprocals(NamedTuple):
     shift: int  # Products are rounded with halves up.
 
 
-def _quotients(dividends: Integers, divisors: Integers, scale: Scale) -> "Integers | None":
+def _quotients(dividends: Integers, divisors: Integers, scale: Scale) -> Integers | None:
     """Return the kernel's results, with a row for each divisor.
 
     Return None if the kernel would shift by more than 31 bits, which C leaves undefined.

@@ -1,5 +1,7 @@
 """Where TFLite's resize kernels sample their input, along one axis."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

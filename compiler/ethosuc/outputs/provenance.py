@@ -1,5 +1,7 @@
 """What every output records of its making. It holds no path and no time."""
 
+from __future__ import annotations
+
 from ethosuc import __version__
 from ethosuc.scheduling.compiled import CompiledModel
 

@@ -1,5 +1,7 @@
 """The JSON report. docs/reports.md describes each key."""
 
+from __future__ import annotations
+
 import json
 import math
 

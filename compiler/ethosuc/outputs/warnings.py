@@ -1,5 +1,7 @@
 """What a user should know about a compilation that succeeded."""
 
+from __future__ import annotations
+
 from ethosuc.options import Options
 from ethosuc.passes.integer_io import float_edges
 from ethosuc.placement.types import Verdict

@@ -5,6 +5,8 @@ layers that mix it with others. It is dead if those give it no weight, or if it 
 at the zero point.
 """
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -129,7 +131,7 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     return np.asarray(silent & (is_cut | (bias.ravel() == 0)))
 
 
-def _channels_to_keep(editor: Editor, chain: list[int], mixers: list[int]) -> "_Array | None":
+def _channels_to_keep(editor: Editor, chain: list[int], mixers: list[int]) -> _Array | None:
     tensors, operators = editor.tensors, editor.operators
     channels = tensors[operators[chain[0]].outputs[0]].shape[-1]
     if channels <= _GROUP:

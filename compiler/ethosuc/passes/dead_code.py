@@ -1,5 +1,7 @@
 """Removes operators whose results nobody reads, and graphs that nothing runs any more."""
 
+from __future__ import annotations
+
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
 

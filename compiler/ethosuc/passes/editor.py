@@ -1,5 +1,7 @@
 """A graph under construction, for the passes."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ class Editor:
         tensor = Tensor(source.name, like.dtype, source.shape, like.quantization)
         return self.add(tensor._replace(**fields))
 
-    def constant(self, name: str, data: "np.ndarray[Any, Any]") -> int:
+    def constant(self, name: str, data: np.ndarray[Any, Any]) -> int:
         return self.add(Tensor(name, DType(data.dtype.name), data.shape, data=data))
 
     def emit(self, kind: str, inputs: tuple[int, ...], output: int) -> int:

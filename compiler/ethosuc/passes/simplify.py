@@ -1,5 +1,7 @@
 """The passes, in the order they run. One that few models need is loaded only for those."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from ethosuc.graph.model import Graph, Model

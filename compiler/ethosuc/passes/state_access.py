@@ -3,6 +3,8 @@
 Later stages may then treat every other operand as a value that never changes.
 """
 
+from __future__ import annotations
+
 from ethosuc.graph.model import Graph
 from ethosuc.passes.editor import Editor
 

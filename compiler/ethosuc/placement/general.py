@@ -1,5 +1,7 @@
 """The constraints that every operator must meet, in the order that they are checked."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 

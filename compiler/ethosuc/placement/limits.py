@@ -1,5 +1,7 @@
 """Constraints that several families of calculations share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 
 from ethosuc.placement.node import Node

@@ -1,5 +1,7 @@
 """The constraints as Markdown, for `ethosuc operators` and docs/operators.md."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.npu.generation import Features, features_for

@@ -1,5 +1,7 @@
 """An operator together with its tensors, as constraints and lowerings see it."""
 
+from __future__ import annotations
+
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +26,7 @@ class Node(NamedTuple):
     def output(self, position: int = 0) -> Tensor:
         return self.graph.tensors[self.operator.outputs[position]]
 
-    def constant(self, position: int) -> "np.ndarray[Any, Any]":
+    def constant(self, position: int) -> np.ndarray[Any, Any]:
         """Return the contents of an input that a constraint has found to be constant."""
         data = self.input(position).data
         assert data is not None

@@ -1,5 +1,7 @@
 """Orders a graph's operators into as few NPU jobs as their dependencies allow."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType

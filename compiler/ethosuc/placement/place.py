@@ -1,5 +1,7 @@
 """Puts each operator on the NPU or, with a reason, on the CPU, if the user allows that."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.graph.attributes import Custom

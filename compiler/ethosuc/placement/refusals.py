@@ -1,5 +1,7 @@
 """The models and options that placement refuses outright."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

@@ -4,6 +4,8 @@ A family is a module of one name in both `placement.families` and `lowering.fami
 imported only when a model uses it.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib
 

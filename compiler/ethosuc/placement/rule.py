@@ -1,5 +1,7 @@
 """Constraints, and the rule that gathers them for one kind of operator."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """Where each operator runs."""
 
+from __future__ import annotations
+
 from ethosuc.graph.model import Model
 from ethosuc.records import NamedTuple
 

@@ -1,5 +1,7 @@
 """Takes over a model that is already compiled: its streams, scratch and plan stay as they are."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

@@ -1,5 +1,7 @@
 """Addresses for blocks of memory with known lifetimes, in as small a space as can be found."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from operator import add
 

@@ -1,5 +1,7 @@
 """A schedule as a `CompiledModel`, with the figures that reports show."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

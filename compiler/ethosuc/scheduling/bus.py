@@ -1,5 +1,7 @@
 """When the constants' bus is free to bring weights early."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Iterator
 

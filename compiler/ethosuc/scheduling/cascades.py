@@ -1,5 +1,7 @@
 """The cascades worth costing: runs of primitives that lower the peak by advancing together."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.records import NamedTuple

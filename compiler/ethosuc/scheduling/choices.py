@@ -1,5 +1,7 @@
 """The schedules that the search offers for a model, by its own estimates."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter

@@ -1,5 +1,7 @@
 """A compiled model: what every output format is written from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from ethosuc.graph.model import Model, Operator

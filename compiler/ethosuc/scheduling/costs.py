@@ -1,5 +1,7 @@
 """What pieces of primitives cost, as the search sees it. The back end is asked in batches."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterable
 
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION

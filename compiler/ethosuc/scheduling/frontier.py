@@ -1,5 +1,7 @@
 """The trade-off between memory and cycles: for every budget at once, the cheapest run of groups."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

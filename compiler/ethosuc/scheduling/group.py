@@ -1,5 +1,7 @@
 """The unit that a schedule is made of."""
 
+from __future__ import annotations
+
 from ethosuc.records import NamedTuple
 
 

@@ -1,5 +1,7 @@
 """Which memory each buffer lives in, and how full that makes the scarce one."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress
 

@@ -1,5 +1,7 @@
 """Steps as commands: every operand at its address, and the constants gathered in one region."""
 
+from __future__ import annotations
+
 from ethosuc.npu.commands import (
     ALIGNMENT_BYTES,
     ARENA_REGION,

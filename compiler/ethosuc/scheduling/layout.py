@@ -1,5 +1,7 @@
 """How a buffer is stored, and which of its bytes each row of a result touches."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.lowering.program import Buffer
@@ -35,7 +37,7 @@ class Access(NamedTuple):
     extent_bytes: int
     follows_rows: bool  # Each view row lies in one row of the buffer; the bytes are that whole row.
 
-    def mirrored(self, size_bytes: int) -> "Access":
+    def mirrored(self, size_bytes: int) -> Access:
         """Return the same access with rows and bytes counted from the far end."""
         value, view, window, start_bytes, stride_bytes, extent_bytes, follows_rows = self
         end_bytes = start_bytes + (view.shape.height - 1) * stride_bytes + extent_bytes

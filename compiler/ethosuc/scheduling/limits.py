@@ -1,5 +1,7 @@
 """The user's budgets, and the refusal when no schedule meets them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

@@ -1,5 +1,7 @@
 """Addresses for everything that a run of groups needs: whole buffers, rings and weight buffers."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION

@@ -1,5 +1,7 @@
 """The steps of a graph, each with how it touches memory and how it may be divided."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 from ethosuc.lowering.program import Buffer, Job, Program

@@ -1,5 +1,7 @@
 """Which point of the trade-off a mode asks for, and which to fall back on under a limit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.options import Optimise

@@ -3,6 +3,8 @@
 Prefetching uses only memory that the plan leaves free, and bus time that operations leave idle.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.npu.commands import BRICK_DEPTH

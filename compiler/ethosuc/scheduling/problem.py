@@ -1,5 +1,7 @@
 """What the search works on, and what it proposes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 from ethosuc.npu.generation import Generation

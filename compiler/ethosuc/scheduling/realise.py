@@ -1,5 +1,7 @@
 """One run of groups made real: weights encoded, memory placed, commands emitted."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from itertools import groupby
 

@@ -1,5 +1,7 @@
 """The scheduler's entry: search the trade-off, pick a point, and hold it to the limits."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from itertools import chain

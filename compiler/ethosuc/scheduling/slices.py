@@ -1,5 +1,7 @@
 """Making a result a few channels at a time."""
 
+from __future__ import annotations
+
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op
 from ethosuc.scheduling.layout import allows_bricks, round_up

@@ -1,5 +1,7 @@
 """Groups unrolled into the operations that are issued, and the parts of weights that those read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 

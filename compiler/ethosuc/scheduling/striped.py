@@ -1,5 +1,7 @@
 """Groups that make a few rows at a time: cascades, with more or fewer of their weights buffered."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 

@@ -5,6 +5,8 @@ k * rows + lead, as far as those exist; rounds below 1 fill the pipeline. So the
 touches in any buffer move at a constant rate, and ring sizes and overlaps have closed forms.
 """
 
+from __future__ import annotations
+
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import Access, round_up

@@ -1,5 +1,7 @@
 """Every step of every graph on one time axis, and the span of it in which each buffer is alive."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 

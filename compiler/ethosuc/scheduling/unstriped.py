@@ -1,5 +1,7 @@
 """Groups that make all rows at once: a node alone, in slices, or in slices with its consumer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import chain
 

@@ -1,5 +1,7 @@
 """The weights' way to the NPU: encoded part by part, and copied to SRAM where that pays."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 

@@ -1,5 +1,7 @@
 """Runs a driver payload as the NPU would."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Callable, Iterator, Sequence
 

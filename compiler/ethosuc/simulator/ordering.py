@@ -1,5 +1,7 @@
 """Hazards: the NPU overlaps its steps and compares no addresses, so the stream must keep order."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Sequence
 

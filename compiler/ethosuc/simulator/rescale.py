@@ -1,5 +1,7 @@
 """The NPU's rescaling: an exact product, a rounding offset and a shift."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np

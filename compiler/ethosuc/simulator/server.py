@@ -5,6 +5,8 @@ count, and that many blocks of (address, size, bytes): the payload, then each re
 blocks to store, ended by (status, 0).
 """
 
+from __future__ import annotations
+
 import contextlib
 import io
 import os

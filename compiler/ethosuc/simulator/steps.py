@@ -1,5 +1,7 @@
 """What a stream's commands mean once their registers are read, in terms common to all NPUs."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from ethosuc.graph.dtype import DType

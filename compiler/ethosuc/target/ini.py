@@ -1,5 +1,7 @@
 """The syntax of Vela's ini files, which silicon vendors ship for their boards."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from ethosuc.errors import EthosucError

@@ -1,5 +1,7 @@
 """From the names that a user gives to one frozen `Target`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 

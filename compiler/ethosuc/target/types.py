@@ -1,5 +1,7 @@
 """The NPU and the memories that a model is compiled for."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from ethosuc.records import NamedTuple

@@ -1,5 +1,7 @@
 """A model's tensors, where its offline memory plan puts them."""
 
+from __future__ import annotations
+
 import itertools
 from typing import Any
 

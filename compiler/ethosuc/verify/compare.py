@@ -1,5 +1,7 @@
 """Compares a compiled model, run in the simulator, with its source in a reference interpreter."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

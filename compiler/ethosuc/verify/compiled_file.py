@@ -1,5 +1,7 @@
 """The parts of a compiled .tflite, whichever compiler made it."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 from typing import Any

@@ -1,5 +1,7 @@
 """What a compiled .tflite needs and costs, from the file alone, whichever compiler made it."""
 
+from __future__ import annotations
+
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
 from ethosuc.graph.model import Model
 from ethosuc.graph.text import operator_title

@@ -1,5 +1,7 @@
 """Runs one CPU operator, as a model of its own, in the first interpreter that takes it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

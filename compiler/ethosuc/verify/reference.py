@@ -1,5 +1,7 @@
 """What a source model should give: TFLite Micro's results, and LiteRT's for what that refuses."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 from ethosuc.frontends.precompiled import is_compiled

@@ -1,5 +1,7 @@
 """Runs a whole .tflite as TFLite Micro would: NPU jobs in the simulator, the rest on the CPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import Any
 

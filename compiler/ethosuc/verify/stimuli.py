@@ -1,5 +1,7 @@
 """Inputs to verify with. Noise alone saturates many networks, so the kinds take turns."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.errors import EthosucError

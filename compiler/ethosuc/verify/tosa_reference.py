@@ -1,5 +1,7 @@
 """Runs a TOSA model in Arm's reference model, which the `tosa-tools` package holds."""
 
+from __future__ import annotations
+
 import importlib.util
 import json
 import subprocess

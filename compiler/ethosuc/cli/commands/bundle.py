@@ -1,5 +1,7 @@
 """`ethosuc bundle`."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import click

@@ -1,5 +1,7 @@
 """`ethosuc cache`."""
 
+from __future__ import annotations
+
 import click
 
 from ethosuc.cache.store import Cache, open_cache

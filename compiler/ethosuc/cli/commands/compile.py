@@ -1,5 +1,7 @@
 """`ethosuc compile`."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import click

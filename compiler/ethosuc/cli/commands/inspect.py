@@ -1,5 +1,7 @@
 """`ethosuc inspect`."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter
 from collections.abc import Iterator

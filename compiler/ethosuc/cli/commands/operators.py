@@ -1,5 +1,7 @@
 """`ethosuc operators`."""
 
+from __future__ import annotations
+
 import click
 
 from ethosuc.cli.decorators import with_parameters

@@ -1,5 +1,7 @@
 """`ethosuc run`."""
 
+from __future__ import annotations
+
 import os
 
 import click

@@ -1,5 +1,7 @@
 """`ethosuc runtime-dir`."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import click

@@ -1,5 +1,7 @@
 """`ethosuc simulate`."""
 
+from __future__ import annotations
+
 import signal
 import sys
 

@@ -1,5 +1,7 @@
 """`ethosuc verify`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -98,7 +100,7 @@ def command(
     )
 
 
-def _notes(result: "Verification") -> Iterator[str]:
+def _notes(result: Verification) -> Iterator[str]:
     if result.other_source:
         yield "warning: COMPILED records the hash of another source file."
     for assumption in result.assumptions:
@@ -109,7 +111,7 @@ def _notes(result: "Verification") -> Iterator[str]:
         yield "warning: every input gave the same outputs, which proves little. Try --input."
 
 
-def _fix(result: "Verification") -> str:
+def _fix(result: Verification) -> str:
     if result.other_source:
         return "It was compiled from another file: check the two names, or compile again."
     if result.stated_bounds:

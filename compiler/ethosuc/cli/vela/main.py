@@ -1,5 +1,7 @@
 """The `ethosuc-vela` command: Vela's defaults and file names around `compile_model`."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

@@ -1,5 +1,7 @@
 """Vela's CSV files. A figure that this compiler does not estimate is `nan`, never a made-up 0."""
 
+from __future__ import annotations
+
 import csv
 import io
 import math

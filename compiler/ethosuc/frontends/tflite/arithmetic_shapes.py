@@ -1,5 +1,7 @@
 """What operators that calculate demand of their inputs, and the shapes that they then give."""
 
+from __future__ import annotations
+
 from ethosuc.frontends.tflite.operands import Operands, Shape, axis_within, require
 from ethosuc.graph.dtype import DType
 

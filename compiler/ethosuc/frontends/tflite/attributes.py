@@ -1,5 +1,7 @@
 """Option tables as the graph's typed attributes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 

@@ -1,5 +1,7 @@
 """A TFLite file as a `Model`. The numbers passed to tables are the slots of TFLite's schema."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any

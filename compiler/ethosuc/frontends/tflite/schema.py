@@ -1,5 +1,7 @@
 """The numbering of TFLite's schema: operators, element types and option tables."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

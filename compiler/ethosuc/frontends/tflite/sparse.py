@@ -1,5 +1,7 @@
 """Sparse constants, which are made dense on reading: the NPU has its own way to skip zeros."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -12,7 +14,7 @@ _INDEX_TYPES = {1: "<i4", 2: "<u2", 3: "u1"}
 _MOST_ELEMENTS = 2**24  # A few bytes of a file could otherwise claim gigabytes.
 
 
-def dense_positions(name: str, shape: tuple[int, ...], sparsity: Table) -> "np.ndarray[Any, Any]":
+def dense_positions(name: str, shape: tuple[int, ...], sparsity: Table) -> np.ndarray[Any, Any]:
     """Return where each stored element lies in the flattened tensor."""
     if math.prod(filter(None, shape)) > _MOST_ELEMENTS:
         raise EthosucError(
@@ -56,14 +58,14 @@ def dense_positions(name: str, shape: tuple[int, ...], sparsity: Table) -> "np.n
 
 
 def scatter(
-    shape: tuple[int, ...], positions: "np.ndarray[Any, Any]", values: "np.ndarray[Any, Any]"
-) -> "np.ndarray[Any, Any]":
+    shape: tuple[int, ...], positions: np.ndarray[Any, Any], values: np.ndarray[Any, Any]
+) -> np.ndarray[Any, Any]:
     dense = np.zeros(math.prod(shape), values.dtype)
     dense[positions] = values
     return dense.reshape(shape)
 
 
-def _index_vector(level: Table, slot: int) -> "np.ndarray[Any, Any]":
+def _index_vector(level: Table, slot: int) -> np.ndarray[Any, Any]:
     holder, dtype = level.table(slot + 1), _INDEX_TYPES.get(level.scalar(slot, "B"))
     if holder is None or dtype is None:
         return np.zeros(0, np.int64)

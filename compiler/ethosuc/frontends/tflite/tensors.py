@@ -1,5 +1,7 @@
 """Reading a TFLite tensor: its type, shape, quantisation and contents."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -55,14 +57,14 @@ def check_shape(name: str, dtype: DType, shape: tuple[int, ...]) -> None:
         )
 
 
-def unpack_int4(packed: "np.ndarray[Any, Any]", count: int) -> "np.ndarray[Any, Any]":
+def unpack_int4(packed: np.ndarray[Any, Any], count: int) -> np.ndarray[Any, Any]:
     """Return signed values that are stored two to a byte, the low half first."""
     return np.asarray(np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count])
 
 
 def _contents(
     name: str, dtype: DType, shape: tuple[int, ...], buffer: memoryview, sparsity: Table | None
-) -> "np.ndarray[Any, Any]":
+) -> np.ndarray[Any, Any]:
     if dtype in _OPAQUE:
         return np.frombuffer(buffer, np.uint8)
     if sparsity is None:
@@ -74,7 +76,7 @@ def _contents(
     return scatter(shape, positions, _elements(name, dtype, len(positions), buffer))
 
 
-def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> "np.ndarray[Any, Any]":
+def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> np.ndarray[Any, Any]:
     size_bytes = (count + 1) // 2 if dtype is DType.INT4 else count * dtype.size_bytes
     if len(buffer) < size_bytes:
         raise damaged(

@@ -1,5 +1,7 @@
 """A TOSA file as a `Model`. The numbers passed to tables are the slots of TOSA's schema."""
 
+from __future__ import annotations
+
 import heapq
 import math
 from collections.abc import Mapping, Sequence
@@ -103,7 +105,7 @@ def _shape(table: Table) -> Tensor:
 
 def _elements(
     name: str, dtype: DType, bits: int, count: int, contents: memoryview
-) -> "np.ndarray[Any, Any]":
+) -> np.ndarray[Any, Any]:
     size_bytes = -(-count * bits // 8)
     if len(contents) < size_bytes:
         raise damaged(

@@ -1,5 +1,7 @@
 """Elementwise arithmetic."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Operators that trade space for depth or batch. Each is a transposition of blocks."""
 
+from __future__ import annotations
+
 import itertools
 
 from ethosuc.graph.attributes import BlockSize

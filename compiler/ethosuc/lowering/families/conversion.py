@@ -1,5 +1,7 @@
 """Changes of type or scale, and clamps."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import fill

@@ -1,5 +1,7 @@
 """Convolutions and FULLY_CONNECTED."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,7 +31,7 @@ class Layer(NamedTuple):
     """Where a layer's sums go, and how."""
 
     out: Array
-    weights: "np.ndarray[Any, Any]"  # As the model has them, less their zero point.
+    weights: np.ndarray[Any, Any]  # As the model has them, less their zero point.
     scales: ChannelScales
     fields: dict[str, Any]
 

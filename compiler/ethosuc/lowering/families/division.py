@@ -1,5 +1,7 @@
 """DIV and FLOOR_DIV."""
 
+from __future__ import annotations
+
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array

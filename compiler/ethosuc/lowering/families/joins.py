@@ -1,5 +1,7 @@
 """Operators that put tensors side by side, or within a border."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.attributes import Axis, Mirror

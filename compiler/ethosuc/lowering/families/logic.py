@@ -1,5 +1,7 @@
 """Comparisons, logic and SELECT. A bool is a byte that holds 0 or 1, so plain arithmetic serves."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """UNIDIRECTIONAL_SEQUENCE_LSTM, unrolled, as TFLite Micro computes it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 

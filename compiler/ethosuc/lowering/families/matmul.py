@@ -1,5 +1,7 @@
 """BATCH_MATMUL."""
 
+from __future__ import annotations
+
 import itertools
 
 import numpy as np

@@ -1,5 +1,7 @@
 """SQUARED_DIFFERENCE and L2_NORMALIZATION."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """Pools. TFLite pools the stored values, so zero points play no part."""
 
+from __future__ import annotations
+
 from ethosuc.graph.attributes import Window
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.layers import average_pool

@@ -1,5 +1,7 @@
 """LEAKY_RELU and PRELU."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
@@ -25,7 +27,7 @@ class _Rectifier(NamedTuple):
     rising: Scale
     falling: Scale
     slopes: Array | Scalar
-    known: "Integers | None"  # The slopes less their zero point, if they are constant.
+    known: Integers | None  # The slopes less their zero point, if they are constant.
 
 
 def _leaky_relu(builder: Builder, node: Node) -> None:

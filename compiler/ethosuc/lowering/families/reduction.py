@@ -1,5 +1,7 @@
 """MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR. Both work on stored values, with no zero point."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

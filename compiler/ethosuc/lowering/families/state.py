@@ -1,5 +1,7 @@
 """Reads and writes of state."""
 
+from __future__ import annotations
+
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.placement.node import Node
 

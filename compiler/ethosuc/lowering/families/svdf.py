@@ -1,5 +1,7 @@
 """SVDF, as TFLite Micro computes it. Like that kernel, it applies no activation."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """TOSA's elementwise operators, conversions and reductions."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 

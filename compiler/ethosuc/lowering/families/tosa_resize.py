@@ -1,5 +1,7 @@
 """TOSA's RESIZE. A bilinear one gives weighted sums, which a later RESCALE divides."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Result, Tosa
 from ethosuc.lowering.array import Array

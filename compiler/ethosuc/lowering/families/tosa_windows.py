@@ -1,5 +1,7 @@
 """TOSA's convolutions, pools and MATMUL."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ def _window(builder: Builder, node: Node, padding: int) -> tuple[Array, Kernel, 
     return x.with_zero_point(zero_point), Kernel(*size, *stride, *dilation), before
 
 
-def _weights(node: Node) -> "np.ndarray[Any, Any]":
+def _weights(node: Node) -> np.ndarray[Any, Any]:
     zero_point = node.attributes(Tosa).operands[1].zero_point
     return node.constant(1).astype(np.int16) - zero_point if zero_point else node.constant(1)
 

@@ -1,5 +1,7 @@
 """Operators that only choose or reorder the elements of one tensor. They emit nothing."""
 
+from __future__ import annotations
+
 from ethosuc.graph.attributes import Axis, SliceMasks
 from ethosuc.graph.slicing import strided_index
 from ethosuc.lowering.builder import Builder, Lowering

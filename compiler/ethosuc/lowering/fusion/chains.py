@@ -1,5 +1,7 @@
 """Hands results straight to the elementwise primitives that follow, where the NPU can."""
 
+from __future__ import annotations
+
 from ethosuc.lowering.builder import covers
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.npu.primitives import CHAINED, Op, Primitive, View

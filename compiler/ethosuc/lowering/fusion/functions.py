@@ -4,6 +4,8 @@ Elementwise work on a single 8-bit map, however many steps it takes, is known on
 are. It then becomes one table or, if it only offsets and clamps, part of an output stage.
 """
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
@@ -127,7 +129,7 @@ def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Fun
     return Function(base, step.ofm, _evaluate(step, *operands), is_worth)
 
 
-def _evaluate(step: Primitive, a: Integers, b: "Integers | None" = None) -> Integers:
+def _evaluate(step: Primitive, a: Integers, b: Integers | None = None) -> Integers:
     """Return what the NPU computes from operands that have lost their zero points."""
     if step.operand_scales is not None and b is not None:
         first, second, lift, rounding = step.operand_scales

@@ -1,5 +1,7 @@
 """Folds a convolution that only picks channels into the weights of the one that reads them."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.lowering.builder import covers

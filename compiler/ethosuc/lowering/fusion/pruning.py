@@ -4,6 +4,8 @@ Training with weight decay often leaves a convolution with no weight at all for 
 The layers before it then need not compute, store or carry weights for those channels.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.lowering.builder import covers
@@ -27,7 +29,7 @@ def prune_channels(uses: Uses) -> None:
                 _prune(uses, [(position, step), *path], kept)
 
 
-def _needed_inputs(step: Primitive) -> "Integers | None":
+def _needed_inputs(step: Primitive) -> Integers | None:
     """Return the channels to keep, in whole bricks or microblocks, unless that is all of them."""
     weights = step.weights
     assert weights is not None

@@ -1,5 +1,7 @@
 """Chooses blocks, by costing every promising one for all requests at once."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, distinct, float_up, ragged, round_up, take

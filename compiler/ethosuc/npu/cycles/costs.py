@@ -4,6 +4,8 @@ The formulas hold for every generation; the generations differ in the coefficien
 held as floats, in which they are exact and NumPy divides several times faster.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array

@@ -1,5 +1,7 @@
 """Plays costed operations and transfers through the NPU's two queues."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
@@ -37,7 +39,7 @@ class _Queue:
         self.clock = math.inf  # While no task is ready.
         self.left = self.drain = 0.0
 
-    def start_if_ready(self, other: "_Queue") -> None:
+    def start_if_ready(self, other: _Queue) -> None:
         if self.done == len(self.tasks):
             return
         busy, fill, drain, lead, own_need, other_need = self.tasks[self.done]

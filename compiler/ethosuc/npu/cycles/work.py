@@ -1,5 +1,7 @@
 """From a register matrix to the coefficients of the cost formulas."""
 
+from __future__ import annotations
+
 from typing import get_args
 
 import numpy as np

@@ -4,6 +4,8 @@ It may not exceed the least i + j for which the operation's job i, counted from 
 byte of the previous operation's block j, counted from its end.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, take

@@ -1,5 +1,7 @@
 """Feature maps at their addresses, many at a time: their registers and the bytes they cover."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """From operations at their addresses to their registers, and to the bytes that they touch."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Splits a job between the NPU's two queues, and adds the transfers that load its tables."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The fewest waits that keep operations and transfers from touching each other's bytes."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array
@@ -14,10 +16,10 @@ class Spans(NamedTuple):
     start: Array
     stop: Array
 
-    def of(self, commands: Array | slice) -> "Spans":
+    def of(self, commands: Array | slice) -> Spans:
         return Spans(self.start[:, commands], self.stop[:, commands])
 
-    def overlap(self, other: "Spans") -> Array:
+    def overlap(self, other: Spans) -> Array:
         meet = (self.start[:, None] < other.stop) & (other.start < self.stop[:, None])
         result: Array = meet.any(axis=(0, 1))
         return result
@@ -33,7 +35,7 @@ class Footprints(NamedTuple):
     reads: Spans
     writes: Spans
 
-    def of(self, commands: Array | slice) -> "Footprints":
+    def of(self, commands: Array | slice) -> Footprints:
         return Footprints(self.reads.of(commands), self.writes.of(commands))
 
 

@@ -1,5 +1,7 @@
 """Chooses a palette and a direct offset, together a "book", from a histogram of codes."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.mlw.format import (
@@ -108,9 +110,8 @@ def _costs(
 def _fixed_width(histograms: Array, offsets: Array, highest: Array) -> Array:
     """Return the width of an index without a palette. Rare outliers get slices of their own."""
     widths = np.maximum(bit_lengths(np.maximum(highest - offsets, 0)), 2)
-    outliers = (
-        histograms * (np.arange(histograms.shape[1]) >= (offsets + (1 << widths - 1))[:, None])
-    ).sum(1)
+    is_outlier = np.arange(histograms.shape[1]) >= (offsets + (1 << widths - 1))[:, None]
+    outliers = (histograms * is_outlier).sum(1)
     narrower: Array = widths - ((outliers * 96 < histograms.sum(1)) & (widths > 2))
     return narrower
 

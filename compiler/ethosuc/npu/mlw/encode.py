@@ -1,5 +1,7 @@
 """Encodes streams of weights, in batches that suit both NumPy and the processor's cache."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from operator import attrgetter

@@ -1,5 +1,7 @@
 """The format's constants."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Writes slices as bits."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.mlw.format import (

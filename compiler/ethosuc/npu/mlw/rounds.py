@@ -1,5 +1,7 @@
 """Cuts the two queues of quotients into rounds, and works out how they interleave."""
 
+from __future__ import annotations
+
 import functools
 
 import numpy as np

@@ -5,6 +5,8 @@ eleven modes, and the cheapest sequence of modes is a shortest path in which eve
 costs a slice header.
 """
 
+from __future__ import annotations
+
 import functools
 
 import numpy as np

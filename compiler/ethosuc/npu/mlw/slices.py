@@ -1,5 +1,7 @@
 """Turns sections of weights into slices of indices and zero runs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """How blocks share the SHRAM of the U55 and U65."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, float_up, take

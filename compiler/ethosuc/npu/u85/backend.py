@@ -1,5 +1,7 @@
 """The back end for the Ethos-U85."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Which microblocks and blocks the U85 allows."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, float_up, take

@@ -1,5 +1,7 @@
 """The fast weight format: a header, then values of one width."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.npu.mlw.format import Array, codes_of

@@ -1,5 +1,7 @@
 """The Ethos-U85, as the shared search, emission and cycle model see it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 import numpy as np

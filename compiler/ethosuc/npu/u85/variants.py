@@ -1,5 +1,7 @@
 """The sizes of the Ethos-U85."""
 
+from __future__ import annotations
+
 from ethosuc.npu.primitives import Shape
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator

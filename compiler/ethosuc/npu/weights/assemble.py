@@ -1,5 +1,7 @@
 """Encodes a list of requests: each distinct set of weights once, and all in one batch."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar

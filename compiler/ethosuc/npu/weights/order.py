@@ -1,5 +1,7 @@
 """The order in which an NPU reads weights. All generations run the same loops, in their sizes."""
 
+from __future__ import annotations
+
 import functools
 
 import numpy as np

@@ -1,5 +1,7 @@
 """`--runtime direct`: a library that runs the whole model, with no interpreter."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.options import Options
 from ethosuc.outputs.c import header

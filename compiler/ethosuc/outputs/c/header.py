@@ -1,5 +1,7 @@
 """The parts that every generated library has, whichever its runtime."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 from ethosuc.graph.model import Tensor

@@ -1,5 +1,7 @@
 """The entry point: a compiled model as NAME.h and NAME.c."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from ethosuc.options import Options

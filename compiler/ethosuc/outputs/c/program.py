@@ -4,6 +4,8 @@ Each is one `switch` on the step to resume at, so blocking and polling share the
 graphs that WHILE and IF call are written in place, and their `case` labels lie inside the loops.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
@@ -153,7 +155,7 @@ class _Copy(NamedTuple):
     reads: range
     writes: range
 
-    def spoils(self, other: "_Copy") -> bool:
+    def spoils(self, other: _Copy) -> bool:
         start, stop = (
             max(self.writes.start, other.reads.start),
             min(self.writes.stop, other.reads.stop),

@@ -4,6 +4,8 @@ Each job runs alone on a fixed pattern. The answers come from our own simulator,
 a pure function that needs no interpreter.
 """
 
+from __future__ import annotations
+
 import zlib
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Python values as C source text."""
 
+from __future__ import annotations
+
 import io
 import math
 import re

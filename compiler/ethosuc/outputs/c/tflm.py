@@ -1,5 +1,7 @@
 """`--runtime tflm`: the compiled .tflite as an array, and what TFLite Micro needs to run it."""
 
+from __future__ import annotations
+
 from ethosuc.frontends.read import read_model
 from ethosuc.frontends.tflite.detection import DETECTION_CODE
 from ethosuc.graph.attributes import Custom

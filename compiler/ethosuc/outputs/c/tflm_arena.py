@@ -4,6 +4,8 @@ The sizes of its structures are those of a 64-bit host, so the bound also holds 
 Kernels are allowed for as the reference and CMSIS-NN ones ask; another vendor's may want more.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator

@@ -1,5 +1,7 @@
 """Third-party custom operators, as typed functions that the firmware supplies."""
 
+from __future__ import annotations
+
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Tensor

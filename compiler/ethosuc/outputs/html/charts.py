@@ -1,5 +1,7 @@
 """The report's charts, as inline SVG. Each mark has a `title`, which browsers show on hover."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.outputs.html.markup import Markup, lines, shortened, tag

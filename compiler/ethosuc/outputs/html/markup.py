@@ -1,5 +1,7 @@
 """HTML in which everything is escaped unless it is known to be markup."""
 
+from __future__ import annotations
+
 import html
 from collections.abc import Iterable, Sequence
 

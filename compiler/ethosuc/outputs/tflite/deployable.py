@@ -1,5 +1,7 @@
 """A compiled model as the file that stock TFLite Micro and Arm's driver run."""
 
+from __future__ import annotations
+
 import json
 import struct
 from collections.abc import Iterable

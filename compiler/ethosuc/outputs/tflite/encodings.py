@@ -1,5 +1,7 @@
 """Options and versions for the operators that did not come from a TFLite file."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

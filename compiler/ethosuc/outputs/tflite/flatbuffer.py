@@ -1,5 +1,7 @@
 """Writing FlatBuffers. Offsets only point forwards, so a file is built from its end."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """A `Model` as a TFLite file. Each table lists its values in the slot order of TFLite's schema."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

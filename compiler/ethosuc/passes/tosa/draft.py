@@ -1,5 +1,7 @@
 """A graph that is being rewritten."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,7 @@ class Draft:
         self._ranks[len(self.tensors) - 1] = self._ranks[serves]
         return len(self.tensors) - 1
 
-    def constant(self, serves: int, values: "np.ndarray[Any, Any]", dtype: DType) -> int:
+    def constant(self, serves: int, values: np.ndarray[Any, Any], dtype: DType) -> int:
         name = self.tensors[serves].name
         self.tensors.append(Tensor(name, dtype, values.shape, data=values.astype(dtype.value)))
         return len(self.tensors) - 1

@@ -1,5 +1,7 @@
 """TOSA's elementwise operators on int64 arrays, for folding constants and filling tables."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -77,7 +79,7 @@ def finish(values: Integers, result: Result, dtype: DType) -> Integers:
 
 
 def _rescale(
-    values: Integers, multipliers: "Integers | int", shifts: "Integers | int", twice: bool
+    values: Integers, multipliers: Integers | int, shifts: Integers | int, twice: bool
 ) -> Integers:
     products = values * multipliers
     if twice:

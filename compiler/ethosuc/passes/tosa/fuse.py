@@ -1,5 +1,7 @@
 """The TOSA passes, in the order they run."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Operator
 from ethosuc.graph.tosa import Result

@@ -1,5 +1,7 @@
 """Recognises the 8-bit softmax that TFLite's converter spells out in some forty operators."""
 
+from __future__ import annotations
+
 import functools
 
 import numpy as np

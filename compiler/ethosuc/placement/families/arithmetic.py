@@ -1,5 +1,7 @@
 """Elementwise arithmetic."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Fused

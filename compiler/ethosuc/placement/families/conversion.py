@@ -1,5 +1,7 @@
 """Changes of type or scale, and clamps."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """Convolutions and FULLY_CONNECTED."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

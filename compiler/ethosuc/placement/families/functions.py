@@ -1,5 +1,7 @@
 """When functions of one value run on the NPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Operators that repeat, reverse or look up parts of a tensor."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

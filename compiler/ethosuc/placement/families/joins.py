@@ -1,5 +1,7 @@
 """Operators that put tensors side by side, or within a border."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Axis

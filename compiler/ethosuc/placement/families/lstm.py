@@ -1,5 +1,7 @@
 """When UNIDIRECTIONAL_SEQUENCE_LSTM runs on the NPU."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Iterator
 

@@ -1,5 +1,7 @@
 """When BATCH_MATMUL runs on the NPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """When SQUARED_DIFFERENCE and L2_NORMALIZATION run on the NPU."""
 
+from __future__ import annotations
+
 from ethosuc.npu.generation import Features
 from ethosuc.placement.limits import factors_below, last_axis_within
 from ethosuc.placement.node import Node

@@ -1,5 +1,7 @@
 """Pools."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

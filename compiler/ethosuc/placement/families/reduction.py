@@ -1,5 +1,7 @@
 """When reductions, ARG_MAX and ARG_MIN run on the NPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType

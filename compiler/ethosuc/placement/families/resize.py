@@ -1,5 +1,7 @@
 """When resizes run on the NPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Resize

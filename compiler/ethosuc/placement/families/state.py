@@ -1,5 +1,7 @@
 """Reads and writes of what resource variables have become."""
 
+from __future__ import annotations
+
 from ethosuc.npu.generation import Features
 from ethosuc.placement.general import FLOATS
 from ethosuc.placement.rule import MOVABLE, Rule

@@ -1,5 +1,7 @@
 """When TOSA's elementwise operators, conversions and reductions run on the NPU."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """When TOSA's convolutions, pools and MATMUL run on the NPU."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

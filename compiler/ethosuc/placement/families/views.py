@@ -1,5 +1,7 @@
 """Operators that only choose or reorder the elements of one tensor."""
 
+from __future__ import annotations
+
 from ethosuc.npu.generation import Features
 from ethosuc.placement.rule import Rule, constant_inputs, moving
 

@@ -1,5 +1,7 @@
 """The part of decoding that every generation shares."""
 
+from __future__ import annotations
+
 import abc
 import bisect
 import struct

@@ -1,5 +1,7 @@
 """Whether a block and a microblock suit an Ethos-U85's operation, and fit its buffers."""
 
+from __future__ import annotations
+
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, Shape
 from ethosuc.npu.u85.variants import Variant

@@ -1,5 +1,7 @@
 """Carries out one step after another, each to its end."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The output stage: zero point, clamp and table."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

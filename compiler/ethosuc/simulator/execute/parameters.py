@@ -1,5 +1,7 @@
 """Weights and scale records, decoded once however many stripes and inferences read them."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.records import NamedTuple

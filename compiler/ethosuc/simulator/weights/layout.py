@@ -1,5 +1,7 @@
 """What the decoder must know of an operation, and how it refuses a stream."""
 
+from __future__ import annotations
+
 from ethosuc.records import NamedTuple
 
 

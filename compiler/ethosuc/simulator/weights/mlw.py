@@ -4,6 +4,8 @@ The format is serial, so a first pass walks it round by round and only notes whe
 NumPy then reads all the values at once.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

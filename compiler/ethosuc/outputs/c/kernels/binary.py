@@ -1,5 +1,7 @@
 """Elementwise operators on two or more tensors, with broadcasting."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from ethosuc.graph.attributes import Fused

@@ -1,5 +1,7 @@
 """Sums of products, and pools."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.graph.attributes import Fused, MatMul, Window

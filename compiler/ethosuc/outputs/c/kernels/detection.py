@@ -1,5 +1,7 @@
 """TFLite_Detection_PostProcess, the one custom operator that has a kernel: ethosuc/detection.h."""
 
+from __future__ import annotations
+
 from ethosuc.frontends.tflite.detection import DETECTION_CODE, detection_settings
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType

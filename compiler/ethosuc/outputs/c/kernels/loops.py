@@ -1,5 +1,7 @@
 """What kernels are made of: loops over strided arrays, and the steps of quantised arithmetic."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias

@@ -1,5 +1,7 @@
 """Operators that move elements of any type in a pattern that is known when compiling."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

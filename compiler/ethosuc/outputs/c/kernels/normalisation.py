@@ -1,5 +1,7 @@
 """SOFTMAX, LOG_SOFTMAX and L2_NORMALIZATION, which work on each row of the last axis."""
 
+from __future__ import annotations
+
 import math
 
 from ethosuc.graph.attributes import Factor

@@ -1,5 +1,7 @@
 """Operators that reduce axes to one value, or to the best few."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType

@@ -1,5 +1,7 @@
 """SVDF, which other compilers leave on the CPU in models that come compiled."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ethosuc.graph.dtype import DType

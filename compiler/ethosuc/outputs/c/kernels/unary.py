@@ -1,5 +1,7 @@
 """Elementwise operators on one tensor."""
 
+from __future__ import annotations
+
 import math
 
 from ethosuc.graph.attributes import Factor, Gelu
