@@ -15,8 +15,12 @@ _PIP = "-I -B -m pip install --quiet --disable-pip-version-check --no-warn-scrip
 _PIP_OPTIONS = "--require-hashes --no-deps --only-binary=:all: --no-compile --no-user"
 # The lock's markers have chosen for each Python, and overrule a package's needless upper bound.
 _PIP_OPTIONS += " --ignore-requires-python"
-# Scripts and install records hold absolute paths. The rest is large and never imported.
-_UNUSED = ("bin", "*.dist-info/RECORD", "*.dist-info/direct_url.json", "**/tests", "**/*.a")
+# Scripts and install records hold absolute paths. The rest is never imported, and Bazel would go
+# through it for every action.
+_UNUSED = (
+    "bin", "*.dist-info/RECORD", "*.dist-info/direct_url.json", "**/tests", "**/*.[ach]",
+    "**/*.pyi", "**/*.pxd", "numpy/distutils", "numpy/f2py",
+)  # fmt: skip
 
 
 def install(lock: str, site: Path) -> None:
