@@ -32,10 +32,7 @@ TABLE. The bodies of WHILE and IF are compiled like the main graph."""
 
 def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
     """Describe what the accelerators run, naming their families wherever they differ."""
-    families: dict[Features, list[str]] = {}
-    for accelerator in accelerators:
-        families.setdefault(features_for(accelerator), []).append(accelerator.family.upper())
-    names = {features: ", ".join(dict.fromkeys(group)) for features, group in families.items()}
+    names = {each.family.upper(): features_for(each) for each in accelerators}
     general = [
         NOT_CONTROL,
         NOT_CUSTOM,
@@ -61,12 +58,12 @@ def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _sections(kinds: Sequence[str], names: Mapping[Features, str]) -> Iterator[str]:
+def _sections(kinds: Sequence[str], names: Mapping[str, Features]) -> Iterator[str]:
     """Yield one section for each set of operators that have the same rule."""
     alike: dict[str, list[str]] = {}
     for kind in sorted(kinds):
         rules = {
-            name: rule for features, name in names.items() if (rule := rule_for(kind, features))
+            name: rule for name, features in names.items() if (rule := rule_for(kind, features))
         }
         if rules:
             alike.setdefault(_body(rules, len(names)), []).append(kind.removeprefix(_TOSA))
