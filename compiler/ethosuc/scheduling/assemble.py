@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Model, Operator
 from ethosuc.lowering.program import Job, LoweredModel
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
 from ethosuc.scheduling.compiled import (
     Allocation,
@@ -16,7 +17,6 @@ from ethosuc.scheduling.compiled import (
     NpuJob,
     Occupancy,
 )
-from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.realise import Schedule

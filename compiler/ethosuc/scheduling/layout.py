@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.lowering.program import Buffer
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Primitive, Shape, View
 from ethosuc.records import NamedTuple
@@ -46,10 +47,6 @@ class Access(NamedTuple):
         return Access(
             value, view, window, size_bytes - end_bytes, stride_bytes, extent_bytes, follows_rows
         )
-
-
-def round_up(number: int, multiple: int) -> int:
-    return number + -number % multiple
 
 
 def is_sequence(shape: Shape) -> bool:

@@ -10,9 +10,8 @@ from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 
-_LEAST_CONSTANTS_SHARE = (
-    0.9  # Slices and blocks change how well weights compress, but only a little.
-)
+# Slices and blocks change how well weights compress, but only a little.
+_LEAST_CONSTANTS_SHARE = 0.9
 _NAMES_SHOWN = 6
 _NAME_CHARACTERS = 80  # Converters join the names of all that they fused into a tensor.
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
 from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes, in_place_input
-from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.slices import slice_bytes
 from ethosuc.scheduling.sweep import Ring, Sweep, sweep_of
 from ethosuc.scheduling.timeline import Timeline

@@ -8,6 +8,7 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 
 from ethosuc.lowering.program import LoweredModel
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
@@ -16,7 +17,6 @@ from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.choices import Choice, Menu
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
 from ethosuc.scheduling.realise import Schedule, realise

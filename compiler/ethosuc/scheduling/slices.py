@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op
-from ethosuc.scheduling.layout import allows_bricks, round_up
+from ethosuc.scheduling.layout import allows_bricks
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.timeline import Timeline, Value
 

@@ -8,6 +8,7 @@ from itertools import accumulate
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Buffer, Program
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
@@ -32,7 +33,7 @@ class Value(NamedTuple):
 
     @property
     def aligned_bytes(self) -> int:
-        return layout.round_up(self.size_bytes, ALIGNMENT_BYTES)
+        return round_up(self.size_bytes, ALIGNMENT_BYTES)
 
 
 class Timeline(NamedTuple):

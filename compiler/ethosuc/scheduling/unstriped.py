@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
+from ethosuc.npu.arrays import round_up
 from ethosuc.npu.primitives import Shape
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
@@ -16,7 +17,6 @@ from ethosuc.scheduling.costs import (
 )
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes, in_place_input
-from ethosuc.scheduling.layout import round_up
 from ethosuc.scheduling.slices import hands_on_slices, slice_bytes, slice_depths
 from ethosuc.scheduling.timeline import Timeline
 
