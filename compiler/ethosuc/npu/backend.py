@@ -26,6 +26,9 @@ class Backend:
         self._transfer_bytes_per_cycle = hardware.channel_bytes_per_cycle("streamed", constants)
         self._transfer_latency_cycles = constants.read_latency_cycles
 
+    def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
+        return list(map(self._trial_maker.kind, primitives))
+
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         if not requests:
             return []

@@ -87,6 +87,7 @@ class Hardware(ABC):
     transfer_rows: Mapping[int, int]
     weight_registers: tuple[tuple[int, int], ...]  # The base and length of each stream.
     record_registers: tuple[tuple[int, int], ...]
+    arithmetic_registers: tuple[int, ...]  # They decide results, but neither blocks nor cycles.
     preamble: tuple[int, ...] = ()
     cores: int = 1
     max_blockdep: int

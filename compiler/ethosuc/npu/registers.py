@@ -159,6 +159,14 @@ def _map_registers(prefix: str) -> MapRegisters:
 IFM = _map_registers("IFM")
 IFM2 = _map_registers("IFM2")
 OFM = _map_registers("OFM")
+COMMON_ARITHMETIC_REGISTERS = (
+    IFM.zero_point,
+    IFM2.zero_point,
+    OFM.zero_point,
+    CommonRegister.OFM_SCALE,
+    CommonRegister.ACTIVATION_MIN,
+    CommonRegister.ACTIVATION_MAX,
+)
 
 
 def code_names(codes: type) -> dict[int, str]:

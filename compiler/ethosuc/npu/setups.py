@@ -11,7 +11,7 @@ from ethosuc.npu.commands import Block
 from ethosuc.npu.fields import LARGEST_SIDE
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Hardware, Link, Style
 from ethosuc.npu.matrix import Matrix
-from ethosuc.npu.primitives import CHAINED, Primitive, View
+from ethosuc.npu.primitives import CHAINED, Primitive, Scalar, View
 from ethosuc.npu.registers import IFM, IFM2, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.records import NamedTuple
@@ -44,6 +44,9 @@ class Setups:
         self._links: list[tuple[Link, ...]] = []
         self._by_value: dict[tuple[object, ...], int] = {}
         self._by_identity: dict[int, int] = {}
+        self._by_timing: dict[tuple[object, ...], int] = {}
+        self._first_alike: list[int] = []
+        self._blanks = dict.fromkeys(hardware.arithmetic_registers)
         self._kept_alive: list[Primitive] = []  # So that no identity is used again.
 
     def number(self, primitive: Primitive) -> int:
@@ -51,10 +54,22 @@ class Setups:
         if number is None:
             number = self._by_value.setdefault(_essence(primitive), len(self._links))
             if number == len(self._links):
-                self._links.append(self._hardware.links(primitive))
+                self._add(self._hardware.links(primitive))
             self._by_identity[id(primitive)] = number
             self._kept_alive.append(primitive)
         return number
+
+    def first_alike(self, primitive: Primitive) -> int:
+        """Return the first number whose registers differ only in what takes no time."""
+        return self._first_alike[self.number(primitive)]
+
+    def _add(self, links: tuple[Link, ...]) -> None:
+        timing = [
+            (action, ifm, ifm2, *({**registers, **self._blanks}.items()))
+            for action, registers, ifm, ifm2 in links
+        ]
+        self._first_alike.append(self._by_timing.setdefault(tuple(timing), len(self._links)))
+        self._links.append(links)
 
     def draft(self, numbers: Sequence[int]) -> Draft:
         places, which = distinct(numbers)
@@ -81,15 +96,24 @@ class Setups:
 
 def _essence(primitive: Primitive) -> tuple[object, ...]:
     """Return all of a primitive but where its operands lie and what its weights are."""
-    op, ofm, ifm, ifm2, kernel, padding, upscale, weights, scales, *rest, chain, _, _ = primitive
-    operands = [
-        (each.buffer == CHAINED, each.dtype, each.shape, each.zero_point)
-        if isinstance(each, View)
-        else each
-        for each in (ofm, ifm, ifm2)
-    ]
-    parameters = weights is None, scales is None
-    return op, kernel, padding, upscale, *operands, *parameters, *rest, *map(_essence, chain)
+    op, ofm, ifm, ifm2 = primitive[:4]
+    return (
+        op,
+        _operand(ofm),
+        _operand(ifm),
+        ifm2 and _operand(ifm2),
+        primitive[4:7],
+        primitive.weights is None,
+        primitive.channel_scales is None,
+        primitive[9:-3],
+        primitive.chain and tuple(map(_essence, primitive.chain)),
+    )
+
+
+def _operand(operand: View | Scalar) -> tuple[object, ...]:
+    if isinstance(operand, View):
+        return operand.buffer == CHAINED, operand.dtype, operand.shape, operand.zero_point
+    return operand
 
 
 def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:

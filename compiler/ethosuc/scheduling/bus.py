@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import deque
 
 # A transfer takes its share of the bus at once, and so delays an operation that needs over this.
 _BUSY_SHARE = 0.6
@@ -20,22 +20,23 @@ class IdleBus:
 
     def __init__(self) -> None:
         self._idle_before = [0]  # Cycles, for each step.
-        self._spells: list[range] = []
+        self._spells: deque[list[int]] = deque(maxlen=_SPELLS_TRIED)  # Starts and stops.
         self._booked = 0  # Idle cycles that are used, or past.
         self.earliest = 0  # The first step during which another transfer may run.
 
-    def add_step(self, cycles: int, bus_cycles: int) -> None:
+    def add_step(self, idle_cycles: int) -> None:
         before, spells = self._idle_before, self._spells
-        idle_cycles = idle_cycles_of(cycles, bus_cycles)
         if idle_cycles:
             step = len(before) - 1
-            start = spells.pop().start if spells and spells[-1].stop == step else step
-            spells.append(range(start, step + 1))
+            if spells and spells[0][1] == step:
+                spells[0][1] += 1
+            else:
+                spells.appendleft([step, step + 1])
         before.append(before[-1] + idle_cycles)
 
     def add_break(self) -> None:
         """Nothing is under way between jobs."""
-        self.add_step(0, 0)
+        self.add_step(0)
         self.earliest = len(self._idle_before) - 1
         self._spells.clear()
 
@@ -44,19 +45,26 @@ class IdleBus:
 
     @property
     def has_time_to_spare(self) -> bool:
-        return self._idle_before[-1] > max(self._booked, self._idle_before[self.earliest])
+        return self._booked < self._idle_before[-1] > self._idle_before[self.earliest]
 
-    def chances(self, start: int) -> Iterator[tuple[int, int]]:
-        """Yield steps from `start` on, latest first, with the idle cycles that follow unbroken."""
-        for spell in reversed(self._spells[-_SPELLS_TRIED:]):
-            if spell.stop <= start:
-                return
-            step = max(start, spell.start)
-            yield step, self._idle_before[spell.stop] - max(self._booked, self._idle_before[step])
+    def chances(self, start: int) -> list[tuple[int, int]]:
+        """Return steps from `start` on, latest first, with the idle cycles that follow unbroken."""
+        before, booked, chances = self._idle_before, self._booked, []
+        for step, stop in self._spells:
+            if stop <= start:
+                break
+            if step < start:
+                step = start
+            chances.append(
+                (step, before[stop] - (before[step] if before[step] > booked else booked))
+            )
+        return chances
 
     def book(self, step: int, cycles: int) -> None:
-        begins = max(self._booked, self._idle_before[step])
-        spell_ends = [self._idle_before[s.stop] for s in self._spells[-_SPELLS_TRIED:] if step in s]
-        self._booked = min(begins + cycles, max([begins, *spell_ends]))
-        under_way = bisect_right(self._idle_before, self._booked) - 1
-        self.earliest = max(step, min(under_way, len(self._idle_before) - 2))
+        before = self._idle_before
+        self._booked = max(self._booked, before[step])
+        for start, stop in self._spells:
+            if start <= step < stop and before[stop] > self._booked:
+                self._booked = min(self._booked + cycles, before[stop])
+        under_way = bisect_right(before, self._booked, hi=len(before) - 1) - 1
+        self.earliest = max(step, under_way)

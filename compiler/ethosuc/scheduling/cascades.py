@@ -38,10 +38,10 @@ def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
     heavy = [live_bytes > homes.floor_bytes for live_bytes in homes.live_bytes]
     families = []
     for last, node in enumerate(nodes):
-        if node.rows < 2 or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1]):
+        if node.form.rows < 2 or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1]):
             continue
         firsts = _useful_starts(timeline, homes, heavy, last)
-        for rows in _stripe_heights(node.rows) if firsts else ():
+        for rows in _stripe_heights(node.form.rows) if firsts else ():
             families.append(_grow(timeline, homes, Sweep(timeline, last, rows), firsts))
     return [family for family in families if family.cascades]
 
@@ -61,7 +61,7 @@ def _useful_starts(timeline: Timeline, homes: Homes, heavy: Sequence[bool], last
     for first in range(last - 1, max(0, last - LONGEST_CASCADE), -1):
         if heavy[first]:
             latest_heavy = first
-        if not nodes[first].rows or (latest_heavy or last) - first > _LIGHT_MARGIN:
+        if not nodes[first].form.rows or (latest_heavy or last) - first > _LIGHT_MARGIN:
             break
         # Where it is no narrower at the exit, only a much narrower entry is worth reaching.
         margin = 1 if exit_bytes < narrowest_bytes else 2
@@ -113,8 +113,8 @@ def possible_overlaps(timeline: Timeline, sweep: Sweep) -> Iterator[Overlap]:
     for source in sweep.inputs:
         for result in sweep.outputs:
             size_bytes = shared_bytes(
-                values[source].aligned_bytes,
-                values[result].aligned_bytes,
+                values[source].storage.aligned_bytes,
+                values[result].storage.aligned_bytes,
                 sweep.clearance_bytes(source, result),
             )
             if size_bytes:

@@ -46,7 +46,7 @@ class Menu:
         self._problem, self._fast_bytes = problem, fast_bytes
         self._constants_in_sram = constants_in_sram
         timeline = problem.timeline
-        sizes = [value.size_bytes for value in timeline.values if value.is_planned]
+        sizes = [value.storage.size_bytes for value in timeline.values if value.is_planned]
         self._largest_bytes = max(sizes, default=0) if fast_bytes else 0
         self._homes = choose_homes(timeline, None if fast_bytes is None else self._largest_bytes)
         self._families = find_cascades(timeline, self._homes)
@@ -74,7 +74,7 @@ class Menu:
     ) -> list[Choice]:
         weights_bytes = sum(self._problem.costs.weights_bytes)
         plain_cycles = sum(
-            [min([g.cycles for g in ending if g.first == g.last]) for ending in groups]
+            [_fastest([g for g in ending if g.first == g.last]).cycles for ending in groups]
         )
         plain_bytes = weights_bytes + sum([ending[0].stream_bytes for ending in groups])
         price = flash_weight * plain_cycles / max(1, plain_bytes)
@@ -96,9 +96,13 @@ def _list_groups(
     unstriped = UnstripedGroups(timeline, homes, costs)
     striped = StripedGroups(timeline, homes, costs, families)
     costs.learn(chain(unstriped.pieces, striped.pieces), homes)
-    endings = [unstriped.alone(position) for position in range(len(timeline.nodes))]
+    endings = unstriped.alone()
     reread = {position for position, ending in enumerate(endings) if ending[-1].buffered}
-    roomiest_bytes = [min(ending, key=attrgetter("cycles")).memory_bytes for ending in endings]
+    roomiest_bytes = [_fastest(ending).memory_bytes for ending in endings]
     for group in chain(unstriped.pairs(), striped.cascades(roomiest_bytes, reread)):
         endings[group.last].append(group)
     return endings
+
+
+def _fastest(groups: Sequence[Group]) -> Group:
+    return groups[0] if len(groups) == 1 else min(groups, key=attrgetter("cycles"))

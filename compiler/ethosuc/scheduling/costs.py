@@ -21,7 +21,7 @@ _STALL_FREE_BLOCKS = 4  # With so many, the first are ready before the last is u
 
 
 class Piece(NamedTuple):
-    position: int
+    like: int  # The position of the first node that costs the same.
     rows: int  # 0 is all of them.
     depth: int  # 0 is all of it.
     regions: tuple[int, ...]  # For each value that the node touches.
@@ -38,10 +38,19 @@ class Costs:
         self._generation = generation
         self._known: dict[Piece, PieceCost] = {}
         self._bytes_per_cycle = target.constants.bytes_per_cycle
-        primitives = [node.primitive for node in timeline.nodes if node.primitive]
-        sizes = iter(generation.estimate_weights_bytes(primitives))
-        self.weights_bytes = [next(sizes) if node.primitive else 0 for node in timeline.nodes]
         self._target = target
+        primitives = {
+            at: node.primitive for at, node in enumerate(timeline.nodes) if node.primitive
+        }
+        sizes = generation.estimate_weights_bytes(list(primitives.values()))
+        kinds = generation.kinds(list(primitives.values()))
+        self.weights_bytes = [0] * len(timeline.nodes)
+        self._likes = self.weights_bytes.copy()
+        firsts: dict[tuple[int, int, int], int] = {}
+        for position, size_bytes, kind in zip(primitives, sizes, kinds, strict=True):
+            self.weights_bytes[position] = size_bytes
+            key = timeline.nodes[position].form.number, kind, size_bytes
+            self._likes[position] = firsts.setdefault(key, position)
 
     def can_buffer(self, homes: Homes) -> bool:
         """Copying weights pays only from a slow bus to a fast one."""
@@ -70,7 +79,8 @@ class Costs:
     ) -> Piece:
         node = self._timeline.nodes[position]
         regions = [homes.pool if value in rings else homes.regions[value] for value in node.touches]
-        return Piece(position, rows if rows < node.rows else 0, depth, tuple(regions))
+        rows = rows if rows < node.form.rows else 0
+        return Piece(self._likes[position], rows, depth, tuple(regions))
 
     def learn(self, pieces: Iterable[Piece], homes: Homes) -> None:
         """Cost these pieces, all in one go, so that they can be looked up."""
@@ -92,19 +102,20 @@ class Costs:
         return self._known[piece]
 
     def _request(self, piece: Piece) -> BlockRequest:
-        node, values = self._timeline.nodes[piece.position], self._timeline.values
-        assert node.primitive is not None
-        shape = node.piece_shape(piece.rows, piece.depth)
-        bricks = [values[value].bricks for value in node.touches]
+        like, rows, depth, regions = piece
+        _, _, _, primitive, form = self._timeline.nodes[like]
+        assert primitive is not None
+        shape = form.piece_shape(rows, depth)
+        *read_bricks, write_bricks = [access.storage.bricks for access in form.accesses]
         return BlockRequest(
-            node.primitive,
+            primitive,
             shape,
-            piece.regions[: len(node.reads)],
-            tuple(bricks[: len(node.reads)]),
-            piece.regions[-1],
-            bricks[-1],
+            regions[: len(read_bricks)],
+            tuple(read_bricks),
+            regions[-1],
+            write_bricks,
             CONSTANTS_REGION,
-            self.weights_bytes[piece.position] * shape.depth // node.shape.depth,
+            self.weights_bytes[like] * shape.depth // form.shape.depth,
         )
 
 
@@ -116,8 +127,7 @@ def stall_cycles(choice: BlockChoice, shape: Shape) -> int:
         * -(-shape.width // block.width)
         * -(-shape.depth // block.depth)
     )
-    return (
-        (choice.fill_cycles + choice.drain_cycles)
-        * max(0, _STALL_FREE_BLOCKS - blocks)
-        // (_STALL_FREE_BLOCKS - 1)
-    )
+    if blocks >= _STALL_FREE_BLOCKS:
+        return 0
+    lost_cycles = choice.fill_cycles + choice.drain_cycles
+    return lost_cycles * (_STALL_FREE_BLOCKS - blocks) // (_STALL_FREE_BLOCKS - 1)

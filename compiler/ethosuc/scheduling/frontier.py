@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array
+from ethosuc.npu.arrays import Array, columns
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.group import Group
 
@@ -28,13 +28,16 @@ class Point(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """Fields of all groups."""
+    """Fields of runs of groups. A run leaves no choice once its first group is taken."""
 
-    memory_bytes: Array
+    first: Array
+    last: Array
+    memory_bytes: Array  # The most.
     cycles: Array
     stream_bytes: Array
-    idle_cycles: Array
-    early_bytes: Array
+    idle_cycles: Array  # These two are its last group's,
+    last_memory_bytes: Array
+    early_bytes: Array  # and these its first's.
     early_cycles: Array
 
 
@@ -46,20 +49,23 @@ class Frontier:
     """
 
     def __init__(self, endings: Sequence[Sequence[Group]], cycles_per_stream_byte: float) -> None:
-        self._groups = groups = [group for ending in endings for group in ending]
-        budgets = np.array(_budgets(endings)) + 0.5  # Never 0, and never a tie.
-        table = _Table(*np.array([group[2:8] for group in groups]).T)
-        prices = table.cycles + table.stream_bytes * cycles_per_stream_byte
-        totals = _surcharged(prices[:, None], table.memory_bytes[:, None] / budgets)
-        self._trails = trails = _trails(_predecessors(endings, table, totals, budgets))
+        self._groups = [group for ending in endings for group in ending]
+        single = _table_of(self._groups)
+        starts = _run_starts(single)
+        self._bounds = [*starts.tolist(), len(self._groups)]
+        table = _merged(single, starts)
+        budgets = np.array(_budgets(table)) + 0.5  # Never 0, and never a tie.
+        prices = single.cycles + single.stream_bytes * cycles_per_stream_byte
+        totals = _surcharged(prices[:, None], single.memory_bytes[:, None] / budgets)
+        totals = np.add.reduceat(totals, starts) if len(starts) < len(totals) else totals
+        self._trails = trails = _trails(_predecessors(table, totals, budgets))
         later, earlier = trails[:-1], trails[1:]
-        crowded_bytes = table.memory_bytes[earlier] + table.early_bytes[later]
+        crowded_bytes = table.last_memory_bytes[earlier] + table.early_bytes[later]
         hidden_cycles = np.minimum(table.idle_cycles[earlier], table.early_cycles[later])
         self._hidden_cycles = hidden_cycles = hidden_cycles * (crowded_bytes < budgets)
+        peak_bytes = np.maximum(crowded_bytes * (hidden_cycles > 0), table.memory_bytes[earlier])
         found = zip(
-            np.maximum(crowded_bytes * (hidden_cycles > 0), table.memory_bytes[earlier])
-            .max(axis=0, initial=table.memory_bytes[-1])
-            .tolist(),
+            peak_bytes.max(axis=0, initial=table.memory_bytes[-1]).tolist(),
             (table.cycles[trails].sum(axis=0) - hidden_cycles.sum(axis=0)).tolist(),
             table.stream_bytes[trails].sum(axis=0).tolist(),
             range(len(budgets)),
@@ -74,75 +80,102 @@ class Frontier:
 
     def path(self, column: int) -> list[Group]:
         """Return a budget's groups. Only those that do load early keep their `early_bytes`."""
-        path = []
-        steps = self._trails[:, column].tolist(), self._hidden_cycles[:, column].tolist()
-        for index, hidden_cycles in zip(*steps, strict=False):
-            group = self._groups[index]
+        path = self._groups[:1]
+        steps = self._trails[:-1, column].tolist(), self._hidden_cycles[:, column].tolist()
+        for run, hidden_cycles in reversed(list(zip(*steps, strict=True))):
+            group, *others = self._groups[self._bounds[run] : self._bounds[run + 1]]
             if group.early_bytes:
                 early_bytes = group.early_bytes if hidden_cycles else 0
                 group = group._replace(cycles=group.cycles - hidden_cycles, early_bytes=early_bytes)
-            if index:
-                path.append(group)
-        return [self._groups[0], *reversed(path)]
+            if run:
+                path += group, *others
+        return path
 
 
-def _predecessors(
-    endings: Sequence[Sequence[Group]], table: _Table, totals: Array, budgets: Array
-) -> Array:
-    """Return each group's best predecessor for each budget, adding their totals to its own."""
-    best = np.zeros(totals.shape, np.int32)
-    groups = [group for ending in endings for group in ending]
-    stop = 0
-    for ending, followers in zip(endings, _by_start(groups, len(endings))[1:], strict=False):
-        start, stop = stop, stop + len(ending)
-        for (early_bytes, early_cycles), indices in followers.items():
-            rows = indices if len(indices) > 1 else indices[0]
-            options = totals[start:stop]
-            if early_cycles:
-                has_room = table.memory_bytes[start:stop, None] + early_bytes < budgets
-                hidden_cycles = np.minimum(table.idle_cycles[start:stop, None], early_cycles)
-                options = options - has_room * hidden_cycles
-            if len(ending) == 1:
-                best[rows] = start
-                totals[rows] += options[0]
-            else:
-                best[rows] = options.argmin(axis=0) + start
-                totals[rows] += options.min(axis=0)
+def _table_of(groups: Sequence[Group]) -> _Table:
+    """Return each group as a run of its own."""
+    fields = columns([group[:8] for group in groups], 8)
+    return _Table(*fields.take([0, 1, 2, 3, 4, 5, 2, 6, 7], axis=0))
+
+
+def _run_starts(groups: _Table) -> Array:
+    """Return the groups that do not simply continue the one before. The first stands alone."""
+    starting, ending = np.bincount(groups.first), np.bincount(groups.last)
+    continues = (starting[groups.first] == 1) & (ending[groups.first - 1] == 1)
+    continues &= (groups.first > 1) & (groups.early_bytes == 0)
+    return np.flatnonzero(~continues)
+
+
+def _merged(groups: _Table, starts: Array) -> _Table:
+    ends = np.append(starts[1:], len(groups.first)) - 1
+    return _Table(
+        groups.first[starts],
+        groups.last[ends],
+        np.maximum.reduceat(groups.memory_bytes, starts),
+        np.add.reduceat(groups.cycles, starts),
+        np.add.reduceat(groups.stream_bytes, starts),
+        groups.idle_cycles[ends],
+        groups.memory_bytes[ends],
+        groups.early_bytes[starts],
+        groups.early_cycles[starts],
+    )
+
+
+def _predecessors(table: _Table, totals: Array, budgets: Array) -> Array:
+    """Return each run's best predecessor for each budget, adding their totals to its own."""
+    firsts = table.last.searchsorted(table.first - 1)
+    best: Array = firsts[:, None].repeat(len(budgets), axis=1)
+    stops = table.last.searchsorted(table.first).tolist()
+    early = table.early_bytes * (table.early_cycles > 0), table.early_cycles
+    followers: dict[tuple[int, int, int, int], list[int]] = {}
+    for run, key in enumerate(
+        zip(firsts.tolist(), stops, *(e.tolist() for e in early), strict=True)
+    ):
+        followers.setdefault(key, []).append(run)
+    spare_bytes = budgets - table.last_memory_bytes[:, None]
+    idle_cycles = table.idle_cycles[:, None].astype(float)
+    for (start, stop, early_bytes, early_cycles), runs in sorted(followers.items())[1:]:
+        rows = runs if len(runs) > 1 else runs[0]
+        options = totals[start:stop]
+        if early_cycles:
+            hidden_cycles = np.minimum(idle_cycles[start:stop], early_cycles)
+            options = np.where(
+                spare_bytes[start:stop] > early_bytes, options - hidden_cycles, options
+            )
+        if stop == start + 1:
+            totals[rows] += options[0]
+        else:
+            best[rows] += options.argmin(0)
+            totals[rows] += np.minimum.reduce(options)
     return best
 
 
 def _trails(predecessors: Array) -> Array:
-    """Follow every budget back at once. The first and the last position have one group each."""
-    columns = np.arange(predecessors.shape[1])
-    trail = [np.full(len(columns), len(predecessors) - 1)]
-    while np.count_nonzero(trail[-1]):
-        trail.append(predecessors[trail[-1], columns])
-    return np.array(trail)
-
-
-def _by_start(groups: Sequence[Group], positions: int) -> list[dict[tuple[int, int], list[int]]]:
-    """Index groups by their first position, then by what they would load early."""
-    starts: list[dict[tuple[int, int], list[int]]] = [{} for _ in range(positions)]
-    for index, group in enumerate(groups):
-        early = (group.early_bytes, group.early_cycles) if group.early_cycles else (0, 0)
-        starts[group.first].setdefault(early, []).append(index)
-    return starts
+    """Follow every budget back at once. The first and the last position have one run each."""
+    runs, budgets = predecessors.shape
+    cells = predecessors * budgets + np.arange(budgets)
+    trail = [(runs - 1) * budgets + np.arange(budgets)]
+    while trail[-1].tobytes() != cells[0].tobytes():
+        trail.append(cells.take(trail[-1]))
+    return np.array(trail) // budgets
 
 
 def _surcharged(prices: Array, fullness: Array) -> Array:
+    """The results are whole numbers, so that their sums are exact in any order."""
     crowding = np.maximum(fullness - _CROWDED, 0) * (_CROWDING_SURCHARGE / (1 - _CROWDED))
-    return np.where(fullness > 1, math.inf, prices + prices * crowding)
+    return np.where(fullness > 1, math.inf, np.rint(prices + prices * crowding))
 
 
-def _budgets(groups: Sequence[Sequence[Group]]) -> list[int]:
+def _budgets(table: _Table) -> list[int]:
     """Return the least budget that any path fits, and larger ones up to where all do."""
-    least_bytes = [0]
-    for ending in groups:
-        least_bytes.append(min([max(least_bytes[g.first], g.memory_bytes) for g in ending]))
-    budgets = [least_bytes[-1]]
+    least_bytes = {0: 0}  # To reach each position.
+    for first, last, memory_bytes in zip(*(field.tolist() for field in table[:3]), strict=True):
+        needed_bytes = memory_bytes if memory_bytes > least_bytes[first] else least_bytes[first]
+        if needed_bytes <= least_bytes.get(last + 1, needed_bytes):
+            least_bytes[last + 1] = needed_bytes
+    budgets = [least_bytes[last + 1]]
     # Early loads make sizes that no group has, so the steps are not tied to the groups'.
-    most_bytes = max([g.memory_bytes for ending in groups for g in ending])
-    most_bytes += max([g.early_bytes for ending in groups for g in ending])
+    most_bytes = int(table.memory_bytes.max() + table.early_bytes.max())
     step = _BUDGET_STEP
     while budgets[-1] < most_bytes:
         budgets.append(max(int(budgets[-1] * (1 + step)), budgets[-1] + 16))

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from itertools import repeat
+
 from ethosuc.npu.commands import (
     ALIGNMENT_BYTES,
     ARENA_REGION,
-    BRICK_DEPTH,
     CONSTANTS_REGION,
-    Map,
     Operation,
     WeightsAt,
 )
 from ethosuc.npu.generation import Generation
-from ethosuc.npu.primitives import Op, Padding, Primitive, Shape
-from ethosuc.records import NamedTuple
-from ethosuc.scheduling.layout import Access
+from ethosuc.npu.primitives import Padding, Primitive
+from ethosuc.scheduling.forms import Form
 from ethosuc.scheduling.memory import MemoryPlan
 from ethosuc.scheduling.nodes import Node
+from ethosuc.scheduling.operands import Kept, Operand, map_of, operands_of
 from ethosuc.scheduling.problem import ArenaStart
-from ethosuc.scheduling.steps import Part, Step
+from ethosuc.scheduling.steps import Part
 from ethosuc.scheduling.timeline import Timeline
+
+# A node's operands, the region and address of each one's value, and the addresses of its tables.
+_Prepared = tuple[list[Operand], list[tuple[int, int]], tuple[int, ...]]
 
 
 class Constants:
@@ -40,30 +43,19 @@ class Constants:
         return b"".join(data + bytes(-len(data) % ALIGNMENT_BYTES) for data in self._addresses)
 
 
-class _Operand(NamedTuple):
-    """An access with all that does not depend on the stripe worked out."""
-
-    access: Access
-    region: int
-    address: int  # Of the view's first element; in a ring, as if its row were the first stored.
-    stride_y_bytes: int
-    stride_x_bytes: int
-    stride_brick_bytes: int
-    sliced: bool  # A slice of the result's channels touches only the same channels.
-    slice_step_bytes: int  # How far the address moves for every 16 channels that a slice skips.
-    ring_bytes: int = 0  # 0 if the buffer is whole.
-    ring_offset_bytes: int = 0  # Of the view's first row.
-
-
 class Issuer:
     def __init__(
         self, timeline: Timeline, generation: Generation, memory: MemoryPlan, arena: ArenaStart
     ) -> None:
         self._timeline, self._generation = timeline, generation
-        self._memory, self._arena = memory, arena
-        self._prepared: dict[int, tuple[list[_Operand], tuple[int, ...]]] = {}
-        upward = [sweep for sweep in memory.sweeps if sweep and sweep.upward]
-        self._upward_rings = {value for sweep in upward for value in sweep.rings}
+        self._arena = arena
+        self._homes = {
+            value: (region, self.address(region, address))
+            for value, (region, address, _, _, _) in memory.values.items()
+        }
+        self._kept = _kept_parts(timeline, memory)
+        self._operands: dict[tuple[object, ...], list[Operand]] = {}
+        self._prepared: dict[int, _Prepared] = {}  # By position.
         self.constants = Constants()
 
     def address(self, region: int, planned_address: int) -> int:
@@ -71,121 +63,62 @@ class Issuer:
 
     def home(self, value: int) -> tuple[int, int]:
         """Return the region and address of a value."""
-        buffer = self._timeline.values[value].buffer
-        if buffer.data is not None:
-            return CONSTANTS_REGION, self.constants.add(buffer.data)
-        if buffer.state is not None:
-            return ARENA_REGION, self._arena.state_addresses[buffer.state]
-        region, address, *_ = self._memory.values[value]
-        return region, self.address(region, address)
+        if value not in self._homes:
+            buffer = self._timeline.values[value].buffer
+            if buffer.data is not None:
+                self._homes[value] = CONSTANTS_REGION, self.constants.add(buffer.data)
+            elif buffer.state is not None:
+                self._homes[value] = ARENA_REGION, self._arena.state_addresses[buffer.state]
+        return self._homes[value]
 
-    def operation(self, step: Step, weights: WeightsAt | None) -> Operation:
-        position, part, rows = step
-        node = self._timeline.nodes[position]
+    def operation(
+        self, position: int, part: Part, rows: range | None, weights: WeightsAt | None
+    ) -> Operation:
+        node, channels = self._timeline.nodes[position], part.channels
         primitive = node.primitive
-        assert part is not None and primitive is not None
+        assert primitive is not None
         if position not in self._prepared:
-            self._prepared[position] = self._prepare(part, primitive)
-        operands, tables = self._prepared[position]
+            self._prepared[position] = self._prepare(node, primitive, channels)
+        operands, homes, tables = self._prepared[position]
         if weights and primitive.coded_weights:
             weights = weights._replace(streams=self.home(node.touches[-2]))
-        maps = [_map(operand, rows, part.channels) for operand in operands]
-        *reads, writes = map(_turned_back, maps) if node.sideways else maps
+        maps = tuple(map(map_of, operands, homes, repeat(rows), repeat(channels)))
         padding = primitive.padding
         if rows is not None and any(padding):
-            padding = _stripe_padding(padding, node, rows)
-        return Operation(primitive, part.block, tuple(reads), writes, padding, weights, tables)
+            padding = _stripe_padding(padding, node.form, rows)
+        return Operation(primitive, part.block, maps[:-1], maps[-1], padding, weights, tables)
 
-    def _prepare(self, part: Part, primitive: Primitive) -> tuple[list[_Operand], tuple[int, ...]]:
-        node = self._timeline.nodes[part.position]
-        assert node.write is not None
+    def _prepare(self, node: Node, primitive: Primitive, channels: range) -> _Prepared:
+        form, values = node.form, node.operands
         # An operation that is whole in depth has one part, with all its channels.
-        divided = len(part.channels) < node.shape.depth
-        operands = []
-        for index, access in enumerate((*node.reads, node.write)):
-            mixed = index == 0 and primitive.op == Op.CONV
-            same_depth = access.view.shape.depth == primitive.ofm.shape.depth
-            operands.append(self._operand(access, divided and same_depth and not mixed))
-        return operands, tuple(map(self.constants.add, self._generation.tables(primitive)))
-
-    def _operand(self, access: Access, sliced: bool) -> _Operand:
-        value, view = self._timeline.values[access.value], access.view
-        region, address = self.home(access.value)
-        (_, width, depth), element_bytes = value.buffer.shape, value.buffer.element_bytes
-        brick_bytes = BRICK_DEPTH * element_bytes
-        ring = self._memory.rings.get(access.value)
-        if kept_depth := self._memory.slices.get(access.value):
-            pixel_bytes = kept_depth * element_bytes
-            stride_y = access.stride_bytes // value.row_bytes * width * pixel_bytes
-            strides = (brick_bytes, width * brick_bytes) if value.bricks else (pixel_bytes, 0)
-            return _Operand(access, region, address, stride_y, *strides, sliced, 0)
-        within_bytes = view.offset_bytes % (width * depth * element_bytes)
-        strides, slice_step_bytes = (view.stride_x_bytes, 0), BRICK_DEPTH * view.dtype.size_bytes
-        if value.bricks:
-            column, channel = divmod(within_bytes // element_bytes, depth)
-            within_bytes = (channel // BRICK_DEPTH * width + column) * brick_bytes
-            strides, slice_step_bytes = (brick_bytes, width * brick_bytes), width * brick_bytes
-        elif ring is None:
-            address += view.offset_bytes
-            return _Operand(
-                access, region, address, view.stride_y_bytes, *strides, sliced, slice_step_bytes
-            )
-        layout = access.stride_bytes, *strides, sliced, slice_step_bytes
-        if ring is None:
-            return _Operand(access, region, address + access.start_bytes + within_bytes, *layout)
-        upward = access.value in self._upward_rings
-        phase_bytes = value.size_bytes - ring.phase_bytes if upward else ring.phase_bytes
-        ring_place = ring.size_bytes, access.start_bytes - phase_bytes
-        return _Operand(access, region, address + within_bytes, *layout, *ring_place)
+        divided = len(channels) < form.shape.depth
+        kept = tuple(map(self._kept.get, values))
+        key = form.number, divided, kept
+        if key not in self._operands:
+            self._operands[key] = operands_of(primitive, form, divided, kept)
+        homes = list(map(self.home, values))
+        tables = self._generation.tables(primitive) if primitive.table or primitive.chain else ()
+        return self._operands[key], homes, tuple(map(self.constants.add, tables))
 
 
-def _map(operand: _Operand, rows: range | None, channels: range) -> Map:
-    access, region, address, stride_y, stride_x, stride_brick = operand[:6]
-    sliced, slice_step_bytes, ring_bytes, offset = operand[6:]
-    view = access.view
-    height, width, depth = view.shape
-    origin_bytes, start = view.offset_bytes, 0
-    if rows is not None:
-        stride, reach, pad, _, upscale_bits = access.window
-        start = max(0, rows.start * stride - pad) >> upscale_bits
-        last = (rows.stop - 1) * stride - pad + reach - 1 >> upscale_bits
-        height = min(height, last + 1) - start
-        origin_bytes += start * view.stride_y_bytes
-    if sliced:
-        depth = len(channels)
-        address += channels.start // BRICK_DEPTH * slice_step_bytes
-        origin_bytes += channels.start * view.dtype.size_bytes
-    wrap_row, wrap_address = height, 0
-    if ring_bytes:
-        offset = (offset + start * stride_y) % ring_bytes
-        address += offset
-        rows_before_end = -((offset - ring_bytes) // stride_y)
-        if rows_before_end < height:
-            wrap_row, wrap_address = (
-                rows_before_end,
-                address + rows_before_end * stride_y - ring_bytes,
-            )
-    else:
-        address += start * stride_y
-    shape = Shape(height, width, depth)
-    strides = stride_y, stride_x, stride_brick
-    return Map(region, address, shape, *strides, wrap_row, wrap_address, origin_bytes)
+def _kept_parts(timeline: Timeline, memory: MemoryPlan) -> dict[int, Kept]:
+    """Return what is stored of each value that is not stored whole."""
+    kept = {value: Kept(depth=depth) for value, depth in memory.slices.items()}
+    for sweep in filter(None, memory.sweeps):
+        for value, (size_bytes, phase_bytes, _) in sweep.rings.items():
+            if sweep.upward:
+                phase_bytes = timeline.values[value].storage.size_bytes - phase_bytes
+            kept[value] = Kept(size_bytes, phase_bytes)
+    return kept
 
 
-def _turned_back(turned: Map) -> Map:
-    width, _, depth = turned.shape
-    return turned._replace(
-        shape=Shape(1, width, depth), stride_x_bytes=turned.stride_y_bytes, wrap_row=1
-    )
-
-
-def _stripe_padding(padding: Padding, node: Node, rows: range) -> Padding:
-    stride, _, before, after, _ = node.reads[0].window
+def _stripe_padding(padding: Padding, form: Form, rows: range) -> Padding:
+    stride, _, before, after, _ = form.accesses[0].window
     before = max(0, before - rows.start * stride)
-    after = max(0, after - (node.rows - rows.stop) * stride)
+    after = max(0, after - (form.rows - rows.stop) * stride)
     top, left, bottom, right = padding
     return (
         Padding(top, before, bottom, after)
-        if node.sideways
+        if form.sideways
         else Padding(before, left, after, right)
     )

@@ -10,7 +10,7 @@ from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
 from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
 from ethosuc.scheduling.group import Group
-from ethosuc.scheduling.homes import Homes, in_place_input
+from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.slices import slice_bytes
 from ethosuc.scheduling.sweep import Ring, Sweep, sweep_of
 from ethosuc.scheduling.timeline import Timeline
@@ -108,31 +108,26 @@ def _value_extents(
 ) -> tuple[dict[int, Extent], dict[int, int]]:
     """Return the memory that values need, and for each value the one whose memory it uses."""
     group_at = [group for group in groups for _ in range(group.first, group.last + 1)]
-    extents, owners = {}, {}
-    for index, value in enumerate(timeline.values):
-        if not value.is_planned:
+    owners = {index: index for index, value in enumerate(timeline.values) if value.is_planned}
+    lasts = {}  # Of the values that hand their memory on.
+    for position, source in homes.overwritten.items():
+        if not (group_at[position].rows or group_at[position].slice_depth):
+            result = timeline.nodes[position].touches[-1]
+            owners[result] = owners[source]
+            lasts[owners[source]] = timeline.values[result].last
+    extents = {}
+    for index, owner in owners.items():
+        if index != owner:
             continue
-        ring = rings.get(index)
-        size_bytes = round_up(ring.size_bytes, ALIGNMENT_BYTES) if ring else value.aligned_bytes
+        value = timeline.values[index]
+        size_bytes = value.storage.aligned_bytes
+        first, last = group_at[value.first].first, group_at[lasts.get(index, value.last)].last
         if index in slices:
             size_bytes = slice_bytes(value, slices[index])
-        if ring and ring.transient:
-            extents[index] = Extent(size_bytes, value.first, value.last)
-        else:
-            extents[index] = Extent(
-                size_bytes, group_at[value.first].first, group_at[value.last].last
-            )
-        owners[index] = index
-    for group in groups:
-        source = (
-            None
-            if group.rows or group.slice_depth
-            else in_place_input(timeline, homes, group.first)
-        )
-        if source is not None:
-            result = timeline.nodes[group.first].touches[-1]
-            owners[result] = owner = owners[source]
-            extents[owner] = extents[owner]._replace(last=extents.pop(result).last)
+        elif ring := rings.get(index):
+            size_bytes = round_up(ring.size_bytes, ALIGNMENT_BYTES)
+            first, last = (value.first, value.last) if ring.transient else (first, last)
+        extents[index] = Extent(size_bytes, first, last)
     return extents, owners
 
 
@@ -148,7 +143,7 @@ def _chase(
     overlap = best_overlap(list(possible_overlaps(timeline, downward)), homes)
     if overlap is None:
         return None
-    source, result = timeline.values[overlap.source], timeline.values[overlap.result]
+    source, result = (timeline.values[value].storage for value in overlap[:2])
     upward = sweep_of(timeline, group.first, group.last, group.rows, upward=True)
     upward_bytes = -source.aligned_bytes
     if upward is not None and _rings_fit(upward.rings, downward.rings):

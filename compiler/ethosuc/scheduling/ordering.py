@@ -6,8 +6,7 @@ from bisect import insort
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ethosuc.lowering.program import Job, Program
-from ethosuc.npu.primitives import Primitive
+from ethosuc.lowering.program import Buffer, Job, Program
 from ethosuc.records import NamedTuple
 
 # These bound the work for each primitive, so that ordering stays linear in the size of the job.
@@ -15,18 +14,20 @@ _BRANCHES_TRIED = 4
 _BRANCH_LENGTH = 6
 
 
-def order_for_memory(job: Job, program: Program) -> Sequence[Primitive]:
-    """Return the job's primitives in the given order, or in one that keeps fewer bytes alive."""
-    flow = _Flow(job, program)
-    given = range(len(job.primitives))
+def order_for_memory(job: Job, program: Program, touches: Sequence[Sequence[int]]) -> Sequence[int]:
+    """Return the indices of the job's primitives: as given, or so that fewer bytes are alive.
+
+    `touches` has the buffers that each one needs, then the one that it writes.
+    """
+    flow = _Flow(job, program, touches)
+    given = range(len(touches))
     if all(index + 1 in flow.successors[index] for index in given[:-1]):
-        return job.primitives
+        return given
     best, eager = flow.walk(given), _eager_order(flow)
     if eager != list(given):
         best = min(best, flow.walk(eager), key=_pressure)
     # Putting work off parts it from its neighbours, with which it could have cascaded.
-    best = min(best, flow.walk(_lazy_order(flow)), key=lambda walk: max(walk.live_bytes))
-    return [job.primitives[index] for index in best.order]
+    return min(best, flow.walk(_lazy_order(flow)), key=lambda walk: max(walk.live_bytes)).order
 
 
 class _Walk(NamedTuple):
@@ -42,109 +43,144 @@ def _pressure(walk: _Walk) -> int:
 class _Flow:
     """Which primitives wait for which, and the buffers that they keep alive."""
 
-    def __init__(self, job: Job, program: Program) -> None:
-        self.sizes_bytes = [
-            buffer.size_bytes if buffer.data is None and buffer.state is None else 0
-            for buffer in program.buffers
-        ]
-        self.inputs = {program.tensor_buffers[tensor] for tensor in job.inputs}
-        self.touches: list[set[int]] = []
-        self.successors: list[set[int]] = [set() for _ in job.primitives]
-        self.uses = [0] * len(program.buffers)
-        for tensor in job.outputs:
-            self.uses[program.tensor_buffers[tensor]] += 1  # Never used up.
-        last_writer: dict[int, int] = {}
-        readers: dict[int, list[int]] = {}
-        for index, primitive in enumerate(job.primitives):
-            written = primitive.writes.buffer
-            touches = {written, *[view.buffer for view in primitive.needs]}
-            for earlier in readers.pop(written, ()):
-                self.successors[earlier].add(index)
-            for buffer in touches:
-                self.uses[buffer] += 1
-                if buffer in last_writer:
-                    self.successors[last_writer[buffer]].add(index)
-                if buffer != written:
-                    readers.setdefault(buffer, []).append(index)
-            last_writer[written] = index
-            self.touches.append(touches)
+    def __init__(self, job: Job, program: Program, touches: Sequence[Sequence[int]]) -> None:
+        self.touches = [set(buffers) for buffers in touches]
+        self.successors: list[set[int]] = [set() for _ in touches]
+        self.users: dict[int, list[int]] = {}  # By buffer.
+        last_writes: dict[int, int] = {}  # Where among its users.
+        for index, buffers in enumerate(self.touches):
+            written = touches[index][-1]
+            for buffer in buffers:
+                users = self.users.setdefault(buffer, [])
+                if buffer == written:
+                    for earlier in users[last_writes.get(buffer, 0) :]:
+                        self.successors[earlier].add(index)
+                    last_writes[buffer] = len(users)
+                elif buffer in last_writes:
+                    self.successors[users[last_writes[buffer]]].add(index)
+                users.append(index)
 
-    def growth_bytes(self, index: int, used: dict[int, int], before: dict[int, int]) -> int:
-        """Count one more primitive into `used`, and return the change in live bytes."""
-        growth_bytes = 0
-        for buffer in self.touches[index]:
-            count = used[buffer] if buffer in used else before.get(buffer, 0)
-            used[buffer] = count + 1
-            if count == 0 and buffer not in self.inputs:
-                growth_bytes += self.sizes_bytes[buffer]
-            if count + 1 == self.uses[buffer]:
-                growth_bytes -= self.sizes_bytes[buffer]
-        return growth_bytes
+        sizes_bytes = {buffer: _planned_bytes(program.buffers[buffer]) for buffer in self.users}
+        inputs = {program.tensor_buffers[tensor] for tensor in job.inputs}
+        outputs = {program.tensor_buffers[tensor] for tensor in job.outputs}
+        # What a buffer takes up at its first use, and gives back at its last.
+        self.taken_bytes = sizes_bytes | dict.fromkeys(inputs, 0)
+        self.freed_bytes = sizes_bytes | dict.fromkeys(outputs, 0)
+        self.inputs_bytes = sum(sizes_bytes.get(buffer, 0) for buffer in inputs)
 
     def walk(self, order: Sequence[int]) -> _Walk:
-        used: dict[int, int] = {}
-        growths = [self.growth_bytes(index, used, used) for index in order]
-        inputs_bytes = sum(self.sizes_bytes[buffer] for buffer in self.inputs)
-        return _Walk(order, list(accumulate(growths, initial=inputs_bytes)))
+        firsts = {buffer: index for index in reversed(order) for buffer in self.touches[index]}
+        lasts = {buffer: index for index in order for buffer in self.touches[index]}
+        growths = [0] * len(order)
+        for buffer, first in firsts.items():
+            growths[first] += self.taken_bytes[buffer]
+            growths[lasts[buffer]] -= self.freed_bytes[buffer]
+        live_bytes = accumulate(map(growths.__getitem__, order), initial=self.inputs_bytes)
+        return _Walk(order, list(live_bytes))
+
+
+def _planned_bytes(buffer: Buffer) -> int:
+    return buffer.size_bytes if buffer.data is None and buffer.state is None else 0
 
 
 def _lazy_order(flow: _Flow) -> list[int]:
     """Run each primitive only when another needs it, and of two branches the longer first."""
     depths = [0] * len(flow.successors)
-    needs: list[list[int]] = [[] for _ in depths]
     for index, successors in enumerate(flow.successors):
         for successor in successors:
-            depths[successor] = max(depths[successor], depths[index] + 1)
+            if depths[successor] <= depths[index]:
+                depths[successor] = depths[index] + 1
+    needs: list[list[int]] = [[] for _ in depths]
+    for index in sorted(range(len(depths) - 1, -1, -1), key=depths.__getitem__):
+        for successor in flow.successors[index]:
             needs[successor].append(index)
     order: dict[int, None] = {}
     wanted = [index for index, later in enumerate(flow.successors) if not later][::-1]
     while wanted:
-        if missing := [index for index in needs[wanted[-1]] if index not in order]:
-            wanted += sorted(missing, key=lambda index: (depths[index], -index))
+        if missing := needs[wanted[-1]]:
+            needs[wanted[-1]] = []
+            wanted += missing
         else:
             order[wanted.pop()] = None
     return list(order)
 
 
 def _eager_order(flow: _Flow) -> list[int]:
-    waits = [0] * len(flow.successors)
-    for successors in flow.successors:
-        for successor in successors:
-            waits[successor] += 1
-    ready = [index for index, count in enumerate(waits) if count == 0]
-    used: dict[int, int] = {}
-    order: list[int] = []
-    while ready:
+    """Keep the given order, except where the start of a branch frees more than it takes."""
+    run = _Run(flow)
+    while ready := run.ready:
         branch = ready[:1]
         if len(ready) > 1:
-            tried = [_best_prefix(flow, index, waits, used) for index in ready[:_BRANCHES_TRIED]]
-            growth_bytes, freeing = min(tried)
+            growth_bytes, freeing = min(map(run.best_prefix, ready[:_BRANCHES_TRIED]))
             branch = freeing if growth_bytes < 0 else branch
         for index in branch:
-            ready.remove(index)
-            order.append(index)
-            flow.growth_bytes(index, used, used)
-            for successor in flow.successors[index]:
-                waits[successor] -= 1
-                if waits[successor] == 0:
-                    insort(ready, successor)
-    return order
+            run.add(index)
+    return run.order
 
 
-def _best_prefix(
-    flow: _Flow, index: int, waits: Sequence[int], before: dict[int, int]
-) -> tuple[int, list[int]]:
-    """Follow the plain chain that starts at `index` to where the fewest bytes are alive."""
-    used: dict[int, int] = {}
-    chain = [index]
-    growth_bytes = flow.growth_bytes(index, used, before)
-    best = growth_bytes, [index]
-    while len(chain) < _BRANCH_LENGTH:
-        freed = [successor for successor in flow.successors[chain[-1]] if waits[successor] == 1]
-        if not freed:
-            break
-        chain.append(min(freed))
-        growth_bytes += flow.growth_bytes(chain[-1], used, before)
-        if growth_bytes < best[0]:
-            best = growth_bytes, chain.copy()
-    return best
+class _Run:
+    """An order under construction."""
+
+    def __init__(self, flow: _Flow) -> None:
+        self._flow = flow
+        self._waits = [0] * len(flow.successors)
+        for successors in flow.successors:
+            for successor in successors:
+                self._waits[successor] += 1
+        self._uses = dict.fromkeys(flow.users, 0)
+        # A prefix is good until a primitive runs that touches one of these buffers.
+        self._prefixes: dict[int, tuple[tuple[int, list[int]], set[int]]] = {}
+        self.ready = [index for index, count in enumerate(self._waits) if count == 0]
+        self.order: list[int] = []
+
+    def add(self, index: int) -> None:
+        self.ready.remove(index)
+        self.order.append(index)
+        touches = self._flow.touches[index]
+        for buffer in touches:
+            self._uses[buffer] += 1
+        for successor in self._flow.successors[index]:
+            self._waits[successor] -= 1
+            if self._waits[successor] == 0:
+                insort(self.ready, successor)
+        for start, (_, watched) in list(self._prefixes.items()):
+            if not touches.isdisjoint(watched):
+                del self._prefixes[start]
+
+    def best_prefix(self, index: int) -> tuple[int, list[int]]:
+        """Follow the plain chain that starts at `index` to where the fewest bytes are alive."""
+        if index not in self._prefixes:
+            chain, watched = self._chain(index)
+            growths = self._growths(chain)
+            least_bytes = min(growths)
+            self._prefixes[index] = (least_bytes, chain[: growths.index(least_bytes) + 1]), watched
+        return self._prefixes[index][0]
+
+    def _chain(self, index: int) -> tuple[list[int], set[int]]:
+        """Also return the buffers of the chain, and of all that could join it."""
+        successors, touches, waits = self._flow.successors, self._flow.touches, self._waits
+        chain, watched = [index], touches[index].copy()
+        for _ in range(_BRANCH_LENGTH - 1):
+            freed = None
+            for successor in successors[chain[-1]]:
+                watched |= touches[successor]
+                if waits[successor] == 1 and (freed is None or successor < freed):
+                    freed = successor
+            if freed is None:
+                break
+            chain.append(freed)
+        return chain, watched
+
+    def _growths(self, chain: Sequence[int]) -> list[int]:
+        """Return by how much the live bytes would have grown after each of some primitives."""
+        flow, growth_bytes, growths = self._flow, 0, []
+        uses: dict[int, int] = {}
+        for index in chain:
+            for buffer in flow.touches[index]:
+                count = uses[buffer] = (uses.get(buffer) or self._uses[buffer]) + 1
+                if count == 1:
+                    growth_bytes += flow.taken_bytes[buffer]
+                if count == len(flow.users[buffer]):
+                    growth_bytes -= flow.freed_bytes[buffer]
+            growths.append(growth_bytes)
+        return growths

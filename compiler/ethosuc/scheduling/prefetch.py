@@ -6,10 +6,11 @@ Prefetching uses only memory that the plan leaves free, and bus time that operat
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.bus import IdleBus
+from ethosuc.scheduling.bus import IdleBus, idle_cycles_of
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
     REPEAT_OPERATION_BYTES,
@@ -23,15 +24,8 @@ _SMALLEST_HEAD_BYTES = 512
 _CUT_BYTES = 3 * REPEAT_OPERATION_BYTES  # One more operation, and one more stream header.
 
 _Offer = tuple[int, list[tuple[int, int]], int]  # A step, the gaps then, and the channels to load.
-
-
-class Held(NamedTuple):
-    """Memory that is in use from one step to another."""
-
-    last: int
-    first: int
-    address: int
-    end: int
+# Memory that is in use: the last and the first step of that, its address and its end.
+Held = tuple[int, int, int, int]
 
 
 class Load(NamedTuple):
@@ -67,7 +61,7 @@ class Prefetcher:
     ) -> None:
         self._costs, self._room = costs, room
         self._cuttable = cuttable  # Positions of which just the first channels may be loaded.
-        self._waiting = sorted(room.held, key=lambda held: -held.first)
+        self._waiting = sorted(room.held, key=itemgetter(1), reverse=True)
         self._held: list[Held] = []
         self._bus = IdleBus()
         self._gain_cycles = 0
@@ -79,28 +73,33 @@ class Prefetcher:
 
     def plan(self, steps: Sequence[Step]) -> LoadPlan:
         uses: dict[PartKey, list[int]] = {}
-        for index, (_, part, _) in enumerate(steps):
+        for index, (position, part, _) in enumerate(steps):
             if part and part.size_bytes:
-                uses.setdefault(part.key, []).append(index)
-        first_uses = {each[0]: each for each in uses.values()}
+                uses.setdefault((position, part.channels.start), []).append(index)
+        first_uses = {each[0]: key for key, each in uses.items()}
         loads: dict[PartKey, Load] = {}
+        served: set[int] = set()  # The steps whose weights are loaded whole.
         for index, (_, part, rows) in enumerate(steps[: max(first_uses, default=-1) + 1]):
             if part is None:
                 self._bus.add_break()
                 continue
-            if index in first_uses and (load := self._load(part, first_uses[index])):
-                loads[part.key] = load
-            self._add_step(part, rows, loads.get(part.key) if part.size_bytes else None)
+            if (key := first_uses.get(index)) and (load := self._load(key, part, uses[key])):
+                loads[key] = load
+                served.update(uses[key] if load.depth == len(part.channels) else ())
+            self._bus.add_step(self._idle_cycles(part, rows, index in served))
         return LoadPlan(loads, self._gain_cycles)
 
-    def _add_step(self, part: Part, rows: range | None, load: Load | None) -> None:
-        depth = len(part.channels)
-        choice = part.cost.buffered if load and load.depth == depth else part.cost.direct
-        cycles = choice.cycles * len(rows) // part.piece_rows if rows else choice.cycles
-        bus_cycles = choice.constants_bus_cycles * depth // part.piece_depth + self._fetch_cycles
-        self._bus.add_step(cycles * depth // part.piece_depth, bus_cycles)
+    def _idle_cycles(self, part: Part, rows: range | None, is_loaded: bool) -> int:
+        channels, _, cost, piece_rows, piece_depth, _, _, _ = part
+        _, cycles, bus_cycles, _, _ = cost.buffered if is_loaded else cost.direct
+        if rows:
+            cycles = cycles * len(rows) // piece_rows
+        if len(channels) != piece_depth:
+            cycles = cycles * len(channels) // piece_depth
+            bus_cycles = bus_cycles * len(channels) // piece_depth
+        return idle_cycles_of(cycles, bus_cycles + self._fetch_cycles)
 
-    def _load(self, part: Part, uses: Sequence[int]) -> Load | None:
+    def _load(self, key: PartKey, part: Part, uses: Sequence[int]) -> Load | None:
         direct, buffered = part.cost
         depth = len(part.channels)
         saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
@@ -108,37 +107,42 @@ class Prefetcher:
             return None
         if not part.buffered and len(uses) == 1 and not self._bus.has_time_to_spare:
             return None
-        slot = self._room.slots.get(part.key)
-        gain_cycles, offer = self._best_offer(part, uses, slot, saved_cycles)
+        slot = self._room.slots.get(key)
+        cuttable = key[0] in self._cuttable
+        gain_cycles, offer = self._best_offer(part, uses, slot, saved_cycles, cuttable)
         self._gain_cycles += gain_cycles
         return self._book(part, uses, slot, *offer) if offer else None
 
     def _best_offer(
-        self, part: Part, uses: Sequence[int], slot: Held | None, saved_cycles: int
+        self, part: Part, uses: Sequence[int], slot: Held | None, saved_cycles: int, cuttable: bool
     ) -> tuple[int, _Offer | None]:
         """Return the most that loading all of a part, or its first channels, can gain, and how."""
-        depth, size_bytes = len(part.channels), part.size_bytes
-        cuttable = part.position in self._cuttable
+        depth, size_bytes, use = len(part.channels), part.size_bytes, uses[0]
         least_bytes = min(size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else size_bytes
         load_cycles = self._costs.transfer_cycles(size_bytes)
         whole_gain = saved_cycles - self._transfer_price
         head_price = self._transfer_price + self._cut_price
         best_gain, best = -(2**62) if part.buffered else 0, None
-        for start, gaps in self._openings(uses[0], uses[-1], least_bytes, slot):
-            room_bytes = max([end - address for address, end in gaps])
-            fits = size_bytes <= room_bytes
-            # Leave a margin, for the size is only an estimate.
-            most = depth * room_bytes * 15 // 16 // size_bytes * cuttable
-            most -= most % BRICK_DEPTH
-            if not fits and saved_cycles * most // depth - head_price < best_gain:
-                break  # Earlier openings are smaller still.
-            for step, idle_cycles in (max(start, uses[0] - 1), 0), *self._bus.chances(start):
-                if fits and (gain := whole_gain - max(0, load_cycles - idle_cycles)) >= best_gain:
-                    best_gain, best = gain, (step, gaps, depth)
-                head = min(most, depth * idle_cycles // load_cycles // BRICK_DEPTH * BRICK_DEPTH)
-                gain = saved_cycles * head // depth - head_price
-                if 0 < head < depth and gain >= best_gain:
-                    best_gain, best = gain, (step, gaps, head)
+        for start, gaps in self._openings(use, uses[-1], least_bytes, slot):
+            fits, most = True, 0
+            if cuttable:
+                room_bytes = max([end - address for address, end in gaps])
+                fits = size_bytes <= room_bytes
+                # Leave a margin, for the size is only an estimate.
+                most = depth * room_bytes * 15 // 16 // size_bytes // BRICK_DEPTH * BRICK_DEPTH
+                if not fits and saved_cycles * most // depth - head_price < best_gain:
+                    break  # Earlier openings are smaller still.
+            at_once = start if start >= use else use - 1, 0
+            for step, idle_cycles in at_once, *self._bus.chances(start):
+                late_cycles = load_cycles - idle_cycles if idle_cycles < load_cycles else 0
+                if fits and whole_gain - late_cycles >= best_gain:
+                    best_gain, best = whole_gain - late_cycles, (step, gaps, depth)
+                if most and idle_cycles > 0:
+                    head = depth * idle_cycles // load_cycles // BRICK_DEPTH * BRICK_DEPTH
+                    head = head if head < most else most
+                    gain = saved_cycles * head // depth - head_price
+                    if 0 < head < depth and gain >= best_gain:
+                        best_gain, best = gain, (step, gaps, head)
         return best_gain, best
 
     def _openings(
@@ -146,9 +150,11 @@ class Prefetcher:
     ) -> Iterator[tuple[int, list[tuple[int, int]]]]:
         """Yield ever earlier steps, with the gaps that stay free from there to the last use."""
         earliest = self._bus.earliest
-        while self._waiting and self._waiting[-1].first <= last_use:
+        while self._waiting and self._waiting[-1][1] <= last_use:
             self._held.append(self._waiting.pop())
-        self._held = sorted([held for held in self._held if held.last >= earliest], reverse=True)
+        self._held.sort(reverse=True)
+        while self._held and self._held[-1][0] < earliest:
+            self._held.pop()
         gaps = [(0, self._room.size_bytes)] if self._room.size_bytes >= least_bytes else []
         start = use
         for passed, held in enumerate(self._held):
@@ -181,16 +187,23 @@ class Prefetcher:
     ) -> Load:
         size_bytes = part.size_bytes * depth // len(part.channels)
         size_bytes += -size_bytes % 16
-        fits = [(end - address, address) for address, end in gaps if end - address >= size_bytes]
-        address = min(fits)[1]
-        if slot and any(low <= slot.address <= high - size_bytes for low, high in gaps):
-            address = slot.address
-        self._held.append(Held(uses[-1], start, address, address + size_bytes))
+        address = _place_in(gaps, size_bytes, slot)
+        self._held.append((uses[-1], start, address, address + size_bytes))
         self._bus.book(start, self._costs.transfer_cycles(size_bytes))
         held_back = (
             start < uses[0] and self._bus.is_busy(start - 1) and not self._bus.is_busy(start)
         )
         return Load(min(start, uses[0] - 1), held_back, address, address + size_bytes, depth)
+
+
+def _place_in(gaps: Sequence[tuple[int, int]], size_bytes: int, slot: Held | None) -> int:
+    """Return the slot's address if that is free, and otherwise the smallest gap's."""
+    if slot:
+        _, _, address, _ = slot
+        for low, high in gaps:
+            if low <= address <= high - size_bytes:
+                return address
+    return min([(high - low, low) for low, high in gaps if high - low >= size_bytes])[1]
 
 
 def _without(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import groupby
+from operator import itemgetter
 
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
 from ethosuc.npu.generation import Stream
@@ -99,10 +100,10 @@ def _emit(
     shared = _shared_streams(loading.parts)
     # Commands are sorted by the step that they are, or follow.
     timed: list[tuple[int, int, Command]] = []
-    for index, step in enumerate(loading.steps):
-        if step.part is None:
+    for index, (position, part, rows) in enumerate(loading.steps):
+        if part is None:
             continue
-        key, encoded = step.part.key, step.part.encoded
+        key, encoded = (position, part.channels.start), part.encoded
         if encoded is not None and key not in weights:
             pieces = _stored_pieces(encoded, shared)
             stored_at = [issuer.constants.add(piece) for piece in pieces]
@@ -113,13 +114,13 @@ def _emit(
                     transfer = Transfer(
                         CONSTANTS_REGION, source, pool, address, len(piece), load.held_back
                     )
-                    timed.append((load.after, step.position, transfer))
+                    timed.append((load.after, position, transfer))
                     address += len(piece)
             else:
                 streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
                 weights[key] = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams)
-        timed.append((index, step.position, issuer.operation(step, weights.get(key))))
-    timed.sort(key=lambda entry: entry[0])
+        timed.append((index, position, issuer.operation(position, part, rows, weights.get(key))))
+    timed.sort(key=itemgetter(0))
     nodes = problem.timeline.nodes
     jobs, positions, commands = [], [], []
     for job, entries in groupby(timed, key=lambda entry: nodes[entry[1]][:2]):

@@ -35,12 +35,14 @@ def hands_on_slices(timeline: Timeline, position: int) -> bool:
     """
     node, following = timeline.nodes[position : position + 2]
     consumer = following.primitive
-    if not (is_sliceable(node) and node.write and consumer and consumer.op in _CHANNELWISE):
+    if not (is_sliceable(node) and consumer and consumer.op in _CHANNELWISE):
         return False
-    value = timeline.values[node.write.value]
+    between = node.touches[-1]
+    value = timeline.values[between]
+    shape, element_bytes = value.storage[:2]
     return (
-        node.touches.count(node.write.value) == following.touches.count(node.write.value) == 1
-        and following.touches[0] == node.write.value
+        node.touches.count(between) == following.touches.count(between) == 1
+        and following.touches[0] == between
         and following.touches[-1] not in node.touches
         and (value.first, value.last) == (position, position + 1)
         and value.is_planned
@@ -48,13 +50,13 @@ def hands_on_slices(timeline: Timeline, position: int) -> bool:
         and consumer.reorder == "HWC"
         and all(
             view.offset_bytes == 0
-            and view.shape.depth == value.buffer.shape.depth
-            and allows_bricks(value.buffer, view)
-            for view in (node.write.view, following.reads[0].view)
+            and view.shape.depth == shape.depth
+            and allows_bricks(shape, element_bytes, view)
+            for view in (node.form.accesses[-1].view, following.form.accesses[0].view)
         )
     )
 
 
 def slice_bytes(value: Value, depth: int) -> int:
-    height, width, _ = value.buffer.shape
-    return height * width * depth * value.buffer.element_bytes
+    height, width, _ = value.storage.shape
+    return height * width * depth * value.storage.element_bytes

@@ -7,19 +7,18 @@ from itertools import chain
 
 from ethosuc.npu.commands import Block, EncodedWeights
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.costs import Costs, PieceCost
+from ethosuc.scheduling.costs import Costs, Piece, PieceCost
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Sweep
 from ethosuc.scheduling.timeline import Timeline
 
-PartKey = tuple[int, int]
+PartKey = tuple[int, int]  # A position, and the part's first channel.
 
 
 class Part(NamedTuple):
     """Some output channels of a primitive, with their own stream of weights if it has any."""
 
-    position: int
     channels: range
     block: Block
     cost: PieceCost  # Of a piece with `piece_rows` and `piece_depth`.
@@ -29,20 +28,13 @@ class Part(NamedTuple):
     size_bytes: int  # Of its weights: an estimate, until they are encoded.
     encoded: EncodedWeights | None = None
 
-    @property
-    def key(self) -> PartKey:
-        return self.position, self.channels.start
-
 
 Parts = Mapping[int, Sequence[Part]]  # By position.
 
 
-class Step(NamedTuple):
-    """One operation, or a node that is no primitive."""
-
-    position: int
-    part: Part | None = None
-    rows: range | None = None  # None is all of them.
+# One operation: its position, its part and its rows, or None for all of them. A node that is no
+# primitive has no part. There are many, so they are plain tuples.
+Step = tuple[int, Part | None, range | None]
 
 
 def list_parts(
@@ -52,42 +44,48 @@ def list_parts(
     groups: Sequence[Group],
     sweeps: Sequence[Sweep | None],
 ) -> Parts:
-    pieces = []
+    pieces = {}
     for group, sweep in zip(groups, sweeps, strict=True):
+        first, last = group.first, group.last
         if sweep:
-            pieces += [costs.piece(homes, s.position, s.rows, 0, sweep.rings) for s in sweep.stages]
-        elif timeline.nodes[group.first].primitive:
-            between = timeline.nodes[group.first].touches[-1:] if group.last > group.first else ()
-            positions = range(group.first, group.last + 1)
-            pieces += [costs.piece(homes, p, 0, group.slice_depth, between) for p in positions]
-    costs.learn(pieces, homes)
-    all_buffered = {position for group in groups for position in group.buffered}
-    parts = {}
-    for piece in pieces:
-        position, cost = piece.position, costs[piece]
-        node = timeline.nodes[position]
-        height, depth = node.shape[node.sideways], node.shape.depth
-        rows, step, buffered = piece.rows or height, piece.depth or depth, position in all_buffered
-        block = (cost.buffered if buffered else cost.direct).block
-        slices = [range(start, min(start + step, depth)) for start in range(0, depth, step)]
-        weights_bytes = costs.weights_bytes[position]
-        parts[position] = [
-            Part(position, s, block, cost, rows, step, buffered, weights_bytes * len(s) // depth)
-            for s in slices
-        ]
-    return parts
+            for position, rows, _, _ in sweep.stages:
+                pieces[position] = costs.piece(homes, position, rows, 0, sweep.rings)
+        elif timeline.nodes[first].primitive:
+            between = timeline.nodes[first].touches[-1:] if last > first else ()
+            for position in range(first, last + 1):
+                pieces[position] = costs.piece(homes, position, 0, group.slice_depth, between)
+    costs.learn(pieces.values(), homes)
+    buffered = {position for group in groups for position in group.buffered}
+    wanted = {position: (piece, position in buffered) for position, piece in pieces.items()}
+    parts = {each: _parts(timeline, costs, *each) for each in dict.fromkeys(wanted.values())}
+    return {position: parts[each] for position, each in wanted.items()}
+
+
+def _parts(timeline: Timeline, costs: Costs, piece: Piece, buffered: bool) -> list[Part]:
+    form, cost = timeline.nodes[piece.like].form, costs[piece]
+    depth, weights_bytes = form.shape.depth, costs.weights_bytes[piece.like]
+    rows, step = piece.rows or form.shape[form.sideways], piece.depth or depth
+    block = (cost.buffered if buffered else cost.direct).block
+    slices = [range(depth)[start : start + step] for start in range(0, depth, step)]
+    return [
+        Part(channels, block, cost, rows, step, buffered, weights_bytes * len(channels) // depth)
+        for channels in slices
+    ]
 
 
 def unroll(groups: Sequence[Group], sweeps: Sequence[Sweep | None], parts: Parts) -> list[Step]:
     steps: list[Step] = []
     for group, sweep in zip(groups, sweeps, strict=True):
+        first, last = group.first, group.last
         if sweep:
             steps += _stripes(sweep, parts)
-        elif group.first in parts:
-            turns = zip(*(parts[p] for p in range(group.first, group.last + 1)), strict=True)
-            steps += [Step(part.position, part) for turn in turns for part in turn]
+        elif first not in parts:
+            steps.append((first, None, None))
         else:
-            steps.append(Step(group.first))
+            for turn, part in enumerate(parts[first]):
+                steps.append((first, part, None))
+                if last > first:
+                    steps.append((last, parts[last][turn], None))
     return steps
 
 
@@ -99,5 +97,5 @@ def _stripes(sweep: Sweep, parts: Parts) -> Iterator[Step]:
         edges = [0, *range(own.start * rows + lead, height, rows), height]
         for k, start, stop in zip(own, edges, edges[1:], strict=False):
             span = range(height - stop, height - start) if sweep.upward else range(start, stop)
-            rounds.setdefault(k, []).append(Step(position, part, span))
+            rounds.setdefault(k, []).append((position, part, span))
     return chain.from_iterable(rounds[k] for k in sorted(rounds))

@@ -27,9 +27,24 @@ class _StageCost(NamedTuple):
     cycles: int
     stream_bytes: int
     idle_cycles: int
-    position: int
     saved_cycles: int  # With its weights buffered instead.
     freed_cycles: int  # Of the bus, likewise.
+    load_cycles: int  # To buffer them; 0 if that is not worth it.
+
+
+# Of a stage whose weights are worth buffering: their bytes for each cycle saved, how many stages
+# follow it, its position and its cost.
+_Gain = tuple[float, int, int, _StageCost]
+
+
+class _Stages(NamedTuple):
+    """The last stages of a cascade, summed."""
+
+    length: int
+    cycles: int
+    stream_bytes: int
+    idle_cycles: int
+    gains: tuple[_Gain, ...]
 
 
 class StripedGroups:
@@ -47,7 +62,8 @@ class StripedGroups:
             stages = stages[: cascades[-1].length]
             inner = [costs.piece(homes, stage.position, stage.rows, 0, rings) for stage in stages]
             self._inner.append(inner[:-1])
-            self._leading.append([self._reading_whole(inner[each.length - 1]) for each in cascades])
+            firsts = [each.length - 1 for each in cascades]
+            self._leading.append([self._reading_whole(stages[at], inner[at]) for at in firsts])
 
     @property
     def pieces(self) -> Iterator[Piece]:
@@ -57,29 +73,45 @@ class StripedGroups:
         """Yield the cascades that need less memory than one of their nodes would alone."""
         for family, inner, leading in zip(self._families, self._inner, self._leading, strict=True):
             stages = family.stages
-            last, rows = stages[0][:2]
-            inner_costs = [
-                self._stage_cost(stage, piece, leads=False, alone=False)
-                for stage, piece in zip(stages, inner, strict=False)
-            ]
-            for cascade, piece in zip(family.cascades, leading, strict=True):
-                first, later = piece.position, cascade.length - 1
+            last, rows, _, _ = stages[0]
+            later = _Stages(0, 0, 0, 0, ())
+            for at, cascade in enumerate(family.cascades):
+                leader = stages[cascade.length - 1]
+                first = leader.position
                 memory_bytes = self._memory_bytes(cascade, first)
                 most_bytes = max(roomiest_bytes[first : last + 1])
-                if memory_bytes < most_bytes:
-                    leader = self._stage_cost(stages[later], piece, leads=True, alone=not later)
-                    each = [*inner_costs[:later], leader]
-                    cycles, stream_bytes, idle_cycles, *_ = map(sum, zip(*each, strict=True))
-                    plain = Group(
-                        first, last, memory_bytes, cycles, stream_bytes, idle_cycles, rows=rows
-                    )
-                    yield plain
-                    yield from self._buffered(plain, each, most_bytes, reread)
+                if memory_bytes >= most_bytes:
+                    continue
+                while later.length < cascade.length - 1:
+                    later = self._joined(later, stages[later.length], inner[later.length], False)
+                whole = self._joined(later, leader, leading[at], True)
+                plain = Group(first, last, memory_bytes, *whole[1:4], 0, 0, rows)
+                yield plain
+                if whole.gains:
+                    yield from self._buffered(plain, whole.gains, most_bytes, reread)
 
-    def _reading_whole(self, piece: Piece) -> Piece:
-        *reads, _ = self._timeline.nodes[piece.position].touches
+    def _joined(self, later: _Stages, stage: Stage, piece: Piece, leads: bool) -> _Stages:
+        """Put a stage in front of some others."""
+        length, cycles, stream_bytes, idle_cycles, gains = later
+        key = piece, len(stage.rounds), leads, leads and not length
+        cost = self._known.get(key)
+        if cost is None:
+            cost = self._known[key] = self._stage_cost(*key)
+        if cost.load_cycles:
+            rank = self._costs.weights_bytes[stage.position] / cost.saved_cycles
+            gains += ((rank, length, stage.position, cost),)
+        return _Stages(
+            length + 1,
+            cycles + cost.cycles,
+            stream_bytes + cost.stream_bytes,
+            idle_cycles + cost.idle_cycles,
+            gains,
+        )
+
+    def _reading_whole(self, stage: Stage, piece: Piece) -> Piece:
+        *reads, _ = self._timeline.nodes[stage.position].touches
         regions = *[self._homes.regions[value] for value in reads], piece.regions[-1]
-        return Piece(piece.position, piece.rows, 0, regions)
+        return piece if regions == piece.regions else Piece(piece.like, piece.rows, 0, regions)
 
     def _memory_bytes(self, cascade: Cascade, first: int) -> int:
         homes = self._homes
@@ -88,16 +120,12 @@ class StripedGroups:
         total_bytes = homes.entry_bytes[first] + outputs_bytes + cascade.rings_bytes
         return total_bytes - (overlap.shared_bytes if overlap else 0)
 
-    def _stage_cost(self, stage: Stage, piece: Piece, leads: bool, alone: bool) -> _StageCost:
-        stripes = len(stage.rounds)
-        key = piece, stripes, leads, alone
-        if key in self._known:
-            return self._known[key]
-        rows = min(stage.rows, stage.height)
-        shape = self._timeline.nodes[stage.position].piece_shape(rows, 0)
+    def _stage_cost(self, piece: Piece, stripes: int, leads: bool, alone: bool) -> _StageCost:
+        form = self._timeline.nodes[piece.like].form
+        shape = form.piece_shape(piece.rows, 0)
         each_bytes = REPEAT_OPERATION_BYTES if alone else FRESH_OPERATION_BYTES
         # A stripe at the edge is shorter, but reads all the weights.
-        edge_share = stage.height / rows - (stripes - 1)
+        edge_share = form.rows / (piece.rows or form.rows) - (stripes - 1)
         times = []
         costs = self._costs
         direct, buffered = costs[piece]
@@ -114,12 +142,15 @@ class StripedGroups:
             )
         (cycles, idle_cycles), (buffered_cycles, buffered_idle_cycles) = times[0], times[-1]
         stream_bytes = FRESH_OPERATION_BYTES + (stripes - 1) * each_bytes
-        gains = cycles - buffered_cycles, buffered_idle_cycles - idle_cycles
-        self._known[key] = _StageCost(cycles, stream_bytes, idle_cycles, stage.position, *gains)
-        return self._known[key]
+        saved_cycles, freed_cycles = cycles - buffered_cycles, buffered_idle_cycles - idle_cycles
+        load_cycles = saved_cycles and costs.transfer_cycles(costs.weights_bytes[piece.like])
+        load_cycles *= 2 * saved_cycles > load_cycles
+        return _StageCost(
+            cycles, stream_bytes, idle_cycles, saved_cycles, freed_cycles, load_cycles
+        )
 
     def _buffered(
-        self, plain: Group, stages: Sequence[_StageCost], most_bytes: int, reread: Container[int]
+        self, plain: Group, gains: Sequence[_Gain], most_bytes: int, reread: Container[int]
     ) -> Iterator[Group]:
         """Buffer ever more of a cascade's weights, those that save the most cycles a byte first.
 
@@ -127,14 +158,9 @@ class StripedGroups:
         loading early. Otherwise the fastest schedule would hold every weight in SRAM.
         """
         sizes_bytes = self._costs.weights_bytes
-        gaining = [stage for stage in stages if stage.saved_cycles > 0]
-        gaining.sort(key=lambda stage: sizes_bytes[stage.position] / stage.saved_cycles)
         first, last, memory_bytes, cycles, stream_bytes, idle_cycles = plain[:6]
         early_bytes, early_cycles, rows, positions, _ = plain[6:]
-        for _, _, _, position, saved_cycles, freed_cycles in gaining:
-            load_cycles = self._costs.transfer_cycles(sizes_bytes[position])
-            if 2 * saved_cycles <= load_cycles:
-                continue
+        for _, _, position, (_, _, _, saved_cycles, freed_cycles, load_cycles) in sorted(gains):
             early_bytes += sizes_bytes[position]
             if memory_bytes + early_bytes >= most_bytes:
                 return

@@ -7,11 +7,12 @@ touches in any buffer move at a constant rate, and ring sizes and overlaps have 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import Access
-from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.timeline import Timeline
 
 
@@ -51,7 +52,7 @@ class Sweep:
 
     def __init__(self, timeline: Timeline, last: int, rows: int, upward: bool = False) -> None:
         self._nodes, self._values = timeline.nodes, timeline.values
-        self._pace = rows, timeline.nodes[last].rows
+        self._pace = rows, timeline.nodes[last].form.rows
         self.upward = upward  # If so, rows and bytes are counted from the far end.
         self.first = last + 1
         self.last = last
@@ -65,37 +66,36 @@ class Sweep:
     def extend(self) -> bool:
         """Add the preceding primitive. On False it cannot join, and the sweep is spoilt."""
         position = self.first - 1
-        node, last_node = self._nodes[position], self._nodes[self.last]
-        if not node.rows or node.step != last_node.step or node.write is None:
+        node = self._nodes[position]
+        _, accesses, _, height, sideways, _ = node.form
+        if not height or node.step != self._nodes[self.last].step:
             return False
-        write, reads = node.write, node.reads
-        if self.upward:
-            write = write.mirrored(self._values[write.value].size_bytes)
-            reads = tuple(read.mirrored(self._values[read.value].size_bytes) for read in reads)
-        stage = self._stage(position, node, write, reads)
+        *reads, write = map(Access.mirrored, accesses) if self.upward else accesses
+        result = node.touches[-1]
+        stage = self._stage(position, height, result, write, reads)
         if stage is None:
             return False
-        self._advance(stage, write, True)
-        for read in reads:
-            front = self.fronts.get(read.value)
+        self._advance(stage, result, write, True)
+        for index, read in enumerate(reads):
+            front = self.fronts.get(node.touches[index])
             if front is not None and front.written:
                 return False  # The later stage would overwrite rows that this one has yet to read.
-            self._advance(stage, read, False)
-        if node.sideways:
+            self._advance(stage, node.touches[index], read, False)
+        if sideways:
             self._sideways.update(node.touches)
-        self._settle(position, write.value)
+        self._settle(position, result)
         self.stages.append(stage)
         self.first = position
         return True
 
     def _stage(
-        self, position: int, node: Node, write: Access, reads: tuple[Access, ...]
+        self, position: int, height: int, result: int, write: Access, reads: Sequence[Access]
     ) -> Stage | None:
         """Set the pace of a new stage: just fast enough for the stages that need its result."""
-        demand = self.fronts.get(write.value)
+        demand = self.fronts.get(result)
         if demand is None:
             last_rows, last_height = self._pace
-            rows, lead = max(1, (2 * last_rows * node.rows + last_height) // (2 * last_height)), 0
+            rows, lead = (2 * last_rows * height + last_height) // (2 * last_height) or 1, 0
         elif demand.rate_bytes and demand.follows_rows and write.follows_rows:
             rows, remainder = divmod(demand.rate_bytes, write.stride_bytes)
             lead = -((write.start_bytes - demand.high_bytes) // write.stride_bytes)
@@ -106,14 +106,14 @@ class Sweep:
         if reads and reads[0].window.upscale_bits:
             # A stripe must start on an even upscaled row.
             window = reads[0].window
-            upscaled_rows = node.rows - 1 + window.reach - window.pad_before - window.pad_after
+            upscaled_rows = height - 1 + window.reach - window.pad_before - window.pad_after
             if rows % 2 or (self.upward and (window.reach % 2 == 0 or upscaled_rows % 2)):
                 return None
             lead += (lead - window.pad_before) % 2
-        return Stage(position, rows, lead, node.rows)
+        return Stage(position, rows, lead, height)
 
-    def _advance(self, stage: Stage, access: Access, written: bool) -> None:
-        value, _, window, start_bytes, stride_bytes, extent_bytes, follows_rows = access
+    def _advance(self, stage: Stage, value: int, access: Access, written: bool) -> None:
+        _, _, window, start_bytes, stride_bytes, extent_bytes, follows_rows = access
         stride, reach, pad, _, upscale_bits = window
         position, rows, lead, _ = stage
         rate_bytes = (rows * stride >> upscale_bits) * stride_bytes
@@ -149,7 +149,7 @@ class Sweep:
         transient = size_bytes == front.rate_bytes
         # A map can wrap round between rows, but not between columns.
         may_be_ring = front.follows_rows and (transient or value not in self._sideways)
-        if internal and may_be_ring and size_bytes < stored.size_bytes:
+        if internal and may_be_ring and size_bytes < stored.storage.size_bytes:
             self.rings[value] = Ring(size_bytes, front.high_bytes, transient)
         else:
             self.outputs.append(value)
@@ -158,16 +158,19 @@ class Sweep:
         """Return how far an output must start before an input, to overwrite only its dead bytes."""
         read, write = self.fronts[source], self.fronts[result]
         stored = self._values[result]
-        if not (read.rate_bytes and write.rate_bytes):
-            return stored.aligned_bytes
-        low_bytes = read.low_bytes + (read.rate_bytes if read.last < stored.first else 0)
+        read_rate, write_rate = read.rate_bytes, write.rate_bytes
+        if not (read_rate and write_rate):
+            return stored.storage.aligned_bytes
+        low_bytes = read.low_bytes + (read_rate if read.last < stored.first else 0)
+        high_bytes, size_bytes = write.high_bytes, stored.storage.size_bytes
         # The gap is concave in k, so it peaks where the input starts to die or the output is full.
-        dying = -low_bytes // read.rate_bytes
-        full = (stored.size_bytes - write.high_bytes) // write.rate_bytes
+        dying, full = -low_bytes // read_rate, (size_bytes - high_bytes) // write_rate
         gap_bytes = 0
         for k in dying, dying + 1, full, full + 1:
-            written_bytes = min(stored.size_bytes, write.high_bytes + k * write.rate_bytes)
-            gap_bytes = max(gap_bytes, written_bytes - max(0, low_bytes + k * read.rate_bytes))
+            written_bytes = high_bytes + k * write_rate if k <= full else size_bytes
+            dead_bytes = low_bytes + k * read_rate if k > dying else 0
+            if written_bytes - dead_bytes > gap_bytes:
+                gap_bytes = written_bytes - dead_bytes
         return round_up(gap_bytes, ALIGNMENT_BYTES)
 
 

@@ -8,32 +8,21 @@ from itertools import accumulate
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Buffer, Program
-from ethosuc.npu.arrays import round_up
-from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling import layout
-from ethosuc.scheduling.nodes import Node, choose_storage, list_nodes
+from ethosuc.scheduling.forms import Forms
+from ethosuc.scheduling.layout import Storage
+from ethosuc.scheduling.nodes import Node, list_nodes
 
 
 class Value(NamedTuple):
-    """A buffer of any graph, as it is stored."""
+    """A buffer of any graph."""
 
     buffer: Buffer
-    bricks: bool
-    row_bytes: int
-    size_bytes: int
+    storage: Storage
     shared: bool  # Seen outside its job, so packed, whole and in the arena.
+    is_planned: bool  # Constants and state have fixed homes; all else is for the allocator.
     first: int  # The positions of the first and last node that need it; -1 if none does.
     last: int
-
-    @property
-    def is_planned(self) -> bool:
-        """Constants and state have fixed homes; everything else is for the allocator."""
-        return self.first >= 0 and self.buffer.data is None and self.buffer.state is None
-
-    @property
-    def aligned_bytes(self) -> int:
-        return round_up(self.size_bytes, ALIGNMENT_BYTES)
 
 
 class Timeline(NamedTuple):
@@ -47,23 +36,22 @@ def build_timeline(
 ) -> Timeline:
     """Lay the programs out in time. `edges` holds each graph's input and output tensors."""
     first_values = [0, *accumulate(len(program.buffers) for program in programs)]
-    storages = [
-        choose_storage(p, first, in_sram) for p, first in zip(programs, first_values, strict=False)
-    ]
-    graph_nodes = [
-        list(list_nodes(graph, program, edges[graph], storages[graph]))
+    forms = Forms()
+    graphs = [
+        list_nodes(graph, program, edges[graph], first_values[graph], in_sram, forms)
         for graph, program in enumerate(programs)
     ]
-    nodes = _splice(graph_nodes, programs)
+    nodes = _splice([graph.nodes for graph in graphs], programs)
     firsts, lasts = _lifetimes(nodes, programs, first_values)
-    values = []
-    for program, (first_value, buffers, all_bricks) in zip(programs, storages, strict=True):
+    values: list[Value] = []
+    for program, graph in zip(programs, graphs, strict=True):
         shared = set(program.tensor_buffers.values())
-        for index, (buffer, bricks) in enumerate(zip(buffers, all_bricks, strict=True)):
-            row_bytes = layout.stored_row_bytes(buffer, bricks)
-            sizes_bytes = row_bytes, row_bytes * buffer.shape.height
-            lifetime = firsts[first_value + index], lasts[first_value + index]
-            values.append(Value(buffer, bricks, *sizes_bytes, index in shared, *lifetime))
+        for index, (buffer, storage) in enumerate(
+            zip(program.buffers, graph.storages, strict=True)
+        ):
+            first, last = firsts[len(values)], lasts[len(values)]
+            is_planned = first >= 0 and buffer.data is None and buffer.state is None
+            values.append(Value(buffer, storage, index in shared, is_planned, first, last))
     return Timeline(tuple(nodes), tuple(values), tuple(first_values[:-1]))
 
 

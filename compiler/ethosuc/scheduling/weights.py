@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import itemgetter
 
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Extent
 from ethosuc.scheduling.group import Group
-from ethosuc.scheduling.memory import MemoryPlan, Placed
-from ethosuc.scheduling.prefetch import Held, Load, Prefetcher, Room
+from ethosuc.scheduling.memory import MemoryPlan
+from ethosuc.scheduling.prefetch import Load, Prefetcher, Room
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.slices import is_sliceable
 from ethosuc.scheduling.steps import Part, PartKey, Parts, Step, unroll
@@ -35,23 +37,21 @@ class Loading(NamedTuple):
 
 
 def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
-    due = [
-        (primitive, part)
+    nodes = problem.timeline.nodes
+    due = {
+        (position, index): WeightRequest(primitive, part.channels, part.block)
         for position, each in parts.items()
-        if (primitive := problem.timeline.nodes[position].primitive)
-        for part in each
+        if problem.costs.weights_bytes[position] and (primitive := nodes[position].primitive)
+        for index, part in enumerate(each)
         if part.size_bytes and part.encoded is None and (part.buffered or not only_buffered)
-    ]
+    }
     if not due:
         return parts
-    requests = [WeightRequest(primitive, part.channels, part.block) for primitive, part in due]
-    done = {
-        part.key: Part(*part[:-2], len(encoded.data), encoded)
-        for (_, part), encoded in zip(due, problem.generation.encode_weights(requests), strict=True)
-    }
-    return {
-        position: [done.get(part.key, part) for part in each] for position, each in parts.items()
-    }
+    changed = {position: list(parts[position]) for position, _ in due}
+    results = problem.generation.encode_weights(list(due.values()))
+    for (position, index), encoded in zip(due, results, strict=True):
+        changed[position][index] = Part(*parts[position][index][:-2], len(encoded.data), encoded)
+    return {**parts, **changed}
 
 
 def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
@@ -64,7 +64,7 @@ def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
                 firsts, (parts[position][0::2], parts[position][1::2]), strict=True
             ):
                 if turn:
-                    indices.update({part.key: len(extents) for part in turn})
+                    indices.update({(position, p.channels.start): len(extents) for p in turn})
                     extents.append(Extent(max(part.size_bytes for part in turn), first, group.last))
     return Slots(extents, indices)
 
@@ -84,7 +84,8 @@ def plan_loading(
     cuttable = frozenset(
         group.first
         for group in groups
-        if not (group.rows or group.slice_depth or group.buffered)
+        if problem.costs.weights_bytes[group.first]
+        and not (group.rows or group.slice_depth or group.buffered)
         and is_sliceable(problem.timeline.nodes[group.first])
     )
     steps = unroll(groups, memory.sweeps, parts)
@@ -110,20 +111,21 @@ def plan_loading(
 
 def _room(candidate: Candidate, memory: MemoryPlan, slots: Slots, steps: Sequence[Step]) -> Room:
     # A cascade's stages take turns, so what any of them uses is held through all its steps.
-    starts = [group.first for group in candidate.groups for _ in range(group.first, group.last + 1)]
-    step_starts = [starts[step.position] for step in steps]
-    lasts = {start: index for index, start in enumerate(step_starts)}
-    firsts = {start: index for index, start in reversed(list(enumerate(step_starts)))}
-
-    def held(placed: Placed) -> Held:
-        first, last = firsts[starts[placed.first]], lasts[starts[placed.last]]
-        return Held(last, first, placed.address, placed.address + placed.size_bytes)
-
+    counts = Counter(map(itemgetter(0), steps))
+    bounds = list(accumulate(map(counts.__getitem__, range(len(counts))), initial=0))
+    spans = [
+        (bounds[group.first], bounds[group.last + 1] - 1)
+        for group in candidate.groups
+        for _ in range(group.first, group.last + 1)
+    ]
     pool = candidate.homes.pool
-    in_slots = [held(slot) for slot in memory.slots]
-    in_values = [held(placed) for placed in memory.values.values() if placed.region == pool]
-    by_key = {key: in_slots[index] for key, index in slots.indices.items()}
-    return Room(memory.region_bytes[pool], in_values + in_slots, by_key)
+    held = [
+        (spans[last][1], spans[first][0], address, address + size_bytes)
+        for region, address, size_bytes, first, last in (*memory.slots, *memory.values.values())
+        if region == pool
+    ]
+    by_key = {key: held[index] for key, index in slots.indices.items()}
+    return Room(memory.region_bytes[pool], held, by_key)
 
 
 def _cut(parts: Parts, loads: Mapping[PartKey, Load]) -> Parts:

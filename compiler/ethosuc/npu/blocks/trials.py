@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +42,12 @@ class TrialMaker:
     def __init__(self, hardware: Hardware, setups: Setups) -> None:
         self._hardware = hardware
         self._setups = setups
-        self._kinds: dict[_Kind, int] = {}
+        self._kinds: dict[tuple[Any, ...], int] = {}
         self._by_identity: dict[int, int] = {}  # `setups` keeps the primitives alive.
 
     def trials(self, requests: Sequence[BlockRequest]) -> Trials:
-        asked, answers = distinct((self._kind(r.primitive), r[1:]) for r in requests)
-        every_kind = list(self._kinds)
+        asked, answers = distinct((self.kind(r.primitive), r[1:]) for r in requests)
+        every_kind = list(map(_Kind._make, self._kinds))
         numbers, kind_of = distinct(number for number, _ in asked)
         kinds = [every_kind[number] for number in numbers]
         counts = np.array([len(kind.styles) for kind in kinds])
@@ -70,14 +71,15 @@ class TrialMaker:
         chains = self._read(draft, np.array(weight_bits)[style])
         return Trials(chains, list(styles), style, starts(counts[kind_of]), answers)
 
-    def _kind(self, primitive: Primitive) -> int:
+    def kind(self, primitive: Primitive) -> int:
         number = self._by_identity.get(id(primitive))
         if number is None:
-            kind = _Kind(
-                self._setups.number(primitive),
-                primitive.ifm.shape.depth if isinstance(primitive.ifm, View) else 1,
+            ifm = primitive.ifm
+            kind = (
+                self._setups.first_alike(primitive),
+                ifm.shape.depth if isinstance(ifm, View) else 1,
                 primitive.writes.stride_x_bytes,
-                tuple(view.stride_x_bytes for view in primitive.reads),
+                tuple([view.stride_x_bytes for view in primitive.reads]),
                 self._hardware.styles(primitive),
             )
             number = self._kinds.setdefault(kind, len(self._kinds))

@@ -10,7 +10,13 @@ from ethosuc.npu.geometry import read_geometry
 from ethosuc.npu.hardware import Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import Matrix, matrix_rows
 from ethosuc.npu.primitives import Op, Primitive, Shape, View
-from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, PART_KERNEL_FIRST, Action
+from ethosuc.npu.registers import (
+    BRICKS,
+    COMMON_ARITHMETIC_REGISTERS,
+    GLOBAL_SCALE,
+    PART_KERNEL_FIRST,
+    Action,
+)
 from ethosuc.npu.u55 import banks, cycles
 from ethosuc.npu.u55 import registers as codes
 from ethosuc.npu.u55.links import link_of
@@ -25,6 +31,12 @@ _PART_KERNEL_FIRST = (Block(_LARGEST_BLOCK, part_kernel_first=True), 0)
 
 class U55Hardware(Hardware):
     max_blockdep = codes.MAX_BLOCKDEP
+    arithmetic_registers = (
+        *COMMON_ARITHMETIC_REGISTERS,
+        Register.OPA_SCALE,
+        Register.OPB_SCALE,
+        Register.IFM2_SCALAR,
+    )
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import compress
+from operator import not_
 
 from ethosuc.npu.backend import Backend
 from ethosuc.npu.commands import Block, EncodedWeights
@@ -25,6 +27,14 @@ class U85(Backend):
 
     def encode_weights(self, requests: Sequence[WeightRequest]) -> list[EncodedWeights]:
         return weights.encode_weights(self._target.accelerator, requests)
+
+    def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
+        gathers = [primitive.op is Op.GATHER for primitive in primitives]
+        kinds = iter(super().kinds(list(compress(primitives, map(not_, gathers)))))
+        return [
+            -primitive.ofm.dtype.size_bytes if is_gather else next(kinds)
+            for primitive, is_gather in zip(primitives, gathers, strict=True)
+        ]
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         blocked = [request for request in requests if request.primitive.op is not Op.GATHER]

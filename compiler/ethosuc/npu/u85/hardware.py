@@ -14,7 +14,13 @@ from ethosuc.npu.geometry import Axis, Geometry, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import UNUSED, Matrix, matrix_rows
 from ethosuc.npu.primitives import Op, Primitive
-from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, PART_KERNEL_FIRST, Action
+from ethosuc.npu.registers import (
+    BRICKS,
+    COMMON_ARITHMETIC_REGISTERS,
+    GLOBAL_SCALE,
+    PART_KERNEL_FIRST,
+    Action,
+)
 from ethosuc.npu.u85 import blocks, cycles
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.links import faster_form, links_of, table_entries
@@ -31,6 +37,12 @@ _RESIZE_COLUMNS = (Register.RESIZE_X_SCALE_N_M1, Register.RESIZE_X_STEP)
 
 class U85Hardware(Hardware):
     max_blockdep = codes.MAX_BLOCKDEP
+    arithmetic_registers = (
+        *COMMON_ARITHMETIC_REGISTERS,
+        Register.IFM_SCALE,
+        Register.IFM2_SCALE,
+        Register.OP_SCALAR,
+    )
     transfers_in_flight = TRANSFERS_IN_FLIGHT
     record_registers = ((Register.SCALE_BASE, Register.SCALE_LENGTH),)
 
