@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ethosuc.npu.arrays import distinct
 from ethosuc.npu.blocks.search import choose_blocks
 from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Command
@@ -27,7 +28,11 @@ class Backend:
         self._transfer_latency_cycles = constants.read_latency_cycles
 
     def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
-        return list(map(self._trial_maker.kind, primitives))
+        timings = map(self._setups.first_alike, primitives)
+        kinds: list[int] = distinct(
+            zip(timings, map(self._hardware.styles, primitives), strict=True)
+        )[1].tolist()
+        return kinds
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         if not requests:

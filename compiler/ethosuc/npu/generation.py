@@ -97,7 +97,7 @@ class Generation(Protocol):
         """Return about how large each one's `EncodedWeights.data` will be; 0 where it has none."""
 
     def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
-        """Number primitives. Requests that differ only in those of one number get one answer."""
+        """Number primitives. Those of one number cost the same if their views are alike."""
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         """Return blocks that are also legal for any piece with fewer rows or channels."""

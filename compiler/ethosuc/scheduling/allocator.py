@@ -109,16 +109,17 @@ def _conflicts(extents: Sequence[Extent], chases: Sequence[Chase]) -> _Conflicts
         special[source, result] = upward_bytes, downward_bytes
         special[result, source] = -downward_bytes, -upward_bytes
     conflicts: list[list[tuple[int, int, int]]] = [[] for _ in extents]
-    alive: list[int] = []
-    for index in sorted(range(len(extents)), key=lambda i: extents[i].first):
-        size_bytes, first, _ = extents[index]
-        alive = [other for other in alive if extents[other].last >= first]
-        for other in alive:
-            low, high = special.get((index, other)) or (-size_bytes, extents[other].size_bytes)
+    alive: list[tuple[int, int, int]] = []  # Each one's index, size and last position.
+    firsts = [extent.first for extent in extents]
+    for index in sorted(range(len(extents)), key=firsts.__getitem__):
+        size_bytes, first, last = extents[index]
+        alive = [each for each in alive if each[2] >= first]
+        for other, other_bytes, _ in alive:
+            low, high = special.get((index, other)) or (-size_bytes, other_bytes)
             if low < high:
                 conflicts[index].append((other, low, high))
                 conflicts[other].append((index, -high, -low))
-        alive.append(index)
+        alive.append((index, size_bytes, last))
     return conflicts
 
 
@@ -163,8 +164,11 @@ class _Packer:
 
     def _complete(self, addresses: list[int], order: Sequence[int], wall_bytes: int) -> None:
         for index in order:
-            top = wall_bytes - self._sizes_bytes[index]
-            addresses[index] = _free_address(sorted(self._blocked(addresses, index)), top)
+            blocked = self._blocked(addresses, index)
+            blocked.sort()
+            addresses[index] = _free_address(blocked, wall_bytes - self._sizes_bytes[index])
+            if addresses[index] + self._sizes_bytes[index] >= self.best_bytes:
+                return
         end_bytes = max(map(add, addresses, self._sizes_bytes), default=0)
         if end_bytes < self.best_bytes:
             self.best_bytes, self.best_addresses = end_bytes, addresses
@@ -199,17 +203,21 @@ class _Packer:
 
 def _free_address(blocked: Sequence[tuple[int, int, int]], top: int) -> int:
     """Return the free address nearest to 0 or to `top`; if none lies between, the lowest."""
-    gaps = []
+    lowest = highest = -1
     address = 0
     for low, high, _ in blocked:
         if address <= low:
-            gaps.append((address, low))
+            if lowest < 0:
+                lowest = address
+            if address <= top:
+                highest = low if low < top else top
         if high > address:
             address = high
-    gaps.append((address, top))
-    lowest = gaps[0][0]
-    highest = max([min(end, top) for start, end in gaps if start <= top], default=lowest)
-    return highest if 0 <= top - highest < lowest else lowest
+    if lowest < 0:
+        lowest = address
+    if address <= top:
+        highest = top
+    return highest if highest >= 0 and top - highest < lowest else lowest
 
 
 def _pseudo_random() -> Iterator[int]:

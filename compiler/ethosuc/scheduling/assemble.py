@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from itertools import chain
 
 from ethosuc.errors import EthosucError
-from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Job, LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
+from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import (
     Allocation,
     CompiledGraph,
@@ -27,6 +30,22 @@ CACHE_LINE_BYTES = 32
 _MOST_ARENA_BYTES = 2**31 - CACHE_LINE_BYTES  # Offsets in a .tflite file are int32.
 
 
+class _Source(NamedTuple):
+    graph: int
+    operator: int  # Its index, if it runs on the NPU; otherwise -1.
+    kind: str  # These are empty for what serves no operator.
+    name: str
+
+
+class _Tally:
+    """What the primitives of a layer add up to."""
+
+    def __init__(self) -> None:
+        self.cycles: dict[str, int] = {}  # By what bounds them.
+        self.live_bytes: list[int] = []
+        self.weights_bytes = self.operations = 0
+
+
 def assemble(
     lowered: LoweredModel, target: Target, problem: Problem, schedule: Schedule
 ) -> CompiledModel:
@@ -41,8 +60,7 @@ def assemble(
             f"the model needs an arena of {arena_bytes} bytes, but a memory plan can address "
             f"only {_MOST_ARENA_BYTES}. Make its largest tensors smaller."
         )
-    sources = [_source(lowered, node) for node in problem.timeline.nodes]
-    cycles = _cycles_by_position(schedule, len(sources))
+    sources = _sources(lowered, problem.timeline.nodes)
     return CompiledModel(
         placed.model,
         target,
@@ -53,9 +71,9 @@ def assemble(
         problem.arena.state,
         placed.cpu_operators,
         placed.inexact_operators,
-        _layers(placed.model, problem, schedule, sources),
+        _layers(schedule, sources),
         _allocations(problem, schedule),
-        _occupancy(placed.model, problem, schedule, sources, cycles),
+        _occupancy(problem, schedule, sources),
     )
 
 
@@ -83,59 +101,53 @@ def _graph(
     return CompiledGraph(tuple(steps), offsets)
 
 
-def _source(lowered: LoweredModel, node: Node) -> Operator | None:
-    """Return the graph operator that a node is, or helps to compute."""
-    if node.primitive is None:
-        step = lowered.programs[node.graph].steps[node.step] if node.step >= 0 else None
-        return step if isinstance(step, Operator) else None
-    operators = lowered.placed.model.graphs[node.graph].operators
-    return operators[node.primitive.source] if node.primitive.source >= 0 else None
+def _sources(lowered: LoweredModel, nodes: Sequence[Node]) -> list[_Source]:
+    """Return the graph operator that each node is, or helps to compute."""
+    graphs = lowered.placed.model.graphs
+
+    @functools.cache
+    def source(graph: int, step: int, index: int) -> _Source:
+        tensors, operators = graphs[graph].tensors, graphs[graph].operators
+        operator = operators[index] if index >= 0 else None
+        if step >= 0 and isinstance(own := lowered.programs[graph].steps[step], Operator):
+            operator = own
+        name = tensors[operator.outputs[0]].name if operator and operator.outputs else ""
+        return _Source(graph, index, operator.kind if operator else "", name)
+
+    return [
+        source(node.graph, -1, node.primitive.source)
+        if node.primitive
+        else source(node.graph, node.step, -1)
+        for node in nodes
+    ]
 
 
-def _name(model: Model, node: Node, operator: Operator) -> str:
-    tensors = model.graphs[node.graph].tensors
-    return tensors[operator.outputs[0]].name if operator.outputs else ""
-
-
-def _cycles_by_position(schedule: Schedule, count: int) -> list[int]:
-    cycles = [0] * count
-    for _, positions, stream in schedule.jobs.values():
-        for position, command_cycles in zip(positions, stream.command_cycles, strict=True):
-            cycles[position] += command_cycles
-    return cycles
-
-
-def _layers(
-    model: Model, problem: Problem, schedule: Schedule, sources: Sequence[Operator | None]
-) -> tuple[Layer, ...]:
-    nodes = problem.timeline.nodes
-    keys = [(node.graph, node.primitive.source if node.primitive else -1) for node in nodes]
-    positions_of: dict[tuple[int, int], list[int]] = {}
-    for position in sorted(schedule.parts):
-        positions_of.setdefault(keys[position], []).append(position)
-    bounds: dict[tuple[int, int], dict[str, int]] = {key: {} for key in positions_of}
-    operations = dict.fromkeys(positions_of, 0)
+def _layers(schedule: Schedule, sources: Sequence[_Source]) -> tuple[Layer, ...]:
+    tallies = {sources[position]: _Tally() for position in sorted(schedule.parts)}
+    tally_at = list(map(tallies.get, sources))
+    for position, parts in schedule.parts.items():
+        if tally := tally_at[position]:
+            tally.live_bytes.append(schedule.memory.live_bytes[position])
+            for part in parts:
+                tally.weights_bytes += part.size_bytes
     for commands, positions, stream in schedule.jobs.values():
         shares = zip(commands, positions, stream.command_cycles, stream.command_bounds, strict=True)
         for command, position, cycles, bound in shares:
-            by_bound = bounds[keys[position]]
-            by_bound[bound] = by_bound.get(bound, 0) + cycles
-            operations[keys[position]] += isinstance(command, Operation)
-    layers = []
-    for key, members in positions_of.items():
-        operator = sources[members[0]]
-        layers.append(
-            Layer(
-                operator.kind if operator else "copy",
-                _name(model, nodes[members[0]], operator) if operator else "",
-                sum(bounds[key].values()),
-                max(bounds[key], key=bounds[key].__getitem__),
-                sum(part.size_bytes for position in members for part in schedule.parts[position]),
-                operations[key],
-                max(schedule.memory.live_bytes[position] for position in members),
-            )
+            if tally := tally_at[position]:
+                tally.cycles[bound] = tally.cycles.get(bound, 0) + cycles
+                tally.operations += isinstance(command, Operation)
+    return tuple(
+        Layer(
+            source.kind or "copy",
+            source.name,
+            sum(tally.cycles.values()),
+            max(tally.cycles, key=tally.cycles.__getitem__),
+            tally.weights_bytes,
+            tally.operations,
+            max(tally.live_bytes),
         )
-    return tuple(layers)
+        for source, tally in tallies.items()
+    )
 
 
 def _allocations(problem: Problem, schedule: Schedule) -> tuple[Allocation, ...]:
@@ -160,22 +172,27 @@ def _allocations(problem: Problem, schedule: Schedule) -> tuple[Allocation, ...]
 
 
 def _occupancy(
-    model: Model,
-    problem: Problem,
-    schedule: Schedule,
-    sources: Sequence[Operator | None],
-    cycles: Sequence[int],
+    problem: Problem, schedule: Schedule, sources: Sequence[_Source]
 ) -> tuple[Occupancy, ...]:
+    groups, live_bytes = schedule.candidate.groups, schedule.memory.live_bytes
     in_arena = schedule.candidate.homes.pool == ARENA_REGION
     state_bytes = problem.arena.planned_address if in_arena else 0
-    names = [
-        operator and (_name(model, node, operator) or operator.kind)
-        for node, operator in zip(problem.timeline.nodes, sources, strict=True)
+    cycles = [0] * len(sources)
+    for _, positions, stream in schedule.jobs.values():
+        for position, command_cycles in zip(positions, stream.command_cycles, strict=True):
+            cycles[position] += command_cycles
+    each = [
+        Occupancy((source.name or source.kind,) if source.kind else (), state_bytes + live, own)
+        for source, live, own in zip(sources, live_bytes, cycles, strict=True)
     ]
-    steps = []
-    for group in schedule.candidate.groups:
-        span = slice(group.first, group.last + 1)
-        own_names = tuple(dict.fromkeys(filter(None, names[span])))
-        live_bytes = state_bytes + max(schedule.memory.live_bytes[span])
-        steps.append(Occupancy(own_names, live_bytes, sum(cycles[span])))
-    return tuple(steps)
+    return tuple(
+        [
+            each[g.first] if g.first == g.last else _together(each[g.first : g.last + 1])
+            for g in groups
+        ]
+    )
+
+
+def _together(steps: Sequence[Occupancy]) -> Occupancy:
+    layers, live_bytes, cycles = zip(*steps, strict=True)
+    return Occupancy(tuple(dict.fromkeys(chain(*layers))), max(live_bytes), sum(cycles))

@@ -157,7 +157,8 @@ def _trails(predecessors: Array) -> Array:
     trail = [(runs - 1) * budgets + np.arange(budgets)]
     while trail[-1].tobytes() != cells[0].tobytes():
         trail.append(cells.take(trail[-1]))
-    return np.array(trail) // budgets
+    visited: Array = np.array(trail) // budgets
+    return visited
 
 
 def _surcharged(prices: Array, fullness: Array) -> Array:

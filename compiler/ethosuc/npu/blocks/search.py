@@ -42,11 +42,11 @@ def choose_blocks(hardware: Hardware, ports: Ports, trials: Trials) -> list[Bloc
     best = take(candidates, _cheapest(prices, candidates.trial.searchsorted(trials.firsts)))
     costs = operation_costs(take(work, best.trial), *best[1:])
     figures = (costs.busy, _constants_bus(hardware, costs), costs.fill, costs.drain)
-    rows = np.ceil([trials.style[best.trial], *best[1:], *figures]).astype(np.int64).T.tolist()
-    choices = [
-        BlockChoice(Block(Shape(height, width, depth), *trials.styles[style][1:]), *cycles)
-        for style, height, width, depth, *cycles in rows
-    ]
+    shapes = np.ceil([trials.style[best.trial], *best[1:]]).astype(np.int64).tolist()
+    kinds, kind_of = distinct(zip(*shapes, strict=True))
+    blocks = [Block(Shape(*sides), *trials.styles[style][1:]) for style, *sides in kinds]
+    cycles = np.ceil(figures).astype(np.int64).tolist()
+    choices = list(map(BlockChoice, map(blocks.__getitem__, kind_of.tolist()), *cycles))
     return [choices[answer] for answer in trials.answers.tolist()]
 
 

@@ -46,15 +46,16 @@ class TrialMaker:
         self._by_identity: dict[int, int] = {}  # `setups` keeps the primitives alive.
 
     def trials(self, requests: Sequence[BlockRequest]) -> Trials:
-        asked, answers = distinct((self.kind(r.primitive), r[1:]) for r in requests)
+        asked, answers = distinct((self._kind(r.primitive), r[1:]) for r in requests)
         every_kind = list(map(_Kind._make, self._kinds))
         numbers, kind_of = distinct(number for number, _ in asked)
         kinds = [every_kind[number] for number in numbers]
         counts = np.array([len(kind.styles) for kind in kinds])
         request, ranks = ragged(counts[kind_of])
         kind = kind_of[request]
-        styles, weight_bits = zip(*(style for each in kinds for style in each.styles), strict=True)
-        style = starts(counts)[kind] + ranks
+        offered, offer_of = distinct(style for each in kinds for style in each.styles)
+        styles, weight_bits = zip(*offered, strict=True)
+        style = offer_of[starts(counts)[kind] + ranks]
 
         setups, input_depths, write_strides = columns((each[:3] for each in kinds), 3)[:, kind]
         table = columns(((*rest[0], *rest[3:]) for _, rest in asked), 7)[:, request]
@@ -71,7 +72,7 @@ class TrialMaker:
         chains = self._read(draft, np.array(weight_bits)[style])
         return Trials(chains, list(styles), style, starts(counts[kind_of]), answers)
 
-    def kind(self, primitive: Primitive) -> int:
+    def _kind(self, primitive: Primitive) -> int:
         number = self._by_identity.get(id(primitive))
         if number is None:
             ifm = primitive.ifm

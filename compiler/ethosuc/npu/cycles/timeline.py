@@ -11,6 +11,7 @@ from ethosuc.npu.matrix import UNUSED, Listing
 from ethosuc.records import NamedTuple
 
 OPERATIONS_IN_FLIGHT = 2
+_NEVER = 2**62
 
 
 class Tasks(NamedTuple):
@@ -29,8 +30,9 @@ class _Queue:
 
     def __init__(self, tasks: Tasks, own_needs: Array, other_needs: Array) -> None:
         busy = np.maximum(tasks.busy, 1)
-        rows = (busy, tasks.fill, tasks.drain, tasks.lead, own_needs, other_needs)
+        rows = (busy, tasks.fill, tasks.drain, tasks.lead, own_needs)
         self.tasks = list(zip(*(row.tolist() for row in rows), strict=True))
+        self.other_needs = [*other_needs.tolist(), _NEVER]  # Nothing follows the last task.
         self.bus0_loads = (tasks.bus0 / busy).tolist()
         self.bus1_loads = (tasks.bus1 / busy).tolist()
         self.finishes = [0.0]  # Entry n is the time at which n tasks have finished.
@@ -39,18 +41,16 @@ class _Queue:
         self.clock = math.inf  # While no task is ready.
         self.left = self.drain = 0.0
 
-    def start_if_ready(self, other: _Queue) -> None:
-        if self.done == len(self.tasks):
-            return
-        busy, fill, drain, lead, own_need, other_need = self.tasks[self.done]
-        if other_need <= other.done:
-            finishes = self.finishes
-            issued = max(finishes[own_need], other.finishes[other_need], finishes[-1] - lead)
-            self.clock, self.left, self.drain = max(issued + fill, self.idle_from), busy, drain
+    def start(self, other: _Queue) -> None:
+        self.left, fill, self.drain, lead, own_need = self.tasks[self.done]
+        finishes, other_need = self.finishes, self.other_needs[self.done]
+        ready = max(finishes[own_need], other.finishes[other_need], finishes[-1] - lead) + fill
+        self.clock = ready if ready > self.idle_from else self.idle_from
 
     def finish(self) -> None:
         self.idle_from = self.clock + self.left
-        self.finishes.append(max(self.finishes[-1], self.idle_from + self.drain))
+        drained, before = self.idle_from + self.drain, self.finishes[-1]
+        self.finishes.append(drained if drained > before else before)
         self.done += 1
         self.clock = math.inf
 
@@ -68,10 +68,10 @@ def play(
     kernel = _Queue(operations, operations_needed[ends], transfers_needed[ends])
     dma = _Queue(transfers, transfers_needed[is_transfer], operations_needed[is_transfer])
     for _ in range(len(kernel.tasks) + len(dma.tasks)):
-        if kernel.clock == math.inf:
-            kernel.start_if_ready(dma)
-        if dma.clock == math.inf:
-            dma.start_if_ready(kernel)
+        if kernel.clock == math.inf and kernel.other_needs[kernel.done] <= dma.done:
+            kernel.start(dma)
+        if dma.clock == math.inf and dma.other_needs[dma.done] <= kernel.done:
+            dma.start(kernel)
         if kernel.clock + kernel.left <= dma.clock:
             kernel.finish()
         elif dma.clock + dma.left <= kernel.clock:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -32,9 +33,12 @@ class Maps(NamedTuple):
     element_bytes: Array
 
 
-def load_maps(maps: Iterable[Map], element_bytes: Array) -> Maps:
-    rows = ((m[0], m[1], *m[2], m[3], m[4], m[5], m[6], m[7]) for m in maps)
-    loaded = Maps._make((*columns(rows, 10), element_bytes))
+def load_maps(maps: Sequence[Map], element_bytes: Array) -> Maps:
+    region, address, shapes, *others, _ = (
+        zip(*maps, strict=True) if maps else [()] * len(Map._fields)
+    )
+    numbers = np.fromiter(chain(region, address, *others), np.int64).reshape(2 + len(others), -1)
+    loaded = Maps._make((*numbers[:2], *columns(shapes, 3), *numbers[2:], element_bytes))
     all_wrapped = loaded.wrap_row == 0
     return loaded._replace(
         address=np.where(all_wrapped, loaded.wrap_address, loaded.address),

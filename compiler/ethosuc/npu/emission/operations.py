@@ -101,7 +101,8 @@ def _set_shapes(
 ) -> None:
     sizes = np.stack([outputs.height, outputs.width, outputs.depth])
     for index, operation in enumerate(operations):
-        primitive, order = operation.primitive, operation.primitive.reorder
+        primitive = operation.primitive
+        order = primitive.reorder
         assert not primitive.sampling or operation.writes.shape[:2] == primitive.ofm.shape[:2]
         if order != "HWC" and order[0] != "-":
             sizes[:, index] = [operation.writes.shape[order.index(axis)] for axis in "HWC"]
@@ -132,33 +133,45 @@ def _check_extents(heads: Matrix, geometry: Geometry, inputs: _Inputs) -> None:
 
 
 def _set_weights(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> Spans:
+    used = {
+        index: operation.weights for index, operation in enumerate(operations) if operation.weights
+    }
+    # The stripes of a primitive share theirs.
+    _, which = distinct(map(id, used.values()))
     weights, records = [], []
-    for index, operation in enumerate(operations):
-        if operation.weights:
-            (_, weight_parts, scale_parts, _), region, address, streams = operation.weights
-            records.append((index, region, address + scale_parts[0].start, scale_parts))
-            if weight_parts:
-                where = streams or (region, address + weight_parts[0].start)
-                weights.append((index, *where, weight_parts))
+    for encoded, region, address, streams in {id(each): each for each in used.values()}.values():
+        _, weight_parts, scale_parts, _ = encoded
+        records.append(_parts_row(region, address + scale_parts[0].start, scale_parts))
+        parts = weight_parts or (range(0),) * len(hardware.weight_registers)
+        where = streams or (region if weight_parts else UNUSED, address + parts[0].start)
+        weights.append(_parts_row(*where, parts))
+    users = np.array(list(used), np.intp)
     return join(
-        _set_parts(draft, Register.WEIGHT_REGION, hardware.weight_registers, weights),
-        _set_parts(draft, Register.SCALE_REGION, hardware.record_registers, records),
+        _set_parts(draft, Register.WEIGHT_REGION, hardware.weight_registers, weights, which, users),
+        _set_parts(draft, Register.SCALE_REGION, hardware.record_registers, records, which, users),
     )
+
+
+def _parts_row(region: int, address: int, parts: Sequence[range]) -> list[int]:
+    """Return the region, the address of the first part, then each part's address and length."""
+    row = [region, address]
+    for part in parts:
+        row += address + part.start - parts[0].start if part else 0, len(part)
+    return row
 
 
 def _set_parts(
     draft: Draft,
     region_code: int,
     codes: Sequence[tuple[int, int]],
-    uses: Sequence[tuple[int, int, int, tuple[range, ...]]],
+    rows: Sequence[Sequence[int]],
+    which: Array,
+    users: Array,
 ) -> Spans:
-    """Each use has an operation, the region and address of its first part, and all its parts."""
-    users, regions, addresses = columns((use[:3] for use in uses), 3)
-    layouts, which = distinct(use[3] for use in uses)
-    rows = ([end for part in parts for end in (part.start, len(part))] for parts in layouts)
-    table = columns(rows, 2 * len(codes))[:, which]
-    lengths = table[1::2]
-    bases = (addresses + table[::2] - table[0]) * (lengths > 0)
+    """`which` says which of the `_parts_row`s each of the operations in `users` has."""
+    table = columns(rows, 2 + 2 * len(codes))[:, which]
+    users, table = users[table[0] != UNUSED], table[:, table[0] != UNUSED]
+    regions, addresses, bases, lengths = table[0], table[1], table[2::2], table[3::2]
     assert not ((bases | lengths) % ALIGNMENT_BYTES).any(), "weights are not aligned"
     matrix, links = draft.matrix, draft.firsts[users]
     assert np.array_equal(np.flatnonzero(matrix[region_code] != UNUSED), links), "wrong weights"
@@ -176,9 +189,9 @@ def _set_tables(
 ) -> tuple[Spans, Spans]:
     """Return the table memory that each operation reads, and that which it overwrites."""
     rows = (
-        (operation, rank, *use, hardware.table_bits(use.offset_bytes, use.size_bytes))
+        (operation, rank, link, offset, size_bytes, hardware.table_bits(offset, size_bytes))
         for operation, uses in tables.items()
-        for rank, use in enumerate(uses)
+        for rank, (link, offset, size_bytes) in enumerate(uses)
     )
     users, ranks, links, offsets, sizes_bytes, bits = columns(rows, 6)
     draft.matrix[Register.ACTIVATION][draft.firsts[users] + links] += bits

@@ -41,8 +41,10 @@ def split_job(hardware: Hardware, commands: Sequence[Command]) -> Queues:
         destroy = hardware.buffers_cover_tables
         offsets, loads = place_tables(needs, operations_at, transfers_at, destroy)
         for index, needed in needs.items():
-            uses = zip(links[index], offsets[index], needed, strict=True)
-            tables[index] = [TableUse(link, at, table.size_bytes) for link, at, table in uses]
+            tables[index] = [
+                (links[index][rank], offsets[index][rank], size_bytes)
+                for rank, (size_bytes, _) in enumerate(needed)
+            ]
         for (size_bytes, address), offset, before in loads:
             transfers.append(Transfer(CONSTANTS_REGION, address, TABLES_REGION, offset, size_bytes))
             ranks.append(2 * before - 1)
@@ -57,14 +59,11 @@ def _table_needs(
 ) -> tuple[dict[int, list[int]], dict[int, list[Table]]]:
     """For each operation that has tables, return which links use them, and the tables."""
     links, needs = {}, {}
-    sizes: dict[int, dict[int, int]] = {}
     for index, operation in enumerate(operations):
-        primitive = operation.primitive
-        if primitive.table or primitive.chain:
-            if id(primitive) not in sizes:
-                tables = enumerate(hardware.link_tables(primitive))
-                sizes[id(primitive)] = {link: len(table) for link, table in tables if table}
-            if link_sizes := sizes[id(primitive)]:
-                pairs = zip(link_sizes.values(), operation.table_addresses, strict=True)
-                links[index], needs[index] = list(link_sizes), [Table(*pair) for pair in pairs]
+        if addresses := operation.table_addresses:
+            tables = hardware.link_tables(operation.primitive)
+            links[index] = [link for link, table in enumerate(tables) if table]
+            needs[index] = [
+                (len(tables[link]), addresses[n]) for n, link in enumerate(links[index])
+            ]
     return links, needs

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
@@ -15,15 +15,9 @@ _SLOTS = TABLE_MEMORY_BYTES // _SLOT_BYTES
 _LONG_AGO = -OPERATIONS_IN_FLIGHT - 1
 
 
-class Table(NamedTuple):
-    size_bytes: int  # A power of two, to which it is aligned in table memory.
-    address: int  # In the constants.
-
-
-class TableUse(NamedTuple):
-    link: int
-    offset_bytes: int
-    size_bytes: int
+# Its size, a power of two to which it is aligned in table memory, and its address in the constants.
+Table = tuple[int, int]
+TableUse = tuple[int, int, int]  # The link that uses it, its offset in table memory and its size.
 
 
 class Load(NamedTuple):
@@ -63,47 +57,42 @@ def place_tables(
 class _TableMemory:
     def __init__(self, needs: dict[int, list[Table]]) -> None:
         self.slots_of: dict[Table, range] = {}
-        self._holders: list[Table | None] = [None] * _SLOTS
-        self._last_uses = [_LONG_AGO] * _SLOTS
         self._never = max(needs) + 1
-        self._users: dict[Table, list[int]] = {}
-        for operation, tables in needs.items():
+        self._users: dict[Table, list[int]] = {}  # Those still to come, last first.
+        for operation, tables in reversed(needs.items()):
             for table in tables:
-                self._users.setdefault(table, []).append(operation)
+                self._users.setdefault(table, [self._never]).append(operation)
+        self.destroy(_LONG_AGO)
 
     def destroy(self, operation: int) -> None:
         self.slots_of.clear()
-        self._holders = [None] * _SLOTS
+        self._holders: list[Table | None] = [None] * _SLOTS
         self._last_uses = [operation] * _SLOTS
+        self._next_uses = [self._never] * _SLOTS
 
     def use(self, table: Table, operation: int) -> None:
+        users = self._users[table]
+        users.pop()
         for slot in self.slots_of[table]:
-            self._last_uses[slot] = operation
+            self._last_uses[slot], self._next_uses[slot] = operation, users[-1]
 
     def load(self, table: Table, operation: int) -> int:
         """Evict what is needed latest. Return the last operation that used the chosen slots."""
-        count = table.size_bytes // _SLOT_BYTES
-        places = [range(first, first + count) for first in range(0, _SLOTS, count)]
-        places = [slots for slots in places if self._last_use(slots) < operation]
+        count = table[0] // _SLOT_BYTES
+        places = [
+            (-min(self._next_uses[first : first + count]), last_use, first)
+            for first in range(0, _SLOTS, count)
+            if (last_use := max(self._last_uses[first : first + count])) < operation
+        ]
         assert places, "the tables of one chain do not fit in table memory together"
-        slots = max(places, key=lambda s: (self._next_use(s, operation), -self._last_use(s)))
-        for slot in slots:
+        _, last_use, first = min(places)
+        self.slots_of[table] = range(first, first + count)
+        for slot in self.slots_of[table]:
             if holder := self._holders[slot]:
                 for freed in self.slots_of.pop(holder):
-                    self._holders[freed] = None
+                    self._holders[freed], self._next_uses[freed] = None, self._never
             self._holders[slot] = table
-        self.slots_of[table] = slots
-        return self._last_use(slots)
-
-    def _last_use(self, slots: range) -> int:
-        return max(self._last_uses[slots.start : slots.stop])
-
-    def _next_use(self, slots: range, operation: int) -> int:
-        soonest = self._never
-        for holder in filter(None, self._holders[slots.start : slots.stop]):
-            users = self._users[holder]
-            soonest = min([soonest, *users[bisect_left(users, operation) :][:1]])
-        return soonest
+        return last_use
 
 
 def _load_position(

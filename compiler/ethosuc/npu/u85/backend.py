@@ -31,10 +31,7 @@ class U85(Backend):
     def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
         gathers = [primitive.op is Op.GATHER for primitive in primitives]
         kinds = iter(super().kinds(list(compress(primitives, map(not_, gathers)))))
-        return [
-            -primitive.ofm.dtype.size_bytes if is_gather else next(kinds)
-            for primitive, is_gather in zip(primitives, gathers, strict=True)
-        ]
+        return [-1 if is_gather else next(kinds) for is_gather in gathers]
 
     def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
         blocked = [request for request in requests if request.primitive.op is not Op.GATHER]
