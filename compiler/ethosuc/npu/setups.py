@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,6 +16,21 @@ from ethosuc.npu.primitives import CHAINED, Primitive, Scalar, View
 from ethosuc.npu.registers import IFM, IFM2, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.records import NamedTuple
+
+_NOT_SETTINGS = {
+    "ofm",
+    "ifm",
+    "ifm2",
+    "weights",
+    "coded_weights",
+    "channel_scales",
+    "table",
+    "chain",
+    "source",
+}
+_settings = itemgetter(
+    *(at for at, name in enumerate(Primitive._fields) if name not in _NOT_SETTINGS)
+)
 
 
 class Reads(NamedTuple):
@@ -95,17 +111,16 @@ class Setups:
 
 
 def _essence(primitive: Primitive) -> tuple[object, ...]:
-    """Return all of a primitive but where its operands lie and what its weights are."""
-    op, ofm, ifm, ifm2 = primitive[:4]
+    """Return all of a primitive but where its operands lie and what its weights and table hold."""
+    ifm2, table = primitive.ifm2, primitive.table
     return (
-        op,
-        _operand(ofm),
-        _operand(ifm),
+        _settings(primitive),
+        _operand(primitive.ofm),
+        _operand(primitive.ifm),
         ifm2 and _operand(ifm2),
-        primitive[4:7],
         primitive.weights is None,
         primitive.channel_scales is None,
-        primitive[9:-3],
+        table and (table.kind, table.index_type, len(table.entries)),
         primitive.chain and tuple(map(_essence, primitive.chain)),
     )
 

@@ -53,7 +53,9 @@ class Forms:
         """`views` are the primitive's reads and its write. `storages` has one for each buffer."""
         outline = (
             primitive.op,
-            *primitive[4:7],
+            primitive.kernel,
+            primitive.padding,
+            primitive.upscale,
             primitive.reorder,
             primitive.ofm.shape,
             bool(primitive.sampling or primitive.coded_weights),

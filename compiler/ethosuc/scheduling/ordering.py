@@ -110,9 +110,8 @@ def _eager_order(flow: _Flow) -> list[int]:
     run = _Run(flow)
     while ready := run.ready:
         branch = ready[:1]
-        if len(ready) > 1:
-            growth_bytes, freeing = min(map(run.best_prefix, ready[:_BRANCHES_TRIED]))
-            branch = freeing if growth_bytes < 0 else branch
+        if len(ready) > 1 and (rival := min(map(run.best_prefix, ready[1:_BRANCHES_TRIED])))[0] < 0:
+            _, branch = min(run.best_prefix(ready[0]), rival)
         for index in branch:
             run.add(index)
     return run.order
