@@ -27,7 +27,7 @@ def is_npu_operator(operator: Operator) -> bool:
 
 
 def is_compiled(model: Model) -> bool:
-    return any(is_npu_operator(operator) for graph in model.graphs for operator in graph.operators)
+    return any(any(map(is_npu_operator, graph.operators)) for graph in model.graphs)
 
 
 def scratch_operands(graph: Graph, index: int) -> tuple[int, ...]:

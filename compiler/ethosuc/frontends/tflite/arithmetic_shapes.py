@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 from ethosuc.frontends.tflite.operands import Operands, Shape, axis_within, require
 from ethosuc.graph.dtype import DType
 
 
+@functools.lru_cache(256)
 def broadcast(*shapes: Shape) -> Shape:
     if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
@@ -54,12 +57,11 @@ def _check_window(operands: Operands, size: Shape) -> None:
 
 def _slide(operands: Operands, size: Shape, channels: int) -> list[Shape]:
     _check_window(operands, size)
-    window, (batch, *image, _) = operands.attributes, operands.shape(0, 4)
-    for axis in (0, 1):
-        if window.padding == "VALID":
-            image[axis] -= (size[axis] - 1) * window.dilation[axis]
-        image[axis] = -(-image[axis] // window.stride[axis])
-    return [(batch, *image, channels)]
+    window, (batch, height, width, _) = operands.attributes, operands.shape(0, 4)
+    if window.padding == "VALID":
+        height -= (size[0] - 1) * window.dilation[0]
+        width -= (size[1] - 1) * window.dilation[1]
+    return [(batch, -(-height // window.stride[0]), -(-width // window.stride[1]), channels)]
 
 
 def _check_channels(operands: Operands, channels: int, axis: int, bias_position: int = 2) -> None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ethosuc.errors import EthosucError
-from ethosuc.frontends.flatbuffer import Table, damaged, root_table
+from ethosuc.frontends.flatbuffer import Columns, Table, damaged, root_table
 from ethosuc.frontends.tflite import schema
 from ethosuc.frontends.tflite.attributes import attributes_of
-from ethosuc.frontends.tflite.tensors import read_tensor
+from ethosuc.frontends.tflite.tensors import read_tensors
 from ethosuc.frontends.tflite.validate import validated
 from ethosuc.graph.attributes import Attributes, Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature
 from ethosuc.records import NamedTuple
+
+_Options = tuple[int, tuple[Any, ...]]  # The type of an option table, and its values by slot.
 
 _TOO_NEW = "Export the model with an earlier converter, or without that operator."
 
@@ -31,7 +34,7 @@ def read_tflite(data: bytes) -> Model:
     if version != 3:
         raise damaged(f"it claims version {version} of TFLite's schema, and only 3 exists")
     codes = [_code(table) for table in root.tables(1)]
-    buffers = [table.blob(0) or _appended(data, table, 1) for table in root.tables(4)]
+    buffers = _buffers(root.columns(4), data)
     states = itertools.count()
     graphs = tuple(_graph(table, data, codes, buffers, states) for table in root.tables(2))
     if not graphs:
@@ -47,6 +50,13 @@ def _code(table: Table) -> _Code:
     if not 0 <= number < len(schema.OPERATORS):
         raise EthosucError(f"the model uses the unknown builtin operator {number}\n{_TOO_NEW}")
     return _Code(schema.OPERATORS[number], table.text(1), table.scalar(2, "i", 1))
+
+
+def _buffers(tables: Columns, data: bytes) -> list[memoryview]:
+    buffers = tables.blobs(0)
+    for row in tables.rows_with(1):
+        buffers[row] = buffers[row] or _appended(data, tables[row], 1)
+    return buffers
 
 
 def _appended(data: bytes, table: Table, slot: int) -> memoryview:
@@ -70,11 +80,8 @@ def _graph(
     buffers: Sequence[memoryview],
     states: Iterator[int],
 ) -> Graph:
-    tensors = [
-        read_tensor(entry, buffers, next(states) if entry.scalar(5, "?") else None)
-        for entry in table.tables(0)
-    ]
-    operators = tuple(_operator(entry, data, codes, len(tensors)) for entry in table.tables(3))
+    tensors = read_tensors(table.columns(0), buffers, states)
+    operators = _operators(table.columns(3), data, codes, len(tensors))
     inputs = _indices(table.numbers(1, "i"), len(tensors), "a graph's input")
     outputs = _indices(table.numbers(2, "i"), len(tensors), "a graph's output")
     for index in inputs:  # The caller's values count, not what a converter left in the file.
@@ -89,47 +96,84 @@ def _indices(indices: tuple[int, ...], count: int, what: str, lowest: int = 0) -
     return indices
 
 
-def _operator(table: Table, data: bytes, codes: Sequence[_Code], tensor_count: int) -> Operator:
-    number = table.scalar(0, "I")
-    if number >= len(codes):
-        raise damaged(f"an operator has code number {number}, of {len(codes)}")
-    kind, custom_code, version = codes[number]
-    encoding = schema.Encoding(
-        version, *_options(table, kind), table.scalar(6, "b"), table.numbers(7, "?")
+def _operators(
+    tables: Columns, data: bytes, codes: Sequence[_Code], tensor_count: int
+) -> tuple[Operator, ...]:
+    numbers = tables.scalars(0, "I")
+    if numbers and max(numbers) >= len(codes):
+        raise damaged(f"an operator has code number {max(numbers)}, of {len(codes)}")
+    kinds = [codes[number].kind for number in numbers]
+    settings = _options(tables, kinds), tables.scalars(6, "b"), tables.numbers(7, "?")
+    # Layers repeat, so most operators are spelt just as an earlier one is.
+    spellings = list(zip(numbers, *settings, strict=True))
+    meanings = {each: _meaning(codes[each[0]], *each[1:]) for each in dict.fromkeys(spellings)}
+    operands = (
+        _operands(tables.numbers(1, "i"), kinds, tensor_count, "an input", ABSENT),
+        _operands(tables.numbers(2, "i"), kinds, tensor_count, "an output"),
+        _operands(tables.numbers(8, "i"), kinds, tensor_count, "an intermediate"),
     )
-    if kind == "DENSIFY":  # Reading has made its input dense already.
-        kind, encoding = "RESHAPE", schema.Encoding(1, 0, {})
-    attributes: Attributes
-    if kind == "CUSTOM":
-        attributes = Custom(custom_code, table.copied(5) or bytes(_appended(data, table, 9)))
-    else:
-        attributes = attributes_of(kind, encoding)
-    return Operator(
-        kind,
-        _indices(table.numbers(1, "i"), tensor_count, f"an input of {kind}", ABSENT),
-        _indices(table.numbers(2, "i"), tensor_count, f"an output of {kind}"),
-        attributes,
-        _indices(table.numbers(8, "i"), tensor_count, f"an intermediate of {kind}"),
-        encoding,
-    )
+    operators = []
+    for row, (spelling, inputs, outputs, others) in enumerate(
+        zip(spellings, *operands, strict=True)
+    ):
+        kind, attributes, encoding = meanings[spelling]
+        if kind == "CUSTOM":
+            options = tables[row].copied(5) or bytes(_appended(data, tables[row], 9))
+            attributes = Custom(codes[numbers[row]].custom_code, options)
+        operators.append(Operator(kind, inputs, outputs, attributes, others, encoding))
+    return tuple(operators)
 
 
-def _options(operator: Table, kind: str) -> tuple[int, dict[str, Any]]:
-    if second := operator.scalar(11, "B"):
-        number, table = schema.SECOND_UNION + second, operator.table(12)
-    else:
-        number, table = operator.scalar(3, "B"), operator.table(4)
-    if number not in schema.OPTION_TABLES:
-        raise EthosucError(f"{kind} has options of the unknown type {number}\n{_TOO_NEW}")
-    if table is None:
-        return 0, {}
-    options: dict[str, Any] = {}
-    for slot, (name, code, default) in enumerate(schema.option_fields(number)):
-        if code[0] not in "s[":
-            options[name] = table.scalar(slot, code, default)
-        elif table.has(slot):
-            options[name] = table.text(slot) if code == "s" else table.numbers(slot, code[1])
-    return number, options
+def _operands(
+    lists: list[tuple[int, ...]], kinds: list[str], count: int, role: str, lowest: int = 0
+) -> list[tuple[int, ...]]:
+    every = [index for indices in lists for index in indices]
+    if every and not lowest <= min(every) <= max(every) < count:
+        for indices, kind in zip(lists, kinds, strict=True):
+            _indices(indices, count, f"{role} of {kind}", lowest)
+    return lists
+
+
+def _meaning(
+    code: _Code, options: _Options, custom_format: int, mutated_inputs: tuple[bool, ...]
+) -> tuple[str, Attributes, schema.Encoding]:
+    """Return an operator's kind, its attributes unless it is a custom one, and its encoding."""
+    if code.kind == "DENSIFY":  # Reading has made its input dense already.
+        return "RESHAPE", None, schema.Encoding(1, 0, {})
+    number, values = options
+    fields = zip(schema.option_fields(number), values, strict=True)
+    named = {field.name: value for field, value in fields if value is not None}
+    encoding = schema.Encoding(code.version, number, named, custom_format, mutated_inputs)
+    return code.kind, attributes_of(code.kind, encoding), encoding
+
+
+def _options(operators: Columns, kinds: list[str]) -> list[_Options]:
+    unions = zip(operators.scalars(3, "B"), operators.scalars(11, "B"), strict=True)
+    numbers = [schema.SECOND_UNION + second if second else first for first, second in unions]
+    for number, kind in zip(numbers, kinds, strict=True):
+        if number not in schema.OPTION_TABLES:
+            raise EthosucError(f"{kind} has options of the unknown type {number}\n{_TOO_NEW}")
+    options: list[_Options] = [(0, ())] * len(operators)
+    for slot, is_second in ((4, False), (12, True)):
+        rows_by_type = defaultdict(list)
+        for row in operators.rows_with(slot):
+            if (numbers[row] > schema.SECOND_UNION) == is_second:
+                rows_by_type[numbers[row]].append(row)
+        for number, rows in rows_by_type.items():
+            tables, fields = operators.tables(slot, rows), schema.option_fields(number)
+            columns = [_option(tables, *field) for field in enumerate(fields)]
+            for row, *values in zip(rows, *columns, strict=True):
+                options[row] = number, tuple(values)
+    return options
+
+
+def _option(tables: Columns, slot: int, field: schema.Field) -> list[Any]:
+    """Return one field of each table. A vector or a string that is absent is None."""
+    if field.code[0] not in "s[":
+        return tables.scalars(slot, field.code, field.default)
+    values = tables.texts(slot) if field.code == "s" else tables.numbers(slot, field.code[1])
+    present = set(tables.rows_with(slot))
+    return [value if row in present else None for row, value in enumerate(values)]
 
 
 def _signature(table: Table, graphs: Sequence[Graph]) -> Signature:

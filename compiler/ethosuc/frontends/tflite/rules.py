@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ethosuc.frontends.tflite import arithmetic_shapes as arithmetic
 from ethosuc.frontends.tflite import movement_shapes as movement
 from ethosuc.frontends.tflite.detection import DETECTION_CODE, detection_shapes
-from ethosuc.frontends.tflite.operands import Operands, Shape, require
+from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require
 from ethosuc.graph.dtype import DType
 
 _Rule = Callable[[Operands], list[Shape] | None]
@@ -95,9 +95,8 @@ def output_shapes(operands: Operands) -> list[Shape] | None:
     if operands.kind not in _RULES:
         return None
     fewest, most, outputs, rule = _RULES[operands.kind]
-    given = len(operands.inputs), len(operands.outputs)
-    require(fewest <= given[0] <= most, f"it cannot have {given[0]} inputs")
-    require(
-        given[1] if outputs is None else given[1] == outputs, f"it cannot have {given[1]} outputs"
-    )
+    if not fewest <= len(operands.inputs) <= most:
+        raise MisfitError(f"it cannot have {len(operands.inputs)} inputs")
+    if not (operands.outputs if outputs is None else len(operands.outputs) == outputs):
+        raise MisfitError(f"it cannot have {len(operands.outputs)} outputs")
     return rule(operands)

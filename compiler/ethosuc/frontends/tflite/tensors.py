@@ -1,15 +1,17 @@
-"""Reading a TFLite tensor: its type, shape, quantisation and contents."""
+"""Reading TFLite tensors: their types, shapes, quantisation and contents."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ethosuc.errors import EthosucError
-from ethosuc.frontends.flatbuffer import Table, damaged
+from ethosuc.frontends.flatbuffer import Columns, Table, damaged
 from ethosuc.frontends.tflite.schema import TYPES
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import MOST_BYTES, Quantization, Tensor
@@ -19,26 +21,45 @@ _OPAQUE = (DType.STRING, DType.RESOURCE, DType.VARIANT)
 _PLAIN_INT8 = "Export the model with int8 weights, scaled per tensor or per channel."
 
 
-def read_tensor(table: Table, buffers: Sequence[memoryview], state: int | None) -> Tensor:
-    name, code, shape = table.text(3), table.scalar(1, "b"), table.numbers(0, "i")
-    if not 0 <= code < len(TYPES):
-        raise EthosucError(f"tensor {name!r} has the unknown element type {code}\n{_PLAIN_INT8}")
-    dtype = TYPES[code]
-    check_shape(name, dtype, shape)
-    if table.scalar(10, "I"):
+def read_tensors(
+    tables: Columns, buffers: Sequence[memoryview], state_numbers: Iterator[int]
+) -> list[Tensor]:
+    names, shapes = tables.texts(3), tables.numbers(0, "i")
+    dtypes = _types(names, tables.scalars(1, "b"), shapes)
+    for name in itertools.compress(names, tables.scalars(10, "I")):
         raise EthosucError(
             f"tensor {name!r} keeps its contents in another file\n"
             "Export the model with its weights inside it."
         )
-    buffer = table.scalar(2, "I")
-    if buffer and buffer >= len(buffers):
-        raise damaged(f"tensor {name!r} refers to buffer {buffer}, of {len(buffers)}")
-    data = None
-    # Interpreters ignore what a file holds for a variable. Buffer 0 stands for none.
-    if buffer and buffers[buffer] and state is None:
-        data = _contents(name, dtype, shape, buffers[buffer], table.table(6))
-    quantization = _quantization(name, shape, table.table(4))
-    return Tensor(name, dtype, shape, quantization, data, state, table.numbers(7, "i") or None)
+    states = [next(state_numbers) if flag else None for flag in tables.scalars(5, "?")]
+    contents: list[np.ndarray[Any, Any] | None] = [None] * len(tables)
+    sparse = set(tables.rows_with(6))
+    for row, buffer in enumerate(tables.scalars(2, "I")):
+        if buffer and buffer >= len(buffers):
+            raise damaged(f"tensor {names[row]!r} refers to buffer {buffer}, of {len(buffers)}")
+        # Interpreters ignore what a file holds for a variable. Buffer 0 stands for none.
+        if buffer and buffers[buffer] and states[row] is None:
+            sparsity = tables[row].table(6) if row in sparse else None
+            contents[row] = _contents(
+                names[row], dtypes[row], shapes[row], buffers[buffer], sparsity
+            )
+    quantizations = _quantizations(tables, names, shapes)
+    signatures = [signature or None for signature in tables.numbers(7, "i")]
+    return list(map(Tensor, names, dtypes, shapes, quantizations, contents, states, signatures))
+
+
+def _types(names: list[str], codes: list[int], shapes: list[tuple[int, ...]]) -> list[DType]:
+    """Return the element types, having checked each different pair of a type and a shape."""
+    forms = list(zip(codes, shapes, strict=True))
+    first_names = dict(zip(forms[::-1], names[::-1], strict=True))
+    for code, shape in dict.fromkeys(forms):
+        name = first_names[code, shape]
+        if not 0 <= code < len(TYPES):
+            raise EthosucError(
+                f"tensor {name!r} has the unknown element type {code}\n{_PLAIN_INT8}"
+            )
+        check_shape(name, TYPES[code], shape)
+    return [TYPES[code] for code in codes]
 
 
 def check_shape(name: str, dtype: DType, shape: tuple[int, ...]) -> None:
@@ -77,38 +98,61 @@ def _contents(
 
 
 def _elements(name: str, dtype: DType, count: int, buffer: memoryview) -> np.ndarray[Any, Any]:
-    size_bytes = (count + 1) // 2 if dtype is DType.INT4 else count * dtype.size_bytes
+    is_packed = dtype is DType.INT4
+    size_bytes = (count + 1) // 2 if is_packed else count * dtype.size_bytes
     if len(buffer) < size_bytes:
         raise damaged(
             f"tensor {name!r} needs {size_bytes:,} bytes for its shape,"
             f" but its buffer has {len(buffer):,}"
         )
-    if dtype is DType.INT4:
+    if is_packed:
         return unpack_int4(np.frombuffer(buffer, np.int8, size_bytes), count)
-    return np.frombuffer(buffer, "uint16" if dtype is DType.BFLOAT16 else dtype.value, count)
+    return np.frombuffer(buffer, _stored_as(dtype), count)
 
 
-def _quantization(name: str, shape: tuple[int, ...], table: Table | None) -> Quantization | None:
-    if table is None:
-        return None
-    if table.scalar(4, "B"):
-        raise EthosucError(f"tensor {name!r} has blockwise or custom quantisation\n{_PLAIN_INT8}")
+@functools.cache
+def _stored_as(dtype: DType) -> np.dtype[Any]:
+    return np.dtype("uint16" if dtype is DType.BFLOAT16 else dtype.value)
+
+
+def _quantizations(
+    tensors: Columns, names: list[str], shapes: list[tuple[int, ...]]
+) -> list[Quantization | None]:
+    rows = tensors.rows_with(4)
+    tables = tensors.tables(4, rows)
+    for row in itertools.compress(rows, tables.scalars(4, "B")):
+        raise EthosucError(
+            f"tensor {names[row]!r} has blockwise or custom quantisation\n{_PLAIN_INT8}"
+        )
     for slot in (0, 1):  # The calibrated range: unused, but a cut may have gone through it.
-        if table.has(slot):
-            table.blob(slot, 4)
-    scales, zero_points = table.numbers(2, "f"), table.numbers(3, "q") or (0,)
-    if not scales:
-        return None
-    if any(zero_points) and max(map(abs, zero_points)) >= 2**31:
-        raise damaged(f"tensor {name!r} has a zero point of over 32 bits")
-    if len(zero_points) == 1:
-        zero_points *= len(scales)
-    if len(zero_points) != len(scales):
-        raise damaged(f"tensor {name!r} has {len(scales)} scales, {len(zero_points)} zero points")
-    # Early converters gave a bias the axis of its weights.
-    axis = table.scalar(6, "i") if len(scales) > 1 and len(shape) > 1 else 0
-    if len(scales) > 1 and not (0 <= axis < len(shape) and shape[axis] == len(scales)):
+        tables.blobs(slot, 4)
+    quantizations: list[Quantization | None] = [None] * len(names)
+    fields = tables.numbers(2, "f"), tables.numbers(3, "q"), tables.scalars(6, "i")
+    for row, scales, zero_points, axis in zip(rows, *fields, strict=True):
+        if scales:
+            quantizations[row] = _quantization(names[row], shapes[row], scales, zero_points, axis)
+    return quantizations
+
+
+def _quantization(
+    name: str,
+    shape: tuple[int, ...],
+    scales: tuple[float, ...],
+    zero_points: tuple[int, ...],
+    axis: int,
+) -> Quantization:
+    count = len(scales)
+    for zero_point in filter(None, zero_points):
+        if abs(zero_point) >= 2**31:
+            raise damaged(f"tensor {name!r} has a zero point of over 32 bits")
+    if len(zero_points) <= 1:
+        zero_points = (zero_points or (0,)) * count
+    if len(zero_points) != count:
+        raise damaged(f"tensor {name!r} has {count} scales, {len(zero_points)} zero points")
+    if count == 1 or len(shape) <= 1:  # Early converters gave a bias the axis of its weights.
+        axis = 0
+    if count > 1 and not (0 <= axis < len(shape) and shape[axis] == count):
         raise damaged(
-            f"tensor {name!r}, of shape {list(shape)}, has {len(scales)} scales along axis {axis}"
+            f"tensor {name!r}, of shape {list(shape)}, has {count} scales along axis {axis}"
         )
     return Quantization(scales, zero_points, axis)

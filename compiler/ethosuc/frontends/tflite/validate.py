@@ -10,6 +10,7 @@ from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard, scrat
 from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require
 from ethosuc.frontends.tflite.rules import output_shapes
 from ethosuc.frontends.tflite.tensors import check_shape
+from ethosuc.graph.attributes import Calls
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.evaluate import evaluate
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
@@ -24,17 +25,23 @@ _SIZED_BY_VALUES = (
 
 def validated(model: Model) -> Model:
     """Return the model with the shapes that its converter left open filled in, or refuse it."""
-    _check_nesting(model.graphs)
+    callers = [
+        {
+            index: each.calls
+            for index, each in enumerate(graph.operators)
+            if type(each.attributes) is Calls
+        }
+        for graph in model.graphs
+    ]
+    _check_nesting(model.graphs, callers)
     for graph in model.graphs:
         _check_order(graph)
     graphs = tuple(map(_with_shapes, model.graphs))
-    for graph in graphs:
-        for index, operator in enumerate(graph.operators):
+    for graph, calls in zip(graphs, callers, strict=True):
+        for index, callees in calls.items():
             try:
-                if operator.calls:
-                    _check_call(
-                        Operands(operator, graph.tensors), [graphs[i] for i in operator.calls]
-                    )
+                operands = Operands(graph.operators[index], graph.tensors)
+                _check_call(operands, [graphs[callee] for callee in callees])
             except MisfitError as error:
                 raise _invalid(graph, index, str(error)) from None
     return model._replace(graphs=graphs)
@@ -48,12 +55,13 @@ def _invalid(graph: Graph, index: int, cause: str) -> EthosucError:
     )
 
 
-def _check_nesting(graphs: Sequence[Graph]) -> None:
+def _check_nesting(graphs: Sequence[Graph], callers: Sequence[dict[int, tuple[int, ...]]]) -> None:
+    """`callers` has, for each graph, the graphs that its operators run, by operator."""
     callees = {}
     for number, graph in enumerate(graphs):
-        callees[number] = [callee for operator in graph.operators for callee in operator.calls]
-        for index, operator in enumerate(graph.operators):
-            for callee in operator.calls:
+        callees[number] = [callee for calls in callers[number].values() for callee in calls]
+        for index, calls in callers[number].items():
+            for callee in calls:
                 if not 0 < callee < len(graphs):
                     raise _invalid(graph, index, f"it cannot run graph {callee}, of {len(graphs)}")
     if len(graphs) == 1:
@@ -81,7 +89,7 @@ def _check_order(graph: Graph) -> None:
             )
         known.add(index)
     for index, operator in enumerate(graph.operators):
-        if is_npu_operator(operator):
+        if operator.kind == "CUSTOM" and is_npu_operator(operator):
             scratch_operands(graph, index)
             # Other compilers keep state in plain tensors, which such operators update in place.
             known.update(operator.inputs, operator.outputs)
@@ -108,21 +116,50 @@ def _with_shapes(graph: Graph) -> Graph:
     tensors = list(graph.tensors)
     # Shapes often come from arithmetic on other shapes, so these have what that works out to.
     solved = list(tensors)
+    forms = list(map(_form, range(len(solved)), solved))
+    # Layers repeat. An operator that is like one whose outputs needed no change needs none either.
+    sound = set()
     for index, operator in enumerate(graph.operators):
-        try:
-            operands = Operands(operator, solved)
-            shapes = output_shapes(operands)
-            for result in operator.outputs:
-                if _is_open(tensors[result]) and _sizes_follow_values(operands, shapes):
-                    solved[result] = tensors[result] = tensors[result]._replace(is_dynamic=True)
-            for result, shape in zip(operator.outputs, shapes or (), strict=False):
-                if shape != tensors[result].shape:
-                    solved[result] = tensors[result] = _reshaped(tensors[result], shape, operator)
-        except MisfitError as error:
-            raise _invalid(graph._replace(tensors=tuple(tensors)), index, str(error)) from None
-        for result, data in zip(operator.outputs, evaluate(operator, solved) or (), strict=False):
-            solved[result] = solved[result]._replace(data=data)
+        _, inputs, outputs, attributes, _, encoding = operator
+        operand_forms = [forms[at] if at != ABSENT else None for at in inputs + outputs]
+        likeness = id(encoding), id(attributes), len(inputs), *operand_forms
+        if likeness not in sound:
+            try:
+                changed = _true_outputs(operator, solved)
+            except MisfitError as error:
+                raise _invalid(graph._replace(tensors=tuple(tensors)), index, str(error)) from None
+            for result, tensor in changed.items():
+                solved[result] = tensors[result] = tensor
+                forms[result] = _form(result, tensor)
+            if not changed:
+                sound.add(likeness)
+        if values := evaluate(operator, solved):
+            for result, data in zip(outputs, values, strict=True):
+                solved[result] = solved[result]._replace(data=data)
+                forms[result] = _form(result, solved[result])
     return graph._replace(tensors=tuple(tensors))
+
+
+def _form(index: int, tensor: Tensor) -> object:
+    """Return what a rule can see of a tensor. Contents, state or many scales make it unique."""
+    _, dtype, shape, quantization, data, state, signature, is_dynamic = tensor
+    is_usual = state is None and not (quantization and len(quantization.scales) > 1)
+    return dtype if is_usual and data is None else index, data is None, shape, signature, is_dynamic
+
+
+def _true_outputs(operator: Operator, tensors: Sequence[Tensor]) -> dict[int, Tensor]:
+    """Check an operator against its rule. Return the outputs that the file does not have right."""
+    operands = Operands(operator, tensors)
+    shapes = output_shapes(operands)
+    changed = {}
+    for result in operator.outputs:
+        if _is_open(tensors[result]) and _sizes_follow_values(operands, shapes):
+            changed[result] = tensors[result]._replace(is_dynamic=True)
+    for result, shape in zip(operator.outputs, shapes or (), strict=False):
+        tensor = changed.get(result, tensors[result])
+        if shape != tensor.shape:
+            changed[result] = _reshaped(tensor, shape, operator)
+    return changed
 
 
 def _is_open(tensor: Tensor) -> bool:
