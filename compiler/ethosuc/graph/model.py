@@ -20,6 +20,7 @@ from ethosuc.records import NamedTuple
 
 ABSENT = -1  # An optional operand that was left out.
 MOST_BYTES = 2**31 - 1  # Of a tensor or an arena: a plan's offsets are int32, whatever the NPU.
+_NARROW = (DType.INT8, DType.UINT8, DType.INT16)
 
 
 class Quantization(NamedTuple):
@@ -53,9 +54,8 @@ class Tensor(NamedTuple):
     @property
     def has_one_scale(self) -> bool:
         """Whether it is 8- or 16-bit, with a single scale that is positive and finite."""
-        is_narrow = self.dtype in (DType.INT8, DType.UINT8, DType.INT16)
         scales = self.quantization.scales if self.quantization else ()
-        return is_narrow and len(scales) == 1 and 0 < scales[0] < math.inf
+        return self.dtype in _NARROW and len(scales) == 1 and 0 < scales[0] < math.inf
 
     @property
     def scale(self) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
@@ -28,75 +27,57 @@ class TensorConstraint(NamedTuple):
     """A constraint on each output and each data input."""
 
     text: str
-    check: Callable[[Tensor, Rule], str | None]  # Returns what is wrong, after the tensor's name.
     remedy: str = ""
 
 
-def _has_elements(tensor: Tensor, rule: Rule) -> str | None:
-    if tensor.is_dynamic:
-        return f"has shape {list(tensor.shape_signature or ())}"
-    if tensor.shape and min(tensor.shape) < 1:
-        return f"has shape {list(tensor.shape)}"
-    return None
-
-
-def _is_not_float(tensor: Tensor, rule: Rule) -> str | None:
-    if tensor.dtype not in rule.types and tensor.dtype in FLOATS:
-        return f"is {tensor.dtype.value}"
-    return None
-
-
-def _has_type(tensor: Tensor, rule: Rule) -> str | None:
-    return None if tensor.dtype in rule.types else f"is {tensor.dtype.value}"
-
-
-def _is_quantised(tensor: Tensor, rule: Rule) -> str | None:
-    if not rule.quantised or tensor.dtype not in QUANTISED:
-        return None
-    scales = len(tensor.quantization.scales) if tensor.quantization else 0
-    return None if scales == 1 else f"has {scales or 'no'} scales"
-
-
-def _has_finite_scale(tensor: Tensor, rule: Rule) -> str | None:
-    if rule.quantised and tensor.dtype in QUANTISED and not 0 < tensor.scale < math.inf:
-        return f"has scale {tensor.scale:g}"
-    return None
-
-
-def _holds_zero_point(tensor: Tensor, rule: Rule) -> str | None:
-    dtype = tensor.dtype
-    if dtype in QUANTISED and not dtype.minimum <= tensor.zero_point <= dtype.maximum:
-        return f"is {dtype.value} with zero point {tensor.zero_point}"
-    return None
-
-
-def _is_symmetric(tensor: Tensor, rule: Rule) -> str | None:
-    if tensor.dtype is DType.INT16 and rule.quantised and not rule.int16_zero_points:
-        return f"has zero point {tensor.zero_point}" if tensor.zero_point else None
-    return None
-
-
-TENSOR_CONSTRAINTS = (
-    TensorConstraint(
-        "Tensors must have a fixed shape with at least one element.",
-        _has_elements,
-        "Convert the model with fixed shapes.",
-    ),
-    TensorConstraint(NOT_FLOAT, _is_not_float, HOW_TO_QUANTISE),
-    TensorConstraint("Tensors must have one of the operator's types.", _has_type),
-    TensorConstraint(
-        "Where values are computed, 8- and 16-bit tensors must have one scale and zero point.",
-        _is_quantised,
-        HOW_TO_QUANTISE,
-    ),
-    TensorConstraint(
-        "Scales must be finite and above zero.",
-        _has_finite_scale,
-        "Check the calibration data for NaN, infinity and tensors that stay zero.",
-    ),
-    TensorConstraint("Zero points must lie within their tensor's type.", _holds_zero_point),
-    TensorConstraint(
-        "Where values are computed, but for QUANTIZE and SOFTMAX, an int16 zero point must be 0.",
-        _is_symmetric,
-    ),
+_FIXED_SHAPE = TensorConstraint(
+    "Tensors must have a fixed shape with at least one element.",
+    "Convert the model with fixed shapes.",
 )
+_NO_FLOATS = TensorConstraint(NOT_FLOAT, HOW_TO_QUANTISE)
+_LISTED_TYPE = TensorConstraint("Tensors must have one of the operator's types.")
+_ONE_SCALE = TensorConstraint(
+    "Where values are computed, 8- and 16-bit tensors must have one scale and zero point.",
+    HOW_TO_QUANTISE,
+)
+_FINITE_SCALE = TensorConstraint(
+    "Scales must be finite and above zero.",
+    "Check the calibration data for NaN, infinity and tensors that stay zero.",
+)
+_ZERO_POINT = TensorConstraint("Zero points must lie within their tensor's type.")
+_SYMMETRY = TensorConstraint(
+    "Where values are computed, but for QUANTIZE and SOFTMAX, an int16 zero point must be 0."
+)
+TENSOR_CONSTRAINTS = (
+    _FIXED_SHAPE, _NO_FLOATS, _LISTED_TYPE, _ONE_SCALE, _FINITE_SCALE, _ZERO_POINT, _SYMMETRY
+)  # fmt: skip
+
+Fault = tuple[TensorConstraint, str]  # With what is wrong, to follow the tensor's name.
+
+
+def first_fault(tensor: Tensor, rule: Rule) -> Fault | None:
+    """Return the first of `TENSOR_CONSTRAINTS` that a tensor breaks."""
+    dtype = tensor.dtype
+    if tensor.is_dynamic:
+        return _FIXED_SHAPE, f"has shape {list(tensor.shape_signature or ())}"
+    for size in tensor.shape:
+        if size < 1:
+            return _FIXED_SHAPE, f"has shape {list(tensor.shape)}"
+    if dtype not in rule.types:
+        return _NO_FLOATS if dtype in FLOATS else _LISTED_TYPE, f"is {dtype.value}"
+    return _quantisation_fault(tensor, rule) if dtype in QUANTISED else None
+
+
+def _quantisation_fault(tensor: Tensor, rule: Rule) -> Fault | None:
+    dtype, zero_point = tensor.dtype, tensor.zero_point
+    if rule.quantised:
+        scales = tensor.quantization.scales if tensor.quantization else ()
+        if len(scales) != 1:
+            return _ONE_SCALE, f"has {len(scales) or 'no'} scales"
+        if not 0 < scales[0] < math.inf:
+            return _FINITE_SCALE, f"has scale {scales[0]:g}"
+    if not dtype.minimum <= zero_point <= dtype.maximum:
+        return _ZERO_POINT, f"is {dtype.value} with zero point {zero_point}"
+    if zero_point and dtype.size_bytes == 2 and rule.quantised and not rule.int16_zero_points:
+        return _SYMMETRY, f"has zero point {zero_point}"
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType
@@ -18,56 +19,53 @@ def segments_for(graph: Graph, on_npu: Sequence[bool]) -> tuple[Segment, ...]:
     """
     if on_npu and all(on_npu):
         return (Segment(True, tuple(range(len(on_npu)))),)
-    import heapq
-
-    earlier = _dependencies(graph)
-    waiting = [len(operators) for operators in earlier]
-    later: list[list[int]] = [[] for _ in earlier]
-    ready: dict[bool, list[int]] = {False: [], True: []}
-    for index, operators in enumerate(earlier):
-        for operator in operators:
-            later[operator].append(index)
-        if not operators:
-            ready[on_npu[index]].append(index)
-    segments: list[Segment] = []
-    side = False
-    while ready[False] or ready[True]:
-        turn = []
-        while ready[side]:
-            turn.append(heapq.heappop(ready[side]))
-            for index in later[turn[-1]]:
-                waiting[index] -= 1
-                if not waiting[index]:
-                    heapq.heappush(ready[on_npu[index]], index)
-        if not side:
-            segments += [Segment(False, (index,)) for index in turn]
-        elif turn:
-            segments.append(Segment(True, tuple(turn)))
-        side = not side
+    by_turn = defaultdict(list)
+    for index, turn in enumerate(_earliest_turns(graph, on_npu)):
+        by_turn[turn].append(index)
+    segments = []
+    for turn, operators in sorted(by_turn.items()):
+        if turn % 2:
+            segments.append(Segment(True, tuple(operators)))
+        else:
+            segments += [Segment(False, (index,)) for index in operators]
     return tuple(segments)
 
 
-def _dependencies(graph: Graph) -> list[set[int]]:
-    """Return the operators that must run before each. Users of one state keep their order."""
-    producer: dict[int, int] = {}
-    last_user: dict[int, int] = {}
-    last_call = None
-    dependencies = []
-    for index, operator in enumerate(graph.operators):
-        earlier = {producer[tensor] for tensor in operator.inputs if tensor in producer}
-        tensors = [graph.tensors[t] for t in operator.inputs + operator.outputs if t != ABSENT]
-        states = [tensor.state for tensor in tensors if tensor.state is not None]
-        if operator.kind == "CUSTOM" or any(tensor.dtype is DType.RESOURCE for tensor in tensors):
-            states.append(_OUTSIDE)
-        is_call = bool(operator.calls)  # Another graph may use any state.
-        earlier.update(
-            last_user.values() if is_call else (last_user[s] for s in states if s in last_user)
-        )
-        if last_call is not None and (states or is_call):
-            earlier.add(last_call)
-        if is_call:
-            last_user, last_call = {}, index
-        last_user.update(dict.fromkeys(states, index))
-        producer.update(dict.fromkeys(operator.outputs, index))
-        dependencies.append(earlier)
-    return dependencies
+def _earliest_turns(graph: Graph, on_npu: Sequence[bool]) -> list[int]:
+    """Return each operator's turn. The NPU has the odd ones. Users of a state keep their order."""
+    states_of, turns = _states_by_tensor(graph), []
+    written = [0] * len(graph.tensors)  # The turn from which each tensor can be read.
+    used: dict[int, int] = {}  # The same for each state.
+    last_call = 0
+    for operator, side in zip(graph.operators, on_npu, strict=True):
+        turn = 0
+        for tensor in operator.inputs:
+            if tensor != ABSENT and written[tensor] > turn:
+                turn = written[tensor]
+        states = [_OUTSIDE] if operator.kind == "CUSTOM" else []
+        if states_of:
+            states += [s for t in operator.inputs + operator.outputs for s in states_of.get(t, ())]
+        calls = operator.calls
+        if calls or states:  # Another graph may use any state.
+            turn = max(
+                turn, last_call, *[used.get(state, 0) for state in (used if calls else states)]
+            )
+        turn += (turn + side) % 2
+        if calls:
+            used, last_call = {}, turn
+        for state in states:
+            used[state] = turn
+        for tensor in operator.outputs:
+            written[tensor] = turn
+        turns.append(turn)
+    return turns
+
+
+def _states_by_tensor(graph: Graph) -> dict[int, list[int]]:
+    states, resource = defaultdict(list), DType.RESOURCE
+    for index, tensor in enumerate(graph.tensors):
+        if tensor.state is not None:
+            states[index].append(tensor.state)
+        if tensor.dtype is resource:
+            states[index].append(_OUTSIDE)
+    return states

@@ -17,6 +17,8 @@ from ethosuc.placement.general import (
     NOT_FLOAT,
     NOT_FORCED,
     TENSOR_CONSTRAINTS,
+    TensorConstraint,
+    first_fault,
 )
 from ethosuc.placement.node import Node
 from ethosuc.placement.order import segments_for
@@ -31,22 +33,23 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
     features = features_for(target.accelerator)
     check_names(model, options)
     forced = {name.upper() for name in options.force_cpu}
+    kinds = dict.fromkeys([each.kind for graph in model.graphs for each in graph.operators])
+    rules = {kind: rule_for(kind, features) for kind in kinds}
     on_cpu: list[tuple[Node, Verdict]] = []
     on_npu: list[Node] = []
     inexact = []
     segments = []
     for graph in model.graphs:
         sides = []
-        fit: set[tuple[int, bool]] = set()
         for operator in graph.operators:
             node = Node(graph, operator)
-            rule = rule_for(operator.kind, features)
+            rule = rules[operator.kind]
             if rule is None:
                 verdict: Verdict | None = _unsupported(node, target)
             elif operator.kind in forced:
                 verdict = _verdict(node, NOT_FORCED, [f"{operator.kind} is named"], "")
             else:
-                verdict = _judge(node, rule, fit)
+                verdict = _unfit_tensors(node, rule) or _first_broken(node, rule.constraints)
             if rule and not verdict and (error := _first_broken(node, rule.exactness)):
                 if options.exact:
                     verdict = error._replace(remedy="Leave out --exact to accept that.")
@@ -97,35 +100,24 @@ def _float_remedy(node: Node) -> str:
     return HOW_TO_QUANTISE
 
 
-def _judge(node: Node, rule: Rule, fit: set[tuple[int, bool]]) -> Verdict | None:
-    """Return the first constraint that an operator breaks.
-
-    `fit` remembers the tensors that have met the general ones, but for type, by `Rule.quantised`.
-    """
-    graph, operator = node
-    inputs = operator.inputs
+def _unfit_tensors(node: Node, rule: Rule) -> Verdict | None:
+    """Return the first general constraint that the data inputs and the outputs break."""
+    tensors, inputs = node.graph.tensors, node.operator.inputs
     if rule.data_inputs is not None:
         inputs = tuple([inputs[at] for at in rule.data_inputs if at < len(inputs)])
-    indices = [index for index in inputs + operator.outputs if index != ABSENT]
-    tensors = [
-        graph.tensors[index]
-        for index in indices
-        if (index, rule.quantised) not in fit or graph.tensors[index].dtype not in rule.types
-    ]
-    for text, check, remedy in TENSOR_CONSTRAINTS:
-        for tensor in tensors:
-            if check(tensor, rule):
-                offences = [f"'{t.name}' {fault}" for t in tensors if (fault := check(t, rule))]
-                return _verdict(
-                    node, text, offences, _float_remedy(node) if text is NOT_FLOAT else remedy
-                )
-    if not rule.int16_zero_points:
-        fit.update([(index, rule.quantised) for index in indices])
-    return _first_broken(node, rule.constraints)
+    offences: dict[TensorConstraint, list[str]] = {}
+    for index in inputs + node.operator.outputs:
+        if index != ABSENT and (fault := first_fault(tensors[index], rule)):
+            offences.setdefault(fault[0], []).append(f"'{tensors[index].name}' {fault[1]}")
+    if not offences:
+        return None
+    broken = min(offences, key=TENSOR_CONSTRAINTS.index)
+    remedy = _float_remedy(node) if broken.text is NOT_FLOAT else broken.remedy
+    return _verdict(node, broken.text, offences[broken], remedy)
 
 
 def _first_broken(node: Node, constraints: Sequence[Constraint]) -> Verdict | None:
     for text, check, remedy in constraints:
-        if offences := list(check(node)):
+        if offences := [*check(node)]:
             return _verdict(node, text, offences, remedy)
     return None

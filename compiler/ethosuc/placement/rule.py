@@ -65,7 +65,8 @@ def same_type(*positions: int) -> Constraint:
 
     def check(node: Node) -> Iterator[str]:
         output = node.output()
-        for tensor in map(node.input, positions):
+        for position in positions:
+            tensor = node.input(position)
             if tensor.dtype is not output.dtype:
                 yield (
                     f"'{tensor.name}' is {tensor.dtype.value} "

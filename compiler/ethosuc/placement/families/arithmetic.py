@@ -11,6 +11,7 @@ from ethosuc.placement.limits import factors_below
 from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
+    QUANTISED,
     Rule,
     clamping_activation,
     constraint,
@@ -21,18 +22,18 @@ from ethosuc.placement.rule import (
 @constraint("An int32 result must have no fused activation.")
 def _plain_unclamped(node: Node) -> Iterator[str]:
     activation = node.attributes(Fused).activation
-    if node.output().dtype is DType.INT32 and activation != "NONE":
+    if activation != "NONE" and node.output().dtype is DType.INT32:
         yield f"'{node.output().name}' has {activation}"
 
 
 def _largest_input_factor(node: Node) -> list[float]:
-    scales = [node.input(at).scale for at in range(len(node.operator.inputs))]
-    return [1.0 if node.output().dtype is DType.INT32 else max(scales) / node.output().scale]
+    first, last, output = node.input(0), node.input(-1), node.output()
+    return [max(first.scale, last.scale) / output.scale] if output.dtype in QUANTISED else []
 
 
 def _product_factor(node: Node) -> list[float]:
-    product = node.input(0).scale * node.input(1).scale
-    return [1.0 if node.output().dtype is DType.INT32 else product / node.output().scale]
+    a, b, output = node.input(0), node.input(1), node.output()
+    return [a.scale * b.scale / output.scale] if output.dtype in QUANTISED else []
 
 
 def rules(features: Features) -> dict[str, Rule]:
