@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -9,13 +10,80 @@ from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Shape, View
 from ethosuc.records import NamedTuple
 
+_Sizes = tuple[int, ...]
 
-def packed_strides(shape: Sequence[int], element_bytes: int) -> tuple[int, ...]:
+
+# Layers repeat, so what follows from a shape and its strides alone is remembered.
+@functools.lru_cache(1024)
+def packed_strides(shape: _Sizes, element_bytes: int) -> _Sizes:
     strides = []
     for size in reversed(shape):
         strides.append(element_bytes)
         element_bytes *= size
     return tuple(reversed(strides))
+
+
+@functools.lru_cache(1024)
+def _is_addressable(shape: _Sizes, strides: _Sizes, element_bytes: int) -> bool:
+    if shape and shape[-1] > 1 and strides[-1] != element_bytes:
+        return False
+    return all(stride > 0 or size == 1 for size, stride in zip(shape, strides, strict=True))
+
+
+@functools.lru_cache(1024)
+def _memory_order(shape: _Sizes, strides: _Sizes) -> _Sizes | None:
+    axes = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+    ordered = sorted(axes, key=lambda axis: -abs(strides[axis]))
+    if ordered == axes:
+        return None
+    return (*[axis for axis in range(len(shape)) if axis not in axes], *ordered)
+
+
+@functools.lru_cache(1024)
+def _broadcast_strides(shape: _Sizes, strides: _Sizes, rank: int) -> _Sizes:
+    kept = [0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True)]
+    return (*[0] * (rank - len(kept)), *kept)
+
+
+@functools.lru_cache(1024)
+def _reshaped_strides(
+    shape: _Sizes, strides: _Sizes, element_bytes: int, new_shape: _Sizes
+) -> _Sizes | None:
+    runs = _runs(shape, strides)
+    new_strides = []
+    left, stride = 1, element_bytes
+    for size in reversed(new_shape):
+        if left == 1 and size > 1:
+            left, stride = runs.pop()
+        if left % size:
+            return None
+        new_strides.append(stride)
+        left //= size
+        stride *= size
+    return tuple(reversed(new_strides))
+
+
+def _runs(shape: _Sizes, strides: _Sizes) -> list[tuple[int, int]]:
+    """Return the fewest (size, stride) axes that list the same elements in the same order."""
+    runs: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size == 1:
+            continue
+        if runs and runs[-1][1] == size * stride:
+            size *= runs.pop()[0]
+        runs.append((size, stride))
+    return runs
+
+
+@functools.lru_cache(1024)
+def _as_map(shape: _Sizes, strides: _Sizes, element_bytes: int) -> tuple[Shape, int, int]:
+    height, width, depth = (1, 1, 1, *shape)[-3:]
+    stride_y, stride_x, _ = (0, 0, 0, *strides)[-3:]
+    if width == 1:
+        stride_x = depth * element_bytes
+    if height == 1:
+        stride_y = width * abs(stride_x)
+    return Shape(height, width, depth), stride_y, stride_x
 
 
 class Array(NamedTuple):
@@ -40,33 +108,29 @@ class Array(NamedTuple):
     @property
     def is_addressable(self) -> bool:
         """Whether the NPU can read it as it lies: forwards, with adjacent channels."""
-        shape, strides = self.shape, self.strides
-        if shape and shape[-1] > 1 and strides[-1] != self.dtype.size_bytes:
-            return False
-        return min(strides, default=1) > 0 or all(
-            stride > 0 or size == 1 for size, stride in zip(shape, strides, strict=True)
-        )
+        return _is_addressable(self.shape, self.strides, self.dtype.size_bytes)
 
     @property
     def is_broadcast(self) -> bool:
-        return 0 in self.strides and any(
-            size > 1 and not stride for size, stride in zip(self.shape, self.strides, strict=True)
-        )
+        if 0 in self.strides:
+            for size, stride in zip(self.shape, self.strides, strict=True):
+                if size > 1 and not stride:
+                    return True
+        return False
 
-    def memory_order(self) -> list[int] | None:
+    def memory_order(self) -> tuple[int, ...] | None:
         """Return the axes from outermost to innermost in memory, or None if they are so already."""
-        shape, strides = self.shape, self.strides
-        axes = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
-        ordered = sorted(axes, key=lambda axis: -abs(strides[axis]))
-        if ordered == axes:
-            return None
-        return [axis for axis in range(len(shape)) if axis not in axes] + ordered
+        return _memory_order(self.shape, self.strides)
 
     def with_zero_point(self, zero_point: int) -> Array:
+        if zero_point == self.zero_point:
+            return self
         return Array(self.buffer, self.dtype, self.shape, self.strides, self.offset, zero_point)
 
     def as_type(self, dtype: DType) -> Array:
         """Read the same bytes as another type of the same size."""
+        if dtype is self.dtype:
+            return self
         return Array(self.buffer, dtype, self.shape, self.strides, self.offset, self.zero_point)
 
     def split_elements(self, dtype: DType) -> Array:
@@ -104,28 +168,14 @@ class Array(NamedTuple):
 
     def broadcast_to(self, shape: Sequence[int]) -> Array:
         """Repeat axes of size 1, and add leading ones, by giving them stride 0."""
-        kept = [
-            0 if size == 1 else stride
-            for size, stride in zip(self.shape, self.strides, strict=True)
-        ]
-        return self.restride(shape, [0] * (len(shape) - len(kept)) + kept)
+        return self.restride(shape, _broadcast_strides(self.shape, self.strides, len(shape)))
 
     def try_reshape(self, shape: Sequence[int]) -> Array | None:
         """Return the same elements in another shape, if strides can express that."""
         if shape == self.shape:
             return self
-        runs = self.runs()
-        strides = []
-        left, stride = 1, self.dtype.size_bytes
-        for size in reversed(shape):
-            if left == 1 and size > 1:
-                left, stride = runs.pop()
-            if left % size:
-                return None
-            strides.append(stride)
-            left //= size
-            stride *= size
-        return self.restride(shape, strides[::-1])
+        strides = _reshaped_strides(self.shape, self.strides, self.dtype.size_bytes, tuple(shape))
+        return None if strides is None else self.restride(shape, strides)
 
     def reshape(self, shape: Sequence[int]) -> Array:
         """Reshape where that cannot fail: a packed array, or axes that are only split or added."""
@@ -133,26 +183,9 @@ class Array(NamedTuple):
         assert reshaped is not None
         return reshaped
 
-    def runs(self) -> list[tuple[int, int]]:
-        """Return the fewest (size, stride) axes that list the same elements in the same order."""
-        runs: list[tuple[int, int]] = []
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if size == 1:
-                continue
-            if runs and runs[-1][1] == size * stride:
-                size *= runs.pop()[0]
-            runs.append((size, stride))
-        return runs
-
     def view(self) -> View:
         """Return an addressable array as a feature map. All but three last axes have size 1."""
-        height, width, depth = (1, 1, 1, *self.shape)[-3:]
-        stride_y, stride_x, _ = (0, 0, 0, *self.strides)[-3:]
-        if width == 1:
-            stride_x = depth * self.dtype.size_bytes
-        if height == 1:
-            stride_y = width * abs(stride_x)
-        shape = Shape(height, width, depth)
+        shape, stride_y, stride_x = _as_map(self.shape, self.strides, self.dtype.size_bytes)
         return View(
             self.buffer, self.dtype, shape, self.offset, stride_y, stride_x, self.zero_point
         )

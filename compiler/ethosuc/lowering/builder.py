@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from ethosuc.npu.primitives import Primitive, Shape, View
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
+
+if TYPE_CHECKING:
+    from ethosuc.lowering.addition import Addition
+    from ethosuc.lowering.repeats import Recording
 
 Step = Primitive | Move
 Lowering = Callable[["Builder", Node], None]
@@ -52,6 +56,17 @@ def map_shape(shape: Sequence[int]) -> Shape:
     return Shape(*fold_pixels(math.prod(shape[:-1])), shape[-1] if shape else 1)
 
 
+@functools.lru_cache(1024)
+def _packing(
+    shape: tuple[int, ...], element_bytes: int, order: tuple[int, ...] | None = None
+) -> tuple[Shape, tuple[int, ...]]:
+    """Return the buffer's shape and the strides of a packed array, with its axes in `order`."""
+    order = order or tuple(range(len(shape)))
+    stored = tuple([shape[axis] for axis in order])
+    strides = packed_strides(stored, element_bytes)
+    return map_shape(stored), tuple([strides[order.index(axis)] for axis in range(len(shape))])
+
+
 @functools.cache
 def _dtype_of(dtype: np.dtype[Any]) -> DType:
     return DType(dtype.name)  # Slow, hence the cache.
@@ -83,7 +98,11 @@ class Builder:
         self.homes: dict[int, int] = {}  # The same, the other way round.
         self.steps: list[Step] = []
         self.nodes: Sequence[Node] = ()  # The current job's.
-        self.tables: dict[tuple[int, ...], Integers] = {}  # Of operators, by their outputs.
+        # What is worked out for many operators at once, by their outputs.
+        self.tables: dict[tuple[int, ...], bytes] = {}
+        self.multipliers: dict[tuple[int, ...], tuple[Integers, Integers]] = {}
+        self.additions: dict[int, Addition] = {}  # The current job's that await a proof, by source.
+        self.recordings: dict[object, Recording] = {}
         self.source = -1  # The operator being lowered.
         self.values: dict[int, Array] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}
@@ -143,17 +162,19 @@ class Builder:
         Given an array of the same rank to be `like`, it keeps its axes in memory in the same order.
         That spares a transposed operand from being moved.
         """
-        if like is not None and len(like.shape) == len(shape) and (order := like.memory_order()):
-            stored = self.temporary([shape[axis] for axis in order], dtype, zero_point, name)
-            return stored.transpose([order.index(axis) for axis in range(len(order))])
-        name = name or self.graph.tensors[self.graph.operators[self.source].outputs[0]].name
-        self.buffers.append(Buffer(name, map_shape(shape), dtype.size_bytes))
-        return self._whole(len(self.buffers) - 1, shape, dtype, zero_point)
+        shape, buffers = tuple(shape), self.buffers
+        order = like.memory_order() if like and len(like.shape) == len(shape) else None
+        rows, strides = _packing(shape, dtype.size_bytes, order)
+        buffers.append(Buffer(name or self.source_name(), rows, dtype.size_bytes))
+        return Array(len(buffers) - 1, dtype, shape, strides, 0, zero_point)
+
+    def source_name(self) -> str:
+        return self.graph.tensors[self.graph.operators[self.source].outputs[0]].name
 
     def constant(self, values: np.ndarray[Any, Any], zero_point: int = 0) -> Array:
         """Return an array that holds `values`. Equal constants share a buffer."""
         dtype = _dtype_of(values.dtype)
-        data, shape = key = values.tobytes(), map_shape(values.shape)
+        data, shape = key = values.tobytes(), _packing(values.shape, dtype.size_bytes)[0]
         if key not in self._constants:
             self._constants[key] = len(self.buffers)
             self.buffers.append(Buffer("constant", shape, dtype.size_bytes, data))
@@ -205,7 +226,7 @@ class Builder:
         values: np.ndarray[Any, Any] = np.ndarray(
             array.shape, array.dtype.value, data, array.offset, array.strides
         )
-        order = (like and like.memory_order()) or list(range(values.ndim))
+        order = (like and like.memory_order()) or range(values.ndim)
         stored = self.constant(values.transpose(order), array.zero_point)
         return stored.transpose([order.index(axis) for axis in range(len(order))])
 
@@ -221,6 +242,6 @@ class Builder:
             self.copy(reshaped.reshape(array.shape), array)
         return reshaped
 
-    def _whole(self, buffer: int, shape: Sequence[int], dtype: DType, zero_point: int) -> Array:
+    def _whole(self, buffer: int, shape: tuple[int, ...], dtype: DType, zero_point: int) -> Array:
         strides = packed_strides(shape, dtype.size_bytes)
-        return Array(buffer, dtype, tuple(shape), strides, 0, zero_point)
+        return Array(buffer, dtype, shape, strides, 0, zero_point)

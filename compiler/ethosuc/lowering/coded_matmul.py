@@ -159,6 +159,6 @@ def _write_stream(builder: Builder, stream: Array, values: Array, inputs: _Input
     builder.copy(places, builder.constant(ends))
     rest = levels(values)
     for start in range(group * inputs.zeros, group * inputs.total, term_bytes):
-        term = rest.clip(-plain.MAX_MAGNITUDE, plain.MAX_MAGNITUDE)
+        term = np.minimum(np.maximum(rest, -plain.MAX_MAGNITUDE), plain.MAX_MAGNITUDE)
         map_bytes(builder, weights.slice(1, start, term_bytes), values, codes_of(term))
         rest = rest - term

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from ethosuc.numerics.integer import Integers
 
 Term = Array | Scalar | int  # A plain integer takes the other operand's type.
 
+_joint_shape = functools.lru_cache(256)(np.broadcast_shapes)
+
 
 def compute(
     builder: Builder,
@@ -28,10 +31,12 @@ def compute(
 ) -> Array:
     """Return `a op b`, written to `into`: an array, or the type of a new one."""
     arrays = [term for term in (a, b) if isinstance(term, Array)]
-    if isinstance(into, DType):
-        shapes = {array.shape for array in arrays}
-        shape = arrays[0].shape if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        like = next((array for array in arrays if array.shape == shape), None)
+    if not isinstance(into, Array):
+        shape = arrays[0].shape
+        like: Array | None = arrays[0]
+        if arrays[-1].shape != shape:
+            shape = _joint_shape(shape, arrays[-1].shape)
+            like = next((array for array in arrays if array.shape == shape), None)
         into = builder.temporary(shape, into, like=like)
     first = Scalar(arrays[0].dtype, a) if isinstance(a, int) else a
     second = Scalar(arrays[0].dtype, b) if isinstance(b, int) else b
@@ -76,12 +81,18 @@ def row_sums(builder: Builder, x: Array) -> Array:
 
 def levels(x: Array | Tensor) -> Integers:
     """Return every value of the type of `x`, in order, less the zero point."""
-    return np.arange(x.dtype.minimum, x.dtype.maximum + 1, dtype=np.int64) - x.zero_point
+    lowest = x.dtype.minimum - x.zero_point
+    return np.arange(lowest, lowest + 256**x.dtype.size_bytes, dtype=np.int64)
 
 
 def map_bytes(builder: Builder, out: Array, x: Array, stored: Integers) -> None:
     """Replace each value of an 8-bit array by its entry in `stored`, clamped to the type."""
     entries = np.minimum(np.maximum(stored, out.dtype.minimum), out.dtype.maximum)
-    table = Table("direct", x.dtype, entries.astype(np.uint8).tobytes())
+    look_up_bytes(builder, out, x, entries.astype(np.uint8).tobytes())
+
+
+def look_up_bytes(builder: Builder, out: Array, x: Array, entries: bytes) -> None:
+    """As `map_bytes`, given the 256 bytes to store."""
+    table = Table("direct", x.dtype, entries)
     # The index keeps the signedness of the input, whatever the entries mean.
     convert(builder, out.as_type(x.dtype).with_zero_point(0), x.with_zero_point(0), table=table)

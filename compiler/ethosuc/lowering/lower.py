@@ -70,7 +70,7 @@ def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) 
 
 def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int]) -> Job:
     graph = builder.graph
-    builder.steps, builder.values, builder.padded = [], {}, {}
+    builder.steps, builder.values, builder.padded, builder.additions = [], {}, {}, {}
     wanted = set(outputs)
     builder.nodes = [Node(graph, graph.operators[index]) for index in operators]
     for index, node in zip(operators, builder.nodes, strict=True):
@@ -85,6 +85,10 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     elide_copies(uses, builder.features)
     touched = {builder.homes[buffer] for buffer in uses.touched() if buffer in builder.homes}
     primitives = _emit_moves(builder, uses)
+    if builder.additions:
+        from ethosuc.lowering.addition import drop_lifts
+
+        drop_lifts(primitives, builder.additions)
     if builder.features.chain_links or any(map(only_picks, primitives)):
         from ethosuc.lowering.fusion.chains import form_chains
 

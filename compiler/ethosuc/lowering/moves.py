@@ -12,6 +12,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array, array_of
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.quantization import plain_scales
+from ethosuc.lowering.repeats import repeatable
 from ethosuc.lowering.tiling import (
     MAX_SIZE,
     THIN_DEPTH,
@@ -32,6 +33,7 @@ _MIN_PICK_PIXELS = 8
 _TRANSPOSED_AT_ONCE = 16
 
 
+@repeatable
 def emit_move(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
     """Emit a copy. `is_complete` says that all of the origin's buffer has been written."""
     if origin.dtype.size_bytes > 2:

@@ -23,8 +23,8 @@ def operand(builder: Builder, node: Node, position: int) -> Operand:
     """Return an input for `elementwise`: a scalar if it is a constant of one value."""
     tensor = node.input(position)
     if tensor.data is not None and tensor.state is None:
-        first = tensor.data.flat[0]
-        if tensor.data.flat[-1] == first and (tensor.data == first).all():
+        data, first = tensor.data, tensor.data.item(0)
+        if data.item(-1) == first and (data.size <= 2 or not np.count_nonzero(data != first)):
             return Scalar(tensor.dtype, int(first), tensor.zero_point)
     return builder.peek(node, position)
 
@@ -36,7 +36,9 @@ def elementwise(
     a, b = _in_reach(builder, a, out), b and _in_reach(builder, b, out)
     if not (_is_whole(a) or _is_whole(b)):
         a, b = _with_one_whole(builder, out, a, b)
-    arrays = [x for x in (out, a, b) if isinstance(x, Array)]
+    arrays = [out, a] if isinstance(a, Array) else [out]
+    if isinstance(b, Array):
+        arrays.append(b)
     for views in pointwise_maps(builder.buffers, arrays):
         ifm = views[1] if isinstance(a, Array) else a
         ifm2 = views[-1] if isinstance(b, Array) else b
@@ -62,9 +64,10 @@ def _in_memory(builder: Builder, x: Operand) -> Array:
 
 def _in_reach(builder: Builder, x: Operand, out: Array) -> Operand:
     """Return an operand in the shape of `out`, and laid out so that they can be walked together."""
-    if isinstance(x, Scalar) and 8 * x.dtype.size_bytes <= builder.features.scalar_bits:
-        return x
-    x = _in_memory(builder, x)
+    if not isinstance(x, Array):
+        if 8 * x.dtype.size_bytes <= builder.features.scalar_bits:
+            return x
+        x = _in_memory(builder, x)
     if x.shape != out.shape:
         x = x.broadcast_to(out.shape)
     if x.strides == out.strides and x.dtype.size_bytes == out.dtype.size_bytes:

@@ -44,29 +44,46 @@ def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Int
     """Return what the NPU makes of values under a scale, with double or natural rounding."""
     if scale == UNIT_SCALE:
         return values
-    products = values * scale.multiplier
-    if rounding == "double" and scale.shift > 31:
-        products += np.sign(values) << 30
-    return np.asarray((products + (1 << scale.shift >> 1)) >> scale.shift)
+    return scaled_each(values, scale.multiplier, scale.shift, rounding)
+
+
+def scaled_each(
+    values: Integers, multipliers: Any, shifts: Any, rounding: Rounding = "double"
+) -> Integers:
+    """As `scaled`, with multipliers and shifts that are broadcast over the values."""
+    products: Integers = values * multipliers + (1 << shifts >> 1)
+    if rounding == "double":
+        products += np.sign(values) * ((shifts > 31) << 30)
+    products >>= shifts
+    return products
 
 
 def channel_scales(
     biases: np.ndarray[Any, Any], factors: np.ndarray[Any, Any], reduced: bool = False
 ) -> ChannelScales:
-    """Return each channel's `quantize_scale`. One factor may stand for all.
+    """Return each channel's `quantize_scale`. See `with_biases`."""
+    return with_biases(biases, *quantize_scales(factors), reduced)
 
-    `reduced` gives the 15-bit multipliers that TFLite applies to 64-bit sums.
-    """
+
+def quantize_scales(factors: np.ndarray[Any, Any]) -> tuple[Integers, Integers]:
+    """Return the multipliers and the shifts that `quantize_scale` gives."""
     fractions, exponents = np.frexp(factors)
     multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
     carries = multipliers >> 31
     multipliers >>= carries
     shifts = 31 - carries - exponents
-    if shifts.max() > 62:
-        multipliers, shifts = (
-            np.where(shifts > 62, 0, multipliers),
-            np.where(shifts > 62, 31, shifts),
-        )
+    vanishing = shifts > 62
+    multipliers[vanishing], shifts[vanishing] = 0, 31
+    return multipliers, shifts
+
+
+def with_biases(
+    biases: np.ndarray[Any, Any], multipliers: Integers, shifts: Integers, reduced: bool
+) -> ChannelScales:
+    """One multiplier and shift may stand for all channels.
+
+    `reduced` gives the 15-bit multipliers that TFLite applies to 64-bit sums.
+    """
     if reduced:
         multipliers, shifts = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1), shifts - 16
     if multipliers.size != biases.size:
@@ -81,4 +98,6 @@ def plain_scales(channels: int) -> ChannelScales:
 
 
 def pick_channels(scales: ChannelScales, channels: slice | np.ndarray[Any, Any]) -> ChannelScales:
-    return ChannelScales(*(field[channels] for field in scales))
+    return ChannelScales(
+        scales.biases[channels], scales.multipliers[channels], scales.shifts[channels]
+    )

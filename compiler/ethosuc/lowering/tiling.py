@@ -30,8 +30,13 @@ class Axis(NamedTuple):
         return [Axis(self.size // inner, outer_strides), Axis(inner, self.strides)]
 
 
+# All that decides how an array is cut: its shape, strides and element bytes, then its buffer's
+# shape, element bytes and whether it varies. Layers repeat, so each cut is worked out once.
+_Description = tuple[tuple[int, ...], tuple[int, ...], int, Shape, int, bool]
+
+
 class _Layout(NamedTuple):
-    """All that decides how an array is cut. Layers repeat, so each cut is worked out once."""
+    """A `_Description` in the terms that the cuts need."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -93,31 +98,34 @@ def split_pixels(axis: Axis, guide: int, pixel_bytes: int) -> list[Axis]:
     return axis.split(depth) if depth < axis.size else [axis]
 
 
-def _describe(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> tuple[_Layout, ...]:
-    layouts = []
+def _describe(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> tuple[_Description, ...]:
+    descriptions = []
     for buffer, dtype, shape, strides, _, _ in arrays:
-        _, (height, width, depth), size, data, _ = buffers[buffer]
-        has_rows = height > 1 and data is None
-        layouts.append(
-            _Layout(shape, strides, dtype.size_bytes, depth * size, width * depth * size, has_rows)
-        )
-    return tuple(layouts)
+        _, rows, element_bytes, data, _ = buffers[buffer]
+        descriptions.append((shape, strides, dtype.size_bytes, rows, element_bytes, data is None))
+    return tuple(descriptions)
+
+
+def _layout(description: _Description) -> _Layout:
+    shape, strides, element_bytes, (height, width, depth), size, is_variable = description
+    has_rows = height > 1 and is_variable
+    return _Layout(shape, strides, element_bytes, depth * size, width * depth * size, has_rows)
 
 
 def _views(arrays: Sequence[Array], cuts: Sequence[_Cut]) -> list[list[View]]:
-    return [
-        [
-            View(buffer, dtype, shape, offset + skip, stride_y, stride_x, zero_point)
-            for (buffer, dtype, _, _, offset, zero_point), (shape, skip, stride_y, stride_x) in zip(
-                arrays, cut, strict=True
-            )
-        ]
-        for cut in cuts
-    ]
+    maps = []
+    for cut in cuts:
+        views: list[View] = []
+        for buffer, dtype, _, _, offset, zero_point in arrays:
+            shape, skip, stride_y, stride_x = cut[len(views)]
+            views.append(View(buffer, dtype, shape, offset + skip, stride_y, stride_x, zero_point))
+        maps.append(views)
+    return maps
 
 
 @functools.lru_cache(1024)
-def _pointwise_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
+def _pointwise_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
+    layouts = list(map(_layout, descriptions))
     axes, guide = joint_axes(layouts), _guide(layouts)
     sizes = tuple([layout.element_bytes for layout in layouts])
     if not axes or any(n not in (0, size) for n, size in zip(axes[-1].strides, sizes, strict=True)):
@@ -136,7 +144,8 @@ def _pointwise_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
 
 
 @functools.lru_cache(1024)
-def _pixel_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
+def _pixel_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
+    layouts = list(map(_layout, descriptions))
     axes, guide = joint_axes(layouts, -1), _guide(layouts)
     for candidate in (guide, 0):
         if len(axes) == 1:

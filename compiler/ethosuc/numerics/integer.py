@@ -19,13 +19,25 @@ ROOT_OF_A_HALF = 1518500250  # With 31 fractional bits.
 
 # exp(-2**k) for k from -2 to 4, with 31 fractional bits.
 _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
+# For each of those, its part in exp(-n / 4): itself if n has its bit, or else exactly 1.
+_EXP_FACTORS = np.where(
+    np.arange(128) >> np.arange(7)[:, None] & 1, np.array(_EXP_OF_POWERS)[:, None], 2**31
+)
 _EXP_OF_AN_EIGHTH = 1895147668
 _ONE_THIRD = 715827883
 
 
 def high_product(a: Integers, b: Integers | int) -> Integers:
     """Return a * b / 2**31, with halves rounded up."""
-    return np.asarray(np.minimum((a * b + 2**30) >> 31, INT32_MAX))
+    return np.asarray(np.minimum(_unsaturated_product(a, b), INT32_MAX))
+
+
+def _unsaturated_product(a: Integers, b: Integers | int) -> Integers:
+    """As `high_product`, unless both factors are -2**31."""
+    product: Integers = a * b
+    product += 2**30
+    product >>= 31
+    return product
 
 
 def shift_right(values: Integers, bits: Integers | int) -> Integers:
@@ -36,7 +48,7 @@ def shift_right(values: Integers, bits: Integers | int) -> Integers:
 
 def shift_left(values: Integers, bits: Integers | int) -> Integers:
     """Return values * 2**bits, saturated to 32 bits."""
-    return np.asarray(np.clip(values << bits, -(2**31), INT32_MAX))
+    return np.asarray(np.minimum(np.maximum(values << bits, -(2**31)), INT32_MAX))
 
 
 def wrap(values: Integers) -> Integers:
@@ -61,16 +73,18 @@ def bit_length(values: Integers) -> Integers:
 
 def exp_of_negative(x: Integers, integer_bits: int) -> Integers:
     """Return exp(x) with 31 fractional bits, for x <= 0 with up to 5 integer bits."""
+    product = _unsaturated_product  # No factor here comes near -1.
     quarter = 1 << (29 - integer_bits)
     rest = (x & (quarter - 1)) - quarter
     # A Taylor series about -1/8 covers the last quarter; whole quarters are factors.
     t = (rest << integer_bits) + 2**28
-    square = high_product(t, t)
-    cubic = shift_right(high_product(square, square), 2) + high_product(square, t)
-    series = t + shift_right(high_product(cubic, _ONE_THIRD) + square, 1)
-    result = _EXP_OF_AN_EIGHTH + high_product(series, _EXP_OF_AN_EIGHTH)
-    for bit, factor in enumerate(_EXP_OF_POWERS[: integer_bits + 2]):
-        result = np.where((rest - x) & (quarter << bit), high_product(result, factor), result)
+    square = product(t, t)
+    cubic = shift_right(product(square, square), 2) + product(square, t)
+    series = t + shift_right(product(cubic, _ONE_THIRD) + square, 1)
+    result = _EXP_OF_AN_EIGHTH + product(series, _EXP_OF_AN_EIGHTH)
+    quarters = (rest - x) >> (29 - integer_bits) & 127
+    for factors in _EXP_FACTORS[: integer_bits + 2]:
+        result = product(result, factors[quarters])
     return np.where(x == 0, INT32_MAX, result)
 
 

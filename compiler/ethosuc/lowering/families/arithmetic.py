@@ -55,7 +55,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
         _binary(builder, node, op, raw=True)
         return
     clamp = activation_range(node.attributes(Fused).activation, output)
-    fields = addition_fields(op, node.input(0), node.input(1), output, clamp)
+    fields = addition_fields(builder, op, node.input(0), node.input(1), output, clamp)
     _binary(builder, node, op, clamp=clamp, **fields)
 
 

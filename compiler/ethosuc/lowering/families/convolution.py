@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,13 +16,15 @@ from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.layers import convolve_groups, convolve_transposed
 from ethosuc.lowering.quantization import (
     activation_range,
-    channel_scales,
     plain_scales,
+    quantize_scales,
+    with_biases,
 )
 from ethosuc.lowering.tiling import pixel_maps
 from ethosuc.lowering.windows import dense, kernel_of, padding_before, unpadded_input
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.numerics.integer import Integers
 from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
@@ -36,26 +39,45 @@ class Layer(NamedTuple):
     fields: dict[str, Any]
 
 
+def _job_multipliers(builder: Builder, node: Node) -> tuple[Integers, Integers]:
+    """Return a layer's multipliers and shifts. Those of a whole job are worked out together."""
+    if node.operator.outputs not in builder.multipliers:
+        layers = [each for each in builder.nodes if each.operator.kind in LOWERINGS]
+        scales = list(map(_weight_scales, layers))
+        counts = list(map(len, scales))
+        ends = list(itertools.accumulate(counts))
+        factors = np.fromiter(itertools.chain.from_iterable(scales), float, ends[-1])
+        factors *= np.repeat([each.input(data_position(each)).scale for each in layers], counts)
+        factors /= np.repeat([each.output().scale for each in layers], counts)
+        multipliers, shifts = quantize_scales(factors)
+        for each, count, end in zip(layers, counts, ends, strict=True):
+            own = slice(end - count, end)
+            builder.multipliers[each.operator.outputs] = multipliers[own], shifts[own]
+    return builder.multipliers[node.operator.outputs]
+
+
+def _weight_scales(node: Node) -> tuple[float, ...]:
+    quantization = node.input(WEIGHTS).quantization
+    assert quantization is not None
+    return quantization.scales
+
+
 @contextmanager
 def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[Layer]:
-    x, weights, output = node.input(data_position(node)), node.input(WEIGHTS), node.output()
-    assert weights.quantization is not None
-    values = node.constant(WEIGHTS)
+    weights, output, values = node.input(WEIGHTS), node.output(), node.constant(WEIGHTS)
     # TFLite's int8 convolutions take no notice of a zero point in their weights.
-    is_dense = node.operator.kind == "FULLY_CONNECTED"
-    per_tensor = len(weights.quantization.scales) == 1
-    if weights.zero_point and (weights.dtype is DType.UINT8 or (is_dense and per_tensor)):
+    is_dense, is_unsigned = node.operator.kind == "FULLY_CONNECTED", not output.dtype.signed
+    if weights.zero_point and (is_unsigned or (is_dense and len(_weight_scales(node)) == 1)):
         values = values.astype(np.int16) - weights.zero_point
-    if node.has_input(bias_position(node)):
-        biases = node.constant(bias_position(node)).ravel()
+    if node.has_input(position := bias_position(node)):
+        biases = node.constant(position).ravel()
     else:
         biases = np.zeros(output.shape[-1], np.int32 if settings.int32_sums else np.int64)
-    is_wide = x.dtype is DType.INT16
+    is_wide = output.dtype.size_bytes == 2
     reduced = is_wide and biases.itemsize == 8
-    factors = np.fromiter(weights.quantization.scales, float) * x.scale / output.scale
-    scales = channel_scales(biases, factors, reduced)
+    scales = with_biases(biases, *_job_multipliers(builder, node), reduced)
     rounds_once = reduced
-    if is_dense and x.dtype is DType.UINT8:
+    if is_dense and is_unsigned:
         # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.
         rounds_once, scales = True, scales._replace(multipliers=scales.multipliers | 1)
     fields: dict[str, Any] = {

@@ -12,8 +12,7 @@ from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import (
     compute,
     fraction_product,
-    levels,
-    map_bytes,
+    look_up_bytes,
     rescale_words,
 )
 from ethosuc.lowering.pointwise import convert
@@ -32,8 +31,8 @@ _f32 = np.float32
 def _function(builder: Builder, node: Node) -> None:
     x, kind = builder.peek(node), node.operator.kind
     out = builder.result(node, like=x)
-    if x.dtype is not DType.INT16:
-        map_bytes(builder, out, x, _job_table(builder, node))
+    if x.dtype.size_bytes == 1:
+        look_up_bytes(builder, out, x, _job_table(builder, node))
     elif kind == "RSQRT":
         _word_rsqrt(
             builder, out, x, activations.rsqrt_scale(node.input().scale, node.output().scale)
@@ -47,14 +46,25 @@ def _function(builder: Builder, node: Node) -> None:
         convert(builder, out, x, table=table)
 
 
-def _job_table(builder: Builder, node: Node) -> Integers:
+def _job_table(builder: Builder, node: Node) -> bytes:
     """Return a node's table. An unrolled RNN has hundreds, so a job's are worked out together."""
     if node.operator.outputs not in builder.tables:
         kind, method = node.operator.kind, _method(node)
         alike = [n for n in builder.nodes if n.operator.kind == kind and _method(n) == method]
-        outputs = [each.operator.outputs for each in alike]
-        builder.tables.update(zip(outputs, byte_tables(alike), strict=True))
+        # The gates of a cell are slices of one tensor, and so have one table.
+        settings = list(map(_settings, alike))
+        distinct = dict(zip(settings, alike, strict=True))
+        rows = byte_tables(list(distinct.values())).astype(np.uint8)
+        entries = dict(zip(distinct, [row.tobytes() for row in rows], strict=True))
+        for each, key in zip(alike, settings, strict=True):
+            builder.tables[each.operator.outputs] = entries[key]
     return builder.tables[node.operator.outputs]
+
+
+def _settings(node: Node) -> object:
+    """Return all that an operator's table depends on, apart from its kind and method."""
+    x, y, operator = node.input(), node.output(), node.operator
+    return x.quantization, y.quantization, y.dtype, operator.attributes, operator.inputs[1:]
 
 
 def _method(node: Node) -> tuple[DType, bool]:
@@ -68,7 +78,8 @@ def _method(node: Node) -> tuple[DType, bool]:
 def byte_tables(nodes: Sequence[Node]) -> Integers:
     """Return what 8-bit operators of one kind and method store for each input, in order."""
     inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
-    every, scales = np.array([levels(x) for x in inputs]), [x.scale for x in inputs]
+    every = np.array([[x.dtype.minimum - x.zero_point] for x in inputs]) + np.arange(256)
+    scales = [x.scale for x in inputs]
     zero_points = np.array([[y.zero_point] for y in outputs])
     dtype, is_fixed_point = _method(nodes[0])
     match nodes[0].operator.kind:

@@ -24,6 +24,7 @@ from ethosuc.lowering.expressions import (
 )
 from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.reduce import row_maxima
+from ethosuc.lowering.repeats import repeatable
 from ethosuc.lowering.windows import dense
 from ethosuc.npu.primitives import Op, Table
 from ethosuc.numerics import integer
@@ -79,7 +80,7 @@ def exponentials_for(factor: float) -> Integers:
     """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0."""
     scale, reach = difference_scale(factor)
     differences = np.arange(-255, 1, dtype=np.int64)
-    scaled = integer.rescale(differences.clip(-reach), scale)
+    scaled = integer.rescale(np.maximum(differences, -reach), scale)
     return np.where(differences < -reach, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
 
 
@@ -120,10 +121,10 @@ def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integer
     if x.elements < _TWO_TABLES_ELEMENTS:
         numerators = look_up(exponentials)
         terms = fraction_product(builder, numerators, constants.one, _SUM_BITS)
-        inverse, power = _reciprocal(builder, row_sums(builder, terms), constants)
+        inverse, power = _reciprocal(builder, row_sums(builder, terms), *constants)
     else:
         terms = look_up(integer.shift_right(exponentials, _SUM_BITS))
-        inverse, power = _reciprocal(builder, row_sums(builder, terms), constants)
+        inverse, power = _reciprocal(builder, row_sums(builder, terms), *constants)
         numerators = look_up(exponentials)
     shares = fraction_product(builder, numerators, inverse, 30)
     shift = 31 + _SUM_BITS - 8 * out.dtype.size_bytes
@@ -139,13 +140,15 @@ def _normaliser(builder: Builder, sums: Array, one: Term = 1) -> Array:
     return compute(builder, Op.SHL, one, compute(builder, Op.CLZ, sums))
 
 
-def _reciprocal(builder: Builder, sums: Array, constants: _Constants) -> tuple[Array, Array]:
+@repeatable
+def _reciprocal(builder: Builder, sums: Array, *terms: Term) -> tuple[Array, Array]:
     """Return `integer.half_reciprocal` of the normalised sums, and their `_normaliser`."""
 
     def plain(op: Op, a: Term, b: Term) -> Array:
         # One rounding mode throughout saves rewriting its register at every step.
         return compute(builder, op, a, b, rounding="natural")
 
+    constants = _Constants(*terms)
     power = _normaliser(builder, sums, constants.one)
     d = fraction_product(builder, sums, power, 1)
     x = plain(Op.ADD, fraction_product(builder, d, constants.slope, 31), constants.intercept)

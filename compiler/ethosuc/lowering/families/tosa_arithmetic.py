@@ -10,7 +10,7 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Operand, Result, Tosa
 from ethosuc.lowering import pointwise
-from ethosuc.lowering.addition import fastest_form
+from ethosuc.lowering.addition import form_to_emit
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute
@@ -97,7 +97,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
             low, high = result.clamp or (out.dtype.minimum, out.dtype.maximum)
             limits = low - out.zero_point, high - out.zero_point
             general = scales, result.scales[0]
-            form = fastest_form(op, terms[0], terms[1], general, limits, out.elements)
+            form = form_to_emit(builder, op, terms[0], terms[1], general, limits, out.elements)
             fields["operand_scales"], fields["scale"] = form
         elementwise(builder, op, target, *terms, **fields)
 

@@ -7,6 +7,7 @@ are. It then becomes one table or, if it only offsets and clamps, part of an out
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,20 +20,39 @@ from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
 from ethosuc.records import NamedTuple
 
-_POINTWISE = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.MIN, Op.MAX, Op.ABS, Op.SUM_POOL))
-_RESCALING = frozenset((Op.CONV, Op.DEPTHWISE, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL))
+_BINARY = {
+    Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum, Op.MAX: np.maximum
+}  # fmt: skip
+_POINTWISE = frozenset((*_BINARY, Op.ABS, Op.SUM_POOL))
+_CONVOLUTIONS = Op.CONV, Op.DEPTHWISE
+_RESCALING = frozenset((*_CONVOLUTIONS, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL))
 _WITHOUT_OUTPUT_STAGE = frozenset((Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))
 _POINT = Kernel()
 _WORTH_A_TABLE = 512  # Elements. With fewer, fetching a new table takes longer than it saves.
 
 
-class Function(NamedTuple):
+class Function:
     """A step's result, `ofm`, is `values[base - the minimum of base's type]`."""
 
-    base: View
-    ofm: View
-    values: Integers
-    is_worth_a_table: bool
+    def __init__(
+        self,
+        step: Primitive,
+        base: View,
+        operands: Sequence[Function | None],
+        is_worth_a_table: bool,
+    ) -> None:
+        """`operands` has, for each map that the step reads, the function that it is, if any."""
+        self.base, self.ofm, self.is_worth_a_table = base, step.ofm, is_worth_a_table
+        self._step = step
+        self._operands = [function.values if function else None for function in operands]
+        self._values: Integers | None = None
+
+    @property
+    def values(self) -> Integers:
+        """Worked out on demand, since most functions find nothing to merge with."""
+        if self._values is None:
+            self._values = _evaluate(self._step, self.base.dtype, self._operands)
+        return self._values
 
 
 class Stage(NamedTuple):
@@ -64,11 +84,11 @@ def _compose(uses: Uses) -> dict[int, tuple[Primitive, Function]]:
         step = _if_pointwise(uses.steps[position])
         if step is None:
             continue
-        function = _function_of(uses, step, inner)
-        if function is not None and any(view.buffer in inner for view in step.reads):
+        reads_inner = not inner.keys().isdisjoint(uses.inputs[position])
+        if reads_inner and (function := _function_of(uses, step, inner)):
             step = _look_up(function, step.source)
             uses.replace(position, step)
-        elif function is None and (function := _function_of(uses, step, {})) is None:
+        elif (function := _function_of(uses, step, {})) is None:
             _merge_output_stage(uses, position, step)
             continue
         functions[position] = step, function
@@ -104,39 +124,45 @@ def _may_be_function(uses: Uses, step: Step) -> bool:
 
 def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Function | None:
     """Return a step as a function of one 8-bit map, looking through the `inner` ones."""
-    if step.ofm.dtype.size_bytes > 1 or step.ifm.dtype.size_bytes > 1:
+    ofm = step.ofm
+    if ofm.dtype.size_bytes > 1 or step.ifm.dtype.size_bytes > 1:
         return None
-    reads = step.reads
-    if reads[0].shape != step.ofm.shape or reads[-1].shape != step.ofm.shape:
+    base: View | None = None
+    operands = []
+    for view in step.reads:
+        function = inner.get(view.buffer)
+        if function and function.ofm[1:6] != view[1:6]:
+            function = None
+        root = function.base if function else view
+        if view.shape != ofm.shape or (base and base[:6] != root[:6]):
+            return None
+        base = base or root
+        operands.append(function)
+    assert base is not None
+    if not (base.dtype.is_integer and ofm.dtype.is_integer and uses.is_settled(base.buffer)):
         return None
-    known = [inner.get(view.buffer) for view in reads]
-    known = [
-        f if f and f.ofm[1:6] == view[1:6] else None for f, view in zip(known, reads, strict=True)
-    ]
-    base, *others = [f.base if f else view for f, view in zip(known, reads, strict=True)]
-    if any(other[:6] != base[:6] for other in others):
-        return None
-    if not uses.is_settled(base.buffer) or DType.BOOL in (base.dtype, step.ofm.dtype):
-        return None
-    is_worth = step.table is not None or any(known) or math.prod(base.shape) >= _WORTH_A_TABLE
-    every = np.arange(base.dtype.minimum, base.dtype.maximum + 1)
-    stored = iter([f.values if f else every for f in known])
-    operands: list[Integers] = [
-        (np.array(x.value, np.int64) if isinstance(x, Scalar) else next(stored)) - x.zero_point
-        for x in (step.ifm, step.ifm2)
-        if x is not None
-    ]
-    return Function(base, step.ofm, _evaluate(step, *operands), is_worth)
+    is_worth = step.table is not None or any(operands) or math.prod(base.shape) >= _WORTH_A_TABLE
+    return Function(step, base, operands, is_worth)
 
 
-def _evaluate(step: Primitive, a: Integers, b: Integers | None = None) -> Integers:
-    """Return what the NPU computes from operands that have lost their zero points."""
-    if step.operand_scales is not None and b is not None:
-        first, second, lift, rounding = step.operand_scales
-        a, b = scaled(a << lift, first, rounding), scaled(b << lift, second, rounding)
-    if b is not None:
-        binary = {Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum}
-        a = binary.get(step.op, np.maximum)(a, b)
+def _evaluate(step: Primitive, index: DType, known: Sequence[Integers | None]) -> Integers:
+    """Return what the NPU computes for each value of `index`, or what is `known` to come of it."""
+    maps = iter(known)
+
+    def levels(x: View | Scalar) -> Integers:
+        if isinstance(x, Scalar):
+            return np.array([x.value - x.zero_point], np.int64)
+        if (stored := next(maps)) is None:
+            return np.arange(index.minimum - x.zero_point, index.maximum + 1 - x.zero_point)
+        return stored - x.zero_point
+
+    a = levels(step.ifm)
+    if step.ifm2 is not None:
+        b = levels(step.ifm2)
+        if step.operand_scales is not None:
+            first, second, lift, rounding = step.operand_scales
+            a, b = scaled(a << lift, first, rounding), scaled(b << lift, second, rounding)
+        a = _BINARY[step.op](a, b)
     elif step.op is Op.ABS:
         a = np.abs(a)
     low, high = _clamp(step)
@@ -255,34 +281,33 @@ def _rescales(step: Primitive) -> bool:
 def _merge_into_readers(uses: Uses, position: int, function: Function) -> None:
     """Let convolutions read past a mere change of zero point, as from uint8 to int8."""
     base, ofm = function.base, function.ofm
-    offset = int(function.values[0]) - base.dtype.minimum
-    if not (
-        function.values[-1] - function.values[0] == 255
-        and _offset_of(function, base.dtype.minimum, base.dtype.maximum)
-        and uses.is_private(ofm.buffer)
-        and same_elements(base, ofm)
-        and covers(ofm, uses.buffers[ofm.buffer])
-    ):
-        return
-    readers = {}
+    readers = []
     for at in uses.readers[ofm.buffer]:
         step = uses.steps[at]
-        if not isinstance(step, Primitive) or step.op not in (Op.CONV, Op.DEPTHWISE):
+        if not isinstance(step, Primitive) or step.op not in _CONVOLUTIONS:
             return
         if not isinstance(step.ifm, View) or step.ifm.dtype is not ofm.dtype:
             return
-        zero_point = step.ifm.zero_point - offset
-        ifm = step.ifm._replace(buffer=base.buffer, dtype=base.dtype, zero_point=zero_point)
-        readers[at] = step._replace(ifm=ifm)
+        readers.append((at, step, step.ifm))
+    if not (
+        uses.is_private(ofm.buffer)
+        and same_elements(base, ofm)
+        and covers(ofm, uses.buffers[ofm.buffer])
+        and function.values[-1] - function.values[0] == 255
+        and _offset_of(function, base.dtype.minimum, base.dtype.maximum)
+    ):
+        return
+    offset = int(function.values[0]) - base.dtype.minimum
     uses.remove(position)
-    for at, step in readers.items():
-        uses.replace(at, step)
+    for at, step, ifm in readers:
+        ifm = ifm._replace(buffer=base.buffer, dtype=base.dtype, zero_point=ifm.zero_point - offset)
+        uses.replace(at, step._replace(ifm=ifm))
 
 
 def _merge_output_stage(uses: Uses, position: int, step: Primitive) -> None:
     """Merge an int16 copy that only clamps and looks up into the steps that write its operand."""
     ifm, ofm = step.ifm, step.ofm
-    if step.op is not Op.SUM_POOL or step.scale != UNIT_SCALE or not isinstance(ifm, View):
+    if step.scale != UNIT_SCALE or step.op is not Op.SUM_POOL or not isinstance(ifm, View):
         return
     if not ifm.dtype is ofm.dtype is DType.INT16 or ifm.zero_point != ofm.zero_point:
         return

@@ -5,21 +5,24 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 
-from ethosuc.lowering.array import Array, Move
+from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Step
 from ethosuc.lowering.program import Buffer
-from ethosuc.npu.primitives import View
+from ethosuc.npu.primitives import Primitive, View
+
+_BUFFER = attrgetter("buffer")
 
 
-def written(step: Step) -> Array | View:
-    return step.target if isinstance(step, Move) else step.writes
+def _written(step: Step) -> Array | View:
+    return step.writes if isinstance(step, Primitive) else step.target
 
 
-def buffers_read(step: Step) -> list[int]:
-    if isinstance(step, Move):
-        return [step.origin.buffer]
-    return [view.buffer for view in step.needs]
+def _buffers_read(step: Step) -> tuple[int, ...]:
+    if isinstance(step, Primitive):
+        return tuple(map(_BUFFER, step.needs))
+    return (step.origin.buffer,)
 
 
 def same_elements(a: View, b: View) -> bool:
@@ -37,11 +40,14 @@ class Uses:
         self.steps: dict[int, Step] = {}
         self.readers: defaultdict[int, set[int]] = defaultdict(set)
         self.writers: defaultdict[int, set[int]] = defaultdict(set)
+        self.inputs: dict[int, tuple[int, ...]] = {}  # By position, the buffers that a step reads.
+        self._results: dict[int, tuple[int, int]] = {}  # Likewise, the buffer and bytes written.
         self._written_bytes: defaultdict[int, int] = defaultdict(int)
         for position in reversed(range(len(steps))):
-            buffer = written(steps[position]).buffer
-            if buffer in kept or buffer in self.readers:
-                self._add(position, steps[position])
+            step = steps[position]
+            result = _written(step)
+            if result.buffer in self.readers or result.buffer in kept:
+                self._add(position, step, result)
 
     def positions(self) -> list[int]:
         return sorted(self.steps)
@@ -65,26 +71,28 @@ class Uses:
 
     def replace(self, position: int, step: Step) -> None:
         self.remove(position)
-        self._add(position, step)
+        self._add(position, step, _written(step))
 
     def remove(self, position: int) -> None:
-        step = self.steps.pop(position)
-        result = written(step)
-        self.writers[result.buffer].discard(position)
-        self._written_bytes[result.buffer] -= math.prod(result.shape) * result.dtype.size_bytes
-        for buffer in buffers_read(step):
+        del self.steps[position]
+        result, size_bytes = self._results.pop(position)
+        self.writers[result].discard(position)
+        self._written_bytes[result] -= size_bytes
+        for buffer in self.inputs.pop(position):
             self.readers[buffer].discard(position)
 
     def remove_unread(self) -> None:
         for position in reversed(self.positions()):
-            buffer = written(self.steps[position]).buffer
+            buffer, _ = self._results[position]
             if buffer not in self.kept and not self.readers[buffer]:
                 self.remove(position)
 
-    def _add(self, position: int, step: Step) -> None:
+    def _add(self, position: int, step: Step, result: Array | View) -> None:
         self.steps[position] = step
-        result = written(step)
+        size_bytes = math.prod(result.shape) * result.dtype.size_bytes
+        self._results[position] = result.buffer, size_bytes
         self.writers[result.buffer].add(position)
-        self._written_bytes[result.buffer] += math.prod(result.shape) * result.dtype.size_bytes
-        for buffer in buffers_read(step):
+        self._written_bytes[result.buffer] += size_bytes
+        self.inputs[position] = inputs = _buffers_read(step)
+        for buffer in inputs:
             self.readers[buffer].add(position)

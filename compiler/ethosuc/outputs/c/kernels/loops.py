@@ -56,7 +56,7 @@ def is_quantised(tensor: Tensor) -> bool:
 
 def elements(shape: Sequence[int]) -> Array:
     """Return a packed array whose strides count elements, as C's subscripts do."""
-    return Array(0, DType.INT8, tuple(shape), packed_strides(shape, 1))
+    return Array(0, DType.INT8, tuple(shape), packed_strides(tuple(shape), 1))
 
 
 def block(opening: str, body: Sequence[str]) -> Lines:
@@ -82,7 +82,7 @@ def linear(*terms: tuple[str, int], offset: int = 0) -> str:
 
 
 def subscript(shape: Sequence[int], *indices: str) -> str:
-    return linear(*zip(indices, packed_strides(shape, 1), strict=True))
+    return linear(*zip(indices, packed_strides(tuple(shape), 1), strict=True))
 
 
 def sweep(arrays: Sequence[Array], body: Callable[..., Lines], counter: str = "i") -> Lines:
