@@ -46,6 +46,15 @@ def find_cascades(timeline: Timeline, homes: Homes) -> list[Family]:
     return [family for family in families if family.cascades]
 
 
+def memory_bytes(cascade: Cascade, homes: Homes, last: int) -> int:
+    """Return all that is alive in the pool during a cascade, but for weights."""
+    total_bytes = homes.entry_bytes[last + 1 - cascade.length] + cascade.rings_bytes
+    for value in cascade.outputs:
+        total_bytes += homes.pool_bytes[value]
+    overlap = best_overlap(cascade.overlaps, homes)
+    return total_bytes - overlap.shared_bytes if overlap else total_bytes
+
+
 def _useful_starts(timeline: Timeline, homes: Homes, heavy: Sequence[bool], last: int) -> list[int]:
     """Return where a cascade that ends at `last` may start, latest first.
 
@@ -89,7 +98,8 @@ def _grow(timeline: Timeline, homes: Homes, sweep: Sweep, firsts: Sequence[int])
     lasting_bytes = whole_bytes = 0
     transient_bytes: list[int] = []  # For each stage.
     while sweep.first > firsts[-1] and lasting_bytes <= whole_bytes and sweep.extend():
-        whole_bytes = max(whole_bytes, homes.live_bytes[sweep.first])
+        if homes.live_bytes[sweep.first] > whole_bytes:
+            whole_bytes = homes.live_bytes[sweep.first]
         transient_bytes.append(0)
         value = timeline.nodes[sweep.first].touches[-1]
         if (ring := sweep.rings.get(value)) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.cascades import Cascade, Family, best_overlap
+from ethosuc.scheduling.cascades import Family, memory_bytes
 from ethosuc.scheduling.costs import (
     FRESH_OPERATION_BYTES,
     REPEAT_OPERATION_BYTES,
@@ -37,14 +37,8 @@ class _StageCost(NamedTuple):
 _Gain = tuple[float, int, int, _StageCost]
 
 
-class _Stages(NamedTuple):
-    """The last stages of a cascade, summed."""
-
-    length: int
-    cycles: int
-    stream_bytes: int
-    idle_cycles: int
-    gains: tuple[_Gain, ...]
+# The last stages of a cascade: their count, then the sums of the first three fields of their costs.
+_Stages = tuple[int, int, int, int, tuple[_Gain, ...]]
 
 
 class StripedGroups:
@@ -74,21 +68,21 @@ class StripedGroups:
         for family, inner, leading in zip(self._families, self._inner, self._leading, strict=True):
             stages = family.stages
             last, rows, _, _ = stages[0]
-            later = _Stages(0, 0, 0, 0, ())
+            later: _Stages = 0, 0, 0, 0, ()
             for at, cascade in enumerate(family.cascades):
                 leader = stages[cascade.length - 1]
                 first = leader.position
-                memory_bytes = self._memory_bytes(cascade, first)
+                pool_bytes = memory_bytes(cascade, self._homes, last)
                 most_bytes = max(roomiest_bytes[first : last + 1])
-                if memory_bytes >= most_bytes:
+                if pool_bytes >= most_bytes:
                     continue
-                while later.length < cascade.length - 1:
-                    later = self._joined(later, stages[later.length], inner[later.length], False)
+                for index in range(later[0], cascade.length - 1):
+                    later = self._joined(later, stages[index], inner[index], False)
                 whole = self._joined(later, leader, leading[at], True)
-                plain = Group(first, last, memory_bytes, *whole[1:4], 0, 0, rows)
+                plain = Group(first, last, pool_bytes, *whole[1:4], 0, 0, rows)
                 yield plain
-                if whole.gains:
-                    yield from self._buffered(plain, whole.gains, most_bytes, reread)
+                if gains := whole[-1]:
+                    yield from self._buffered(plain, gains, most_bytes, reread)
 
     def _joined(self, later: _Stages, stage: Stage, piece: Piece, leads: bool) -> _Stages:
         """Put a stage in front of some others."""
@@ -100,7 +94,7 @@ class StripedGroups:
         if cost.load_cycles:
             rank = self._costs.weights_bytes[stage.position] / cost.saved_cycles
             gains += ((rank, length, stage.position, cost),)
-        return _Stages(
+        return (
             length + 1,
             cycles + cost.cycles,
             stream_bytes + cost.stream_bytes,
@@ -112,13 +106,6 @@ class StripedGroups:
         *reads, _ = self._timeline.nodes[stage.position].touches
         regions = *[self._homes.regions[value] for value in reads], piece.regions[-1]
         return piece if regions == piece.regions else Piece(piece.like, piece.rows, 0, regions)
-
-    def _memory_bytes(self, cascade: Cascade, first: int) -> int:
-        homes = self._homes
-        overlap = best_overlap(cascade.overlaps, homes)
-        outputs_bytes = sum([homes.pool_bytes[value] for value in cascade.outputs])
-        total_bytes = homes.entry_bytes[first] + outputs_bytes + cascade.rings_bytes
-        return total_bytes - (overlap.shared_bytes if overlap else 0)
 
     def _stage_cost(self, piece: Piece, stripes: int, leads: bool, alone: bool) -> _StageCost:
         form = self._timeline.nodes[piece.like].form
@@ -158,16 +145,16 @@ class StripedGroups:
         loading early. Otherwise the fastest schedule would hold every weight in SRAM.
         """
         sizes_bytes = self._costs.weights_bytes
-        first, last, memory_bytes, cycles, stream_bytes, idle_cycles = plain[:6]
+        first, last, pool_bytes, cycles, stream_bytes, idle_cycles = plain[:6]
         early_bytes, early_cycles, rows, positions, _ = plain[6:]
         for _, _, position, (_, _, _, saved_cycles, freed_cycles, load_cycles) in sorted(gains):
             early_bytes += sizes_bytes[position]
-            if memory_bytes + early_bytes >= most_bytes:
+            if pool_bytes + early_bytes >= most_bytes:
                 return
             positions += (position,)
             early_cycles += load_cycles * (position in reread)
             cycles += load_cycles - saved_cycles
             idle_cycles += freed_cycles
             stream_bytes += TRANSFER_BYTES
-            totals = memory_bytes + early_bytes, cycles, stream_bytes, idle_cycles
+            totals = pool_bytes + early_bytes, cycles, stream_bytes, idle_cycles
             yield Group(first, last, *totals, early_bytes, early_cycles, rows, positions)

@@ -25,18 +25,33 @@ class Stage(NamedTuple):
     @property
     def rounds(self) -> range:
         """The rounds in which it has rows to make."""
-        return range(-self.lead // self.rows + 1, -((self.lead - self.height) // self.rows) + 1)
+        _, rows, lead, height = self
+        return range(-lead // rows + 1, -((lead - height) // rows) + 1)
 
 
-class Front(NamedTuple):
+class Front:
     """Round k touches a buffer only from `low_bytes` to `high_bytes`, plus k * `rate_bytes`."""
 
-    rate_bytes: int  # 0 if its accesses do not keep pace with each other.
-    low_bytes: int
-    high_bytes: int
-    follows_rows: bool
-    written: bool
-    last: int  # The position of the last stage that touches it.
+    __slots__ = ("follows_rows", "high_bytes", "last", "low_bytes", "rate_bytes", "written")
+
+    def __init__(
+        self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool, last: int
+    ) -> None:
+        self.rate_bytes = rate_bytes  # 0 if its accesses do not keep pace with each other.
+        self.low_bytes, self.high_bytes = low_bytes, high_bytes
+        self.follows_rows = follows_rows
+        self.last = last  # The position of the last stage that touches it.
+        self.written = False
+
+    def widen(self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool) -> None:
+        """Take in one more access."""
+        if rate_bytes != self.rate_bytes:
+            self.rate_bytes = 0
+        if low_bytes < self.low_bytes:
+            self.low_bytes = low_bytes
+        if high_bytes > self.high_bytes:
+            self.high_bytes = high_bytes
+        self.follows_rows &= follows_rows
 
 
 class Ring(NamedTuple):
@@ -75,12 +90,16 @@ class Sweep:
         stage = self._stage(position, height, result, write, reads)
         if stage is None:
             return False
-        self._advance(stage, result, write, True)
+        self._advance(stage, result, write).written = True
+        if result in self.inputs:
+            self.inputs.remove(result)
         for index, read in enumerate(reads):
-            front = self.fronts.get(node.touches[index])
-            if front is not None and front.written:
+            value = node.touches[index]
+            stored = self._values[value]
+            if stored.last == position and stored.is_planned and value not in self.fronts:
+                self.inputs.append(value)
+            if self._advance(stage, value, read).written:
                 return False  # The later stage would overwrite rows that this one has yet to read.
-            self._advance(stage, node.touches[index], read, False)
         if sideways:
             self._sideways.update(node.touches)
         self._settle(position, result)
@@ -112,7 +131,7 @@ class Sweep:
             lead += (lead - window.pad_before) % 2
         return Stage(position, rows, lead, height)
 
-    def _advance(self, stage: Stage, value: int, access: Access, written: bool) -> None:
+    def _advance(self, stage: Stage, value: int, access: Access) -> Front:
         _, _, window, start_bytes, stride_bytes, extent_bytes, follows_rows = access
         stride, reach, pad, _, upscale_bits = window
         position, rows, lead, _ = stage
@@ -120,33 +139,22 @@ class Sweep:
         low_bytes = start_bytes + ((lead - rows) * stride - pad >> upscale_bits) * stride_bytes
         last_row = (lead - 1) * stride - pad + reach - 1 >> upscale_bits
         high_bytes = start_bytes + last_row * stride_bytes + extent_bytes
-        known = self.fronts.get(value)
-        if known is None:
-            front = Front(rate_bytes, low_bytes, high_bytes, follows_rows, written, position)
-            stored = self._values[value]
-            if not written and stored.last == position and stored.is_planned:
-                self.inputs.append(value)
+        front = self.fronts.get(value)
+        if front is None:
+            front = Front(rate_bytes, low_bytes, high_bytes, follows_rows, position)
+            self.fronts[value] = front
         else:
-            front = Front(
-                rate_bytes if rate_bytes == known.rate_bytes else 0,
-                min(low_bytes, known.low_bytes),
-                max(high_bytes, known.high_bytes),
-                follows_rows and known.follows_rows,
-                written or known.written,
-                known.last,
-            )
-            if written and value in self.inputs:
-                self.inputs.remove(value)
-        self.fronts[value] = front
+            front.widen(rate_bytes, low_bytes, high_bytes, follows_rows)
+        return front
 
     def _settle(self, position: int, value: int) -> None:
         """Once a buffer's first writer has joined, decide how much of it to keep."""
         stored, front = self._values[value], self.fronts[value]
         if stored.first != position or not stored.is_planned:
             return
-        size_bytes = max(front.high_bytes - front.low_bytes, front.rate_bytes)
+        transient = front.high_bytes - front.low_bytes <= front.rate_bytes
+        size_bytes = front.rate_bytes if transient else front.high_bytes - front.low_bytes
         internal = stored.last <= self.last and not stored.shared
-        transient = size_bytes == front.rate_bytes
         # A map can wrap round between rows, but not between columns.
         may_be_ring = front.follows_rows and (transient or value not in self._sideways)
         if internal and may_be_ring and size_bytes < stored.storage.size_bytes:
