@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
+from operator import mul, sub
 
 import numpy as np
 
@@ -24,20 +26,34 @@ def fill(builder: Builder, out: Array, value: int, carrier: Array | None = None)
     and type can be that map, since a clamp then hides what it holds.
     """
     if carrier is not None and out.dtype in QUANTISED and carrier.is_addressable:
-        starts = [range(0, *sizes) for sizes in zip(out.shape, carrier.shape, strict=True)]
-        if math.prod(map(len, starts)) <= _MAX_PIECES:
-            for corner in itertools.product(*starts):
-                piece, ignored = out.with_zero_point(0), carrier.with_zero_point(0)
-                for axis, start in enumerate(corner):
-                    count = min(carrier.shape[axis], out.shape[axis] - start)
-                    piece, ignored = piece.slice(axis, start, count), ignored.slice(axis, 0, count)
-                convert(builder, piece, ignored, clamp=(value, value))
+        pieces = _pieces(out.shape, out.strides, carrier.shape)
+        if pieces is not None:
+            out, carrier = out.with_zero_point(0), carrier.with_zero_point(0)
+            for shape, skip in pieces:
+                piece = out.restride(shape, out.strides, skip)
+                convert(
+                    builder, piece, carrier.restride(shape, carrier.strides), clamp=(value, value)
+                )
             return
     seed = list(out.shape)
     for axis in range(len(seed)):
         if math.prod(seed) * out.dtype.size_bytes > _SMALL_BYTES:
             seed[axis] = 1
     builder.copy(out, builder.constant(np.full(seed, value, out.dtype.value)))
+
+
+@functools.lru_cache(256)
+def _pieces(
+    shape: tuple[int, ...], strides: tuple[int, ...], largest: tuple[int, ...]
+) -> list[tuple[tuple[int, ...], int]] | None:
+    """Return the shapes and offsets of pieces that tile an array, if a few are enough."""
+    starts = [range(0, *sizes) for sizes in zip(shape, largest, strict=True)]
+    if math.prod(map(len, starts)) > _MAX_PIECES:
+        return None
+    return [
+        (tuple(map(min, largest, map(sub, shape, corner))), sum(map(mul, corner, strides)))
+        for corner in itertools.product(*starts)
+    ]
 
 
 def border(out: Array, inner: Sequence[int], before: Sequence[int]) -> tuple[list[Array], Array]:

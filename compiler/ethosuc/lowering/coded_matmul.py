@@ -7,6 +7,7 @@ the value is cut into terms, and each term meets its own copy of the first opera
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import fill, pad
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.expressions import levels, map_bytes
+from ethosuc.lowering.expressions import look_up_bytes
 from ethosuc.lowering.quantization import pick_channels
 from ethosuc.npu.arrays import ceil_div, round_up
 from ethosuc.npu.mlw import plain
@@ -157,8 +158,17 @@ def _write_stream(builder: Builder, stream: Array, values: Array, inputs: _Input
     ends = np.frombuffer(opening + plain.ENDING.rjust(len(opening)), np.uint8).reshape(2, -1)
     places = stream.restride(ends.shape, (stream.elements - len(opening), 1))
     builder.copy(places, builder.constant(ends))
-    rest = levels(values)
-    for start in range(group * inputs.zeros, group * inputs.total, term_bytes):
+    for term, entries in enumerate(_term_codes(values.dtype, values.zero_point)):
+        start = group * inputs.zeros + term * term_bytes
+        look_up_bytes(builder, weights.slice(1, start, term_bytes), values, entries)
+
+
+@functools.lru_cache(512)
+def _term_codes(dtype: DType, zero_point: int) -> tuple[bytes, ...]:
+    """Return, for each term, the byte of the stream that each stored value becomes."""
+    rest, tables = np.arange(dtype.minimum, dtype.maximum + 1) - zero_point, []
+    while np.count_nonzero(rest):
         term = np.minimum(np.maximum(rest, -plain.MAX_MAGNITUDE), plain.MAX_MAGNITUDE)
-        map_bytes(builder, weights.slice(1, start, term_bytes), values, codes_of(term))
-        rest = rest - term
+        tables.append(codes_of(term).astype(np.uint8).tobytes())
+        rest -= term
+    return tuple(tables)

@@ -33,13 +33,18 @@ _MIN_PICK_PIXELS = 8
 _TRANSPOSED_AT_ONCE = 16
 
 
-@repeatable
 def emit_move(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
     """Emit a copy. `is_complete` says that all of the origin's buffer has been written."""
+    # Zero points play no part, and would set alike copies apart.
+    _move(builder, target.with_zero_point(0), origin.with_zero_point(0), is_complete)
+
+
+@repeatable
+def _move(builder: Builder, target: Array, origin: Array, is_complete: bool) -> None:
     if origin.dtype.size_bytes > 2:
         target, origin = target.split_elements(DType.INT16), origin.split_elements(DType.INT16)
     dtype = DType.INT16 if origin.dtype.size_bytes == 2 else DType.INT8
-    target, origin = (array.as_type(dtype).with_zero_point(0) for array in (target, origin))
+    target, origin = target.as_type(dtype), origin.as_type(dtype)
     for axis, stride in enumerate(target.strides):
         if stride < 0:
             target, origin = target.reverse(axis), origin.reverse(axis)

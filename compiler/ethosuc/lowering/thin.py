@@ -7,6 +7,7 @@ convolution that gathers them.
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 import numpy as np
@@ -41,6 +42,7 @@ def thickened(builder: Builder, sweep: Sweep) -> Sweep:
     return _gather(builder, sweep, sizes) if cost < 0.8 * best else choice
 
 
+@functools.lru_cache(256)
 def _steps(rows: int, columns: int, inputs: int, outputs: int) -> int:
     """Return the MAC unit's steps for one pixel. It takes a kernel in pieces of 8 by 8."""
     sides = ([8] * (size // 8) + [size % 8] for size in (rows, columns))

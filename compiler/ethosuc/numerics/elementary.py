@@ -65,15 +65,15 @@ def log(x: Floats | float) -> Floats:
 def power(base: Floats | float, exponent: Floats | float) -> Floats:
     base, exponent = np.broadcast_arrays(_floats(base), _floats(exponent))
     with np.errstate(all="ignore"):
-        size = exp(exponent * log(np.abs(base)))
         # The square of a float32 is often halfway between two others, where an error of any size
         # would change how it rounds. Small whole powers are therefore multiplied out.
-        product = np.ones_like(base)
-        for whole in range(5):
-            size = np.where(exponent == whole, product, size)
-            size = np.where(exponent == -whole, 1 / product, size)
-            product = product * np.abs(base)
-        size = np.where(np.abs(base) == 1, 1.0, size)
+        magnitude, times, size = np.abs(base), np.abs(exponent), np.ones_like(base)
+        for done in range(4):
+            size = np.where(times > done, size * magnitude, size)
+        size = np.where(exponent < 0, 1 / size, size)
+        is_multiplied = ((times <= 4) & (times == np.floor(times))) | (magnitude == 1)
+        if not is_multiplied.all():
+            size = np.where(is_multiplied, size, exp(exponent * log(magnitude)))
         odd = np.abs(np.fmod(exponent, 2)) == 1
     undefined = (base < 0) & np.isfinite(base) & (exponent != np.floor(exponent))
     return np.where(undefined, math.nan, np.where(odd, np.copysign(size, base), size))

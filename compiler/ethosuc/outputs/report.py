@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable, Sequence
+from json.encoder import encode_basestring_ascii
+from typing import Any
 
 from ethosuc.graph.model import Tensor
 from ethosuc.options import Options
@@ -29,13 +32,13 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
         "flash_bytes": compiled.flash_bytes,
         "estimated_cycles": compiled.cycles,
         "npu_jobs": len(compiled.jobs),
-        "inputs": [_tensor(graph.tensors[i], offsets.get(i)) for i in graph.inputs],
-        "outputs": [_tensor(graph.tensors[i], offsets.get(i)) for i in graph.outputs],
-        "layers": [layer._asdict() for layer in compiled.layers],
-        "cpu_operators": [verdict._asdict() for verdict in compiled.cpu_operators],
-        "inexact_operators": [verdict._asdict() for verdict in compiled.inexact_operators],
-        "occupancy": [step._asdict() for step in compiled.occupancy],
-        "tradeoffs": [point._asdict() for point in compiled.tradeoffs],
+        "inputs": [json.dumps(_tensor(graph.tensors[i], offsets.get(i))) for i in graph.inputs],
+        "outputs": [json.dumps(_tensor(graph.tensors[i], offsets.get(i))) for i in graph.outputs],
+        "layers": _records(compiled.layers),
+        "cpu_operators": _records(compiled.cpu_operators),
+        "inexact_operators": _records(compiled.inexact_operators),
+        "occupancy": _records(compiled.occupancy),
+        "tradeoffs": _records(compiled.tradeoffs),
     }
     entries = ",\n".join(f'  "{key}": {_row_a_line(value)}' for key, value in report.items())
     return f"{{\n{entries}\n}}\n".encode()
@@ -54,8 +57,29 @@ def _tensor(tensor: Tensor, offset: int | None) -> dict[str, object]:
     }
 
 
+def _records(records: Sequence[Any]) -> list[str]:
+    """Return named tuples of one type as JSON objects. A call of `json.dumps` for each is slow."""
+    if not records:
+        return []
+    template = "{" + ", ".join(f'"{field}": %s' for field in records[0]._fields) + "}"
+    columns = map(_column, zip(*records, strict=True))
+    return [template % row for row in zip(*columns, strict=True)]
+
+
+def _column(values: Sequence[Any]) -> Iterable[object]:
+    """Return what prints as each value's JSON. A tuple holds names."""
+    types = set(map(type, values))
+    if types == {int}:
+        return values
+    if types == {str}:
+        return map(encode_basestring_ascii, values)
+    if types == {tuple}:
+        return [f"[{', '.join(map(encode_basestring_ascii, names))}]" for names in values]
+    return map(json.dumps, values)
+
+
 def _row_a_line(value: object) -> str:
-    """Return JSON in which a changed row is one changed line of a diff."""
+    """Return JSON in which a changed row is one changed line of a diff. Rows come encoded."""
     if isinstance(value, list) and value:
-        return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+        return "[\n    " + ",\n    ".join(value) + "\n  ]"
     return json.dumps(value)

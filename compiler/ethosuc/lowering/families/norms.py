@@ -9,10 +9,11 @@ from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute, fraction_product, levels, rescale_words, row_sums
 from ethosuc.lowering.pointwise import convert
+from ethosuc.lowering.quantization import scaled
 from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
-from ethosuc.numerics.integer import rescale
+from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 
 _LIFT_BITS = 7  # Of 8-bit operands, before they are brought to one scale.
@@ -47,15 +48,17 @@ def _aligned(
     def align(x: Array, scale: Scale) -> Array:
         result = builder.temporary(x.shape, DType.INT16, like=x)
         merged = Scale(scale.multiplier, scale.shift - lift)
-        if not lift or np.array_equal(
-            rescale(levels(x), merged), rescale(levels(x) << lift, scale)
-        ):
+        if not lift or _rounds_alike(levels(x), merged, scale, lift):
             convert(builder, result, x, scale=merged)
             return result
         factor = Scalar(x.dtype, x.dtype.minimum + 2**lift, x.dtype.minimum)
         return compute(builder, Op.MUL, x, factor, result, scale=scale)
 
     return align(*first), align(*second)
+
+
+def _rounds_alike(values: Integers, merged: Scale, scale: Scale, lift: int) -> bool:
+    return not np.count_nonzero(scaled(values, merged) - scaled(values << lift, scale))
 
 
 def _l2_normalization(builder: Builder, node: Node) -> None:

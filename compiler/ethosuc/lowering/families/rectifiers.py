@@ -13,7 +13,7 @@ from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
-from ethosuc.numerics.integer import Integers, rescale
+from ethosuc.numerics.integer import Integers, rescale, rescale_each
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
@@ -36,16 +36,15 @@ def _leaky_relu(builder: Builder, node: Node) -> None:
     rising = quantize_scale(input_scale / output_scale)
     falling = quantize_scale(input_scale * abs(alpha) / output_scale)
     out = builder.result(node)
-    if alpha >= 0:
+    # With a negative alpha, the reference rounds first and negates afterwards.
+    if x.dtype is not DType.INT16:
+        _map_by_sign(builder, out, x, rising, falling, 1, 1 if alpha >= 0 else -1)
+    elif alpha >= 0:
         _rectify(builder, out, x, _Rectifier(rising, falling, Scalar(x.dtype, 1), np.array(1)))
-    elif x.dtype is DType.INT16:  # The reference rounds first and negates afterwards.
+    else:
         positive = _rescaled(builder, out, x, rising, (0, out.dtype.maximum))
         negative = _rescaled(builder, out, x, falling, (out.dtype.minimum, 0))
         compute(builder, Op.SUB, positive, negative, out)
-    else:
-        values = levels(x)
-        steps = np.where(values < 0, -rescale(values, falling), rescale(values, rising))
-        map_bytes(builder, out, x, steps + out.zero_point)
 
 
 def _prelu(builder: Builder, node: Node) -> None:
@@ -66,12 +65,13 @@ def _rectify(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> N
     if known is None or x.shape != out.shape:
         _sum_of_parts(builder, out, x, rectifier)
         return
-    values = levels(x)
-    kept, sloped = rescale(values, rising), rescale(values * int(known.max()), falling)
-    uniform = known.min() == known.max()
+    values, steepest = levels(x), int(known.max())
+    uniform = not np.count_nonzero(known - steepest)
     if uniform and x.dtype is not DType.INT16:
-        map_bytes(builder, out, x, np.where(values < 0, sloped, kept) + out.zero_point)
-    elif uniform and known.max() == 1 and np.array_equal(kept, values):
+        _map_by_sign(builder, out, x, rising, falling, steepest)
+        return
+    kept, sloped = rescale(values, rising), rescale(values * steepest, falling)
+    if uniform and steepest == 1 and np.array_equal(kept, values):
         compute(builder, Op.LRELU, x, None, out, scale=falling)
     elif np.all(np.sign(values) * (kept - sloped) >= 0):
         # No slope is above 1, so the right branch is always the larger.
@@ -79,6 +79,17 @@ def _rectify(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> N
         compute(builder, Op.MAX, first, _sloped(builder, out, x, rectifier), out)
     else:
         _sum_of_parts(builder, out, x, rectifier)
+
+
+def _map_by_sign(
+    builder: Builder, out: Array, x: Array, rising: Scale, falling: Scale, slope: int, sign: int = 1
+) -> None:
+    """Look up x * rising, or below zero sign * (x * slope * falling), for 8-bit data."""
+    negatives = x.zero_point - x.dtype.minimum
+    branches = np.array([(slope, *falling, sign), (1, *rising, 1)], np.int64).T
+    slopes, multipliers, shifts, signs = branches.repeat((negatives, 256 - negatives), axis=1)
+    steps = signs * rescale_each(levels(x) * slopes, multipliers, shifts)
+    map_bytes(builder, out, x, steps + out.zero_point)
 
 
 def _sum_of_parts(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> None:

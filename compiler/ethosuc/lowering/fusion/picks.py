@@ -19,7 +19,7 @@ def fold_picks(uses: Uses) -> None:
 def only_picks(step: Primitive) -> bool:
     """Return whether a primitive is a convolution that only chooses among its channels."""
     scales, weights = step.channel_scales, step.weights
-    if step.op is not Op.CONV or scales is None or weights is None or scales.shifts[0]:
+    if scales is None or weights is None or scales.shifts[0] or step.op is not Op.CONV:
         return False
     return bool(
         step.kernel == Kernel()
