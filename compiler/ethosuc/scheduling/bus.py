@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Sequence
 
 # A transfer takes its share of the bus at once, and so delays an operation that needs over this.
 _BUSY_SHARE = 0.6
 _SPELLS_TRIED = 6
+BREAK = -1  # In place of a step's idle cycles: it lies between jobs, when nothing is under way.
 
 
 def idle_cycles_of(cycles: int, bus_cycles: int) -> int:
@@ -24,21 +26,19 @@ class IdleBus:
         self._booked = 0  # Idle cycles that are used, or past.
         self.earliest = 0  # The first step during which another transfer may run.
 
-    def add_step(self, idle_cycles: int) -> None:
+    def advance(self, idle_cycles: Sequence[int], stop: int) -> None:
+        """Take in the steps before `stop`. `idle_cycles` has an entry for every step."""
         before, spells = self._idle_before, self._spells
-        if idle_cycles:
-            step = len(before) - 1
-            if spells and spells[0][1] == step:
+        for step in range(len(before) - 1, stop):
+            idle = idle_cycles[step]
+            if idle == BREAK:
+                self.earliest, idle = step + 1, 0
+                spells.clear()
+            elif idle and spells and spells[0][1] == step:
                 spells[0][1] += 1
-            else:
+            elif idle:
                 spells.appendleft([step, step + 1])
-        before.append(before[-1] + idle_cycles)
-
-    def add_break(self) -> None:
-        """Nothing is under way between jobs."""
-        self.add_step(0)
-        self.earliest = len(self._idle_before) - 1
-        self._spells.clear()
+            before.append(before[-1] + idle)
 
     def is_busy(self, step: int) -> bool:
         return self._idle_before[step + 1] == self._idle_before[step]

@@ -10,14 +10,10 @@ from operator import itemgetter
 
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.bus import IdleBus, idle_cycles_of
-from ethosuc.scheduling.costs import (
-    FRESH_OPERATION_BYTES,
-    REPEAT_OPERATION_BYTES,
-    TRANSFER_BYTES,
-    Costs,
-)
-from ethosuc.scheduling.steps import Part, PartKey, Step
+from ethosuc.scheduling.bus import IdleBus
+from ethosuc.scheduling.costs import REPEAT_OPERATION_BYTES, Costs
+from ethosuc.scheduling.demands import Demand, Demands
+from ethosuc.scheduling.steps import Part, PartKey
 
 _OBSTACLES_PASSED = 48  # Bounds the work for each load.
 _SMALLEST_HEAD_BYTES = 512
@@ -64,64 +60,35 @@ class Prefetcher:
         self._waiting = sorted(room.held, key=itemgetter(1), reverse=True)
         self._held: list[Held] = []
         self._bus = IdleBus()
-        self._gain_cycles = 0
-        self._fetch_cycles = costs.fetch_cycles(FRESH_OPERATION_BYTES // 2)
-        # In cycles: what the commands of a transfer cost, and those of a cut.
-        self._transfer_price = int(cycles_per_stream_byte * TRANSFER_BYTES)
         cut_cycles = costs.fetch_cycles(_CUT_BYTES) + int(cycles_per_stream_byte * _CUT_BYTES)
         self._cut_price = 2 * cut_cycles
 
-    def plan(self, steps: Sequence[Step]) -> LoadPlan:
-        uses: dict[PartKey, list[int]] = {}
-        for index, (position, part, _) in enumerate(steps):
-            if part and part.size_bytes:
-                uses.setdefault((position, part.channels.start), []).append(index)
-        first_uses = {each[0]: key for key, each in uses.items()}
-        loads: dict[PartKey, Load] = {}
-        served: set[int] = set()  # The steps whose weights are loaded whole.
-        for index, (_, part, rows) in enumerate(steps[: max(first_uses, default=-1) + 1]):
-            if part is None:
-                self._bus.add_break()
+    def plan(self, demands: Demands) -> LoadPlan:
+        loads, gain_cycles = {}, 0
+        idle_cycles = list(demands.idle_cycles)
+        for demand in demands.parts:
+            key, part, uses = demand[:3]
+            self._bus.advance(idle_cycles, uses[0])
+            if not (part.buffered or len(uses) > 1 or self._bus.has_time_to_spare):
                 continue
-            if (key := first_uses.get(index)) and (load := self._load(key, part, uses[key])):
-                loads[key] = load
-                served.update(uses[key] if load.depth == len(part.channels) else ())
-            self._bus.add_step(self._idle_cycles(part, rows, index in served))
-        return LoadPlan(loads, self._gain_cycles)
-
-    def _idle_cycles(self, part: Part, rows: range | None, is_loaded: bool) -> int:
-        channels, _, cost, piece_rows, piece_depth, _, _, _ = part
-        _, cycles, bus_cycles, _, _ = cost.buffered if is_loaded else cost.direct
-        if rows:
-            cycles = cycles * len(rows) // piece_rows
-        if len(channels) != piece_depth:
-            cycles = cycles * len(channels) // piece_depth
-            bus_cycles = bus_cycles * len(channels) // piece_depth
-        return idle_cycles_of(cycles, bus_cycles + self._fetch_cycles)
-
-    def _load(self, key: PartKey, part: Part, uses: Sequence[int]) -> Load | None:
-        direct, buffered = part.cost
-        depth = len(part.channels)
-        saved_cycles = (direct.cycles - buffered.cycles) * len(uses) * depth // part.piece_depth
-        if not part.buffered and saved_cycles <= self._transfer_price:
-            return None
-        if not part.buffered and len(uses) == 1 and not self._bus.has_time_to_spare:
-            return None
-        slot = self._room.slots.get(key)
-        cuttable = key[0] in self._cuttable
-        gain_cycles, offer = self._best_offer(part, uses, slot, saved_cycles, cuttable)
-        self._gain_cycles += gain_cycles
-        return self._book(part, uses, slot, *offer) if offer else None
+            slot = self._room.slots.get(key)
+            gain, offer = self._best_offer(demand, slot, demands.transfer_price)
+            gain_cycles += gain
+            if offer:
+                loads[key] = self._book(part, uses, slot, *offer)
+                for rank, use in enumerate(uses if loads[key].depth == len(part.channels) else ()):
+                    idle_cycles[use] = demand.idle_cycles[rank]
+        return LoadPlan(loads, gain_cycles)
 
     def _best_offer(
-        self, part: Part, uses: Sequence[int], slot: Held | None, saved_cycles: int, cuttable: bool
+        self, demand: Demand, slot: Held | None, transfer_price: int
     ) -> tuple[int, _Offer | None]:
         """Return the most that loading all of a part, or its first channels, can gain, and how."""
+        (position, _), part, uses, _, saved_cycles, load_cycles = demand
         depth, size_bytes, use = len(part.channels), part.size_bytes, uses[0]
+        cuttable = position in self._cuttable
         least_bytes = min(size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else size_bytes
-        load_cycles = self._costs.transfer_cycles(size_bytes)
-        whole_gain = saved_cycles - self._transfer_price
-        head_price = self._transfer_price + self._cut_price
+        whole_gain, head_price = saved_cycles - transfer_price, transfer_price + self._cut_price
         best_gain, best = -(2**62) if part.buffered else 0, None
         for start, gaps in self._openings(use, uses[-1], least_bytes, slot):
             fits, most = True, 0

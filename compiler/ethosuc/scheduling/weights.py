@@ -10,6 +10,7 @@ from operator import itemgetter
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Extent
+from ethosuc.scheduling.demands import list_demands
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.memory import MemoryPlan
 from ethosuc.scheduling.prefetch import Load, Prefetcher, Room
@@ -77,36 +78,48 @@ def plan_loading(
     A first plan, from estimated sizes, shows where to cut weights of which only some channels can
     come early. The second has the true sizes.
     """
-    groups, price = candidate.groups, candidate.cycles_per_stream_byte
-    if not problem.costs.can_buffer(candidate.homes):
+    costs, groups, price = problem.costs, candidate.groups, candidate.cycles_per_stream_byte
+    if not costs.can_buffer(candidate.homes):
         parts = encode(problem, parts, only_buffered=False)
         return Loading(parts, unroll(groups, memory.sweeps, parts), {})
+    steps = unroll(groups, memory.sweeps, parts)
+    size_bytes, loads = _first_plan(
+        problem, candidate, _room(candidate, memory, slots, steps), steps
+    )
+    parts = encode(problem, _cut(parts, loads), only_buffered=False)
+    steps = unroll(groups, memory.sweeps, parts)
+    room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
+    plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(costs, steps, price))
+    return Loading(parts, steps, plan.loads)
+
+
+def _first_plan(
+    problem: Problem, candidate: Candidate, room: Room, steps: Sequence[Step]
+) -> tuple[int, Mapping[PartKey, Load]]:
+    """Return how large the room is worth making, and the loads in such a room."""
+    costs, groups, price = problem.costs, candidate.groups, candidate.cycles_per_stream_byte
     cuttable = frozenset(
         group.first
         for group in groups
-        if problem.costs.weights_bytes[group.first]
+        if costs.weights_bytes[group.first]
         and not (group.rows or group.slice_depth or group.buffered)
         and is_sliceable(problem.timeline.nodes[group.first])
     )
-    steps = unroll(groups, memory.sweeps, parts)
-    room = _room(candidate, memory, slots, steps)
-    size_bytes = room.size_bytes
-    best = Prefetcher(problem.costs, room, price, cuttable).plan(steps)
-    least_gain_cycles = _SPARE_STEP_GAIN * sum(group.cycles for group in groups)
+    demands = list_demands(costs, steps, price)
+    size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
+    least_gain_cycles = _SPARE_STEP_GAIN * sum([group.cycles for group in groups])
+    most_cycles = sum([each.saved_cycles - demands.transfer_price for each in demands.parts])
     for spare_bytes in _SPARE_STEPS_BYTES:
+        if best.gain_cycles + least_gain_cycles >= most_cycles:
+            break
         if room.size_bytes < spare_bytes <= candidate.spare_bytes:
             larger = room._replace(size_bytes=spare_bytes)
-            plan = Prefetcher(problem.costs, larger, price, cuttable).plan(steps)
+            plan = Prefetcher(costs, larger, price, cuttable).plan(demands)
             if plan.gain_cycles > best.gain_cycles + least_gain_cycles:
                 best, size_bytes = plan, spare_bytes
             if plan.end_bytes < spare_bytes // 2:
                 break
-    parts = encode(problem, _cut(parts, best.loads), only_buffered=False)
-    steps = unroll(groups, memory.sweeps, parts)
-    room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
-    return Loading(
-        parts, steps, Prefetcher(problem.costs, room, price, frozenset()).plan(steps).loads
-    )
+    return size_bytes, best.loads
 
 
 def _room(candidate: Candidate, memory: MemoryPlan, slots: Slots, steps: Sequence[Step]) -> Room:
