@@ -12,6 +12,7 @@ from ethosuc.records import NamedTuple
 LARGEST_SIDE = 65536
 UNARY_OPS = (Op.LRELU, Op.ABS, Op.CLZ, Op.NOT)
 PLAIN_OPERANDS = OperandScales(UNIT_SCALE, UNIT_SCALE)
+_AS_NUMBER = {DType.BOOL: DType.INT8}
 
 
 class Output(NamedTuple):
@@ -31,14 +32,14 @@ def output_of(primitive: Primitive) -> Output:
         assert dtype.minimum <= clamp[0] <= clamp[1] <= dtype.maximum, primitive.clamp
     elif clamp == (dtype.minimum, dtype.maximum):
         clamp = None
-    if clamp and dtype is DType.UINT8 and ofm.dtype.size_bytes > 1:
+    if table and clamp and ofm.dtype.size_bytes > 1 and dtype is DType.UINT8:
         # Only int8 indexes a wide table. Entries count from the type's minimum, so that serves.
         return Output(True, ofm.zero_point - 128, (clamp[0] - 128, clamp[1] - 128))
     return Output(dtype.signed, ofm.zero_point, clamp)
 
 
 def _as_number(dtype: DType) -> DType:
-    return DType.INT8 if dtype is DType.BOOL else dtype
+    return _AS_NUMBER.get(dtype, dtype)
 
 
 def size_field(dtype: DType) -> int:
@@ -47,7 +48,7 @@ def size_field(dtype: DType) -> int:
 
 def output_registers(primitive: Primitive, output: Output, precision: int) -> dict[int, int]:
     """`precision` has the generation's own bits of OFM_PRECISION."""
-    low, high = output.clamp or (DType.INT16.minimum, DType.INT16.maximum)
+    low, high = output.clamp or (-0x8000, 0x7FFF)
     assert -0x8000 <= low <= high <= (0x7FFF if output.signed else 0xFFFF), "the clamp is too wide"
     return {
         Register.OFM_PRECISION: precision | output.signed | size_field(primitive.ofm.dtype) << 1,

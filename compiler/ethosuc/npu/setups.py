@@ -81,7 +81,7 @@ class Setups:
 
     def _add(self, links: tuple[Link, ...]) -> None:
         timing = [
-            (action, ifm, ifm2, *({**registers, **self._blanks}.items()))
+            (action, ifm, ifm2, *registers, *{**registers, **self._blanks}.values())
             for action, registers, ifm, ifm2 in links
         ]
         self._first_alike.append(self._by_timing.setdefault(tuple(timing), len(self._links)))

@@ -73,9 +73,7 @@ class Menu:
         self, homes: Homes, groups: Sequence[Sequence[Group]], flash_weight: float
     ) -> list[Choice]:
         weights_bytes = sum(self._problem.costs.weights_bytes)
-        plain_cycles = sum(
-            [_fastest([g for g in ending if g.first == g.last]).cycles for ending in groups]
-        )
+        plain_cycles = sum([_fastest_alone(ending).cycles for ending in groups])
         plain_bytes = weights_bytes + sum([ending[0].stream_bytes for ending in groups])
         price = flash_weight * plain_cycles / max(1, plain_bytes)
         frontier = Frontier(groups, price)
@@ -98,11 +96,13 @@ def _list_groups(
     costs.learn(chain(unstriped.pieces, striped.pieces), homes)
     endings = unstriped.alone()
     reread = {position for position, ending in enumerate(endings) if ending[-1].buffered}
-    roomiest_bytes = [_fastest(ending).memory_bytes for ending in endings]
+    roomiest_bytes = [_fastest_alone(ending).memory_bytes for ending in endings]
     for group in chain(unstriped.pairs(), striped.cascades(roomiest_bytes, reread)):
         endings[group.last].append(group)
     return endings
 
 
-def _fastest(groups: Sequence[Group]) -> Group:
-    return groups[0] if len(groups) == 1 else min(groups, key=attrgetter("cycles"))
+def _fastest_alone(ending: Sequence[Group]) -> Group:
+    if len(ending) == 1:
+        return ending[0]
+    return min([group for group in ending if group.first == group.last], key=attrgetter("cycles"))

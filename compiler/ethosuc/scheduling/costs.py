@@ -36,6 +36,7 @@ class Costs:
     def __init__(self, timeline: Timeline, generation: Generation, target: Target) -> None:
         self._timeline = timeline
         self._generation = generation
+        self._pieces: dict[tuple[object, ...], Piece] = {}  # Finding one is quicker than making it.
         self._known: dict[Piece, PieceCost] = {}
         self._bytes_per_cycle = target.constants.bytes_per_cycle
         self._target = target
@@ -78,9 +79,11 @@ class Costs:
         self, homes: Homes, position: int, rows: int = 0, depth: int = 0, rings: Container[int] = ()
     ) -> Piece:
         node = self._timeline.nodes[position]
-        regions = [homes.pool if value in rings else homes.regions[value] for value in node.touches]
-        rows = rows if rows < node.form.rows else 0
-        return Piece(self._likes[position], rows, depth, tuple(regions))
+        regions = tuple(map(homes.regions.__getitem__, node.touches))
+        if rings and homes.pool != ARENA_REGION:
+            regions = tuple([homes.pool if v in rings else homes.regions[v] for v in node.touches])
+        key = self._likes[position], rows if rows < node.form.rows else 0, depth, regions
+        return self._pieces.get(key) or self._pieces.setdefault(key, Piece(*key))
 
     def learn(self, pieces: Iterable[Piece], homes: Homes) -> None:
         """Cost these pieces, all in one go, so that they can be looked up."""

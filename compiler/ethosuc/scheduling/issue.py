@@ -15,7 +15,6 @@ from ethosuc.npu.generation import Generation
 from ethosuc.npu.primitives import Padding, Primitive
 from ethosuc.scheduling.forms import Form
 from ethosuc.scheduling.memory import MemoryPlan
-from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.operands import Kept, Operand, map_of, operands_of
 from ethosuc.scheduling.problem import ArenaStart
 from ethosuc.scheduling.steps import Part
@@ -77,9 +76,8 @@ class Issuer:
         node, channels = self._timeline.nodes[position], part.channels
         primitive = node.primitive
         assert primitive is not None
-        if position not in self._prepared:
-            self._prepared[position] = self._prepare(node, primitive, channels)
-        operands, homes, tables = self._prepared[position]
+        prepared = self._prepared.get(position) or self._prepare(position, primitive, channels)
+        operands, homes, tables = prepared
         if weights and primitive.coded_weights:
             weights = weights._replace(streams=self.home(node.touches[-2]))
         maps = tuple(map(map_of, operands, homes, repeat(rows), repeat(channels)))
@@ -88,17 +86,22 @@ class Issuer:
             padding = _stripe_padding(padding, node.form, rows)
         return Operation(primitive, part.block, maps[:-1], maps[-1], padding, weights, tables)
 
-    def _prepare(self, node: Node, primitive: Primitive, channels: range) -> _Prepared:
+    def _prepare(self, position: int, primitive: Primitive, channels: range) -> _Prepared:
+        node = self._timeline.nodes[position]
         form, values = node.form, node.operands
         # An operation that is whole in depth has one part, with all its channels.
         divided = len(channels) < form.shape.depth
         kept = tuple(map(self._kept.get, values))
-        key = form.number, divided, kept
-        if key not in self._operands:
-            self._operands[key] = operands_of(primitive, form, divided, kept)
-        homes = list(map(self.home, values))
-        tables = self._generation.tables(primitive) if primitive.table or primitive.chain else ()
-        return self._operands[key], homes, tuple(map(self.constants.add, tables))
+        operands = self._operands.get((form.number, divided, kept))
+        if operands is None:
+            operands = operands_of(primitive, form, divided, kept)
+            self._operands[form.number, divided, kept] = operands
+        homes = [self._homes.get(value) or self.home(value) for value in values]
+        tables: tuple[int, ...] = ()
+        if primitive.table or primitive.chain:
+            tables = tuple(map(self.constants.add, self._generation.tables(primitive)))
+        self._prepared[position] = operands, homes, tables
+        return operands, homes, tables
 
 
 def _kept_parts(timeline: Timeline, memory: MemoryPlan) -> dict[int, Kept]:

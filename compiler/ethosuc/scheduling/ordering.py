@@ -127,24 +127,22 @@ class _Run:
             for successor in successors:
                 self._waits[successor] += 1
         self._uses = dict.fromkeys(flow.users, 0)
-        # A prefix is good until a primitive runs that touches one of these buffers.
-        self._prefixes: dict[int, tuple[tuple[int, list[int]], set[int]]] = {}
+        self._prefixes: dict[int, tuple[int, list[int]]] = {}  # By start.
+        self._watchers: dict[int, list[int]] = {}  # The prefixes that a buffer's next use outdates.
         self.ready = [index for index, count in enumerate(self._waits) if count == 0]
         self.order: list[int] = []
 
     def add(self, index: int) -> None:
         self.ready.remove(index)
         self.order.append(index)
-        touches = self._flow.touches[index]
-        for buffer in touches:
+        for buffer in self._flow.touches[index]:
             self._uses[buffer] += 1
+            for start in self._watchers.pop(buffer, ()):
+                self._prefixes.pop(start, None)
         for successor in self._flow.successors[index]:
             self._waits[successor] -= 1
             if self._waits[successor] == 0:
                 insort(self.ready, successor)
-        for start, (_, watched) in list(self._prefixes.items()):
-            if not touches.isdisjoint(watched):
-                del self._prefixes[start]
 
     def best_prefix(self, index: int) -> tuple[int, list[int]]:
         """Follow the plain chain that starts at `index` to where the fewest bytes are alive."""
@@ -152,8 +150,10 @@ class _Run:
             chain, watched = self._chain(index)
             growths = self._growths(chain)
             least_bytes = min(growths)
-            self._prefixes[index] = (least_bytes, chain[: growths.index(least_bytes) + 1]), watched
-        return self._prefixes[index][0]
+            self._prefixes[index] = least_bytes, chain[: growths.index(least_bytes) + 1]
+            for buffer in watched:
+                self._watchers.setdefault(buffer, []).append(index)
+        return self._prefixes[index]
 
     def _chain(self, index: int) -> tuple[list[int], set[int]]:
         """Also return the buffers of the chain, and of all that could join it."""

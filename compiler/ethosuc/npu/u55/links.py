@@ -15,6 +15,11 @@ from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 
 _UNSCALED = (Op.MIN, Op.MAX, Op.CLZ, Op.SHL, Op.SHR)
 _COMMUTATIVE = (Op.MUL, Op.ADD, Op.MIN, Op.MAX)
+_WEIGHTED = (Op.CONV, Op.DEPTHWISE)
+_SUMS_OF_PRODUCTS = (*_WEIGHTED, Op.REDUCE_SUM)
+_ADDITIVE = (Op.ADD, Op.SUB)
+_ARITHMETIC = (Op.MUL, *_ADDITIVE)
+_BITWISE = (Op.CLZ, Op.SHL, Op.SHR)
 _HALF = Scale(2**30, 31)
 
 
@@ -26,7 +31,7 @@ def link_of(
     if primitive.op.is_elementwise:
         return _elementwise(primitive)
     action, registers = _accumulating(primitive)
-    if primitive.op in (Op.CONV, Op.DEPTHWISE):
+    if primitive.op in _WEIGHTED:
         registers |= dict.fromkeys((Register.WEIGHT_REGION, *weight_lengths), 0)
     if primitive.channel_scales is not None:
         registers |= dict.fromkeys((Register.SCALE_REGION, *record_lengths), 0)
@@ -63,7 +68,7 @@ def _accumulating(primitive: Primitive) -> tuple[int, dict[int, int]]:
     op, ifm, kernel = primitive.op, primitive.ifm, primitive.kernel
     assert isinstance(ifm, View) and (ifm.dtype.size_bytes <= 2 or op is Op.REDUCE_SUM), ifm
     scale, rounding = primitive.scale, primitive.rounding
-    if op in (Op.CONV, Op.DEPTHWISE):
+    if op in _WEIGHTED:
         assert (primitive.weights is None) != (primitive.coded_weights is None), "which weights?"
         assert primitive.channel_scales is not None
         assert kernel.reach_y <= 64 and kernel.reach_y * kernel.reach_x <= 4096, kernel
@@ -78,8 +83,7 @@ def _accumulating(primitive: Primitive) -> tuple[int, dict[int, int]]:
     registers |= fields.input_registers(IFM, ifm) | fields.kernel_registers(primitive)
     if global_scale:
         registers[Register.OFM_SCALE] = fields.scale_value(scale, 32)
-    sums_products = op in (Op.CONV, Op.DEPTHWISE, Op.REDUCE_SUM)
-    wide = primitive.wide_accumulators or (sums_products and ifm.dtype.size_bytes == 2)
+    wide = primitive.wide_accumulators or (op in _SUMS_OF_PRODUCTS and ifm.dtype.size_bytes == 2)
     assert not (wide and ifm.dtype.size_bytes == 4), "32-bit input needs 32-bit accumulators"
     registers[Register.ACC_FORMAT] = int(wide)
     return action, registers
@@ -141,7 +145,7 @@ def _elementwise(primitive: Primitive) -> Link:
             scales = scales._replace(first=scales.second, second=scales.first)
     assert isinstance(first, View) and first.shape == shape, "only one operand can be broadcast"
     registers |= fields.input_registers(IFM, first) | fields.input_registers(IFM2, second)
-    if op in (Op.ADD, Op.SUB):
+    if op in _ADDITIVE:
         mode, *values = _operand_scales(scales, first.dtype)
         registers[IFM.precision] |= mode << 8 | codes.ROUNDING_MODES[scales.rounding] << 14
         registers[Register.OPA_SCALE], registers[Register.OPB_SCALE] = values
@@ -160,11 +164,11 @@ def _check_scales(primitive: Primitive) -> None:
     plain_operands = primitive.operand_scales in (None, fields.PLAIN_OPERANDS)
     wide_input = primitive.ifm.dtype.size_bytes == 4
     wide_output = primitive.ofm.dtype.size_bytes == 4
-    assert plain_operands or op in (Op.ADD, Op.SUB), f"{op.name} cannot scale its operands"
+    assert plain_operands or op in _ADDITIVE, f"{op.name} cannot scale its operands"
     assert scale == UNIT_SCALE or op not in _UNSCALED, f"{op.name} is not rescaled"
-    if (wide_output and not primitive.table) or (wide_input and op in (Op.MUL, Op.ADD, Op.SUB)):
+    if (wide_output and not primitive.table) or (wide_input and op in _ARITHMETIC):
         assert plain_operands and scale.multiplier == 1, "with 32 bits, it can only shift"
-    if op in (Op.CLZ, Op.SHL, Op.SHR):
+    if op in _BITWISE:
         assert wide_input and (wide_output or op is Op.SHR), f"{op.name} needs 32 bits"
 
 
