@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive, Shape, View
-from ethosuc.numerics.integer import Integers
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from ethosuc.lowering.addition import Addition
     from ethosuc.lowering.repeats import Recording
 
+_Result = TypeVar("_Result")
 Step = Primitive | Move
 Lowering = Callable[["Builder", Node], None]
 
@@ -98,15 +98,30 @@ class Builder:
         self.homes: dict[int, int] = {}  # The same, the other way round.
         self.steps: list[Step] = []
         self.nodes: Sequence[Node] = ()  # The current job's.
-        # What is worked out for many operators at once, by their outputs.
-        self.tables: dict[tuple[int, ...], bytes] = {}
-        self.multipliers: dict[tuple[int, ...], tuple[Integers, Integers]] = {}
         self.additions: dict[int, Addition] = {}  # The current job's that await a proof, by source.
         self.recordings: dict[object, Recording] = {}
         self.source = -1  # The operator being lowered.
         self.values: dict[int, Array] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}
+        self._batched: dict[object, Any] = {}
         self._constants: dict[tuple[bytes, Shape], int] = {}
+
+    def batched(
+        self,
+        node: Node,
+        work: Callable[[list[Node]], Iterable[_Result]],
+        group: Callable[[Node], object] = lambda node: None,
+    ) -> _Result:
+        """Return a node's part of some work on all the job's nodes of its kind and `group`.
+
+        On one operator's few hundred values, NumPy spends most of its time in being called.
+        """
+        if (work, node.operator.outputs) not in self._batched:
+            kind, own = node.operator.kind, group(node)
+            nodes = [n for n in self.nodes if n.operator.kind == kind and group(n) == own]
+            for each, result in zip(nodes, work(nodes), strict=True):
+                self._batched[work, each.operator.outputs] = result
+        return cast(_Result, self._batched[work, node.operator.outputs])
 
     def read(self, node: Node, position: int = 0) -> Array:
         """Return an input, with its shape and zero point, laid out so that the NPU can read it."""

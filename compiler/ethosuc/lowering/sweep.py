@@ -40,7 +40,8 @@ class Slide(NamedTuple):
 
     def extent(self, outputs: int) -> int:
         """Return how far into the input, or past it, the last window reaches."""
-        return (outputs - 1) * self.stride + self.reach - self.before
+        taps, stride, dilation, before = self
+        return (outputs - 1) * stride + (taps - 1) * dilation + 1 - before
 
 
 class Sweep(NamedTuple):
@@ -63,7 +64,8 @@ class Sweep(NamedTuple):
         return self.with_slide(axis, slide, out=self.out.slice(axis, start, count, step))
 
     def after(self, axis: int) -> int:
-        return max(0, self.slides[axis].extent(self.out.shape[axis]) - self.x.shape[axis])
+        overhang = self.slides[axis].extent(self.out.shape[axis]) - self.x.shape[axis]
+        return overhang if overhang > 0 else 0
 
 
 def emit_sweep(builder: Builder, sweep: Sweep) -> None:
@@ -139,10 +141,11 @@ def _split(builder: Builder, sweep: Sweep) -> list[Sweep] | None:
                 return [sweep.part(axis, start, 1) for start in range(outputs)]
             return list(_windows_as_rows(builder, sweep))
     for axis, slide in enumerate(sweep.slides):
-        if max(slide.before, sweep.after(axis)) > min(slide.reach - 1, MAX_PADDING):
+        padding = max(slide.before, sweep.after(axis))
+        if padding and padding > min(slide.reach - 1, MAX_PADDING):
             return [_write_padding(builder, sweep, axis)]
         outputs = sweep.out.shape[axis]
-        if outputs > 1 and max(sweep.x.shape[axis], outputs) > MAX_SIZE:
+        if outputs > MAX_SIZE or (outputs > 1 and sweep.x.shape[axis] > MAX_SIZE):
             half = outputs // 2
             return [sweep.part(axis, 0, half), sweep.part(axis, half, outputs - half)]
     if sweep.out.shape[2] > MAX_SIZE:

@@ -18,18 +18,13 @@ from ethosuc.numerics.integer import INT32_MAX, Integers
 RSQRT_BITS = 20  # Fractional bits of an inverse square root before it is rescaled.
 
 
-def _rescale_rows(values: Integers, scales: Sequence[Scale]) -> Integers:
-    multipliers, shifts = np.array(scales, np.int64).T[..., None]
-    return integer.rescale_each(values, multipliers, shifts)
-
-
 def _curve_input(levels: Integers, input_scales: Sequence[float]) -> tuple[Integers, Integers]:
     """Return the values with 27 fractional bits, and where they are too large to matter."""
     scales = [quantize_scale(min(each, 16.0) * 2**27) for each in input_scales]
     saturated = np.abs(levels) >= np.array(
         [[math.floor(math.ldexp(15, scale.shift - 4))] for scale in scales]
     )
-    return _rescale_rows(np.where(saturated, 0, levels), scales), saturated
+    return integer.rescale_rows(np.where(saturated, 0, levels), scales), saturated
 
 
 def _inverse_of_one_plus(fraction: Integers) -> Integers:
@@ -68,27 +63,31 @@ def curve_scale(input_scale: float, exact_powers: int) -> Scale:
     return Scale(int(multiplier), shift)
 
 
-def hard_swish(levels: Integers, input_scale: float, output_scale: float, single: bool) -> Integers:
+def hard_swish(
+    levels: Integers, input_scales: Sequence[float], output_scales: Sequence[float], single: bool
+) -> Integers:
     """The kernel works in int16, with seven more fractional bits than the input.
 
     LiteRT's divides the scales in `single` precision, and TFLite Micro's in double.
     """
 
-    def multiplier_and_exponent(step: float) -> tuple[int, int]:
-        factor = input_scale / 128 / step
-        scale = quantize_scale(float(np.float32(factor)) if single else factor)
-        return min((scale.multiplier + 2**15) >> 16, 32767), 31 - scale.shift
+    def multipliers_and_exponents(steps: Sequence[float]) -> tuple[Integers, Integers]:
+        factors = [scale / 128 / step for scale, step in zip(input_scales, steps, strict=True)]
+        scales = [quantize_scale(float(np.float32(each)) if single else each) for each in factors]
+        multipliers, shifts = np.array(scales, np.int64).T[..., None]
+        return np.minimum((multipliers + 2**15) >> 16, 32767), 31 - shifts
 
-    def doubled(values: Integers, times: int) -> Integers:
-        return np.asarray(np.clip(values << min(times, 16), -32768, 32767))
+    def doubled(values: Integers, times: Integers | int) -> Integers:
+        return np.asarray(np.minimum(np.maximum(values << np.minimum(times, 16), -32768), 32767))
 
     fine = levels << 7
-    multiplier, exponent = multiplier_and_exponent(3 / 32768)
-    gate = (doubled(fine, max(exponent - 1, 0)) * multiplier + 2**14) >> 15
-    gate = doubled(gate, 1) if exponent > 0 else integer.shift_right(gate, -exponent)
-    multiplier, exponent = multiplier_and_exponent(output_scale)
-    product = ((gate + 2**15) >> 1) * ((fine * multiplier + 2**14) >> 15)
-    return integer.shift_right(np.sign(product) * (np.abs(product) >> 15), -exponent)
+    multipliers, exponents = multipliers_and_exponents([3 / 32768] * len(input_scales))
+    gate = (doubled(fine, np.maximum(exponents - 1, 0)) * multipliers + 2**14) >> 15
+    halved = integer.shift_right(gate, np.maximum(-exponents, 0))
+    gate = np.where(exponents > 0, doubled(gate, 1), halved)
+    multipliers, exponents = multipliers_and_exponents(output_scales)
+    product = ((gate + 2**15) >> 1) * ((fine * multipliers + 2**14) >> 15)
+    return integer.shift_right(np.sign(product) * (np.abs(product) >> 15), -exponents)
 
 
 def rsqrt_scale(input_scale: float, output_scale: float) -> Scale:
@@ -101,4 +100,4 @@ def rsqrt(levels: Integers, scales: Sequence[Scale]) -> Integers:
     """The kernel refuses negative values; here they give the largest result, as zero does."""
     multipliers, shifts = integer.inverse_square_root(levels.clip(1))
     roots = integer.rescale_each(np.ones_like(levels), multipliers, shifts - RSQRT_BITS)
-    return np.where(levels > 0, _rescale_rows(roots, scales), INT32_MAX)
+    return np.where(levels > 0, integer.rescale_rows(roots, scales), INT32_MAX)

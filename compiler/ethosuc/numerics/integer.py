@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -59,6 +60,12 @@ def wrap(values: Integers) -> Integers:
 def rescale(values: Integers, scale: Scale) -> Integers:
     """Multiply by a scale from `quantize_scale`, rounding twice as TFLite does."""
     return rescale_each(values, scale.multiplier, scale.shift)
+
+
+def rescale_rows(values: Integers, scales: Sequence[Scale]) -> Integers:
+    """As `rescale`, with a scale for each row."""
+    multipliers, shifts = np.array(scales, np.int64).T[..., None]
+    return rescale_each(values, multipliers, shifts)
 
 
 def rescale_each(values: Integers, multipliers: Integers | int, shifts: Integers | int) -> Integers:

@@ -28,16 +28,16 @@ _FUNCTIONS = ("HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "QUANTIZE", "RELU", "RELU6
 def drop_dead_channels(graph: Graph) -> Graph:
     editor, readers = Editor(graph), consumers(graph)
     editor.operators += graph.operators
+    layers = {at for at, each in enumerate(graph.operators) if _mixes(each, editor.tensors)}
     # Backwards, since a layer that loses outputs may then ignore more of its inputs.
-    for maker in reversed(range(len(graph.operators))):
-        if _mixes(editor.operators[maker], editor.tensors):
-            carriers, mixers = _trace(editor, readers, maker)
-            kept = _channels_to_keep(editor, [maker, *carriers], mixers) if mixers else None
-            if kept is not None:
-                for index in (maker, *carriers):
-                    _keep_outputs(editor, index, kept)
-                for index in mixers:
-                    _keep_operand(editor, index, 1, kept, -1)
+    for maker in sorted(layers, reverse=True):
+        carriers, mixers = _trace(editor, readers, layers, maker)
+        kept = _channels_to_keep(editor, [maker, *carriers], mixers) if mixers else None
+        if kept is not None:
+            for index in (maker, *carriers):
+                _keep_outputs(editor, index, kept)
+            for index in mixers:
+                _keep_operand(editor, index, 1, kept, -1)
     return editor.finish()
 
 
@@ -45,7 +45,8 @@ def _has_plain_weights(operator: Operator, tensors: list[Tensor]) -> bool:
     weights = tensors[operator.inputs[1]]
     if weights.quantization is None or getattr(operator.attributes, "shuffled_weights", False):
         return False
-    is_symmetric = weights.dtype is DType.INT8 and not any(weights.quantization.zero_points)
+    zero_points = weights.quantization.zero_points
+    is_symmetric = weights.dtype is DType.INT8 and zero_points.count(0) == len(zero_points)
     return (
         (is_symmetric or (weights.dtype is DType.UINT8 and weights.has_one_scale))
         and weights.elements > 0
@@ -78,7 +79,9 @@ def _carries(operator: Operator, tensors: list[Tensor]) -> bool:
     return operator.kind in _FUNCTIONS or operator.kind in _KEEP_SILENCE
 
 
-def _trace(editor: Editor, readers: list[list[int]], maker: int) -> tuple[list[int], list[int]]:
+def _trace(
+    editor: Editor, readers: list[list[int]], layers: set[int], maker: int
+) -> tuple[list[int], list[int]]:
     """Return the operators that carry a layer's channels and that mix them, if no others read."""
     chain, mixers = [maker], []
     for writer in chain:
@@ -89,7 +92,7 @@ def _trace(editor: Editor, readers: list[list[int]], maker: int) -> tuple[list[i
             reader = editor.operators[index]
             if tensor in reader.inputs[1:]:
                 return [], []
-            if _mixes(reader, editor.tensors):
+            if index in layers:
                 mixers.append(index)
             elif _carries(reader, editor.tensors):
                 chain.append(index)
@@ -101,7 +104,7 @@ def _trace(editor: Editor, readers: list[list[int]], maker: int) -> tuple[list[i
 def _zero_columns(weights: _Array, zero_point: int) -> _Array:
     """Return which columns of a matrix are all zero. Most fail within a few rows."""
     zero: _Array = (weights[:_SAMPLED_ROWS] == zero_point).all(axis=0)
-    if zero.any():
+    if np.count_nonzero(zero):
         zero[zero] = (weights[:, zero] == zero_point).all(axis=0)
     return zero
 
@@ -117,10 +120,10 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     assert weights.data is not None
     if operator.kind in _MIXERS:
         silent = _zero_columns(weights.data.reshape(channels, -1).T, weights.zero_point)
-    elif not silent.any():
+    elif not np.count_nonzero(silent):
         return silent
     bias = tensors[operator.inputs[2]].data if operator.inputs[2:] not in ((), (ABSENT,)) else None
-    if bias is None or not silent.any():
+    if bias is None or not np.count_nonzero(silent):
         return silent
     is_rectified = activation in ("RELU", "RELU6") or y.zero_point == y.dtype.minimum
     # With a factor above 1 the kernel's rescaling could wrap round to a positive number.
@@ -131,10 +134,22 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     return np.asarray(silent & (is_cut | (bias.ravel() == 0)))
 
 
+def _most_dead(editor: Editor, maker: int, mixer: int) -> int:
+    """Return a quick bound: a dead channel has only zero weights in one layer or the other."""
+    making, mixing = (editor.tensors[editor.operators[at].inputs[1]] for at in (maker, mixer))
+    assert making.data is not None and mixing.data is not None
+    channels = len(making.data)
+    rows, columns = making.data.reshape(channels, -1), mixing.data.reshape(-1, channels)
+    silent = rows[:, rows.shape[1] // 2] == making.zero_point
+    return int(np.count_nonzero(silent | (columns[len(columns) // 2] == mixing.zero_point)))
+
+
 def _channels_to_keep(editor: Editor, chain: list[int], mixers: list[int]) -> _Array | None:
     tensors, operators = editor.tensors, editor.operators
     channels = tensors[operators[chain[0]].outputs[0]].shape[-1]
-    if channels <= _GROUP:
+    if channels <= _GROUP or _most_dead(editor, chain[0], mixers[0]) < (
+        channels % _GROUP or _GROUP
+    ):
         return None
     silent: dict[int, _Array] = {}
     dead = np.ones(channels, bool)

@@ -39,21 +39,16 @@ class Layer(NamedTuple):
     fields: dict[str, Any]
 
 
-def _job_multipliers(builder: Builder, node: Node) -> tuple[Integers, Integers]:
-    """Return a layer's multipliers and shifts. Those of a whole job are worked out together."""
-    if node.operator.outputs not in builder.multipliers:
-        layers = [each for each in builder.nodes if each.operator.kind in LOWERINGS]
-        scales = list(map(_weight_scales, layers))
-        counts = list(map(len, scales))
-        ends = list(itertools.accumulate(counts))
-        factors = np.fromiter(itertools.chain.from_iterable(scales), float, ends[-1])
-        factors *= np.repeat([each.input(data_position(each)).scale for each in layers], counts)
-        factors /= np.repeat([each.output().scale for each in layers], counts)
-        multipliers, shifts = quantize_scales(factors)
-        for each, count, end in zip(layers, counts, ends, strict=True):
-            own = slice(end - count, end)
-            builder.multipliers[each.operator.outputs] = multipliers[own], shifts[own]
-    return builder.multipliers[node.operator.outputs]
+def _multipliers(layers: list[Node]) -> list[tuple[Integers, Integers]]:
+    """Return each layer's multipliers and shifts, one for each scale of its weights."""
+    scales = list(map(_weight_scales, layers))
+    counts = list(map(len, scales))
+    factors = np.fromiter(itertools.chain.from_iterable(scales), float, sum(counts))
+    factors *= np.repeat([layer.input(data_position(layer)).scale for layer in layers], counts)
+    factors /= np.repeat([layer.output().scale for layer in layers], counts)
+    multipliers, shifts = quantize_scales(factors)
+    bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
+    return [(multipliers[start:stop], shifts[start:stop]) for start, stop in bounds]
 
 
 def _weight_scales(node: Node) -> tuple[float, ...]:
@@ -75,7 +70,7 @@ def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[L
         biases = np.zeros(output.shape[-1], np.int32 if settings.int32_sums else np.int64)
     is_wide = output.dtype.size_bytes == 2
     reduced = is_wide and biases.itemsize == 8
-    scales = with_biases(biases, *_job_multipliers(builder, node), reduced)
+    scales = with_biases(biases, *builder.batched(node, _multipliers), reduced)
     rounds_once = reduced
     if is_dense and is_unsigned:
         # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.

@@ -10,6 +10,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import (
+    byte_levels,
     compute,
     fraction_product,
     look_up_bytes,
@@ -32,7 +33,7 @@ def _function(builder: Builder, node: Node) -> None:
     x, kind = builder.peek(node), node.operator.kind
     out = builder.result(node, like=x)
     if x.dtype.size_bytes == 1:
-        look_up_bytes(builder, out, x, _job_table(builder, node))
+        look_up_bytes(builder, out, x, builder.batched(node, _entries, _method))
     elif kind == "RSQRT":
         _word_rsqrt(
             builder, out, x, activations.rsqrt_scale(node.input().scale, node.output().scale)
@@ -46,19 +47,13 @@ def _function(builder: Builder, node: Node) -> None:
         convert(builder, out, x, table=table)
 
 
-def _job_table(builder: Builder, node: Node) -> bytes:
-    """Return a node's table. An unrolled RNN has hundreds, so a job's are worked out together."""
-    if node.operator.outputs not in builder.tables:
-        kind, method = node.operator.kind, _method(node)
-        alike = [n for n in builder.nodes if n.operator.kind == kind and _method(n) == method]
-        # The gates of a cell are slices of one tensor, and so have one table.
-        settings = list(map(_settings, alike))
-        distinct = dict(zip(settings, alike, strict=True))
-        rows = byte_tables(list(distinct.values())).astype(np.uint8)
-        entries = dict(zip(distinct, [row.tobytes() for row in rows], strict=True))
-        for each, key in zip(alike, settings, strict=True):
-            builder.tables[each.operator.outputs] = entries[key]
-    return builder.tables[node.operator.outputs]
+def _entries(nodes: list[Node]) -> list[bytes]:
+    """Return each node's table. The gates of a cell are slices of one tensor, and so share one."""
+    settings = list(map(_settings, nodes))
+    distinct = dict(zip(settings, nodes, strict=True))
+    rows = byte_tables(list(distinct.values())).astype(np.uint8)
+    entries = {key: row.tobytes() for key, row in zip(distinct, rows, strict=True)}
+    return [entries[key] for key in settings]
 
 
 def _settings(node: Node) -> object:
@@ -78,8 +73,7 @@ def _method(node: Node) -> tuple[DType, bool]:
 def byte_tables(nodes: Sequence[Node]) -> Integers:
     """Return what 8-bit operators of one kind and method store for each input, in order."""
     inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
-    every = np.array([[x.dtype.minimum - x.zero_point] for x in inputs]) + np.arange(256)
-    scales = [x.scale for x in inputs]
+    every, scales = byte_levels(inputs), [x.scale for x in inputs]
     zero_points = np.array([[y.zero_point] for y in outputs])
     dtype, is_fixed_point = _method(nodes[0])
     match nodes[0].operator.kind:
@@ -90,11 +84,11 @@ def byte_tables(nodes: Sequence[Node]) -> Integers:
         case "TANH" if is_fixed_point:
             stored = activations.tanh(every, scales)
         case "HARD_SWISH":
-            rows = [
-                activations.hard_swish(row, scale, y.scale, dtype is DType.UINT8)
-                for row, scale, y in zip(every, scales, outputs, strict=True)
-            ]
-            stored = np.array(rows) + zero_points
+            output_scales = [y.scale for y in outputs]
+            stored = (
+                activations.hard_swish(every, scales, output_scales, dtype is DType.UINT8)
+                + zero_points
+            )
         case "RSQRT":
             factors = list(map(activations.rsqrt_scale, scales, [y.scale for y in outputs]))
             stored = activations.rsqrt(every, factors) + zero_points
@@ -103,7 +97,7 @@ def byte_tables(nodes: Sequence[Node]) -> Integers:
             whole = steps if kind == "SQRT" else round_half_away(steps)  # SQRT truncates.
             stored = whole.astype(np.int64) + zero_points
     lowest, highest = np.array([[y.dtype.minimum, y.dtype.maximum] for y in outputs]).T[..., None]
-    return np.asarray(stored.clip(lowest, highest))
+    return np.asarray(np.minimum(np.maximum(stored, lowest), highest))
 
 
 def word_knots(node: Node) -> Integers:

@@ -8,12 +8,12 @@ from ethosuc.graph.attributes import Factor
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import compute, levels, map_bytes
+from ethosuc.lowering.expressions import byte_levels, compute, levels, map_bytes
 from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
-from ethosuc.numerics.integer import Integers, rescale, rescale_each
+from ethosuc.numerics.integer import Integers, rescale, rescale_rows
 from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
@@ -31,20 +31,39 @@ class _Rectifier(NamedTuple):
 
 
 def _leaky_relu(builder: Builder, node: Node) -> None:
-    x, alpha = builder.read(node), node.attributes(Factor).value
-    input_scale, output_scale = node.input().scale, node.output().scale
-    rising = quantize_scale(input_scale / output_scale)
-    falling = quantize_scale(input_scale * abs(alpha) / output_scale)
-    out = builder.result(node)
-    # With a negative alpha, the reference rounds first and negates afterwards.
-    if x.dtype is not DType.INT16:
-        _map_by_sign(builder, out, x, rising, falling, 1, 1 if alpha >= 0 else -1)
-    elif alpha >= 0:
+    x, out = builder.read(node), builder.result(node)
+    if x.dtype.size_bytes == 1:
+        map_bytes(builder, out, x, builder.batched(node, _leaky_tables, _input_type))
+        return
+    rising, falling = _leaky_scales(node)
+    if node.attributes(Factor).value >= 0:
         _rectify(builder, out, x, _Rectifier(rising, falling, Scalar(x.dtype, 1), np.array(1)))
-    else:
+    else:  # The reference rounds first and negates afterwards.
         positive = _rescaled(builder, out, x, rising, (0, out.dtype.maximum))
         negative = _rescaled(builder, out, x, falling, (out.dtype.minimum, 0))
         compute(builder, Op.SUB, positive, negative, out)
+
+
+def _input_type(node: Node) -> DType:
+    return node.input().dtype
+
+
+def _leaky_scales(node: Node) -> tuple[Scale, Scale]:
+    """Return the rising scale, and the magnitude of the falling one."""
+    input_scale, output_scale = node.input().scale, node.output().scale
+    falling = input_scale * abs(node.attributes(Factor).value) / output_scale
+    return quantize_scale(input_scale / output_scale), quantize_scale(falling)
+
+
+def _leaky_tables(nodes: list[Node]) -> Integers:
+    """Return a row for each 8-bit operator: its results, not yet clamped."""
+    values = byte_levels([node.input() for node in nodes])
+    rising, falling = zip(*map(_leaky_scales, nodes), strict=True)
+    signs = np.array([[1 if node.attributes(Factor).value >= 0 else -1] for node in nodes])
+    steps = np.where(
+        values < 0, signs * rescale_rows(values, falling), rescale_rows(values, rising)
+    )
+    return np.asarray(steps + np.array([[node.output().zero_point] for node in nodes]))
 
 
 def _prelu(builder: Builder, node: Node) -> None:
@@ -67,11 +86,10 @@ def _rectify(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> N
         return
     values, steepest = levels(x), int(known.max())
     uniform = not np.count_nonzero(known - steepest)
-    if uniform and x.dtype is not DType.INT16:
-        _map_by_sign(builder, out, x, rising, falling, steepest)
-        return
     kept, sloped = rescale(values, rising), rescale(values * steepest, falling)
-    if uniform and steepest == 1 and np.array_equal(kept, values):
+    if uniform and x.dtype is not DType.INT16:
+        map_bytes(builder, out, x, np.where(values < 0, sloped, kept) + out.zero_point)
+    elif uniform and steepest == 1 and np.array_equal(kept, values):
         compute(builder, Op.LRELU, x, None, out, scale=falling)
     elif np.all(np.sign(values) * (kept - sloped) >= 0):
         # No slope is above 1, so the right branch is always the larger.
@@ -79,17 +97,6 @@ def _rectify(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> N
         compute(builder, Op.MAX, first, _sloped(builder, out, x, rectifier), out)
     else:
         _sum_of_parts(builder, out, x, rectifier)
-
-
-def _map_by_sign(
-    builder: Builder, out: Array, x: Array, rising: Scale, falling: Scale, slope: int, sign: int = 1
-) -> None:
-    """Look up x * rising, or below zero sign * (x * slope * falling), for 8-bit data."""
-    negatives = x.zero_point - x.dtype.minimum
-    branches = np.array([(slope, *falling, sign), (1, *rising, 1)], np.int64).T
-    slopes, multipliers, shifts, signs = branches.repeat((negatives, 256 - negatives), axis=1)
-    steps = signs * rescale_each(levels(x) * slopes, multipliers, shifts)
-    map_bytes(builder, out, x, steps + out.zero_point)
 
 
 def _sum_of_parts(builder: Builder, out: Array, x: Array, rectifier: _Rectifier) -> None:

@@ -7,6 +7,7 @@ shift becomes a power of two to multiply by, which takes fewer steps and has no 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -53,11 +54,22 @@ def _softmax(builder: Builder, node: Node) -> None:
     # Temporaries with the rows of the input's buffer can be made a stripe at a time.
     if rows.depth == x.shape[-1] and math.prod(rows) == x.elements and x.memory_order() is None:
         x, out = x.reshape((1, *rows)), out.reshape((1, *rows))
-    factor = node.attributes(Factor).value * node.input().scale
-    if x.dtype is DType.INT16:
-        _softmax_16_bit(builder, out.with_zero_point(0), x, factor)
+    if _is_16_bit(node):
+        _softmax_16_bit(builder, out.with_zero_point(0), x, _factor(node))
     else:
-        softmax_of_exponentials(builder, out, x, exponentials_for(factor))
+        softmax_of_exponentials(builder, out, x, builder.batched(node, _exponentials, _is_16_bit))
+
+
+def _factor(node: Node) -> float:
+    return node.attributes(Factor).value * node.input().scale
+
+
+def _is_16_bit(node: Node) -> bool:
+    return node.input().dtype is DType.INT16
+
+
+def _exponentials(nodes: list[Node]) -> Integers:
+    return exponentials_for(list(map(_factor, nodes)))
 
 
 def softmax_of_exponentials(builder: Builder, out: Array, x: Array, exponentials: Integers) -> None:
@@ -76,12 +88,15 @@ def difference_scale(factor: float) -> tuple[Scale, int]:
     return scale, (2**_DIFFERENCE_BITS - 1) << fraction_bits >> (31 - scale.shift)
 
 
-def exponentials_for(factor: float) -> Integers:
-    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0."""
-    scale, reach = difference_scale(factor)
-    differences = np.arange(-255, 1, dtype=np.int64)
-    scaled = integer.rescale(np.maximum(differences, -reach), scale)
-    return np.where(differences < -reach, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
+def exponentials_for(factors: Sequence[float]) -> Integers:
+    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0.
+
+    Each factor has a row.
+    """
+    scales, reaches = zip(*map(difference_scale, factors), strict=True)
+    differences, least = np.arange(-255, 1, dtype=np.int64), -np.array(reaches, np.int64)[:, None]
+    scaled = integer.rescale_rows(np.maximum(differences, least), scales)
+    return np.where(differences < least, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
 
 
 def _two_classes(builder: Builder, out: Array, x: Array, exponentials: Integers) -> bool:

@@ -200,9 +200,13 @@ def _offset_of(function: Function, low: int, high: int) -> tuple[int, int, int] 
     first = function.base.dtype.minimum
     values = function.values[low - first : high - first + 1]
     least, most = int(values[0]), int(values[-1])
-    offset = least + 1 - low - int(np.searchsorted(values, least, "right"))
+    rise = int(values.searchsorted(least, "right")) - 1
+    top = rise + most - least  # Where it would reach `most`. That rules out nearly every curve.
+    if not rise <= top < len(values) or values[top] != most:
+        return None
+    offset = least - low - rise
     wanted = np.minimum(np.maximum(np.arange(low + offset, high + offset + 1), least), most)
-    return (offset, least, most) if least <= most and (values == wanted).all() else None
+    return (offset, least, most) if (values == wanted).all() else None
 
 
 def _sole_writers(uses: Uses, position: int, ifm: View, ofm: View) -> dict[int, Primitive]:

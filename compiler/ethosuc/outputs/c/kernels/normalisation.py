@@ -77,7 +77,7 @@ def _with_exponentials(node: Node, factor: float, *passes: str | Lines) -> Lines
 
     term = f"ethosuc_shift_right(exponentials[most - x[i]], {_SUM_BITS})"
     total = [f"sum = (int32_t)ethosuc_clamp64((int64_t)sum + {term}, 0, INT32_MAX);"]
-    entries = table("exponentials", "int32_t", exponentials_for(factor)[::-1].tolist())
+    entries = table("exponentials", "int32_t", exponentials_for([factor])[0, ::-1].tolist())
     return entries + _after_maximum(node, total, *passes)
 
 
