@@ -76,9 +76,10 @@ def convolve_matrices(
     # The cores take the columns in turn.
     cores, group = builder.features.cores, builder.features.microblock_depth
     shares = [_in_walking_order(builder, _part(b, c, columns, cores), inputs) for c in range(cores)]
-    ones = np.ones(columns, np.int64)
-    biases = 0 * ones if biases is None else biases.astype(np.int64)
-    scales = ChannelScales(biases, ones * scale.multiplier, ones * scale.shift)
+    zeros, multipliers, shifts = np.array([0, *scale], np.int64)[:, None].repeat(columns, axis=1)
+    scales = ChannelScales(
+        zeros if biases is None else biases.astype(np.int64), multipliers, shifts
+    )
     groups, step = shares[0].shape[0], _groups_at_once(shares[0].shape[0], cores * group, inputs)
     for first in range(0, groups, step):
         channels = slice(first * cores * group, min((first + step) * cores * group, columns))
@@ -92,6 +93,7 @@ def convolve_matrices(
             kernel=Kernel(taps, 1),
             channel_scales=pick_channels(scales, channels),
             coded_weights=streams.view(),
+            source=builder.source,
             **fields,
         )
         builder.emit(convolution)

@@ -51,10 +51,10 @@ def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) 
     for number, segment in enumerate(segments):
         operators = [graph.operators[index] for index in segment.operators]
         if segment.on_npu:
-            results = [tensor for operator in operators for tensor in operator.outputs]
             outputs = [
                 tensor
-                for tensor in results
+                for operator in operators
+                for tensor in operator.outputs
                 if last_reader.get(tensor, 0) > number and graph.tensors[tensor].state is None
             ]
             job = _lower_job(builder, segment.operators, outputs)

@@ -52,18 +52,17 @@ _Cut = list[tuple[Shape, int, int, int]]
 
 def joint_axes(arrays: Sequence[Array] | Sequence[_Layout], rank: int | None = None) -> list[Axis]:
     """Return the fewest axes that walk the first `rank` axes, in the first array's order."""
-    strides = zip(*[array.strides for array in arrays], strict=True)
-    axes = [
-        Axis(*axis) for axis in zip(arrays[0].shape[:rank], strides, strict=False) if axis[0] > 1
-    ]
-    axes.sort(key=lambda axis: -abs(axis.strides[0]))
-    joint = axes[:1]
-    for axis in axes[1:]:
-        if joint[-1].strides == tuple([axis.size * stride for stride in axis.strides]):
-            joint[-1] = Axis(joint[-1].size * axis.size, axis.strides)
-        else:
-            joint.append(axis)
-    return joint
+    return list(_joint_axes(arrays[0].shape[:rank], *[array.strides for array in arrays]))
+
+
+@functools.lru_cache(1024)
+def _joint_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[Axis, ...]:
+    axes = [axis for axis in zip(shape, zip(*strides, strict=True), strict=False) if axis[0] > 1]
+    joint: list[Axis] = []
+    for size, steps in sorted(axes, key=lambda axis: -abs(axis[1][0])):
+        continues = joint and joint[-1].strides == tuple([size * step for step in steps])
+        joint.append(Axis(joint.pop().size * size if continues else size, steps))
+    return tuple(joint)
 
 
 def along(arrays: Sequence[Array], axes: Sequence[Axis]) -> list[Array]:

@@ -41,6 +41,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
     segments = []
     for graph in model.graphs:
         sides = []
+        fit: set[int] = set()
         for operator in graph.operators:
             node = Node(graph, operator)
             rule = rules[operator.kind]
@@ -49,7 +50,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             elif operator.kind in forced:
                 verdict = _verdict(node, NOT_FORCED, [f"{operator.kind} is named"], "")
             else:
-                verdict = _unfit_tensors(node, rule) or _first_broken(node, rule.constraints)
+                verdict = _unfit_tensors(node, rule, fit) or _first_broken(node, rule.constraints)
             if rule and not verdict and (error := _first_broken(node, rule.exactness)):
                 if options.exact:
                     verdict = error._replace(remedy="Leave out --exact to accept that.")
@@ -100,15 +101,22 @@ def _float_remedy(node: Node) -> str:
     return HOW_TO_QUANTISE
 
 
-def _unfit_tensors(node: Node, rule: Rule) -> Verdict | None:
-    """Return the first general constraint that the data inputs and the outputs break."""
+def _unfit_tensors(node: Node, rule: Rule, fit: set[int]) -> Verdict | None:
+    """Return the first general constraint that the data inputs and the outputs break.
+
+    `fit` remembers the tensors that meet those of the strictest rule, but for their type.
+    """
     tensors, inputs = node.graph.tensors, node.operator.inputs
     if rule.data_inputs is not None:
         inputs = tuple([inputs[at] for at in rule.data_inputs if at < len(inputs)])
     offences: dict[TensorConstraint, list[str]] = {}
     for index in inputs + node.operator.outputs:
-        if index != ABSENT and (fault := first_fault(tensors[index], rule)):
+        if index == ABSENT or (index in fit and tensors[index].dtype in rule.types):
+            continue
+        if fault := first_fault(tensors[index], rule):
             offences.setdefault(fault[0], []).append(f"'{tensors[index].name}' {fault[1]}")
+        elif rule.quantised and not rule.int16_zero_points:
+            fit.add(index)
     if not offences:
         return None
     broken = min(offences, key=TENSOR_CONSTRAINTS.index)

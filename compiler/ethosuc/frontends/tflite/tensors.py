@@ -142,9 +142,8 @@ def _quantization(
     axis: int,
 ) -> Quantization:
     count = len(scales)
-    for zero_point in filter(None, zero_points):
-        if abs(zero_point) >= 2**31:
-            raise damaged(f"tensor {name!r} has a zero point of over 32 bits")
+    if zero_points.count(0) < len(zero_points) and max(map(abs, zero_points)) >= 2**31:
+        raise damaged(f"tensor {name!r} has a zero point of over 32 bits")
     if len(zero_points) <= 1:
         zero_points = (zero_points or (0,)) * count
     if len(zero_points) != count:

@@ -17,20 +17,33 @@ from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.node import Node
 
+_Part = tuple[Array, Operand, Operand]  # Some of the result, and its operands.
+
 
 def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: Any) -> None:
     """Emit an operator of two inputs. `raw` works on stored values, without their zero points."""
-
-    def emit(out: Array, a: Operand, b: Operand) -> None:
+    parts = _around_padding(builder, node) if builder.padded else None
+    for part in parts or [_whole(builder, node)]:
+        out, a, b = part
         if raw:
             out, a, b = out.with_zero_point(0), a._replace(zero_point=0), b._replace(zero_point=0)
         elementwise(builder, op, out, a, b, **fields)
 
+
+def _whole(builder: Builder, node: Node) -> _Part:
+    a, b, shape = operand(builder, node, 0), operand(builder, node, 1), node.output().shape
+    for x in (a, b):
+        if isinstance(x, Array) and x.shape == shape:
+            return builder.result(node, like=x), a, b
+    return builder.result(node), a, b
+
+
+def _around_padding(builder: Builder, node: Node) -> list[_Part] | None:
+    """Cut an operator where an input has added channels. They hold one value, so need not exist."""
     shape = node.output().shape
     for position in (0, 1):
         padded = builder.padded.get(node.operator.inputs[position])
         if padded and node.input(position).shape == shape and padded.inner.shape[:-1] == shape[:-1]:
-            # Added channels all hold one value, so they need not exist.
             other, out = operand(builder, node, 1 - position), builder.result(node)
             value = Scalar(out.dtype, padded.value, padded.inner.zero_point)
             slabs, middle = border(out, padded.inner.shape, padded.before)
@@ -41,12 +54,9 @@ def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: A
                 )
                 others = [within, *around]
             own: list[Operand] = [padded.inner, *[value] * len(slabs)]
-            for part, a, b in zip((middle, *slabs), own, others, strict=True):
-                emit(part, *((b, a) if position else (a, b)))
-            return
-    a, b = operand(builder, node, 0), operand(builder, node, 1)
-    like = next((x for x in (a, b) if isinstance(x, Array) and x.shape == shape), None)
-    emit(builder.result(node, like=like), a, b)
+            a, b = (others, own) if position else (own, others)
+            return list(zip((middle, *slabs), a, b, strict=True))
+    return None
 
 
 def _additive(op: Op, builder: Builder, node: Node) -> None:
