@@ -7,6 +7,7 @@ import pytest
 
 import ethosuc
 from ethosuc.npu.commands import FAST_REGION, Operation, Transfer
+from ethosuc.scheduling.realise import realise
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 
@@ -170,6 +171,36 @@ def test_sram_only_counts_the_constants_and_copies_none():
     compiled = assert_exact(inverted_residuals(), memory_mode="Sram_Only").compiled
     assert compiled.sram_bytes == compiled.arena_bytes + compiled.flash_bytes
     assert not commands(compiled, Transfer)
+
+
+def test_sram_only_does_not_compile_stripes_whose_commands_dwarf_the_limit(monkeypatch):
+    b = ModelBuilder()
+    x = b.conv2d(b.input((1, 4000, 2, 1)), 2, kernel=3)
+    model = b.build(b.conv2d(b.max_pool(x, 3, 1, "SAME"), 1, kernel=3))
+    counts = []
+
+    def counting(problem, candidate):
+        made = realise(problem, candidate)
+        counts.append(sum(len(job.commands) for job in made.jobs.values()))
+        return made
+
+    monkeypatch.setattr("ethosuc.scheduling.schedule.realise", counting)
+    with pytest.raises(ethosuc.EthosucError, match="needs at least") as refusal:
+        compile_for(model, memory_mode="Sram_Only", max_sram=8500)
+    assert max(counts) < 1000
+    least = int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
+    assert compile_for(model, memory_mode="Sram_Only", max_sram=least).sram_bytes <= least
+
+
+@pytest.mark.parametrize("accelerator", [U55, U65, U85])
+@pytest.mark.parametrize("optimise", ["Performance", "Size"])
+def test_layers_of_one_form_keep_their_own_weights_scales_and_tables(accelerator, optimise):
+    b = ModelBuilder(seed=3)
+    x = b.input((1, 12, 10, 32))
+    for activation in "NONE", "RELU", "RELU6", "NONE":
+        y = b.conv2d(x, 32, kernel=3, activation=activation)
+        x = b.add(x, b.mul(b.unary("LOGISTIC", y), b.unary("TANH", y)), activation=activation)
+    assert_exact(b.build(x), accelerator, optimise=optimise)
 
 
 def test_any_size_of_fast_memory_serves_and_more_is_never_slower():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from operator import add
 
@@ -188,14 +189,18 @@ class _Packer:
         edges = [(0, 0), (top, 0)]
         for low, high, other in blocked:
             edges += (low, standings[other]), (high, -standings[other])
-        costs: dict[int, int] = {}
-        cost = 0
+        # At one address, the ranges that end come first. So the cost is least between the two kinds.
+        cheapest: list[int] = []
+        least, cost = math.inf, 0
         for address, change in sorted(edges):
-            if 0 <= address <= top:
-                costs[address] = min(cost, cost + change, costs.get(address, cost))
+            lower = cost + change if change < 0 else cost
             cost += change
-        least = min(costs.values())
-        return self._one_of([address for address, cost in costs.items() if cost == least])
+            if lower <= least and 0 <= address <= top:
+                if lower < least:
+                    least, cheapest = lower, [address]
+                elif address != cheapest[-1]:
+                    cheapest.append(address)
+        return self._one_of(cheapest)
 
     def _one_of(self, choices: Sequence[int]) -> int:
         return choices[next(self._random) % len(choices)]

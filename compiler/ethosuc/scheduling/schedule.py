@@ -30,6 +30,7 @@ _FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
 _MEMORY_DOUBT = 1.05
 _CYCLES_DOUBT = 1.2
 _SAVING_DOUBT = 2  # Of flash, against another choice.
+_COMMANDS_DOUBT = 8  # Stripes that differ only in their addresses take few bytes.
 _PACKED_WELL = 1.02
 _NEIGHBOURS = 2
 
@@ -44,7 +45,7 @@ def schedule(
             return compiled
         if options.max_flash is None and target.constants.bus != 0:
             raise refusal(search.attempts, search.limits)  # Fewer commands would not help.
-        if is_hopeless(search.attempts[-1], search.limits):
+        if search.attempts and is_hopeless(search.attempts[-1], search.limits):
             break
     if compiled := search.smallest():
         return compiled
@@ -100,6 +101,8 @@ class _Search:
         for choice in self._fallbacks(own, curve, flash_weight):
             if choice.footprint.cycles > enough_cycles:
                 break
+            if self._has_too_many_commands(choice):
+                continue
             if self._may_fit(choice) and (compiled := self._attempt(choice, curve)):
                 best = compiled if best is None or compiled.cycles < best.cycles else best
                 enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
@@ -128,6 +131,13 @@ class _Search:
     def _only_flash_is_short(self) -> bool:
         others = [limit for limit in self.limits if limit.measure != "flash_bytes"]
         return meets(self.attempts[-1], others)
+
+    def _has_too_many_commands(self, choice: Choice) -> bool:
+        """Where commands lie in SRAM, fine stripes can take far more of it than they save."""
+        limit_bytes = self._options.max_sram if self._target.constants.bus == 0 else None
+        return limit_bytes is not None and (
+            choice.footprint.flash_bytes > limit_bytes * _COMMANDS_DOUBT
+        )
 
     def _may_fit(self, choice: Choice) -> bool:
         if self._fast_bytes is not None:
