@@ -127,6 +127,38 @@ def test_a_placeholder_is_worked_out_through_shape_arithmetic():
     assert graph.tensors[graph.operators[-2].outputs[0]].shape == (8, 3)
 
 
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [("shape", [2, 9], "the shape"), ("type", schema.TensorType.INT16, "must be int8")],
+)
+def test_an_operator_like_a_sound_one_is_still_checked(b, field, value, words):
+    def spoil(model):
+        graph = model.subgraphs[0]
+        setattr(graph.tensors[graph.outputs[1]], field, value)
+
+    x = b.input((2, 8))
+    with pytest.raises(EthosucError, match=words):
+        read_model(edited(b.build(b.add(x, x), b.add(x, x)), spoil))
+
+
+def test_operators_that_differ_only_in_a_constant_are_both_checked(b):
+    def spoil(model):
+        graph = model.subgraphs[0]
+        order = graph.tensors[graph.operators[1].inputs[1]]
+        model.buffers[order.buffer].data = np.array([0, 0, 1], np.int32).view(np.uint8)
+
+    x = b.input((4, 4, 4))
+    data = b.build(b.transpose(x, (1, 0, 2)), b.transpose(x, (2, 0, 1)))
+    with pytest.raises(EthosucError, match="twice"):
+        read_model(edited(data, spoil))
+
+
+def test_operators_keep_their_own_options(b):
+    x, activations = b.input((8,)), ["NONE", "RELU", "NONE", "RELU6"]
+    graph = read_model(b.build(*[b.add(x, x, each) for each in activations])).graphs[0]
+    assert [operator.attributes.activation for operator in graph.operators] == activations
+
+
 _SAME = Window("SAME")
 
 

@@ -49,12 +49,14 @@ class _File:
 
     def vtable(self, position: int) -> tuple[int, tuple[int, ...]]:
         """Return the size of the tables that use a vtable, and the offsets of their fields."""
-        if position < 0:  # `struct` would count from the end.
+        if not 0 <= position <= self.size_bytes - 4:
             raise self.overrun()
         size_bytes, table_bytes = _VTABLE_HEAD(self.data, position)
         if size_bytes < 4 or size_bytes % 2 or table_bytes < 4:
             raise damaged(f"there is no table at byte {position:,}")
         count = min(size_bytes // 2 - 2, _MOST_FIELDS)
+        if position + 4 + 2 * count > self.size_bytes:
+            raise self.overrun()
         offsets = struct.unpack_from(f"<{count}H", self.data, position + 4)
         self.vtables[position] = table_bytes, offsets + (0,) * (_MOST_FIELDS - count)
         return self.vtables[position]

@@ -100,8 +100,9 @@ def _operators(
     tables: Columns, data: bytes, codes: Sequence[_Code], tensor_count: int
 ) -> tuple[Operator, ...]:
     numbers = tables.scalars(0, "I")
-    if numbers and max(numbers) >= len(codes):
-        raise damaged(f"an operator has code number {max(numbers)}, of {len(codes)}")
+    for number in dict.fromkeys(numbers):
+        if number >= len(codes):
+            raise damaged(f"an operator has code number {number}, of {len(codes)}")
     kinds = [codes[number].kind for number in numbers]
     settings = _options(tables, kinds), tables.scalars(6, "b"), tables.numbers(7, "?")
     # Layers repeat, so most operators are spelt just as an earlier one is.
