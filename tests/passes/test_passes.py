@@ -6,6 +6,7 @@ import pytest
 from ethosuc.frontends.read import read_model
 from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Quantization
 from ethosuc.graph.text import format_model
 from ethosuc.options import Options
 from ethosuc.passes.simplify import simplify
@@ -307,6 +308,14 @@ def test_silent_channels_are_dropped(b, bias, channels):
     model = b.build(b.fully_connected(b.reshape(b.average_pool(x, 4), (1, 32)), 5))
     assert _channels(model) == [channels] * 3 + [5]
     assert_exact(model)
+
+
+def test_weights_whose_zero_point_is_no_byte_keep_their_channels(b):
+    y = b.conv2d(b.conv2d(b.input((1, 4, 4, 3), "uint8"), 32), 4)
+    index = b.operators[0].inputs[1]
+    weights = b.tensors[index]
+    b.tensors[index] = weights._replace(quantization=Quantization((weights.scale,), (300,)))
+    assert _channels(b.build(y)) == [32, 4]
 
 
 def test_channels_that_the_caller_sees_are_kept(b):

@@ -47,8 +47,10 @@ def _has_plain_weights(operator: Operator, tensors: list[Tensor]) -> bool:
         return False
     zero_points = weights.quantization.zero_points
     is_symmetric = weights.dtype is DType.INT8 and zero_points.count(0) == len(zero_points)
+    # NumPy can crash on comparing bytes with a number that they cannot hold.
+    is_offset = weights.dtype is DType.UINT8 and weights.has_one_scale and 0 <= zero_points[0] < 256
     return (
-        (is_symmetric or (weights.dtype is DType.UINT8 and weights.has_one_scale))
+        (is_symmetric or is_offset)
         and weights.elements > 0
         and tensors[operator.inputs[0]].has_one_scale
         and all(i == ABSENT or tensors[i].data is not None for i in operator.inputs[1:])
