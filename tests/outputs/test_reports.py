@@ -53,6 +53,15 @@ def test_the_report_has_the_documented_keys_and_its_figures_add_up():
     assert [point["chosen"] for point in report["tradeoffs"]].count(True) == 1
 
 
+def test_the_reports_rows_are_spelt_as_json_spells_them():
+    b = ModelBuilder()
+    y = b.conv2d(b.input((1, 4, 4, 3)), 8, name='100%s "\u00e9\\\n')
+    text = compiled(b.build(b.custom(HOSTILE, y)), "json").files["model.json"].decode()
+    rows = [line.strip().rstrip(",") for line in text.splitlines() if line.startswith("    ")]
+    assert rows == [json.dumps(json.loads(row)) for row in rows]
+    assert json.loads(text)["layers"][0]["name"] == y.tensor.name
+
+
 def test_each_cpu_operator_gets_one_warning_and_float_edges_a_hint():
     quantize, custom, hint = compiled(mixed(), "json").warnings
     assert re.match(

@@ -45,6 +45,12 @@ def test_bad_quantisation_stays_on_the_cpu(b, result, offence):
     assert f"'y' {offence}" in verdict.detail
 
 
+def test_a_tensor_that_can_be_moved_may_still_be_unfit_to_compute_with(b):
+    x = b.input((4,), "int16", zero_point=3, name="x")
+    (verdict,) = placed(b.model(b.reshape(x, (2, 2)), b.add(x, x, zero_point=0))).cpu_operators
+    assert (verdict.operator, verdict.detail) == ("ADD", "'x' has zero point 3")
+
+
 def test_general_constraints_come_first(b):
     x = b.input((4,), "float32")
     y = b.operator("ADD", [x, x], b.like(x), Fused("TANH"))

@@ -116,12 +116,12 @@ class Builder:
 
         On one operator's few hundred values, NumPy spends most of its time in being called.
         """
-        if (work, node.operator.outputs) not in self._batched:
+        if (work, id(node.operator)) not in self._batched:
             kind, own = node.operator.kind, group(node)
             nodes = [n for n in self.nodes if n.operator.kind == kind and group(n) == own]
             for each, result in zip(nodes, work(nodes), strict=True):
-                self._batched[work, each.operator.outputs] = result
-        return cast(_Result, self._batched[work, node.operator.outputs])
+                self._batched[work, id(each.operator)] = result
+        return cast(_Result, self._batched[work, id(node.operator)])
 
     def read(self, node: Node, position: int = 0) -> Array:
         """Return an input, with its shape and zero point, laid out so that the NPU can read it."""
