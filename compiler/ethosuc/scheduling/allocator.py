@@ -189,7 +189,7 @@ class _Packer:
         edges = [(0, 0), (top, 0)]
         for low, high, other in blocked:
             edges += (low, standings[other]), (high, -standings[other])
-        # At one address, the ranges that end come first. So the cost is least between the two kinds.
+        # At one address, the ranges that end sort before those that start.
         cheapest: list[int] = []
         least, cost = math.inf, 0
         for address, change in sorted(edges):
