@@ -89,6 +89,13 @@ def test_blocks(accelerator, depth):
     assert_exact(b.build(*outputs), accelerator, inferences=1)
 
 
+def test_an_int16_border_is_zero_whatever_the_zero_point(accelerator):
+    b = ModelBuilder()
+    x, paddings = b.input((1, 3, 3, 2), "int16", scale=0.01, zero_point=-700), [(1, 0)] * 4
+    fixed = b.constant(np.arange(18).reshape(x.shape), "int16", scale=0.01, zero_point=-700)
+    assert_exact(b.build(b.pad(x, paddings), b.pad(fixed, paddings)), accelerator)
+
+
 def test_space_to_batch_pads_with_the_zero_point(accelerator):
     b = ModelBuilder()
     x = b.input((1, 5, 6, 3), scale=0.1, zero_point=9)

@@ -192,6 +192,7 @@ def movements(b):
         b.concatenation([x, b.slice(x, (0, 0, 0, 0), (2, 1, 6, 8)), x], 1)
         b.pack([x, x], 2), b.unpack(x, 1), b.split(x, 2, 2), b.split(x, [1, 4, 3])
         b.space_to_depth(x), b.depth_to_space(x)
+    b.pad(b.input((3, 2), "int16", scale=0.01, zero_point=-700), ((1, 2), (0, 1)))
     masks = SliceMasks(ellipsis=1, new_axis=2)
     bounds = map(b.constant, ([0, 0, 1], [0, 0, 7], [1, 1, 2]))
     b.operator("STRIDED_SLICE", [x, *bounds], b.like(x, (2, 4, 6, 1, 3)), masks)

@@ -82,7 +82,7 @@ def _move(operator: Operator, inputs: list[Tensor], outputs: list[Tensor]) -> li
         case "PACK":
             return [np.stack(values, settings.axis)]
         case "PAD" | "PADV2" if x.ndim:
-            filler = y.reshape(()) if len(values) == 3 else outputs[0].zero_point
+            filler = y.reshape(()) if len(values) == 3 else outputs[0].pad_value
             return [np.pad(x, values[1].reshape(-1, 2), constant_values=filler)]
         case "REVERSE_V2":
             return [np.flip(x, numbers(1))]

@@ -67,6 +67,11 @@ class Tensor(NamedTuple):
         """The first zero point, or 0 for plain numbers."""
         return self.quantization.zero_points[0] if self.quantization else 0
 
+    @property
+    def pad_value(self) -> int:
+        """What PAD fills it with by default. TFLite Micro takes an int16 zero point to be 0."""
+        return 0 if self.dtype is DType.INT16 else self.zero_point
+
 
 class Operator(NamedTuple):
     kind: str  # "CONV_2D", "CUSTOM", ...

@@ -117,7 +117,9 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     activation = getattr(operator.attributes, "activation", "NONE")
     if operator.kind not in (*_MIXERS, "DEPTHWISE_CONV_2D"):
         is_kept = operator.kind in _KEEP_SILENCE and x.quantization == y.quantization
-        return silent & (is_kept and len(operator.inputs) <= 2)  # A third would be PAD's filler.
+        if operator.kind == "PAD":  # A third input would be its filler.
+            is_kept = is_kept and len(operator.inputs) <= 2 and y.pad_value == y.zero_point
+        return silent & is_kept
     weights, channels = tensors[operator.inputs[1]], y.shape[-1]
     assert weights.data is not None
     if operator.kind in _MIXERS:

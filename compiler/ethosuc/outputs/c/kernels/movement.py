@@ -89,7 +89,7 @@ def _pad(node: Node) -> Lines:
     for axis, before in enumerate(need_constant(node, 1)[::2]):
         need(0 <= before <= inside.shape[axis] - shape[axis], "whose shapes disagree")
         inside = inside.slice(axis, before, shape[axis])
-    value = "in2[0]" if node.has_input(2) else node.output().zero_point
+    value = "in2[0]" if node.has_input(2) else node.output().pad_value
     return _fill(node, value) + _copy(inside, elements(shape))
 
 
