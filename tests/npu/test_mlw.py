@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ethosuc.npu.mlw import plain
+from ethosuc.npu.mlw import encode, plain
 from ethosuc.npu.mlw.encode import encode_streams
 from ethosuc.npu.mlw.format import codes_of
 from ethosuc.simulator.weights.mlw import decode_mlw
@@ -12,6 +12,11 @@ from tests.support.weights import random_stream
 
 def bits_per_weight(weights):
     return 8 * len(encode_streams([weights])[0]) / len(weights)
+
+
+def assert_read_back(streams):
+    for stream, encoded in zip(streams, encode_streams(streams), strict=True):
+        np.testing.assert_array_equal(decode_mlw(encoded), stream)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,17 +33,35 @@ def test_both_decoders_read_back_random_streams(seed):
 @pytest.mark.parametrize("density", [0, 0.0001, 0.3, 1])
 def test_a_stream_continues_across_sections_and_batches(density):
     rng = np.random.default_rng(0)
-    size = 700_000
+    size = 900_000
     weights = (rng.normal(0, 9, size) * (rng.random(size) < density)).astype(np.int16)
-    streams = [weights[:48], weights, weights[:16]]
-    for stream, encoded in zip(streams, encode_streams(streams), strict=True):
-        np.testing.assert_array_equal(decode_mlw(encoded), stream)
+    assert_read_back([weights[:48], weights, weights[:16]])
+
+
+@pytest.mark.parametrize("batch_weights", [1, 3000])
+def test_a_batch_may_end_at_any_bit_or_with_a_stream(monkeypatch, batch_weights):
+    monkeypatch.setattr(encode, "_SECTION_WEIGHTS", 256)
+    monkeypatch.setattr(encode, "_BATCH_WEIGHTS", batch_weights)
+    rng = np.random.default_rng(0)
+    assert_read_back([random_stream(rng) for _ in range(12)] + [np.ones(512, int)])
+
+
+@pytest.mark.parametrize("outliers", [1, 2, 5, 8])
+def test_neighbouring_long_quotients_spill_over_several_words(outliers):
+    weights = np.random.default_rng(0).normal(0, 4.5, 16384).round().astype(np.int16)
+    weights[800 : 800 + outliers] = weights[-outliers:] = 63
+    assert_read_back([weights])
+
+
+@pytest.mark.parametrize("density", [0.05, 0.5, 1])
+def test_indices_of_nine_bits(density):
+    rng = np.random.default_rng(0)
+    sizes = range(2048, 2304, 16)
+    assert_read_back([rng.integers(-255, 256, n) * (rng.random(n) < density) for n in sizes])
 
 
 def test_every_constant_stream_survives():
-    streams = [np.full(32, value) for value in range(-255, 256)]
-    for stream, encoded in zip(streams, encode_streams(streams), strict=True):
-        np.testing.assert_array_equal(decode_mlw(encoded), stream)
+    assert_read_back([np.full(32, value) for value in range(-255, 256)])
 
 
 @pytest.mark.parametrize("count", [16, 256, 32752])

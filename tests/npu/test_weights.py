@@ -179,6 +179,22 @@ def test_equal_weights_are_encoded_once(monkeypatch):
 
 
 @pytest.mark.parametrize("accelerator", [U55, U85], ids=["u55", "u85"])
+def test_requests_that_look_alike_keep_their_own_weights_and_records(accelerator):
+    weights = np.ones((3, 1, 1, 256), np.int8)
+    other = weights.copy()
+    other[-1, ..., -1] = 2
+    requests = [
+        whole(layer(weights, channel_scales=SCALES)),
+        whole(layer(other, channel_scales=SCALES, wide_accumulators=True)),
+        whole(layer(weights))._replace(channels=range(1, 3)),
+    ]
+    module = module_for(accelerator)
+    apart = [module.encode_weights(accelerator, [request])[0] for request in requests]
+    assert module.encode_weights(accelerator, requests) == apart
+    assert module.encode_weights(accelerator, []) == []
+
+
+@pytest.mark.parametrize("accelerator", [U55, U85], ids=["u55", "u85"])
 @pytest.mark.parametrize(("spread", "density"), [(2, 1), (12, 1), (50, 1), (30, 0.5), (30, 0.05)])
 def test_estimates_are_close(accelerator, spread, density):
     rng = np.random.default_rng(0)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
 import numpy as np
 
+from ethosuc.npu.arrays import Array
+from ethosuc.npu.mlw.bits import bit_lengths
 from ethosuc.npu.mlw.format import (
     BOOK_HEADER_BITS,
     CODES,
@@ -11,13 +16,14 @@ from ethosuc.npu.mlw.format import (
     MAX_DIRECT_OFFSET,
     MAX_PALETTE,
     MAX_REMAINDER_BITS,
-    Array,
-    bit_lengths,
+    codes_of,
 )
 from ethosuc.records import NamedTuple
 
-_NEVER_BITS = 1 << 40
-_FRACTION_BITS = MAX_REMAINDER_BITS  # Costs here are in 32nds of a bit.
+_NEVER_BITS = 1 << 26  # Costs are int32, which serves for rows of up to 65536 codes.
+# Arrays here have up to four axes: divisors, palette sizes, the two orders, and rows.
+_DIVISORS = np.arange(MAX_REMAINDER_BITS + 1, dtype=np.int32)[:, None, None, None]
+_SIZES = np.arange(MAX_PALETTE + 1, dtype=np.int32)[:, None, None]
 
 
 class Books(NamedTuple):
@@ -27,25 +33,32 @@ class Books(NamedTuple):
     sizes: Array
     direct_offsets: Array
     code_bits: Array  # Of a palette entry or, with no palette, of a fixed-width index.
+    fixed_widths: Array  # Of an index, if its width is fixed.
+    header_bits: Array  # The palette included.
     divisors: Array  # The best single number of remainder bits, or FIXED_WIDTH.
     index_bits: Array  # What the counted codes take with that, the palette included.
-
-    @property
-    def header_bits(self) -> Array:
-        bits: Array = BOOK_HEADER_BITS + self.sizes * self.code_bits
-        return bits
-
-    @property
-    def fixed_widths(self) -> Array:
-        return np.where(self.sizes > 0, bit_lengths(self.sizes - 1), self.code_bits)
 
     def indices(self) -> Array:
         """Return (books, 512): the index of each code that the book can express."""
         shifts = (self.sizes - self.direct_offsets).astype(np.int16)
-        indices = np.arange(CODES, dtype=np.int16) + shifts[:, None]
-        books, entries = np.nonzero(np.arange(MAX_PALETTE) < self.sizes[:, None])
+        indices: Array = np.arange(CODES, dtype=np.int16) + shifts[:, None]
+        lowest = indices[:, :MAX_DIRECT_OFFSET]
+        lowest *= lowest > 0
+        books, entries = (np.arange(MAX_PALETTE) < self.sizes[:, None]).nonzero()
         indices[books, self.palettes[books, entries]] = entries
-        return np.maximum(indices, 0)
+        return indices
+
+
+def joined_codes(arrays: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """Return the codes of flat arrays of weights, end to end, and also each array's part."""
+    codes = codes_of(np.concatenate(arrays, dtype=np.int16, casting="unsafe"))
+    bounds = accumulate(map(len, arrays), initial=0)
+    return codes, [codes[start:stop] for start, stop in pairwise(bounds)]
+
+
+def count_codes(parts: Sequence[Array]) -> Array:
+    """Return (parts, 512): how often each code occurs."""
+    return np.array([np.bincount(part, minlength=CODES) for part in parts], np.int32)
 
 
 def choose_books(histograms: Array) -> Books:
@@ -54,76 +67,89 @@ def choose_books(histograms: Array) -> Books:
     A palette is a leading part of one of two orders. The commonest codes first suits skewed or
     clustered weights. The lowest first suits a bell curve: it closes the gap that -0 leaves.
     """
-    rows = np.arange(len(histograms))[:, None]
-    # Most weights are int8, which leaves the upper half of the codes unused.
-    width = max(2 * MAX_PALETTE, int(np.flatnonzero(histograms.any(0)).max(initial=0)) + 1)
-    histograms = histograms[:, :width]
+    rows = np.arange(len(histograms))
     used = histograms > 0
-    descending = np.arange(CODES - 1, CODES - 1 - width, -1, dtype=np.int32)
-    keys = np.stack([used, histograms]).astype(np.int32) * CODES + descending
-    keys.sort()  # No two keys are equal, so any sort gives the same result.
-    orders = CODES - 1 - keys[..., : -MAX_PALETTE - 1 : -1] % CODES
-    highest = (used * np.arange(width, dtype=np.int16)).max(1).astype(np.int64)[:, None]
+    highest = (used * np.arange(CODES, dtype=np.int16)).max(1).astype(np.int32)
+    # Most weights are int8, which leaves the upper half of the codes unused.
+    width = CODES if highest.max() >= CODES // 2 else CODES // 2
+    histograms, used = histograms[:, :width], used[:, :width]
+    orders = _commonest(np.array([used, histograms], np.int32))
     offsets = _direct_offsets(orders, used)
-    costs, code_bits = _costs(histograms, orders, histograms[rows, orders], offsets, highest)
-    sizes, kinds = np.divmod(costs.transpose(1, 2, 0).reshape(len(rows), -1).argmin(1), 2)
-    best = kinds, rows[:, 0], sizes
-    bits, divisors = np.divmod(costs[best], 8)
-    return Books(orders[best[:2]], sizes, offsets[best], code_bits[best], divisors, bits)
+    costs, code_bits = _costs(histograms, orders, offsets, highest)
+
+    sizes, kinds = np.divmod(costs.reshape(-1, len(rows)).argmin(0), 2)
+    best = sizes, kinds, rows
+    costs, offsets, code_bits = np.array([costs[best], offsets[best], code_bits[best]], np.int64)
+    return Books(
+        palettes=orders[:, kinds, rows].T,
+        sizes=sizes,
+        direct_offsets=offsets,
+        code_bits=code_bits,
+        fixed_widths=np.where(sizes, bit_lengths(sizes - 1), code_bits),
+        header_bits=BOOK_HEADER_BITS + sizes * code_bits,
+        divisors=costs & 7,
+        index_bits=costs >> 3,
+    )
+
+
+def _commonest(counts: Array) -> Array:
+    """Return the 32 codes with the highest counts. Among equals, the lowest code comes first."""
+    keys = counts * -CODES + np.arange(counts.shape[-1], dtype=np.int32)
+    keys.sort()  # No two keys are equal, so any sort gives the same result.
+    codes: Array = keys[..., :MAX_PALETTE].transpose(2, 0, 1).copy() & CODES - 1
+    return codes
 
 
 def _direct_offsets(orders: Array, used: Array) -> Array:
     """Return, for each palette size from 0 to 32, the lowest used code that it leaves out."""
-    low_codes = 1 << np.arange(MAX_DIRECT_OFFSET, dtype=np.int64)
-    wanted = (used[:, :MAX_DIRECT_OFFSET] @ low_codes)[:, None]
-    covered = _running_sums(1 << np.minimum(orders, 32, dtype=np.int64) & wanted)
-    left_out = wanted - covered | 1 << MAX_DIRECT_OFFSET
+    # A set of low codes is the bits of a number.
+    wanted = np.packbits(used[:, :32], axis=1, bitorder="little").view("<u4")[:, 0]
+    covered = _running_sums(np.uint32(1) << orders.view(np.uint32))
+    left_out = wanted & ~covered | np.uint32(1 << MAX_DIRECT_OFFSET)
     return bit_lengths(left_out & -left_out) - 1
 
 
-def _costs(
-    histograms: Array, orders: Array, counts: Array, offsets: Array, highest: Array
-) -> tuple[Array, Array]:
+def _costs(histograms: Array, orders: Array, offsets: Array, highest: Array) -> tuple[Array, Array]:
     """Return, for each palette size, 8 times the bits plus the best divisor, and PALBITS."""
-    sizes = np.arange(MAX_PALETTE + 1)
-    totals = histograms.sum(1)[:, None]
+    counts = histograms[np.arange(len(histograms)), orders]
+    at_least = histograms[:, ::-1].cumsum(1, np.int32)[:, ::-1]  # Counts from each code upward.
+    totals = at_least[:, 0]
     direct = totals - _running_sums(counts)
-    shifts = sizes - offsets
+    shifts = _SIZES - offsets
 
-    divisors = np.arange(MAX_REMAINDER_BITS + 1)[:, None, None, None]
     # Moving every direct index by `shifts` is taken to move its quotient in proportion.
-    savings = _running_sums(counts * ((orders >> divisors) - (sizes[:-1] >> divisors)))
-    plain = _quotient_sums(histograms)[:, None, :, None] + totals * (divisors + 1)
-    scaled = (plain - savings << _FRACTION_BITS) + (direct * shifts << _FRACTION_BITS - divisors)
-    costs = (8 * np.maximum(scaled >> _FRACTION_BITS, totals * (divisors + 1)) + divisors).min(0)
+    quotients = direct * shifts >> _DIVISORS
+    quotients += _quotient_sums(at_least)[:, None, None]
+    quotients -= _running_sums(counts * ((orders >> _DIVISORS) - (_SIZES[:-1] >> _DIVISORS)))
+    quotients *= (quotients > 0) * np.int32(8)
+    quotients += 8 * totals * (_DIVISORS + 1) + _DIVISORS
 
     code_bits = np.empty_like(offsets)
-    code_bits[..., 0] = _fixed_width(histograms, offsets[0, :, 0], highest[:, 0])
-    code_bits[..., 1:] = np.maximum(bit_lengths(np.maximum.accumulate(orders, axis=-1)), 2)
-    fixed = np.where(direct == 0, totals * bit_lengths(sizes - 1), _NEVER_BITS)
-    fixed[..., 0] = totals[:, 0] * code_bits[..., 0]
-    costs = np.minimum(costs, 8 * fixed + FIXED_WIDTH) + 8 * sizes * code_bits
-    costs[(direct > 0) & (highest + shifts >= CODES) | (sizes == 1)] = 8 * _NEVER_BITS
+    code_bits[0] = _fixed_width(at_least, offsets[0, 0], highest)
+    code_bits[1:] = bit_lengths(np.maximum.accumulate(orders | 2))
+    fixed = totals * bit_lengths(_SIZES - 1) + (direct > 0) * np.int32(_NEVER_BITS)
+    fixed[0] = totals * code_bits[0]
+    costs = np.minimum(quotients.min(0), 8 * fixed + FIXED_WIDTH) + 8 * _SIZES * code_bits
+    costs[(direct > 0) & (highest + shifts >= CODES)] = costs[1] = 8 * _NEVER_BITS
     return costs, code_bits
 
 
-def _fixed_width(histograms: Array, offsets: Array, highest: Array) -> Array:
+def _fixed_width(at_least: Array, offsets: Array, highest: Array) -> Array:
     """Return the width of an index without a palette. Rare outliers get slices of their own."""
-    widths = np.maximum(bit_lengths(np.maximum(highest - offsets, 0)), 2)
-    is_outlier = np.arange(histograms.shape[1]) >= (offsets + (1 << widths - 1))[:, None]
-    outliers = (histograms * is_outlier).sum(1)
-    narrower: Array = widths - ((outliers * 96 < histograms.sum(1)) & (widths > 2))
+    widths = bit_lengths(np.maximum(highest - offsets, 2))
+    outliers = at_least[np.arange(len(widths)), offsets + (1 << widths - 1)]
+    narrower: Array = widths - ((outliers * 96 < at_least[:, 0]) & (widths > 2))
     return narrower
 
 
-def _quotient_sums(histograms: Array) -> Array:
+def _quotient_sums(at_least: Array) -> Array:
     """Return (divisors, rows): the sum of `code >> divisor` over each row's codes."""
-    at_least = histograms[:, ::-1].cumsum(1)[:, ::-1]
-    return np.array([at_least[:, 1 << d :: 1 << d].sum(1) for d in range(MAX_REMAINDER_BITS + 1)])
+    steps = (1 << divisor for divisor in range(MAX_REMAINDER_BITS + 1))
+    return np.array([np.add.reduce(at_least[:, step::step], 1, np.int32) for step in steps])
 
 
 def _running_sums(values: Array) -> Array:
-    """Return the sums of the first 0, 1, 2, ... values along the last axis."""
-    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1), np.int64)
-    values.cumsum(-1, out=sums[..., 1:])
+    """Return the sums of the first 0, 1, 2, ... values along the axis of palette sizes."""
+    sums = np.zeros((*values.shape[:-3], MAX_PALETTE + 1, *values.shape[-2:]), values.dtype)
+    np.add.accumulate(values, -3, values.dtype, sums[..., 1:, :, :])
     return sums

@@ -1,14 +1,13 @@
-"""The format's constants."""
+"""The format's constants and headers."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from ethosuc.npu.arrays import Array, Number
 
 CODES = 512  # A weight's code is 2 * |w|, plus 1 if it is negative. Indices have the same range.
+MAX_INDEX_BITS = 9
 MAX_PALETTE = 32
 MAX_DIRECT_OFFSET = 31
 MAX_SLICE_INDICES = 32767
@@ -25,23 +24,20 @@ FIXED_WIDTH = 7  # In WDIV.
 
 
 def codes_of(weights: Array) -> Array:
-    codes: Array = 2 * np.abs(weights) + (weights < 0)
+    codes: Array = weights + weights
+    codes -= weights < 0
+    np.abs(codes, out=codes)
     return codes
 
 
-def bit_lengths(values: Array) -> Array:
-    """Return `int.bit_length` of each value."""
-    lengths: Array = np.frexp(values)[1].astype(np.int64)
-    return lengths
+def slice_header(run_bits: Number, indices: Number, divisor: Number, truncated: Number) -> Number:
+    """Return ZDIV, SLICELEN, WDIV and WTRUNC, as the bits of a number."""
+    header: Number = run_bits | indices - 1 << 3 | divisor << 18 | truncated << 21
+    return header
 
 
-def starts_of(sizes: Array) -> Array:
-    """Return where each of these begins when they are laid end to end."""
-    starts: Array = sizes.cumsum() - sizes
-    return starts
-
-
-def ranges(starts: Array, sizes: Array) -> Array:
-    """Return `range(start, start + size)` for each pair, end to end."""
-    joined: Array = (starts - starts_of(sizes)).repeat(sizes) + np.arange(sizes.sum())
-    return joined
+def book_header(direct_offset: Number, palette_size: Number, code_bits: Number) -> Number:
+    """Return what a new book adds to `slice_header`: NEWPAL, DIROFS, PALSIZE and PALBITS."""
+    fields = direct_offset | palette_size - (palette_size > 0) << 5 | code_bits - 2 << 10
+    header: Number = 1 << 22 | fields << SLICE_HEADER_BITS
+    return header

@@ -7,7 +7,14 @@ the second header the bytes line up, and weight n lies at byte `LEAD_BYTES` + n.
 from __future__ import annotations
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES
-from ethosuc.npu.mlw.format import BOOK_HEADER_BITS, FIXED_WIDTH, NO_RUNS, SLICE_HEADER_BITS
+from ethosuc.npu.mlw.format import (
+    BOOK_HEADER_BITS,
+    FIXED_WIDTH,
+    NO_RUNS,
+    SLICE_HEADER_BITS,
+    book_header,
+    slice_header,
+)
 
 MAX_MAGNITUDE = 127
 _HEADER_BITS = SLICE_HEADER_BITS + BOOK_HEADER_BITS
@@ -17,12 +24,11 @@ ENDING = b"\xff" * (ALIGNMENT_BYTES - LEAD_BYTES)
 
 def opening(count: int) -> bytes:
     """Return the headers and the first weight, for a count of weights that is a multiple of 16."""
-
-    def header(indices: int) -> int:
-        book = 8 - 2 << 10  # No palette, no offset, and 8 bits.
-        return NO_RUNS | indices - 1 << 3 | FIXED_WIDTH << 18 | 1 << 22 | book << SLICE_HEADER_BITS
-
-    return (header(1) | header(count - 1) << _HEADER_BITS + 8).to_bytes(LEAD_BYTES + 1, "little")
+    book = book_header(direct_offset=0, palette_size=0, code_bits=8)
+    first, rest = (
+        slice_header(NO_RUNS, n, FIXED_WIDTH, truncated=0) | book for n in (1, count - 1)
+    )
+    return (first | rest << _HEADER_BITS + 8).to_bytes(LEAD_BYTES + 1, "little")
 
 
 def stream_bytes(count: int) -> int:

@@ -1,17 +1,20 @@
 """Decides how each cell of 16 weights is coded. A slice begins wherever that changes.
 
-A section has two books: one for plain slices and one for slices with zero runs. A cell is in one of
-eleven modes, and the cheapest sequence of modes is a shortest path in which every change of mode
-costs a slice header.
+A section has a book for plain slices and, if it has many zeros, another for slices with zero runs.
+A cell is in one of eleven modes, and the cheapest sequence of modes is a shortest path in which
+every change of mode costs a slice header.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.mlw.books import Books
+from ethosuc.npu.arrays import Array, starts
+from ethosuc.npu.mlw.bits import look_up
+from ethosuc.npu.mlw.books import Books, choose_books, count_codes
 from ethosuc.npu.mlw.format import (
     CODES,
     FIXED_WIDTH,
@@ -20,10 +23,8 @@ from ethosuc.npu.mlw.format import (
     MAX_RUN_REMAINDER_BITS,
     ROUND_DIGITS,
     SLICE_HEADER_BITS,
-    Array,
-    ranges,
-    starts_of,
 )
+from ethosuc.records import NamedTuple
 
 CELL = 16
 # Modes below this are plain, with that many remainder bits.
@@ -34,110 +35,146 @@ _MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
 
 _QUOTIENT_BITS = MAX_QUOTIENT.bit_length()
 _IMPOSSIBLE_BITS = 2000  # More than any way round a cell, and far from overflowing an int16.
-_FAN_OUTS = (8, 8)  # Looking further than 1024 weights gains nothing on real networks.
+# Looking further than 1024 weights gains nothing on real networks. Eight notes fit beside a total.
+_FAN_OUTS = (8, 8)
+# A path's note of a step is its mode, and above that a bit that says whether it then switched.
+_NOTE_BITS = 5
+_SWITCHED = 16
 
 
-def choose_modes(
-    keys: Array, nonzero: Array, histograms: Array, books: Books, indices: Array
-) -> Array:
-    """Return the mode of each cell.
+class Plan(NamedTuple):
+    """How some sections are to be coded."""
 
-    Section s has books 2s (plain) and 2s + 1 (with runs), whose `indices` are given. A weight's key
-    is 512 times its section, plus its code.
-    """
-    cells = histograms.sum(1) // CELL
-    modes: Array = np.minimum(books.divisors[::2], FIXED_MODE).astype(np.int8).repeat(cells)
-    searched = cells * ~_is_dense(nonzero, histograms, cells, books, indices)
+    books: Books  # The last serves for nothing but zeros.
+    tables: Array  # Their `indices()`.
+    book_numbers: Array  # (2, sections): for plain slices, and for those with runs.
+    cells: Array  # How many, for each section.
+    modes: Array  # Of each cell.
+
+
+def plan_sections(codes: Array, sections: Sequence[Array]) -> Plan:
+    """Choose books and modes. `sections` are the consecutive parts of `codes`."""
+    cells = np.array([len(section) // CELL for section in sections])
+    histograms = count_codes(sections)
+    patterns = np.packbits(codes != 0)  # Which weights of each half of a cell are not zero.
+    blank_halves = np.add.reduceat(patterns == 0, 2 * starts(cells), dtype=np.int32)
+    sparse = (blank_halves > cells // 256) | (10 * histograms[:, 0] >= cells * CELL)
+    books, book_numbers = _books(histograms, sparse)
+    modes = np.minimum(books.divisors[: len(cells)], FIXED_MODE).astype(np.int8).repeat(cells)
+    plan = Plan(books, books.indices(), book_numbers, cells, modes)
+
+    # Without padding, pruning or outliers, a search gains nothing over a single slice.
+    searched = sparse | _has_outliers(histograms, plan)
     if searched.any():
-        chosen = ranges(starts_of(cells), searched)
-        keys, nonzero = (each.reshape(-1, CELL).take(chosen, 0).ravel() for each in (keys, nonzero))
-        modes[chosen] = _search(keys, nonzero, searched, books, indices)
-    return modes
+        numbers, chosen = searched.nonzero()[0], searched.repeat(cells)
+        modes[chosen] = _search(
+            [sections[number] for number in numbers.tolist()],
+            patterns.view(np.uint16)[chosen].view(np.uint8),
+            plan._replace(book_numbers=book_numbers[:, numbers], cells=cells[numbers]),
+        )
+    return plan
 
 
-def _is_dense(
-    nonzero: Array, histograms: Array, cells: Array, books: Books, indices: Array
-) -> Array:
-    """Tell which sections can be one slice. Without padding or pruning, a search gains nothing."""
-    blank_halves = np.add.reduceat(
-        nonzero.view(np.uint64) == 0, 2 * starts_of(cells), dtype=np.int32
-    )
-    highest, divisors = (indices[::2] * (histograms > 0)).max(1), books.divisors[::2]
-    widest = np.where(divisors == FIXED_WIDTH, books.fixed_widths[::2], divisors + _QUOTIENT_BITS)
-    few_zeros = (blank_halves <= cells // 256) & (10 * histograms[:, 0] < cells * CELL)
-    dense: Array = few_zeros & (highest >> widest == 0)
-    return dense
+def _books(histograms: Array, sparse: Array) -> tuple[Books, Array]:
+    """Return the books and `Plan.book_numbers`. Only sparse sections get a second one for runs."""
+    sections = len(histograms)
+    counts = np.concatenate([histograms, histograms[sparse], np.zeros((1, CODES), np.int32)])
+    # Zeros beyond a bell curve's peak are padding or pruning. They will get slices of their own.
+    counts[:sections, 0] = np.minimum(histograms[:, 0], 2 * histograms[:, 1:].max(1) + CELL)
+    counts[sections:, 0] = 0
+    # The last book gets a fixed width of two bits, which spares a lone index its round of flags.
+    counts[-1, :4] = 1
+    numbers = np.array([np.arange(sections)] * 2)
+    numbers[1, sparse] = np.arange(sections, len(counts) - 1)
+    return choose_books(counts), numbers
 
 
-def _search(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
-    costs = _cell_bits(keys, nonzero, cells, books, indices)
+def _has_outliers(histograms: Array, plan: Plan) -> Array:
+    """Tell which sections have an index too large for their plain book's divisor."""
+    plain = slice(len(histograms))
+    highest, divisors = (plan.tables[plain] * (histograms > 0)).max(1), plan.books.divisors[plain]
+    fixed_widths = plan.books.fixed_widths[plain]
+    widest = np.where(divisors == FIXED_WIDTH, fixed_widths, divisors + _QUOTIENT_BITS)
+    found: Array = highest >> widest > 0
+    return found
+
+
+def _search(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     # Each queue leaves its last round half empty, on average.
     headers = SLICE_HEADER_BITS + np.array([ROUND_DIGITS // 2, ROUND_DIGITS])[:, None, None]
-    new_books = books.header_bits.reshape(-1, 2).T[:, None] * np.array([[[0], [1]], [[1], [0]]])
-    switches = (headers + new_books).astype(np.int16).repeat(cells, 2)
-    switches[..., cells.cumsum() - 1] = 0  # The next section starts afresh in any case.
-    return _cheapest_path(costs, switches, _FAN_OUTS)
+    new_books = plan.books.header_bits[plan.book_numbers][:, None] * [[[0], [1]], [[1], [0]]]
+    switches = (headers + new_books).astype(np.int16).repeat(plan.cells, 2)
+    switches[..., plan.cells.cumsum() - 1] = 0  # The next section starts afresh in any case.
+    return _cheapest_path(_cell_bits(sections, patterns, plan), switches, _FAN_OUTS)
 
 
-def _cell_bits(keys: Array, nonzero: Array, cells: Array, books: Books, indices: Array) -> Array:
+def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     """Return (modes, cells): what each cell takes in each mode."""
-    # A weight's quotients under all eight codings are the bytes of one word, so that one lookup
-    # and one sum serve them all. Eight quotients of at most 31 cannot overflow a byte.
-    sums = _quotient_bytes(books, indices).view(np.uint64).ravel().take(keys)
-    for _ in range(3):
-        sums = sums[::2] + sums[1::2]
-    halves = sums.view(np.uint8).reshape(-1, 2, 8).transpose(1, 2, 0).astype(np.int16, order="C")
-
-    divisors = np.empty((RUN_MODE + 1, len(cells)), np.int16)
+    # An index has one of eight codings: that of each plain mode, and that of the book for runs.
+    divisors = np.empty((RUN_MODE + 1, len(sections)), np.int16)
     divisors[:FIXED_MODE] = np.arange(FIXED_MODE)[:, None]
-    divisors[FIXED_MODE], divisors[RUN_MODE] = FIXED_WIDTH, books.divisors[1::2]
-    widths = books.fixed_widths.reshape(-1, 2).T[[0] * RUN_MODE + [1]]
+    divisors[FIXED_MODE] = FIXED_WIDTH
+    divisors[RUN_MODE] = plan.books.divisors[plan.book_numbers[1]]
+    widths = plan.books.fixed_widths[plan.book_numbers[[0] * RUN_MODE + [1]]]
     least_bits = np.where(divisors == FIXED_WIDTH, widths, divisors + 1).astype(np.int16)
+
+    first, second = _half_cell_sums(sections, _quotient_bytes(plan))
     # Half a cell that adds up to the largest quotient may hide one that is too large. It would be
     # a poor choice anyway, unless there is no larger divisor, and then no quotient is too large.
-    limits = np.where(divisors == MAX_REMAINDER_BITS, 256, MAX_QUOTIENT).astype(np.int16)
-    impossible = np.maximum(halves[0], halves[1]) >= limits.repeat(cells, 1)
+    limits = np.where(divisors == MAX_REMAINDER_BITS, 255, MAX_QUOTIENT).astype(np.uint8)
+    impossible = np.maximum(first, second) >= limits.repeat(plan.cells, 1)
 
-    runs = _run_bits().take(np.packbits(nonzero), axis=1)
-    runs = runs[:, ::2] + runs[:, 1::2]
-    index_bits = least_bits.repeat(cells, 1)
+    runs = _run_bits().take(patterns[::2], axis=1) + _run_bits().take(patterns[1::2], axis=1)
+    index_bits = least_bits.repeat(plan.cells, 1)
     index_bits[:RUN_MODE] *= CELL
     index_bits[RUN_MODE] *= runs[-1]
-    index_bits += halves[0] + halves[1] + impossible * np.int16(_IMPOSSIBLE_BITS)
-    return np.vstack([index_bits[:RUN_MODE], index_bits[RUN_MODE] + runs[:-1]])
+    index_bits += impossible.astype(np.int16) * _IMPOSSIBLE_BITS + first + second
+    return np.concatenate([index_bits[:RUN_MODE], index_bits[RUN_MODE] + runs[:-1]])
 
 
-def _quotient_bytes(books: Books, indices: Array) -> Array:
-    """Return (sections, codes, 8): the quotient in each plain mode and then with runs, capped."""
-    plain, with_runs = indices[::2], indices[1::2]
-    widths = books.fixed_widths.astype(np.int16)[:, None]
-    too_wide = (indices >> widths > 0) * np.uint8(MAX_QUOTIENT)
-    divisors = books.divisors[1::2, None].astype(np.int16)
-    by_index = np.minimum(np.arange(CODES)[:, None] >> np.arange(8), MAX_QUOTIENT).astype(np.uint8)
-    quotients: Array = by_index.take(plain, axis=0, mode="clip")
-    quotients[..., FIXED_MODE] = too_wide[::2]
+def _half_cell_sums(sections: Sequence[Array], quotients: Array) -> Array:
+    """Return (2, codings, cells): the sum of the quotients in each half of each cell."""
+    # A weight's quotients under all eight codings are the bytes of one word, so that one lookup
+    # and one sum serve them all. Eight quotients of at most 31 cannot overflow a byte.
+    sums = [
+        np.add.reduce(look_up(words, codes.reshape(-1, CELL // 2).T))
+        for codes, words in zip(sections, quotients.view(np.uint64), strict=True)
+    ]
+    halves: Array = np.concatenate(sums).view(np.uint8).reshape(-1, 2, 8)
+    return halves.transpose(1, 2, 0).copy()
+
+
+def _quotient_bytes(plan: Plan) -> Array:
+    """Return (sections, codes, codings): each quotient, capped."""
+    indices = plan.tables[plan.book_numbers]
+    widths = plan.books.fixed_widths[plan.book_numbers, None].astype(np.int16)
+    too_wide = (indices >= 1 << widths) * np.uint8(MAX_QUOTIENT)
+    quotients: Array = _capped_quotients().take(indices[0], axis=0, mode="clip")
+    quotients[..., FIXED_MODE] = too_wide[0]
+    divisors = plan.books.divisors[plan.book_numbers[1], None].astype(np.int16)
     quotients[..., RUN_MODE] = np.where(
-        divisors == FIXED_WIDTH, too_wide[1::2], np.minimum(with_runs >> divisors, MAX_QUOTIENT)
+        divisors == FIXED_WIDTH, too_wide[1], np.minimum(indices[1] >> divisors, MAX_QUOTIENT)
     )
     quotients[:, 0, RUN_MODE] = 0
     return quotients
 
 
 @functools.cache
+def _capped_quotients() -> Array:
+    return np.minimum(np.arange(CODES)[:, None] >> np.arange(8), MAX_QUOTIENT).astype(np.uint8)
+
+
+@functools.cache
 def _run_bits() -> Array:
     """For each pattern of 8 weights, return its runs' bits under each ZDIV, then its nonzeros."""
-    patterns = np.arange(256)
-    divisors = np.arange(MAX_RUN_REMAINDER_BITS + 1)[:, None]
-    nonzeros = run = bits = np.zeros(256, np.int64)
     # The zeros at the two ends count as one run, as they would between cells of the same pattern.
-    for lap in (0, 1):
-        for position in range(8):
-            closes = patterns >> position & 1
-            bits = bits + lap * closes * ((run >> divisors) + 1 + divisors)
-            nonzeros = nonzeros + lap * closes
-            run = (run + 1) * (1 - closes)
-    bits[:, 0] = 8 >> divisors[:, 0]
-    return np.vstack([bits, nonzeros]).astype(np.int16)
+    places = np.arange(16, dtype=np.int16)[:, None]
+    nonzero = np.arange(256, dtype=np.int16) >> places % 8 & 1
+    runs = places[7:-1] - np.maximum.accumulate(nonzero * places)[7:-1]  # Before each weight.
+    divisors = np.arange(MAX_RUN_REMAINDER_BITS + 1, dtype=np.int16)[:, None, None]
+    bits = (nonzero[8:] * ((runs >> divisors) + 1 + divisors)).sum(1)
+    bits[:, 0] = 8 >> divisors.ravel()
+    return np.vstack([bits, nonzero[8:].sum(0)]).astype(np.int16)
 
 
 def _cheapest_path(costs: Array, switches: Array, fan_outs: tuple[int, ...]) -> Array:
@@ -153,16 +190,15 @@ def _cheapest_path(costs: Array, switches: Array, fan_outs: tuple[int, ...]) -> 
         return cheapest
     steps = min(fan_outs[0], columns)
     costs, switches = _in_lanes(costs, steps), _in_lanes(switches, steps)
-    outcomes = _advance(np.zeros_like(costs[0]), costs, switches)[1][-1]
+    outcomes = _advance(np.zeros(costs.shape[1:], np.int16), costs, switches)
     ends = _cheapest_path(outcomes - np.minimum.reduce(outcomes), switches[-1], fan_outs[1:])
 
     # Each lane but the first starts from the end of the one before it.
-    starts = np.zeros_like(outcomes)
+    ready = np.zeros(outcomes.shape, np.int64)
     books, lanes = (ends[:-1] >= RUN_MODE).astype(np.intp), np.arange(len(ends) - 1)
-    entries = switches[-1, :, books, lanes].T
-    starts[:RUN_MODE, 1:], starts[RUN_MODE:, 1:] = entries
-    starts[ends[:-1], lanes + 1] = 0
-    return _trace_back(*_advance(starts, costs, switches), switches, ends).T.ravel()[:columns]
+    ready[:RUN_MODE, 1:], ready[RUN_MODE:, 1:] = switches[-1, :, books, lanes].T
+    ready[ends[:-1], lanes + 1] = 0
+    return _paths(ready, costs, switches, ends).ravel()[:columns]
 
 
 def _in_lanes(values: Array, steps: int) -> Array:
@@ -173,33 +209,35 @@ def _in_lanes(values: Array, steps: int) -> Array:
     return padded.transpose(-1, *range(values.ndim)).copy()
 
 
-def _advance(ready: Array, costs: Array, switches: Array) -> tuple[Array, Array]:
-    """Return the least totals that code each step in each mode, and that go on from it in each."""
-    totals, readies, best = np.empty_like(costs), np.empty_like(costs), np.empty_like(costs[0, :2])
-    best_plain, best_runs = best
-    for total, cost, switch, following in zip(totals, costs, switches, readies, strict=True):
-        np.add(ready, cost, out=total)
-        plain, runs, ready = total[:RUN_MODE], total[RUN_MODE:], following
+def _advance(totals: Array, costs: Array, switches: Array) -> Array:
+    """Take every step, updating the least totals with which each mode can go on."""
+    plain, runs = totals[:RUN_MODE], totals[RUN_MODE:]
+    best_plain, best_runs = best = np.empty_like(totals[:2])
+    enter_plain, enter_runs = entries = np.empty_like(best)
+    offers = np.empty_like(switches[0])
+    after_plain, after_runs = offers.swapaxes(0, 1)
+    for cost, switch in zip(costs, switches, strict=True):
+        totals += cost
         np.minimum.reduce(plain, out=best_plain)
         np.minimum.reduce(runs, out=best_runs)
-        entries = np.minimum.reduce(switch + best, 1)
-        np.minimum(plain, entries[0], out=ready[:RUN_MODE])
-        np.minimum(runs, entries[1], out=ready[RUN_MODE:])
-    return totals, readies
+        np.add(switch, best, out=offers)
+        np.minimum(after_plain, after_runs, out=entries)
+        np.minimum(plain, enter_plain, out=plain)
+        np.minimum(runs, enter_runs, out=runs)
+    return totals
 
 
-def _trace_back(totals: Array, readies: Array, switches: Array, ends: Array) -> Array:
-    """Return (steps, lanes): the modes that lead to each lane's end."""
-    # With a mode's number in the low bits of its total, a minimum also says where it lies.
-    numbers = np.arange(_MODES, dtype=np.int32)[:, None]
-    tagged = totals.astype(np.int32) * 16 + numbers
-    best = np.stack([tagged[:, :RUN_MODE].min(1), tagged[:, RUN_MODE:].min(1)], axis=1)
-    origins = (switches.astype(np.int32) * 16 + best[:, None]).min(2) & 15
-    switched = readies < totals
-
-    path = np.empty((len(totals), len(ends)), np.int8)
-    lanes, modes = np.arange(len(ends)), ends.astype(np.intp)
-    for step in reversed(range(len(totals))):
-        origin = np.where(modes < RUN_MODE, origins[step, 0], origins[step, 1])
-        path[step] = modes = np.where(switched[step].take(modes * len(ends) + lanes), origin, modes)
-    return path
+def _paths(ready: Array, costs: Array, switches: Array, ends: Array) -> Array:
+    """Return (lanes, steps): the modes that lead to each lane's end."""
+    # Each step adds a note below the total's own bits. So a minimum carries along the path that
+    # reached it, and of equal totals prefers to stay in a mode.
+    places = _NOTE_BITS * np.arange(len(costs), dtype=np.int64)
+    total_place = _NOTE_BITS * len(costs)
+    costs, switches = (each.astype(np.int64) for each in (costs, switches))
+    costs <<= total_place
+    costs += np.arange(_MODES)[:, None] << places[:, None, None]
+    switches <<= total_place
+    switches += (_SWITCHED << places)[:, None, None, None]
+    totals = _advance(ready << total_place, costs, switches)
+    paths: Array = totals[ends, np.arange(len(ends)), None] >> places & _SWITCHED - 1
+    return paths

@@ -3,149 +3,164 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from ethosuc.npu.mlw.books import Books, choose_books
-from ethosuc.npu.mlw.format import (
-    CODES,
-    FIXED_WIDTH,
-    MAX_TRUNCATED_QUOTIENT,
-    NO_RUNS,
-    Array,
-    codes_of,
-    ranges,
-    starts_of,
-)
-from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, choose_modes
+from ethosuc.npu.arrays import Array, starts, take
+from ethosuc.npu.mlw.bits import filling, look_up, spaced
+from ethosuc.npu.mlw.books import Books, joined_codes
+from ethosuc.npu.mlw.format import CODES, FIXED_WIDTH, MAX_TRUNCATED_QUOTIENT, NO_RUNS
+from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, Plan, plan_sections
 from ethosuc.records import NamedTuple
-
-_IN_A_RUN = -1  # In place of an index.
 
 
 class Slices(NamedTuple):
+    """The plain slices, and after them those with runs, which are few and take more work."""
+
     books: Books
-    indices: Array  # Of all slices, end to end.
+    indices: Array  # Of all slices, each filled with zeros to whole octets.
     runs: Array  # Likewise.
+    run_counts: Array  # For each slice with runs.
     # One entry for each slice.
+    cells: Array  # About where it starts. In the streams, slices go in this order.
     sections: Array
     book_numbers: Array
     new_book: Array
     index_counts: Array
-    run_counts: Array
-    fixed_width: Array
+    divisors: Array  # Or FIXED_WIDTH.
     truncated: Array
     index_bits: Array  # Of a remainder.
     run_bits: Array  # Or NO_RUNS.
 
 
+class _Stretches(NamedTuple):
+    """Consecutive cells of one section in one mode, which are to become a slice."""
+
+    cells: Array  # The first.
+    sizes: Array  # Its weights, less any zeros that have been split off as runs.
+    modes: Array
+    sections: Array
+    book_numbers: Array
+    new_book: Array
+
+
 def slice_sections(sections: Sequence[Array]) -> Slices:
     """Choose the slices of each section. A section is whole cells, and fits in one slice."""
-    sizes = np.array([len(section) for section in sections])
-    codes = codes_of(np.concatenate(sections, dtype=np.int16, casting="unsafe"))
-    keys = (np.arange(len(sizes)) * CODES).repeat(sizes)
-    keys += codes
-    histograms = np.bincount(keys, minlength=len(sizes) * CODES).reshape(-1, CODES)
-    books = _books(histograms)
-    table = books.indices()
-    modes = choose_modes(keys, codes != 0, histograms, _without_last(books), table[:-1])
+    codes, parts = joined_codes(sections)
+    plan = plan_sections(codes, parts)
+    stretches = _stretches(plan)
+    plain = take(stretches, (stretches.modes < RUN_MODE).nonzero()[0])
+    sparse = take(stretches, (stretches.modes >= RUN_MODE).nonzero()[0])
 
-    changes = np.concatenate([[True], modes[1:] != modes[:-1]])
-    changes[starts_of(sizes) // CELL] = True
-    starts = changes.nonzero()[0] * CELL
-    slice_modes = modes[changes].astype(np.int64)
-    book_numbers = 2 * (keys[starts] // CODES) + (slice_modes >= RUN_MODE)
-
-    table[1::2, 0] = _IN_A_RUN
-    keys.reshape(-1, CELL)[modes >= RUN_MODE] += len(sizes) * CODES
-    coded = np.concatenate([table[:-1:2], table[1::2]]).take(keys)
-    return _gather(books, coded, starts, book_numbers, slice_modes)
+    cells, has_runs = codes.reshape(-1, CELL), plan.modes >= RUN_MODE
+    sparse_codes = cells.compress(has_runs, 0).ravel()
+    sparse, sparse_indices, runs = _split_off_runs(sparse_codes, sparse, plan)
+    plain_indices = _indices(cells.compress(~has_runs, 0).ravel(), plain, plan)
+    indices = np.concatenate([*plain_indices, sparse_indices])
+    return _slices(plan.books, indices, runs, plain, sparse)
 
 
-def _books(histograms: Array) -> Books:
-    """Return two books for each section, and at the end one that serves for nothing but zeros."""
-    counts = np.zeros((2 * len(histograms) + 1, CODES), np.int64)
-    counts[:-1:2], counts[1::2, 1:], counts[-1, 0] = histograms, histograms[:, 1:], 1
-    # Zeros beyond a bell curve's peak are padding or pruning. They will get slices of their own.
-    counts[:-1:2, 0] = np.minimum(histograms[:, 0], 2 * histograms[:, 1:].max(1) + CELL)
-    return choose_books(counts)
+def _stretches(plan: Plan) -> _Stretches:
+    section_ends = plan.cells.cumsum()
+    changes = np.ones(len(plan.modes) + 1, bool)
+    changes[1:-1] = plan.modes[1:] != plan.modes[:-1]
+    changes[section_ends] = True
+    bounds = changes.nonzero()[0]
+    cells = bounds[:-1]
+    modes = plan.modes[cells].astype(np.int64)
+    sections, kinds = section_ends.searchsorted(cells, "right"), modes // RUN_MODE
+    new_book = _rises(2 * sections + kinds) != 0
+    book_numbers = plan.book_numbers[kinds, sections]
+    return _Stretches(cells, CELL * (bounds[1:] - cells), modes, sections, book_numbers, new_book)
 
 
-def _without_last(books: Books) -> Books:
-    return Books(*(field[:-1] for field in books))
+def _indices(codes: Array, stretches: _Stretches, plan: Plan) -> list[Array]:
+    """Return the indices for these plain stretches of `codes`, a section at a time."""
+    opens = (_rises(stretches.book_numbers) != 0).nonzero()[0]
+    bounds = [*starts(stretches.sizes)[opens].tolist(), len(codes)]
+    parts = [codes[start:stop] for start, stop in pairwise(bounds)]
+    return list(map(look_up, plan.tables[stretches.book_numbers[opens]], parts))
 
 
-def _gather(books: Books, coded: Array, starts: Array, book_numbers: Array, modes: Array) -> Slices:
-    """Make slices of the weights from each of `starts` on. `coded` has an index for each weight."""
+def _split_off_runs(
+    codes: Array, stretches: _Stretches, plan: Plan
+) -> tuple[_Stretches, Array, Array]:
+    """Return the slices that these stretches of `codes` become, their indices and their runs."""
     # A chapter is the slices from one NEWPAL to the next.
-    opens = np.diff(book_numbers, prepend=-1) != 0
-    chapters = opens.cumsum() - 1
-    bounds = np.append(starts[opens], len(coded))
-    sections = book_numbers // 2
+    opens, firsts = stretches.new_book, starts(stretches.sizes)
+    chapters, chapter_starts = opens.cumsum() - 1, firsts[opens]
+    is_index = codes != 0
+    blank = ~np.logical_or.reduceat(is_index, chapter_starts)
+    is_index[chapter_starts[blank]] = True  # A slice needs an index, so the first zero becomes one.
+    book_numbers = np.where(blank[chapters], len(plan.tables) - 1, stretches.book_numbers)
 
-    blank = np.maximum.reduceat(coded, bounds[:-1]) == _IN_A_RUN
-    coded[bounds[:-1][blank]] = 0  # A slice needs an index, so the first zero becomes one.
-    book_numbers = np.where(blank[chapters], len(books.sizes) - 1, book_numbers)
-
-    is_index = coded != _IN_A_RUN
     positions = is_index.nonzero()[0]
-    firsts = _first_indices(positions, is_index, starts, modes, opens, chapters)
-    counts = np.diff(firsts, append=len(positions))
-    firsts, counts, sections, book_numbers, modes, opens, chapters = (
-        field[counts > 0]
-        for field in (firsts, counts, sections, book_numbers, modes, opens, chapters)
-    )
+    # A run belongs to the index before it. One that straddles two slices goes, with that index,
+    # to the slice that is made for longer runs.
+    claims = ~is_index[firsts] & (_rises(stretches.modes) > 0)
+    counts = _index_counts(positions.searchsorted(firsts), claims, opens, chapters, len(positions))
+    slices = take(stretches._replace(sizes=counts, book_numbers=book_numbers), counts.nonzero()[0])
 
-    indices = coded[is_index]
+    indices = plan.tables.take((book_numbers * CODES).repeat(counts) + codes.take(positions))
+    chapter_ends = np.concatenate([chapter_starts, [len(codes)]])[1:]
+    runs = _runs(positions, chapter_ends)
+    return slices, _in_octets(indices, counts), _in_octets(runs, counts + opens)
+
+
+def _index_counts(firsts: Array, claims: Array, opens: Array, chapters: Array, total: int) -> Array:
+    """Count each slice's indices, perhaps 0. One that `claims` takes the index before its first."""
+    # A chapter's first slice holds its leading run, so it must keep an index.
+    firsts = np.where(opens, firsts, np.maximum(firsts - claims, firsts[opens][chapters] + 1))
+    bounds = np.minimum.accumulate(np.concatenate([[total], firsts[::-1]]))[::-1]
+    counts: Array = bounds[1:] - bounds[:-1]
+    return counts
+
+
+def _runs(positions: Array, chapter_ends: Array) -> Array:
+    """Return the zeros before each of `positions`, and those that end each chapter, in order."""
+    counts = _rises(positions.searchsorted(chapter_ends) - 1)
+    lasts = (counts + 1).cumsum() - 1
+    stops = spaced(positions, counts, 1)
+    stops[lasts] = chapter_ends
+    runs = _rises(stops) - 1
+    runs[lasts[:-1] + 1] += 1  # Unlike an index, a chapter's end takes up no place.
+    return runs
+
+
+def _slices(
+    books: Books, indices: Array, runs: Array, plain: _Stretches, sparse: _Stretches
+) -> Slices:
+    cells, counts, modes, sections, book_numbers, new_book = map(
+        np.concatenate, zip(plain, sparse, strict=True)
+    )
     has_runs = modes >= RUN_MODE
-    run_counts = has_runs * (counts + opens)
     divisors = np.where(has_runs, books.divisors[book_numbers], modes + (modes == FIXED_MODE))
     fixed_width = divisors == FIXED_WIDTH
-    top_quotients = np.maximum.reduceat(indices, firsts) >> divisors
+    top_quotients = np.maximum.reduceat(indices, starts(counts + filling(counts))) >> divisors
     return Slices(
         books=books,
         indices=indices,
-        runs=_runs(
-            positions,
-            (firsts - opens)[has_runs],
-            run_counts[has_runs],
-            bounds[chapters[has_runs]],
-            bounds[chapters[has_runs] + 1],
-        ),
+        runs=runs,
+        run_counts=sparse.sizes + sparse.new_book,
+        cells=cells,
         sections=sections,
         book_numbers=book_numbers,
-        new_book=opens,
+        new_book=new_book,
         index_counts=counts,
-        run_counts=run_counts,
-        fixed_width=fixed_width,
+        divisors=divisors,
         truncated=~fixed_width & (top_quotients == MAX_TRUNCATED_QUOTIENT),
         index_bits=np.where(fixed_width, books.fixed_widths[book_numbers], divisors),
         run_bits=np.where(has_runs, modes - RUN_MODE, NO_RUNS),
     )
 
 
-def _first_indices(
-    positions: Array, is_index: Array, starts: Array, modes: Array, opens: Array, chapters: Array
-) -> Array:
-    """Return the number of each slice's first index. Some slices may end up with none."""
-    firsts = positions.searchsorted(starts)
-    # A run belongs to the index before it. One that straddles two slices goes, with that index,
-    # to the slice that is made for longer runs.
-    wanted = firsts - (~is_index[starts] & (np.diff(modes, prepend=0) > 0))
-    # A chapter's first slice holds its leading run, so it must keep an index.
-    firsts = np.where(opens, firsts, np.maximum(wanted, firsts[opens][chapters] + 1))
-    ordered: Array = np.minimum.accumulate(firsts[::-1])[::-1]
-    return ordered
+def _in_octets(values: Array, counts: Array) -> Array:
+    return spaced(values.astype(np.int16, copy=False), counts, filling(counts))
 
 
-def _runs(positions: Array, firsts: Array, counts: Array, starts: Array, ends: Array) -> Array:
-    """Return the gaps after `counts` positions from each of `firsts`, within `starts` to `ends`."""
-    numbers = ranges(firsts, counts)
-    begins = positions.take(numbers, mode="clip") + 1
-    stops = positions.take(numbers + 1, mode="clip")
-    heads, tails = starts_of(counts), counts.cumsum() - 1
-    begins[heads] = np.where(firsts < 0, starts, np.maximum(begins[heads], starts))
-    is_last = numbers[tails] == len(positions) - 1
-    stops[tails] = np.where(is_last, ends, np.minimum(stops[tails], ends))
-    gaps: Array = stops - begins
-    return gaps
+def _rises(values: Array) -> Array:
+    """Return how far each value is above the one before it. The first follows -1."""
+    rises: Array = values + 1
+    np.subtract(values[1:], values[:-1], out=rises[1:])
+    return rises

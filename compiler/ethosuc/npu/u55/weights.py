@@ -6,26 +6,34 @@ import functools
 from collections.abc import Sequence
 from itertools import accumulate
 
+from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.npu.mlw import plain
-from ethosuc.npu.mlw.format import Array
 from ethosuc.npu.primitives import Kernel, Op, Primitive, View
 from ethosuc.npu.u55.variants import VARIANTS, Variant
 from ethosuc.npu.weights.assemble import (
     RECORD_BYTES,
     Stream,
     assemble,
-    channel_scales,
     scale_records,
     weight_streams,
 )
 from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
 from ethosuc.npu.weights.order import Walk, filled, in_order, sub_kernel_sides
+from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 _BIAS_BYTES = 5
 _MULTIPLIER_BYTES = 4
+
+
+class _Form(NamedTuple):
+    """What the order of a primitive's weights depends on, apart from its block."""
+
+    kernel: Kernel
+    depthwise: bool
+    wide: bool  # Whether an input has 16 bits.
 
 
 def encode_weights(
@@ -36,22 +44,23 @@ def encode_weights(
     cores = range(variant.cores)
 
     def streams_of(weights: Array, walk: Walk) -> list[Stream]:
-        shares = (weights[core :: variant.cores] for core in cores)
+        shares = [weights[core :: variant.cores] for core in cores]
         return [in_order(share, walk).ravel() if len(share) else b"" for share in shares]
 
     walks = [
-        _walk(variant, primitive, block.shape.depth, block.part_kernel_first)
+        _walk(variant, _form(primitive), block.shape.depth, block.part_kernel_first)
         for primitive, _, block in requests
     ]
+    all_streams = weight_streams(requests, walks, streams_of)
+    all_records = scale_records(requests, _BIAS_BYTES, _MULTIPLIER_BYTES)
     encoded = []
-    for request, walk, streams in zip(
-        requests, walks, weight_streams(requests, walks, streams_of), strict=True
+    for (primitive, channels, _), walk, streams, records in zip(
+        requests, walks, all_streams, all_records, strict=True
     ):
-        records = scale_records(channel_scales(request), _BIAS_BYTES, _MULTIPLIER_BYTES)
         shares = [records[core :: variant.cores].tobytes() for core in cores]
-        counts = _counts(variant, request.primitive, len(request.channels), walk)
+        counts = _counts(variant, walk, len(channels), _inputs(primitive))
         whole = assemble(streams, shares, sum(counts))
-        if request.primitive.coded_weights:
+        if primitive.coded_weights:
             ends = list(accumulate(map(plain.stream_bytes, counts), initial=len(whole.data)))
             whole = whole._replace(weight_parts=tuple(map(range, ends, ends[1:])))
         encoded.append(whole)
@@ -63,34 +72,44 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     variant = VARIANTS[accelerator]
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
     counts = [
-        min(
-            sum(_counts(variant, primitive, len(weights), _walk(variant, primitive, 0, order)))
-            for order in (False, True)
-        )
+        _least_count(variant, _form(primitive), len(weights), weights.shape[3])
         for primitive, weights in weighted
     ]
     sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
     overhead_bytes = variant.cores * (STREAM_OVERHEAD_BYTES + ALIGNMENT_BYTES // 4)
+    with_records = Op.CONV, Op.DEPTHWISE
     return [
         (0 if each.weights is None else next(sizes) + overhead_bytes)
-        + (RECORD_BYTES * each.ofm.shape.depth if each.op in (Op.CONV, Op.DEPTHWISE) else 0)
+        + (RECORD_BYTES * each.ofm.shape.depth if each.op in with_records else 0)
         for each in primitives
     ]
 
 
-def _counts(variant: Variant, primitive: Primitive, outputs: int, walk: Walk) -> list[int]:
-    """Return how many values each core's stream holds."""
+def _form(primitive: Primitive) -> _Form:
+    return _Form(primitive.kernel, primitive.op == Op.DEPTHWISE, primitive.ifm.dtype.size_bytes > 1)
+
+
+def _inputs(primitive: Primitive) -> int:
     assert isinstance(primitive.ifm, View)
-    inputs = primitive.ifm.shape.depth if primitive.weights is None else primitive.weights.shape[3]
-    shares = (len(range(core, outputs, variant.cores)) for core in range(variant.cores))
-    return [walk.padded_count(share, inputs) for share in shares]
+    return primitive.ifm.shape.depth if primitive.weights is None else primitive.weights.shape[3]
 
 
-def _walk(
-    variant: Variant, primitive: Primitive, block_depth: int, part_kernel_first: bool
-) -> Walk:
-    wide = primitive.ifm.dtype.size_bytes > 1
-    if primitive.op == Op.DEPTHWISE:
+@functools.lru_cache(maxsize=256)
+def _least_count(variant: Variant, form: _Form, outputs: int, inputs: int) -> int:
+    walks = (_walk(variant, form, 0, order) for order in (False, True))
+    return min(sum(_counts(variant, walk, outputs, inputs)) for walk in walks)
+
+
+def _counts(variant: Variant, walk: Walk, outputs: int, inputs: int) -> list[int]:
+    """Return how many values each core's stream holds."""
+    cores = variant.cores
+    return [walk.padded_count(len(range(core, outputs, cores)), inputs) for core in range(cores)]
+
+
+@functools.lru_cache(maxsize=256)
+def _walk(variant: Variant, form: _Form, block_depth: int, part_kernel_first: bool) -> Walk:
+    kernel, depthwise, wide = form
+    if depthwise:
         slice_depth, piece_depth, run_depth, tap_multiple = 1, 1, 1, 4
     elif part_kernel_first:
         slice_depth, piece_depth, run_depth, tap_multiple = 16, 8, 8, 2 if wide else 4
@@ -100,7 +119,7 @@ def _walk(
     return Walk(
         block_depth=block_depth // variant.cores,
         slice_depth=slice_depth,
-        sub_kernels=_sub_kernels(primitive.kernel, tap_multiple),
+        sub_kernels=_sub_kernels(kernel, tap_multiple),
         piece_depth=piece_depth,
         microblock_depth=variant.microblock.depth,
         run_depth=run_depth,

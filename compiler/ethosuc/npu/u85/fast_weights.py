@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ethosuc.npu.mlw.format import Array, codes_of
+from ethosuc.npu.arrays import Array
+from ethosuc.npu.mlw.format import codes_of
 
 HEADER_BYTES = 32
 _PALETTE_ENTRIES = 16

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import BRICK_DEPTH, Block, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
-from ethosuc.npu.mlw.format import Array
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Shape
 from ethosuc.npu.u85.fast_weights import encode_fast, value_bits
 from ethosuc.npu.u85.variants import VARIANTS, Variant
@@ -17,7 +17,6 @@ from ethosuc.npu.weights.assemble import (
     RECORD_BYTES,
     Stream,
     assemble,
-    channel_scales,
     scale_records,
     weight_streams,
 )
@@ -57,18 +56,22 @@ def encode_weights(
     variant = VARIANTS[accelerator]
     formats = [_format(variant, primitive, block) for primitive, _, block in requests]
     all_streams = weight_streams(requests, formats, functools.partial(_streams, variant.decoders))
+    # Wide accumulators take a longer bias and a shorter multiplier.
+    all_records = {
+        wide: scale_records(requests, *((6, 2) if wide else (4, 4)))
+        for wide in {request.primitive.wide_accumulators for request in requests}
+    }
     encoded = []
-    for request, (walk, _, _), streams in zip(requests, formats, all_streams, strict=True):
-        primitive, outputs = request.primitive, len(request.channels)
-        widths = (6, 2) if primitive.wide_accumulators else (4, 4)
-        records = scale_records(channel_scales(request), *widths).tobytes()
+    for number, (primitive, channels, _) in enumerate(requests):
+        walk, outputs = formats[number].walk, len(channels)
+        records = all_records[primitive.wide_accumulators][number].tobytes()
         records = records.ljust(_records_bytes(outputs, walk.microblock_depth), b"\0")
         count = (
             0
             if primitive.weights is None
             else walk.padded_count(outputs, primitive.weights.shape[3])
         )
-        encoded.append(assemble(streams, [records], count))
+        encoded.append(assemble(all_streams[number], [records], count))
     return encoded
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
 
+from ethosuc.npu.arrays import Array, distinct
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.npu.mlw.encode import encode_streams
-from ethosuc.npu.mlw.format import Array
-from ethosuc.npu.primitives import ChannelScales
 
 RECORD_BYTES = 10
+_GLANCE = 64  # Weights.
 
 Format = TypeVar("Format", bound=Hashable)
 # A stream that is finished, or the values of one that is still to be compressed.
@@ -25,68 +27,81 @@ def weight_streams(
     requests: Sequence[WeightRequest],
     formats: Sequence[Format],
     streams_of: Callable[[Array, Format], Sequence[Stream]],
-) -> list[tuple[bytes, ...]]:
+) -> list[list[bytes]]:
     """Return the finished streams of each request. One without weights has none."""
-    digests: dict[tuple[int, range], Hashable] = {}
-    keys: list[Hashable] = []
-    distinct: dict[Hashable, tuple[Array, Format]] = {}
-    for (primitive, channels, _), format_ in zip(requests, formats, strict=True):
-        if primitive.weights is None:
-            keys.append(None)
-            continue
-        weights = primitive.weights[channels.start : channels.stop]
-        identity = id(primitive.weights), channels
-        if identity not in digests:
-            digest = hashlib.sha256(np.ascontiguousarray(weights).data).digest()
-            digests[identity] = digest, weights.shape, weights.dtype
-        keys.append((digests[identity], format_))
-        distinct.setdefault(keys[-1], (weights, format_))
-
-    finished: dict[Hashable, list[bytes | None]] = {None: []}
+    all_weights = [
+        None if primitive.weights is None else primitive.weights[channels.start : channels.stop]
+        for primitive, channels, _ in requests
+    ]
+    keys, which = distinct(zip(_contents(requests, all_weights), formats, strict=True))
+    numbers = which.tolist()
+    distinct_weights = dict(zip(numbers, all_weights, strict=True)).values()
+    finished: list[list[bytes | None]] = []
 
     def unfinished() -> Iterator[Array]:
         # A generator, so that only one layer at a time is held in its walking order.
-        for key, (weights, format_) in distinct.items():
-            streams = streams_of(weights, format_)
-            finished[key] = [each if isinstance(each, bytes) else None for each in streams]
-            yield from (each for each in streams if not isinstance(each, bytes))
+        for weights, (_, format_) in zip(distinct_weights, keys, strict=True):
+            streams = () if weights is None else streams_of(weights, format_)
+            finished.append([each if isinstance(each, bytes) else None for each in streams])
+            yield from [each for each in streams if not isinstance(each, bytes)]
 
     compressed = iter(encode_streams(unfinished()))
-    results = {
-        key: tuple(next(compressed) if each is None else each for each in streams)
-        for key, streams in finished.items()
+    results = [[next(compressed) if each is None else each for each in row] for row in finished]
+    return [results[number] for number in numbers]
+
+
+def _contents(
+    requests: Sequence[WeightRequest], all_weights: Sequence[Array | None]
+) -> list[Hashable]:
+    """Return a key for each request's weights. Equal keys mean equal weights."""
+    sources = [(id(primitive.weights), channels) for primitive, channels, _ in requests]
+    arrays = {
+        source: weights
+        for source, weights in zip(sources, all_weights, strict=True)
+        if weights is not None
     }
-    return [results[key] for key in keys]
+    keys: dict[Hashable, Hashable] = {
+        source: (weights.shape, weights.dtype, weights.flat[:_GLANCE].tobytes())
+        for source, weights in arrays.items()
+    }
+    # Most weights differ from all others at a glance, which spares them the digest.
+    lookalikes = Counter(keys.values())
+    for source, weights in arrays.items():
+        if lookalikes[keys[source]] > 1:
+            digest = hashlib.sha256(np.ascontiguousarray(weights).data).digest()
+            keys[source] = keys[source], digest
+    return [keys.get(source) for source in sources]
 
 
-def channel_scales(request: WeightRequest) -> ChannelScales:
-    """Return the entries for the request's channels."""
+def scale_records(
+    requests: Sequence[WeightRequest], bias_bytes: int, multiplier_bytes: int
+) -> list[Array]:
+    """Return (channels, 10) bytes for each: the bias, the multiplier and the shift, then zeros."""
+    if not requests:
+        return []
+    biases, multipliers, shifts = map(np.concatenate, zip(*map(_scales, requests), strict=True))
+    records = np.zeros((len(biases), RECORD_BYTES), np.uint8)
+    shift_at = bias_bytes + multiplier_bytes
+    records[:, :8].view("<i8")[:, 0] = biases  # The multiplier overwrites the bytes to spare.
+    records[:, bias_bytes:shift_at].view(f"<u{multiplier_bytes}")[:, 0] = multipliers
+    records[:, shift_at] = shifts
+    bounds = accumulate((len(request.channels) for request in requests), initial=0)
+    return [records[start:stop] for start, stop in pairwise(bounds)]
+
+
+def _scales(request: WeightRequest) -> Sequence[Array]:
+    """Return the biases, multipliers and shifts of the request's channels."""
     primitive, channels, _ = request
     if primitive.channel_scales is None:
-        return ChannelScales(*np.repeat([[0], *zip(primitive.scale)], len(channels), axis=1))
-    return ChannelScales(
-        *(each[channels.start : channels.stop] for each in primitive.channel_scales)
-    )
-
-
-def scale_records(scales: ChannelScales, bias_bytes: int, multiplier_bytes: int) -> Array:
-    """Return (channels, 10) bytes: the bias, the multiplier and the shift, then zeros."""
-    fields = np.array(scales, "<i8")[..., None].view(np.uint8)
-    records = np.zeros((fields.shape[1], RECORD_BYTES), np.uint8)
-    shift_at = bias_bytes + multiplier_bytes
-    records[:, :bias_bytes] = fields[0, :, :bias_bytes]
-    records[:, bias_bytes:shift_at] = fields[1, :, :multiplier_bytes]
-    records[:, shift_at] = fields[2, :, 0]
-    return records
+        return [np.full(len(channels), value, np.int64) for value in (0, *primitive.scale)]
+    return [each[channels.start : channels.stop] for each in primitive.channel_scales]
 
 
 def assemble(streams: Sequence[bytes], records: Sequence[bytes], count: int) -> EncodedWeights:
-    """Lay out the scale records and then the weight streams, each aligned."""
-    parts = [part + bytes(-len(part) % ALIGNMENT_BYTES) for part in (*records, *streams)]
-    places: list[range] = []
-    for part in parts:
-        start = places[-1].stop if places else 0
-        places.append(range(start, start + len(part)))
-    return EncodedWeights(
-        b"".join(parts), tuple(places[len(records) :]), tuple(places[: len(records)]), count
-    )
+    """Lay out the scale records, each aligned, and then the weight streams."""
+    parts, places, end = [], [], 0
+    for part in (*records, *streams):
+        parts.append(part + bytes(-len(part) % ALIGNMENT_BYTES))
+        places.append(range(end, end := end + len(parts[-1])))
+    scales = len(records)
+    return EncodedWeights(b"".join(parts), tuple(places[scales:]), tuple(places[:scales]), count)

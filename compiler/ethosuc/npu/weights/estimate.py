@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.mlw.books import choose_books
+from ethosuc.npu.arrays import Array, distinct
+from ethosuc.npu.mlw.books import choose_books, count_codes, joined_codes
 from ethosuc.npu.mlw.format import (
-    CODES,
     FIXED_WIDTH,
     MAX_REMAINDER_BITS,
     MAX_RUN_REMAINDER_BITS,
-    Array,
-    codes_of,
 )
 
 STREAM_OVERHEAD_BYTES = 14  # A header, the end marker and half an alignment.
@@ -24,30 +22,27 @@ _BATCH = 128
 
 def estimate_compressed_bytes(layers: Sequence[Array], counts: Sequence[int]) -> list[int]:
     """Return about how many bytes each array takes, once zeros have padded it to its count."""
-    distinct = list({id(weights): weights for weights in layers}.values())
-    profiles: dict[int, list[int]] = {}
-    for start in range(0, len(distinct), _BATCH):
-        batch = distinct[start : start + _BATCH]
-        profiles.update(zip(map(id, batch), _profiles(batch).tolist(), strict=True))
-    return [
-        _bits(weights.size, count - weights.size, *profiles[id(weights)]) // 8
-        for weights, count in zip(layers, counts, strict=True)
-    ]
+    if not layers:
+        return []
+    arrays = list({id(weights): weights for weights in layers}.values())
+    _, which = distinct(map(id, layers))
+    batches = (arrays[start : start + _BATCH] for start in range(0, len(arrays), _BATCH))
+    profiles = np.concatenate([_profiles(batch) for batch in batches], axis=1)
+    sizes: list[int] = (_bits(np.array(counts), *profiles[:, which]) // 8).tolist()
+    return sizes
 
 
 def _profiles(layers: Sequence[Array]) -> Array:
-    """For each array: its nonzeros, the bits that they take, and the bits of a zero among them."""
-    nonzeros = np.array([np.count_nonzero(weights) for weights in layers])
-    samples = [_sample(*each) for each in zip(layers, nonzeros.tolist(), strict=True)]
-    keys = (np.arange(len(layers)) * CODES).repeat([len(sample) for sample in samples])
-    keys += codes_of(np.concatenate(samples, dtype=np.int16, casting="unsafe"))
-    histograms = np.bincount(keys, minlength=len(layers) * CODES).reshape(-1, CODES)
+    """For each array: its size, its nonzeros, their bits, and the bits of a zero among them."""
+    nonzeros = [int(np.count_nonzero(weights)) for weights in layers]
+    histograms = count_codes(joined_codes(list(map(_sample, layers, nonzeros)))[1])
     histograms[:, 0] = 0
     books = choose_books(histograms)
     palette_bits = books.sizes * books.code_bits
     index_bits = (books.index_bits - palette_bits) * nonzeros // np.maximum(histograms.sum(1), 1)
     zero_bits = np.where(books.divisors == FIXED_WIDTH, books.fixed_widths, books.divisors + 1)
-    return np.stack([nonzeros, index_bits + palette_bits, zero_bits], axis=1)
+    sizes = [weights.size for weights in layers]
+    return np.array([sizes, nonzeros, index_bits + palette_bits, zero_bits], np.int64)
 
 
 def _sample(weights: Array, nonzeros: int) -> Array:
@@ -59,12 +54,13 @@ def _sample(weights: Array, nonzeros: int) -> Array:
     return sample
 
 
-def _bits(size: int, padding: int, nonzeros: int, nonzero_bits: int, zero_bits: int) -> int:
-    zeros = size - nonzeros
+def _bits(
+    count: Array, size: Array, nonzeros: Array, nonzero_bits: Array, zero_bits: Array
+) -> Array:
+    zeros, padding = size - nonzeros, count - size
     # Making room for the zero moves every other index up by one.
-    plain = zeros * zero_bits + (nonzeros >> min(zero_bits - 1, MAX_REMAINDER_BITS))
-    with_runs = min(
-        nonzeros * (1 + divisor) + (zeros + padding >> divisor)
-        for divisor in range(MAX_RUN_REMAINDER_BITS + 1)
-    )
-    return nonzero_bits + min(plain + 2 * padding, with_runs)
+    plain = zeros * zero_bits + (nonzeros >> np.minimum(zero_bits - 1, MAX_REMAINDER_BITS))
+    divisors = np.arange(MAX_RUN_REMAINDER_BITS + 1)[:, None]
+    with_runs = (nonzeros * (1 + divisors) + (zeros + padding >> divisors)).min(0)
+    bits: Array = nonzero_bits + np.minimum(plain + 2 * padding, with_runs)
+    return bits

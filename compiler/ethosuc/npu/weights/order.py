@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from ethosuc.npu.mlw.format import Array
+from ethosuc.npu.arrays import Array, ceil_div, round_up
 from ethosuc.npu.primitives import Kernel
 from ethosuc.records import NamedTuple
 
@@ -50,39 +50,40 @@ def filled(taps: list[int], multiple: int) -> list[int]:
 def in_order(weights: Array, walk: Walk) -> Array:
     """Turn (outputs, height, width, inputs) into (steps, microblock depth, run depth)."""
     outputs, height, width, inputs = weights.shape
-    microblocks = -(-outputs // walk.microblock_depth)
-    padded_inputs = inputs + -inputs % walk.piece_depth
+    microblocks, taps = ceil_div(outputs, walk.microblock_depth), height * width
     # One more tap, all zeros, serves the idle slots.
-    shape = (microblocks * walk.microblock_depth, height * width + 1, padded_inputs)
-    has_idle = any(IDLE in slots for slots in walk.sub_kernels)
+    padded_taps = taps + any(IDLE in slots for slots in walk.sub_kernels)
+    shape = microblocks * walk.microblock_depth, padded_taps, round_up(inputs, walk.piece_depth)
     dtype = np.int8 if weights.dtype == np.int8 else np.int16
-    padded = np.zeros((shape[0], shape[1] - (not has_idle), shape[2]), dtype)
-    padded[:outputs, : height * width, :inputs] = weights.reshape(outputs, -1, inputs)
+    if shape == (outputs, taps, inputs):
+        padded = np.ascontiguousarray(weights, dtype)
+    else:
+        padded = np.zeros(shape, dtype)
+        padded[:outputs, :taps, :inputs] = weights.reshape(outputs, taps, inputs)
 
-    # A run's inputs stay together, so they move as one element.
-    runs = padded.view(f"V{padded.itemsize * walk.run_depth}")
-    runs = runs.reshape(microblocks, walk.microblock_depth, *runs.shape[1:])
-    microblock, tap, run = _steps(walk, microblocks, padded_inputs)
-    ordered: Array = np.ascontiguousarray(runs[microblock, :, tap, run]).view(dtype)
-    return ordered.reshape(len(tap), walk.microblock_depth, walk.run_depth)
+    # A run's inputs stay together, so they move as one element. Then a step is one row.
+    runs = padded.reshape(microblocks, walk.microblock_depth, -1)
+    runs = runs.view(f"V{padded.itemsize * walk.run_depth}")
+    rows = runs.swapaxes(1, 2).reshape(-1, walk.microblock_depth)
+    steps = _steps(walk, microblocks, padded_taps, shape[2] // walk.run_depth)
+    ordered: Array = rows.take(steps, 0).view(dtype)
+    return ordered.reshape(len(steps), walk.microblock_depth, walk.run_depth)
 
 
 @functools.lru_cache(maxsize=32)  # Slices of a layer are alike, and so are many layers.
-def _steps(walk: Walk, microblocks: int, inputs: int) -> tuple[Array, Array, Array]:
-    """Return the microblock, the tap and the run of each step."""
-    taps = np.array([tap for slots in walk.sub_kernels for tap in slots])
-    sub_kernel = np.array([n for n, slots in enumerate(walk.sub_kernels) for _ in slots])[:, None]
-    block = np.arange(microblocks)[:, None, None] // -(-walk.block_depth // walk.microblock_depth)
-    first_input = np.arange(0, inputs, walk.run_depth)
-    slices = -(-inputs // walk.slice_depth)
-    slice_ = first_input // walk.slice_depth
+def _steps(walk: Walk, microblocks: int, taps: int, runs: int) -> Array:
+    """Return each step's place in a flattened array of (microblocks, taps, runs)."""
+    per_block = min(ceil_div(walk.block_depth, walk.microblock_depth), microblocks)
+    per_slice, per_piece = walk.slice_depth // walk.run_depth, walk.piece_depth // walk.run_depth
+    blocks, slices = ceil_div(microblocks, per_block), ceil_div(runs, per_slice)
+    # With the last block and the last slice filled out, each loop is an axis.
+    places = np.full((blocks * per_block, taps, slices * per_slice), -1)
+    places[:microblocks, :, :runs] = np.arange(microblocks * taps * runs).reshape(-1, taps, runs)
+    places = places.reshape(blocks, per_block, taps, slices, -1, per_piece)
+    loops = places.transpose(0, 3, 4, 1, 2, 5)  # Blocks, slices, pieces, microblocks, taps, runs.
+    sub_kernels = [loops.take(slots, 4).reshape(blocks, slices, -1) for slots in walk.sub_kernels]
+    steps = np.concatenate(sub_kernels, axis=2)
     if walk.alternates:
-        slice_ = np.where(block % 2, slices - 1 - slice_, slice_)
-    outer_loops = (
-        (block * slices + slice_) * len(walk.sub_kernels) + sub_kernel
-    ) * walk.slice_depth
-    outer_loops += first_input % walk.slice_depth // walk.piece_depth
-    # The inner loops are the array's own axes, whose order a stable sort keeps.
-    order = outer_loops.argsort(axis=None, kind="stable")
-    microblock, slot, run = np.unravel_index(order, outer_loops.shape)
-    return microblock, taps[slot], run
+        steps[1::2] = steps[1::2, ::-1]
+    real: Array = steps[steps >= 0]
+    return real
