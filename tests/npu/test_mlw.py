@@ -102,6 +102,18 @@ def test_slices_follow_the_weights_and_skip_padding():
     assert bits_per_weight(np.concatenate(parts)) < 1.03 * apart
 
 
+def test_padding_is_skipped_wherever_it_falls_in_the_lanes():
+    weights = np.random.default_rng(0).normal(0, 25, (20, 1280)).astype(np.int16)
+    weights[:, 512:640] = 0
+    sizes = [bits_per_weight(np.roll(weights.ravel(), 16 * cells)) for cells in range(8)]
+    assert max(sizes) < 1.001 * min(sizes)
+
+
+@pytest.mark.parametrize("cells", [1, 8, 9, 17])
+def test_a_search_of_few_lanes(cells):
+    assert_read_back([np.resize([0, 0, 0, 7, 0, -200, 0], 16 * cells)])
+
+
 @pytest.mark.parametrize("spread", [1, 3, 10, 20, 45])
 @pytest.mark.parametrize("density", [0.1, 0.5, 1])
 def test_no_larger_than_arms_encoder(spread, density):

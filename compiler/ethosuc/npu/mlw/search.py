@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, starts
+from ethosuc.npu.arrays import Array, ceil_div, starts
 from ethosuc.npu.mlw.bits import look_up
 from ethosuc.npu.mlw.books import Books, choose_books, count_codes
 from ethosuc.npu.mlw.format import (
@@ -35,8 +35,10 @@ _MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
 
 _QUOTIENT_BITS = MAX_QUOTIENT.bit_length()
 _IMPOSSIBLE_BITS = 2000  # More than any way round a cell, and far from overflowing an int16.
-# Looking further than 1024 weights gains nothing on real networks. Eight notes fit beside a total.
-_FAN_OUTS = (8, 8)
+# Of plain slices and of those with runs. Each queue leaves its last round half empty, on average.
+_NEW_SLICE_BITS = SLICE_HEADER_BITS + ROUND_DIGITS // 2, SLICE_HEADER_BITS + ROUND_DIGITS
+_LANE_CELLS = 8  # A note for each fits into 64 bits, beside the total.
+_WIDEST_VIEW_LANES = 27  # Looking further gains nothing on real networks.
 # A path's note of a step is its mode, and above that a bit that says whether it then switched.
 _NOTE_BITS = 5
 _SWITCHED = 16
@@ -100,12 +102,11 @@ def _has_outliers(histograms: Array, plan: Plan) -> Array:
 
 
 def _search(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
-    # Each queue leaves its last round half empty, on average.
-    headers = SLICE_HEADER_BITS + np.array([ROUND_DIGITS // 2, ROUND_DIGITS])[:, None, None]
+    headers = np.array(_NEW_SLICE_BITS)[:, None, None]
     new_books = plan.books.header_bits[plan.book_numbers][:, None] * [[[0], [1]], [[1], [0]]]
     switches = (headers + new_books).astype(np.int16).repeat(plan.cells, 2)
     switches[..., plan.cells.cumsum() - 1] = 0  # The next section starts afresh in any case.
-    return _cheapest_path(_cell_bits(sections, patterns, plan), switches, _FAN_OUTS)
+    return _cheapest_path(_cell_bits(sections, patterns, plan), switches)
 
 
 def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
@@ -177,36 +178,61 @@ def _run_bits() -> Array:
     return np.vstack([bits, nonzero[8:].sum(0)]).astype(np.int16)
 
 
-def _cheapest_path(costs: Array, switches: Array, fan_outs: tuple[int, ...]) -> Array:
+def _cheapest_path(costs: Array, switches: Array) -> Array:
     """Return a nearly cheapest mode for each column of `costs`.
 
-    Viterbi's algorithm is serial, so the columns are cut into short lanes that advance together.
-    The mode in which each lane ends comes from the same search, with a whole lane as one column.
-    `switches` is what a new slice costs after each column, by its book and then by the last one's.
+    Viterbi's algorithm is serial, so the columns are cut into short lanes that advance together,
+    once the mode in which each lane ends is settled. `switches` is what a new slice costs after
+    each column, by its book and then by the last one's.
     """
     columns = costs.shape[-1]
-    if not fan_outs or columns == 1:
-        cheapest: Array = costs.argmin(0)
-        return cheapest
-    steps = min(fan_outs[0], columns)
-    costs, switches = _in_lanes(costs, steps), _in_lanes(switches, steps)
-    outcomes = _advance(np.zeros(costs.shape[1:], np.int16), costs, switches)
-    ends = _cheapest_path(outcomes - np.minimum.reduce(outcomes), switches[-1], fan_outs[1:])
+    costs, switches = _in_lanes(costs), _in_lanes(switches)
+    ends = _lane_ends(_bits_around_ends(costs, switches))
 
     # Each lane but the first starts from the end of the one before it.
-    ready = np.zeros(outcomes.shape, np.int64)
-    books, lanes = (ends[:-1] >= RUN_MODE).astype(np.intp), np.arange(len(ends) - 1)
+    ready = np.zeros(costs.shape[1:], np.int64)
+    books, lanes = ends[:-1] // RUN_MODE, np.arange(len(ends) - 1)
     ready[:RUN_MODE, 1:], ready[RUN_MODE:, 1:] = switches[-1, :, books, lanes].T
     ready[ends[:-1], lanes + 1] = 0
     return _paths(ready, costs, switches, ends).ravel()[:columns]
 
 
-def _in_lanes(values: Array, steps: int) -> Array:
+def _in_lanes(values: Array) -> Array:
     """Turn (..., columns) into (steps, ..., lanes), filling the last lane with zeros."""
     *rows, columns = values.shape
-    padded = np.zeros((*rows, -(-columns // steps), steps), np.int16)
+    padded = np.zeros((*rows, ceil_div(columns, _LANE_CELLS), _LANE_CELLS), np.int16)
     padded.reshape(*rows, -1)[..., :columns] = values
     return padded.transpose(-1, *range(values.ndim)).copy()
+
+
+def _bits_around_ends(costs: Array, switches: Array) -> Array:
+    """Return (modes, lanes): how much more a lane and the next take if they meet in that mode."""
+    # Every lane but the first is also walked backward, in the same pass.
+    lanes = costs.shape[-1]
+    backward = np.concatenate([switches[-2::-1, ..., 1:], switches[-1:, ..., :-1]]).swapaxes(1, 2)
+    totals = _advance(
+        np.zeros((_MODES, 2 * lanes - 1), np.int16),
+        np.concatenate([costs, costs[::-1, :, 1:]], axis=-1),
+        np.concatenate([switches, backward], axis=-1),
+    )
+    totals[:, : lanes - 1] += totals[:, lanes:]
+    # A switch bounds the differences between modes, so that sums of many lanes fit into an int16.
+    extra_bits: Array = totals[:, :lanes] - totals[:, :lanes].min(0)
+    return extra_bits
+
+
+def _lane_ends(bits: Array, view_lanes: int = 1) -> Array:
+    """Return each lane's cheapest mode. Each column of `bits` sums `view_lanes` around it.
+
+    The mode that suits a wider view is kept, unless another saves enough to pay for a new slice.
+    """
+    if view_lanes < _WIDEST_VIEW_LANES:
+        wider = bits.copy()
+        wider[:, view_lanes:] += bits[:, :-view_lanes]
+        wider[:, :-view_lanes] += bits[:, view_lanes:]
+        bits[_lane_ends(wider, 3 * view_lanes), np.arange(bits.shape[1])] -= _NEW_SLICE_BITS[0]
+    ends: Array = bits.argmin(0)
+    return ends
 
 
 def _advance(totals: Array, costs: Array, switches: Array) -> Array:
@@ -231,8 +257,8 @@ def _paths(ready: Array, costs: Array, switches: Array, ends: Array) -> Array:
     """Return (lanes, steps): the modes that lead to each lane's end."""
     # Each step adds a note below the total's own bits. So a minimum carries along the path that
     # reached it, and of equal totals prefers to stay in a mode.
-    places = _NOTE_BITS * np.arange(len(costs), dtype=np.int64)
-    total_place = _NOTE_BITS * len(costs)
+    places = _NOTE_BITS * np.arange(_LANE_CELLS, dtype=np.int64)
+    total_place = _NOTE_BITS * _LANE_CELLS
     costs, switches = (each.astype(np.int64) for each in (costs, switches))
     costs <<= total_place
     costs += np.arange(_MODES)[:, None] << places[:, None, None]
