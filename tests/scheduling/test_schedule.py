@@ -179,8 +179,8 @@ def test_sram_only_does_not_compile_stripes_whose_commands_dwarf_the_limit(monke
     model = b.build(b.conv2d(b.max_pool(x, 3, 1, "SAME"), 1, kernel=3))
     counts = []
 
-    def counting(problem, candidate):
-        made = realise(problem, candidate)
+    def counting(problem, layout):
+        made = realise(problem, layout)
         counts.append(sum(len(job.commands) for job in made.jobs.values()))
         return made
 

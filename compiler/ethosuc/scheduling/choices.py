@@ -8,15 +8,13 @@ from operator import attrgetter
 
 from ethosuc.npu.commands import ARENA_REGION
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.cascades import Family, find_cascades
-from ethosuc.scheduling.costs import Costs
+from ethosuc.scheduling.cascades import find_cascades
 from ethosuc.scheduling.frontier import Frontier
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes, choose_homes
 from ethosuc.scheduling.policy import Footprint
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.striped import StripedGroups
-from ethosuc.scheduling.timeline import Timeline
 from ethosuc.scheduling.unstriped import UnstripedGroups
 
 # Buffers larger than the largest over these are tried in the arena when fast memory is short.
@@ -49,29 +47,23 @@ class Menu:
         sizes = [value.storage.size_bytes for value in timeline.values if value.is_planned]
         self._largest_bytes = max(sizes, default=0) if fast_bytes else 0
         self._homes = choose_homes(timeline, None if fast_bytes is None else self._largest_bytes)
-        self._families = find_cascades(timeline, self._homes)
-        self._groups = _list_groups(timeline, self._homes, problem.costs, self._families)
+        self._striped = StripedGroups(timeline, problem.costs, find_cascades(timeline, self._homes))
+        self._groups: dict[tuple[int, ...], list[list[Group]]] = {}  # By the values' regions.
 
-    def curve(self, flash_weight: float) -> list[Choice]:
-        """Return the choices that keep all they can in the pool."""
-        return self._curve(self._homes, self._groups, flash_weight)
-
-    def spilling_curves(self, flash_weight: float) -> list[list[Choice]]:
-        """Return curves that leave ever smaller buffers out of the fast memory."""
-        timeline, _, costs, _ = self._problem
-        curves = []
-        seen = {self._homes.regions}
+    def spills(self) -> list[Homes]:
+        """Return homes that leave ever smaller buffers out of the fast memory."""
+        distinct = {self._homes.regions: self._homes}
         for divisor in _SPILL_DIVISORS if self._fast_bytes else ():
-            homes = choose_homes(timeline, self._largest_bytes // divisor)
-            if homes.regions not in seen:
-                seen.add(homes.regions)
-                groups = _list_groups(timeline, homes, costs, self._families)
-                curves.append(self._curve(homes, groups, flash_weight))
-        return curves
+            homes = choose_homes(self._problem.timeline, self._largest_bytes // divisor)
+            distinct.setdefault(homes.regions, homes)
+        return list(distinct.values())[1:]
 
-    def _curve(
-        self, homes: Homes, groups: Sequence[Sequence[Group]], flash_weight: float
-    ) -> list[Choice]:
+    def curve(self, flash_weight: float, homes: Homes | None = None) -> list[Choice]:
+        """Return the choices with these homes, or those that keep all they can in the pool."""
+        homes = homes or self._homes
+        if homes.regions not in self._groups:
+            self._groups[homes.regions] = _list_groups(self._problem, homes, self._striped)
+        groups = self._groups[homes.regions]
         weights_bytes = sum(self._problem.costs.weights_bytes)
         plain_cycles = sum([_fastest_alone(ending).cycles for ending in groups])
         plain_bytes = weights_bytes + sum([ending[0].stream_bytes for ending in groups])
@@ -87,17 +79,17 @@ class Menu:
         return choices
 
 
-def _list_groups(
-    timeline: Timeline, homes: Homes, costs: Costs, families: Sequence[Family]
-) -> list[list[Group]]:
+def _list_groups(problem: Problem, homes: Homes, striped: StripedGroups) -> list[list[Group]]:
     """Return, for each position, the groups that end there."""
-    unstriped = UnstripedGroups(timeline, homes, costs)
-    striped = StripedGroups(timeline, homes, costs, families)
-    costs.learn(chain(unstriped.pieces, striped.pieces), homes)
+    unstriped, offers = (
+        UnstripedGroups(problem.timeline, homes, problem.costs),
+        striped.offers(homes),
+    )
+    problem.costs.learn(chain(unstriped.pieces, *(offer.pieces for offer in offers)), homes)
     endings = unstriped.alone()
     reread = {position for position, ending in enumerate(endings) if ending[-1].buffered}
     roomiest_bytes = [_fastest_alone(ending).memory_bytes for ending in endings]
-    for group in chain(unstriped.pairs(), striped.cascades(roomiest_bytes, reread)):
+    for group in chain(unstriped.pairs(), striped.cascades(offers, roomiest_bytes, reread)):
         endings[group.last].append(group)
     return endings
 

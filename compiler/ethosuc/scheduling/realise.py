@@ -14,7 +14,7 @@ from ethosuc.scheduling.memory import MemoryPlan, plan_memory
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.steps import PartKey, Parts, list_parts
 from ethosuc.scheduling.sweep import sweep_of
-from ethosuc.scheduling.weights import Loading, encode, plan_loading, reserve_slots
+from ethosuc.scheduling.weights import Loading, Slots, encode, plan_loading, reserve_slots
 
 _FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
 
@@ -23,6 +23,20 @@ class EmittedJob(NamedTuple):
     commands: tuple[Command, ...]
     positions: tuple[int, ...]  # The node that each command serves.
     stream: Stream
+
+
+class Layout(NamedTuple):
+    """A candidate with its memory placed, which is the cheaper half of making it real."""
+
+    candidate: Candidate
+    parts: Parts
+    slots: Slots
+    memory: MemoryPlan
+
+    @property
+    def packed_bytes(self) -> int:
+        """The pool's size before any growth for the sake of prefetching."""
+        return self.memory.region_bytes[self.candidate.homes.pool]
 
 
 class Schedule(NamedTuple):
@@ -34,37 +48,36 @@ class Schedule(NamedTuple):
     constants: bytes
     shared_addresses: Mapping[int, int]  # In the arena, by value.
 
-    @property
-    def packed_bytes(self) -> int:
-        """The pool's size before any growth for the sake of prefetching."""
-        return self.memory.region_bytes[self.candidate.homes.pool]
 
-
-def realise(problem: Problem, candidate: Candidate) -> Schedule:
-    timeline, generation, costs, arena = problem
-    homes, groups = candidate.homes, candidate.groups
+def lay_out(problem: Problem, candidate: Candidate) -> Layout:
+    timeline, homes, groups = problem.timeline, candidate.homes, candidate.groups
     sweeps = [
         sweep_of(timeline, group.first, group.last, group.rows, upward=False)
         if group.rows
         else None
         for group in groups
     ]
-    parts = list_parts(timeline, homes, costs, groups, sweeps)
+    parts = list_parts(timeline, homes, problem.costs, groups, sweeps)
     # Slots need their true sizes. The other weights wait until it is known where to cut them.
     parts = encode(problem, parts, only_buffered=True)
     slots = reserve_slots(groups, parts)
-    memory = plan_memory(timeline, homes, groups, sweeps, slots.extents)
+    return Layout(
+        candidate, parts, slots, plan_memory(timeline, homes, groups, sweeps, slots.extents)
+    )
+
+
+def realise(problem: Problem, layout: Layout) -> Schedule:
+    timeline, generation, _, arena = problem
+    candidate, parts, slots, memory = layout
     loading = plan_loading(problem, candidate, memory, parts, slots)
     issuer = Issuer(timeline, generation, memory, arena)
-    jobs = _emit(problem, issuer, homes.pool, loading)
+    jobs = _emit(problem, issuer, candidate.homes.pool, loading)
     shared_addresses = {
         index: issuer.home(index)[1]
         for index, value in enumerate(timeline.values)
         if value.shared and (value.is_planned or value.buffer.state is not None)
     }
-    pool_bytes = max(
-        [memory.region_bytes[homes.pool], *(load.end for load in loading.loads.values())]
-    )
+    pool_bytes = max([layout.packed_bytes, *(load.end for load in loading.loads.values())])
     constants = issuer.constants.to_bytes()
     return Schedule(candidate, loading.parts, memory, pool_bytes, jobs, constants, shared_addresses)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from operator import attrgetter, itemgetter
 
 from ethosuc.lowering.program import LoweredModel
@@ -19,7 +18,7 @@ from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
-from ethosuc.scheduling.realise import Schedule, realise
+from ethosuc.scheduling.realise import Layout, lay_out, realise
 from ethosuc.scheduling.timeline import build_timeline
 from ethosuc.target.types import Target
 
@@ -76,11 +75,8 @@ class _Search:
         """Return the mode's own choice, or under limits the fastest that meets them."""
         curve = self._menu.curve(flash_weight)
         if self._fast_bytes and self._options.optimise == "Size":
-            curve = sorted(
-                chain(curve, *self._menu.spilling_curves(flash_weight)), key=itemgetter(0)
-            )
-        footprints = [choice.footprint for choice in curve]
-        own = curve[policy.preferred(footprints, self._options.optimise)]
+            curve = self._with_spilling(curve, flash_weight)
+        own = self._preferred(curve)
         best = self._attempt(own, curve) if self._may_fit(own) else None
         if best and (self._fast_bytes is not None or not self.limits):
             return best
@@ -108,6 +104,20 @@ class _Search:
                 enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
         return best
 
+    def _preferred(self, curve: Sequence[Choice]) -> Choice:
+        footprints = [choice.footprint for choice in curve]
+        return curve[policy.preferred(footprints, self._options.optimise)]
+
+    def _with_spilling(self, curve: list[Choice], flash_weight: float) -> list[Choice]:
+        """Add the choices that leave buffers out of the fast memory, as far as they can matter."""
+        spills = self._menu.spills()
+        for homes in *spills[-1:], *spills[:-1]:
+            curve = sorted([*curve, *self._menu.curve(flash_weight, homes)], key=itemgetter(0))
+            # If it is worth leaving out everything, nothing is smaller.
+            if not self._preferred(curve).pool_bytes and self._options.max_flash is None:
+                break
+        return curve
+
     def smallest(self) -> CompiledModel | None:
         """Try the choice with the least flash, or with the least SRAM if that holds the weights."""
         curve = self._menu.curve(_FLASH_WEIGHTS_UNDER_LIMIT[-1])
@@ -119,8 +129,8 @@ class _Search:
         smaller = [choice for choice in curve if choice.pool_bytes < own.pool_bytes]
         # With fast memory the mode's own choice meets no rivals, so none may be close to it.
         least_cycles = 0 if self._fast_bytes is None else own.footprint.cycles
-        merged = self._options.optimise == "Size"
-        curves = [smaller] if merged else [smaller, *self._menu.spilling_curves(flash_weight)]
+        spills = [] if self._options.optimise == "Size" else self._menu.spills()
+        curves = [smaller, *(self._menu.curve(flash_weight, homes) for homes in spills)]
         fallbacks = [
             choices[index]
             for choices in curves
@@ -148,7 +158,7 @@ class _Search:
 
     def _attempt(self, choice: Choice, curve: Sequence[Choice]) -> CompiledModel | None:
         """Make a choice real, and return it if it meets the limits."""
-        made = self._realise(choice)
+        made = self._lay_out(choice)
         # Some lifetimes just do not pack. A roomier neighbour may then turn out smaller.
         for other in [each for each in curve if each.pool_bytes > choice.pool_bytes][:_NEIGHBOURS]:
             if (
@@ -156,9 +166,10 @@ class _Search:
                 >= made.packed_bytes
             ):
                 break
-            if (rival := self._realise(other)).packed_bytes < made.packed_bytes:
+            if (rival := self._lay_out(other)).packed_bytes < made.packed_bytes:
                 choice, made = other, rival
-        compiled = assemble(self._lowered, self._target, self._problem, made)
+        real = realise(self._problem, made)
+        compiled = assemble(self._lowered, self._target, self._problem, real)
         self.attempts.append(compiled)
         if not meets(compiled, self.limits):
             return None
@@ -166,10 +177,10 @@ class _Search:
         tradeoffs.append(Tradeoff(*choice.footprint[:2], True))
         return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
 
-    def _realise(self, choice: Choice) -> Schedule:
+    def _lay_out(self, choice: Choice) -> Layout:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
         spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-        return realise(self._problem, choice.candidate(spare_bytes))
+        return lay_out(self._problem, choice.candidate(spare_bytes))
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:

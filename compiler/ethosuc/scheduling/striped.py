@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
-from itertools import chain
+from collections.abc import Container, Iterator, Mapping, Sequence
+from operator import add
 
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Family, memory_bytes
@@ -17,6 +17,7 @@ from ethosuc.scheduling.costs import (
 )
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
+from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.sweep import Stage
 from ethosuc.scheduling.timeline import Timeline
 
@@ -41,48 +42,88 @@ _Gain = tuple[float, int, int, _StageCost]
 _Stages = tuple[int, int, int, int, tuple[_Gain, ...]]
 
 
+class _Costing:
+    """A family's pieces, with its buffers in certain regions, and their sums as they are needed."""
+
+    def __init__(self, family: Family, pieces: list[Piece]) -> None:
+        self.family = family
+        self.inner = pieces  # For each stage, within a cascade.
+        self.leading: dict[int, Piece] = {}  # The first stage's, by the cascade's length.
+        self.later: list[_Stages] = [(0, 0, 0, 0, ())]  # By length.
+        self.wholes: dict[int, _Stages] = {}
+
+
+class Offer(NamedTuple):
+    """Those of a family's cascades that may save memory."""
+
+    costing: _Costing
+    pool_bytes: Mapping[int, int]  # By length.
+    pieces: Sequence[Piece]  # To be costed before groups are made of it.
+
+
 class StripedGroups:
-    """Lists the pieces that it needs costed; once they are, it gives the groups."""
+    """Makes groups of cascades. Most are the same for different homes, and are costed once."""
 
-    def __init__(
-        self, timeline: Timeline, homes: Homes, costs: Costs, families: Sequence[Family]
-    ) -> None:
-        self._timeline, self._homes, self._costs, self._families = timeline, homes, costs, families
+    def __init__(self, timeline: Timeline, costs: Costs, families: Sequence[Family]) -> None:
+        self._timeline, self._costs, self._families = timeline, costs, families
+        self._costings: dict[tuple[int, ...], _Costing] = {}
         self._known: dict[tuple[Piece, int, bool, bool], _StageCost] = {}
-        # Each stage's piece within a cascade, and each cascade's piece for its first stage.
-        self._inner: list[list[Piece]] = []
-        self._leading: list[list[Piece]] = []
-        for stages, rings, cascades in families:
-            stages = stages[: cascades[-1].length]
-            inner = [costs.piece(homes, stage.position, stage.rows, 0, rings) for stage in stages]
-            self._inner.append(inner[:-1])
-            firsts = [each.length - 1 for each in cascades]
-            self._leading.append([self._reading_whole(stages[at], inner[at]) for at in firsts])
 
-    @property
-    def pieces(self) -> Iterator[Piece]:
-        return chain(*self._inner, *self._leading)
+    def offers(self, homes: Homes) -> list[Offer]:
+        ample_bytes = list(map(add, homes.live_bytes, self._costs.weights_bytes))
+        offers = []
+        for number, (stages, _, cascades) in enumerate(self._families):
+            last = stages[0].position
+            sizes_bytes = {
+                each.length: pool_bytes
+                for each in cascades
+                if (pool_bytes := memory_bytes(each, homes, last))
+                < max(ample_bytes[last + 1 - each.length : last + 1])
+            }
+            if sizes_bytes:
+                costing = self._costing(number, homes)
+                pieces = costing.inner[len(costing.later) - 1 : max(sizes_bytes) - 1]
+                pieces += map(costing.leading.__getitem__, sizes_bytes)
+                offers.append(Offer(costing, sizes_bytes, pieces))
+        return offers
 
-    def cascades(self, roomiest_bytes: Sequence[int], reread: Container[int]) -> Iterator[Group]:
+    def _costing(self, number: int, homes: Homes) -> _Costing:
+        stages, rings, cascades = family = self._families[number]
+        stages, nodes = stages[: cascades[-1].length], self._timeline.nodes
+        values = [value for stage in stages for value in nodes[stage.position].touches]
+        key = number, *map(homes.regions.__getitem__, values)
+        if key not in self._costings:
+            inner = [self._costs.piece(homes, s.position, s.rows, 0, rings) for s in stages]
+            self._costings[key] = costing = _Costing(family, inner)
+            for length, _, _, _ in cascades:
+                first = stages[length - 1].position
+                costing.leading[length] = _reading_whole(inner[length - 1], nodes[first], homes)
+        return self._costings[key]
+
+    def cascades(
+        self, offers: Sequence[Offer], roomiest_bytes: Sequence[int], reread: Container[int]
+    ) -> Iterator[Group]:
         """Yield the cascades that need less memory than one of their nodes would alone."""
-        for family, inner, leading in zip(self._families, self._inner, self._leading, strict=True):
-            stages = family.stages
-            last, rows, _, _ = stages[0]
-            later: _Stages = 0, 0, 0, 0, ()
-            for at, cascade in enumerate(family.cascades):
-                leader = stages[cascade.length - 1]
-                first = leader.position
-                pool_bytes = memory_bytes(cascade, self._homes, last)
+        for costing, sizes_bytes, _ in offers:
+            last, rows, _, _ = costing.family.stages[0]
+            for length, pool_bytes in sizes_bytes.items():
+                first = last + 1 - length
                 most_bytes = max(roomiest_bytes[first : last + 1])
-                if pool_bytes >= most_bytes:
-                    continue
-                for index in range(later[0], cascade.length - 1):
-                    later = self._joined(later, stages[index], inner[index], False)
-                whole = self._joined(later, leader, leading[at], True)
-                plain = Group(first, last, pool_bytes, *whole[1:4], 0, 0, rows)
-                yield plain
-                if gains := whole[-1]:
-                    yield from self._buffered(plain, gains, most_bytes, reread)
+                if pool_bytes < most_bytes:
+                    _, cycles, stream_bytes, idle_cycles, gains = self._whole(costing, length)
+                    totals = pool_bytes, cycles, stream_bytes, idle_cycles
+                    yield (plain := Group(first, last, *totals, 0, 0, rows))
+                    if gains:
+                        yield from self._buffered(plain, gains, most_bytes, reread)
+
+    def _whole(self, costing: _Costing, length: int) -> _Stages:
+        if length not in costing.wholes:
+            stages, later = costing.family.stages, costing.later
+            for at in range(len(later) - 1, length - 1):
+                later.append(self._joined(later[at], stages[at], costing.inner[at], False))
+            leader = stages[length - 1], costing.leading[length]
+            costing.wholes[length] = self._joined(later[length - 1], *leader, True)
+        return costing.wholes[length]
 
     def _joined(self, later: _Stages, stage: Stage, piece: Piece, leads: bool) -> _Stages:
         """Put a stage in front of some others."""
@@ -101,11 +142,6 @@ class StripedGroups:
             idle_cycles + cost.idle_cycles,
             gains,
         )
-
-    def _reading_whole(self, stage: Stage, piece: Piece) -> Piece:
-        *reads, _ = self._timeline.nodes[stage.position].touches
-        regions = *[self._homes.regions[value] for value in reads], piece.regions[-1]
-        return piece if regions == piece.regions else Piece(piece.like, piece.rows, 0, regions)
 
     def _stage_cost(self, piece: Piece, stripes: int, leads: bool, alone: bool) -> _StageCost:
         form = self._timeline.nodes[piece.like].form
@@ -158,3 +194,9 @@ class StripedGroups:
             stream_bytes += TRANSFER_BYTES
             totals = pool_bytes + early_bytes, cycles, stream_bytes, idle_cycles
             yield Group(first, last, *totals, early_bytes, early_cycles, rows, positions)
+
+
+def _reading_whole(piece: Piece, node: Node, homes: Homes) -> Piece:
+    """Return a stage's piece for when it leads, and so reads no ring."""
+    regions = *map(homes.regions.__getitem__, node.touches[:-1]), piece.regions[-1]
+    return piece if regions == piece.regions else Piece(piece.like, piece.rows, 0, regions)
