@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
+from operator import itemgetter
 
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
 from ethosuc.npu.generation import BlockChoice, BlockRequest, Generation
@@ -79,7 +80,7 @@ class Costs:
         self, homes: Homes, position: int, rows: int = 0, depth: int = 0, rings: Container[int] = ()
     ) -> Piece:
         node = self._timeline.nodes[position]
-        regions = tuple(map(homes.regions.__getitem__, node.touches))
+        regions = itemgetter(*node.touches)(homes.regions)  # Always several: it reads and writes.
         if rings and homes.pool != ARENA_REGION:
             regions = tuple([homes.pool if v in rings else homes.regions[v] for v in node.touches])
         key = self._likes[position], rows if rows < node.form.rows else 0, depth, regions

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from operator import add
+from operator import add, itemgetter
 
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Family, memory_bytes
@@ -91,7 +91,7 @@ class StripedGroups:
         stages, rings, cascades = family = self._families[number]
         stages, nodes = stages[: cascades[-1].length], self._timeline.nodes
         values = [value for stage in stages for value in nodes[stage.position].touches]
-        key = number, *map(homes.regions.__getitem__, values)
+        key = number, *itemgetter(*values)(homes.regions)
         if key not in self._costings:
             inner = [self._costs.piece(homes, s.position, s.rows, 0, rings) for s in stages]
             self._costings[key] = costing = _Costing(family, inner)
@@ -198,5 +198,5 @@ class StripedGroups:
 
 def _reading_whole(piece: Piece, node: Node, homes: Homes) -> Piece:
     """Return a stage's piece for when it leads, and so reads no ring."""
-    regions = *map(homes.regions.__getitem__, node.touches[:-1]), piece.regions[-1]
+    regions = *itemgetter(*node.touches)(homes.regions)[:-1], piece.regions[-1]
     return piece if regions == piece.regions else Piece(piece.like, piece.rows, 0, regions)
