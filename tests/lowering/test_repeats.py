@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from ethosuc import EthosucError, compile_model
 from ethosuc.graph.attributes import Gelu
-from ethosuc.lowering import addition
+from ethosuc.lowering import addition, builder
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.lowered import GENERATIONS, primitives_of
@@ -77,3 +78,18 @@ def test_no_sum_near_a_half_is_missed(b):
     distances = np.abs((u[:, :, None] + v[:, None]) % 1 - 0.5)
     assert found[distances <= margins[:, None, None]].all()
     assert not found[distances > margins[:, None, None] + 1e-4].any()
+
+
+def test_a_batch_that_needs_too_many_operations_is_refused(b, accelerator):
+    model = b.build(b.max_pool(b.input((300_000, 4, 4, 1)), 3, 1, "SAME"))
+    with pytest.raises(EthosucError, match=r"(?s)at most 250,000 operations.*MAX_POOL_2D.*batch"):
+        compile_model(model, accelerator)
+
+
+def test_the_limit_on_operations_counts_those_of_the_whole_job(b, accelerator, monkeypatch):
+    monkeypatch.setattr(builder, "MOST_STEPS", 5)
+    x = b.input((1, 4, 4, 8))
+    for _ in range(6):
+        x = b.conv2d(x, 8)
+    with pytest.raises(EthosucError, match="at most 5 operations"):
+        compile_model(b.build(x), accelerator)

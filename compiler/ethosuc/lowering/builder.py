@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from ethosuc.errors import EthosucError
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Tensor
+from ethosuc.graph.text import describe_operator
 from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
@@ -21,6 +24,8 @@ from ethosuc.records import NamedTuple
 if TYPE_CHECKING:
     from ethosuc.lowering.addition import Addition
     from ethosuc.lowering.repeats import Recording
+
+MOST_STEPS = 250_000  # Their commands would take over 10 MB, and minutes to compile.
 
 _Result = TypeVar("_Result")
 Step = Primitive | Move
@@ -209,11 +214,26 @@ class Builder:
             self.tensor_buffers[index], tensor.shape, tensor.dtype, tensor.zero_point
         )
 
+    def indices(self, shape: Sequence[int]) -> Iterator[tuple[int, ...]]:
+        """Return every index into a shape, for a loop that adds at least one step for each."""
+        if len(self.steps) + math.prod(shape) > MOST_STEPS:
+            raise self._too_many_steps()
+        return itertools.product(*map(range, shape))
+
+    def _too_many_steps(self) -> EthosucError:
+        return EthosucError(
+            f"an NPU job can have at most {MOST_STEPS:,} operations, and this operator passes that:\n"
+            f"{describe_operator(self.graph, self.source)}\n"
+            "Export the model with a smaller batch or a shorter sequence."
+        )
+
     def emit(self, primitive: Primitive) -> None:
         """Add a primitive that is within the hardware's limits."""
         if primitive.source != self.source:
             primitive = primitive._replace(source=self.source)
         self.steps.append(primitive)
+        if len(self.steps) > MOST_STEPS:
+            raise self._too_many_steps()
         # A buffer takes its rows from what fills it, and hands them on to whatever reads it.
         ofm = primitive.ofm
         if (

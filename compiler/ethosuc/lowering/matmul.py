@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -62,12 +61,12 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
     batch = out.shape[:-2]
     a, b = a.broadcast_to(batch + a.shape[-2:]), b.broadcast_to(batch + b.shape[-2:])
     if Op.MATMUL in builder.features.ops:
-        for index in itertools.product(*map(range, batch)):
+        for index in builder.indices(batch):
             ofm, ifm, ifm2 = (array.at(index).view() for array in (out, a, b))
             builder.emit(Primitive(Op.MATMUL, ofm, ifm, ifm2, **fields))
         return
     if is_worth_coding(builder, out, b):
-        for index in itertools.product(*map(range, batch)):
+        for index in builder.indices(batch):
             convolve_matrices(builder, out.at(index), a.at(index), b.at(index), None, **fields)
         return
     if out.shape[-1] < out.shape[-2]:  # Each row of `a` takes a primitive, so give it the fewer.
@@ -75,7 +74,7 @@ def sum_products(builder: Builder, out: Array, a: Array, b: Array, **fields: Any
     # Matrices along the last batch axis can share primitives, unless an operand is broadcast there.
     if not (batch and a.strides[-3] and b.strides[-3]):
         out, a, b = (x.reshape((*batch, 1, *x.shape[-2:])) for x in (out, a, b))
-    for index in itertools.product(*map(range, out.shape[:-3])):
+    for index in builder.indices(out.shape[:-3]):
         _by_rows(builder, out.at(index), a.at(index), b.at(index), fields)
 
 

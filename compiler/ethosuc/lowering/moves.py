@@ -184,7 +184,7 @@ def _transpose(builder: Builder, target: Array, origin: Array) -> bool:
         outer = sorted(range(rank - 2), key=lambda axis: outer[axis])
         origin = origin.transpose((*outer, rank - 2, rank - 1))
         target = target.transpose((*outer, rank - 1, rank - 2))
-        for index in itertools.product(*map(range, origin.shape[:-3])):
+        for index in builder.indices(origin.shape[:-3]):
             ofm, ifm = target.at(index), origin.at(index)
             builder.emit(
                 Primitive(Op.SUM_POOL, ofm.view(), ifm.view(), reorder="HCW", source=builder.source)

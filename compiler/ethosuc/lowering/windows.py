@@ -79,7 +79,7 @@ def convolve(
         )
         if tall_out is not None and tall_x is not None:
             out, x = tall_out, tall_x
-    for batch in range(x.shape[0]):
+    for (batch,) in builder.indices(x.shape[:1]):
         maps = out.pick(0, batch), x.pick(0, batch)
         sweep = Sweep(op, *maps, slides, weights, channel_scales, fields)
         if op is Op.CONV and x.shape[3] <= THIN_INPUTS and kernel.height * kernel.width > 8:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -49,12 +48,12 @@ def _gather(builder: Builder, node: Node) -> None:
     count = math.prod(indices.shape[batch_axes:])
     out = builder.result(node).reshape((*x.shape[:axis], count, *x.shape[axis + 1 :]))
     rows = None if indices.data is not None else _int32(builder, builder.peek(node, 1))
-    for batch in itertools.product(*map(range, x.shape[:batch_axes])):
+    for batch in builder.indices(x.shape[:batch_axes]):
         if rows is None:
             taken = _take(builder, x.at(batch), axis - batch_axes, node.constant(1)[batch])
             builder.copy(out.at(batch), taken)
             continue
-        for index in itertools.product(*map(range, x.shape[batch_axes:axis])):
+        for index in builder.indices(x.shape[batch_axes:axis]):
             _look_up(builder, out.at(batch + index), x.at(batch + index), rows.at(batch))
 
 

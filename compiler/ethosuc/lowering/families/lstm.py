@@ -122,7 +122,7 @@ def _lstm(builder: Builder, node: Node) -> None:
             yield from _activate(builder, compute(builder, Op.ADD, *both, _INT16), group)
 
     hidden = hidden_state
-    for step in range(steps):
+    for (step,) in builder.indices([steps]):
         _lstm_step(builder, out.pick(0, step), cell, gates(step, hidden), settings)
         hidden = out.pick(0, step)
     builder.copy(hidden_state, hidden)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 
 from ethosuc.graph.attributes import MatMul
@@ -46,7 +44,7 @@ def _batch_matmul(builder: Builder, node: Node) -> None:
     batch = () if weights.size == units * weights.shape[-1] else out.shape[:-2]
     weights = np.broadcast_to(weights, batch + weights.shape[-2:]) if batch else weights
     x = x.broadcast_to(out.shape[:-2] + x.shape[-2:])
-    for index in itertools.product(*map(range, batch)):
+    for index in builder.indices(batch):
         matrix = weights[index].reshape(units, -1)
         dense(builder, target.at(index), x.at(index), matrix, scales, **product_fields(x))
     if side == 0:

@@ -29,7 +29,7 @@ def _operands(builder: Builder, node: Node) -> tuple[Array, Array]:
 
 
 def _each_image(builder: Builder, op: Op, out: Array, x: Array, **fields: Any) -> None:
-    for image in range(x.shape[0]):
+    for (image,) in builder.indices(x.shape[:1]):
         builder.emit(Primitive(op, out.pick(0, image).view(), x.pick(0, image).view(), **fields))
 
 

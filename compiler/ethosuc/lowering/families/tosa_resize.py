@@ -45,7 +45,7 @@ def _with_resizer(
         result = result._replace(scales=(Scale(1, shift),))
     sampling = Sampling(*lines[0]), Sampling(*lines[1])
     with finished(builder, out, result, only_shifts) as (target, fields):
-        for image in range(x.shape[0]):
+        for (image,) in builder.indices(x.shape[:1]):
             maps = target.pick(0, image).view(), x.pick(0, image).view()
             builder.emit(Primitive(Op.RESIZE_BILINEAR, *maps, sampling=sampling, **fields))
 
