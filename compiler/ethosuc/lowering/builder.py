@@ -222,7 +222,7 @@ class Builder:
 
     def _too_many_steps(self) -> EthosucError:
         return EthosucError(
-            f"an NPU job can have at most {MOST_STEPS:,} operations, and this operator passes that:\n"
+            f"an NPU job can have at most {MOST_STEPS:,} operations, and this needs more:\n"
             f"{describe_operator(self.graph, self.source)}\n"
             "Export the model with a smaller batch or a shorter sequence."
         )
