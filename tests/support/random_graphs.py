@@ -25,6 +25,7 @@ from tests.support.graph_builder import QUANTISED, calibrate
 from tests.support.random_layers import IMAGE_LAYERS
 from tests.support.random_tensor_layers import TENSOR_LAYERS
 
+_BRANCHINESS = 0.15
 _MAX_ELEMENTS = 24_000
 # For each style of graph, how many of its layers are those of images.
 _IMAGE_SHARES = {"hourglass": 0.85, "tall": 0.8, "image": 0.45, "any": 0.1}
@@ -49,7 +50,7 @@ class RandomGraph(ModelBuilder):
         super().__init__(seed, parent)
         self.dice = parent.dice if parent else random.Random(seed)
         self.wildness = self.pick(0, 0, 0.1, 0.4)
-        self.branchiness = 0.15
+        self.branchiness = _BRANCHINESS
         self.values, self.extra_outputs = [], []
 
     def chance(self, probability):
@@ -115,7 +116,18 @@ class RandomGraph(ModelBuilder):
         return self.build(*outputs.values())
 
 
-def _random_model(g):
+def _random_model(g, copies):
+    """Copies have the same shapes but other weights and scales, as repeated layers do."""
+    dice = g.dice.getstate()
+    for _ in range(copies):
+        g.extra_outputs += g.values[-1:]
+        g.values, g.branchiness = [], _BRANCHINESS
+        g.dice.setstate(dice)
+        _random_layers(g)
+    return g.finish()
+
+
+def _random_layers(g):
     dtype = g.pick("int8", "int8", "int8", "int8", "uint8", "int16")
     style = g.pick(*_IMAGE_SHARES)
     if style == "hourglass":
@@ -145,12 +157,12 @@ def _random_model(g):
         g.values.append(g.conv2d(g.values[-1], g.between(1, 3), 1))
     if g.chance(0.08):
         g.values.append(g.dequantize(g.values[-1]))
-    return g.finish()
 
 
 def random_case(seed):
     g = RandomGraph(seed)
-    model, accelerator = _random_model(g), g.pick(*ACCELERATORS.values())
+    copies = 3 if seed % 8 == 7 else 1
+    model, accelerator = _random_model(g, copies), g.pick(*ACCELERATORS.values())
     system = g.pick(*_SYSTEMS[accelerator.family])
     modes = ["Shared_Sram", "Shared_Sram", "Sram_Only"]
     if any(word in system for word in ("Mid_End", "Client", "DRAM")) or system == "High_End":
