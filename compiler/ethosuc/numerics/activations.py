@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ethosuc.numerics import integer
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import Scale, in_float32, quantize_scale
 from ethosuc.numerics.integer import INT32_MAX, Integers
 
 RSQRT_BITS = 20  # Fractional bits of an inverse square root before it is rescaled.
@@ -73,7 +73,7 @@ def hard_swish(
 
     def multipliers_and_exponents(steps: Sequence[float]) -> tuple[Integers, Integers]:
         factors = [scale / 128 / step for scale, step in zip(input_scales, steps, strict=True)]
-        scales = [quantize_scale(float(np.float32(each)) if single else each) for each in factors]
+        scales = [quantize_scale(in_float32(each) if single else each) for each in factors]
         multipliers, shifts = np.array(scales, np.int64).T[..., None]
         return np.minimum((multipliers + 2**15) >> 16, 32767), 31 - shifts
 

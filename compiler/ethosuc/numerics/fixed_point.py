@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 
 from ethosuc.records import NamedTuple
 
@@ -15,6 +16,12 @@ class Scale(NamedTuple):
 
 
 UNIT_SCALE = Scale(1, 0)
+LARGEST_FLOAT32 = 2.0**128 - 2.0**104
+
+
+def in_float32(value: float) -> float:
+    """Round as a product or quotient of two C floats does, but stop short of infinity."""
+    return float(struct.unpack("<f", struct.pack("<f", min(value, LARGEST_FLOAT32)))[0])
 
 
 def quantize_scale(factor: float) -> Scale:

@@ -10,6 +10,7 @@ from ethosuc.graph.attributes import Axis, BlockSize, Mirror, SliceMasks
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.slicing import strided_index
 from ethosuc.lowering.array import Array
+from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, in_float32
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     Lines,
@@ -136,11 +137,13 @@ def _join(node: Node) -> Lines:
 def _rescaled_copy(node: Node, position: int, target: Array) -> Lines:
     tensor, zero_point = node.input(position), node.output().zero_point
     need(tensor.has_one_scale and node.output().has_one_scale, "with these scales")
-    factor = np.float32(tensor.scale) * (np.float32(1) / np.float32(node.output().scale))
-    bias = single(float(np.float32(tensor.zero_point) * factor))
+    inverse = in_float32(1 / node.output().scale)
+    factor = in_float32(tensor.scale * inverse)
+    need(max(inverse, 255 * factor) < LARGEST_FLOAT32, "with these scales")
+    bias = single(in_float32(tensor.zero_point * factor))
 
     def element(o: str, i: str) -> Lines:
-        real = f"ethosuc_unfused(in{position}[{i}] * {single(float(factor))}) - {bias}"
+        real = f"ethosuc_unfused(in{position}[{i}] * {single(factor)}) - {bias}"
         rounded = f"ethosuc_round({real}, {-zero_point}, {255 - zero_point})"
         return [f"out0[{o}] = (uint8_t)({rounded}{plus(zero_point)});"]
 

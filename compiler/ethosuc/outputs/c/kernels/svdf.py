@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import Scale, in_float32, quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     Lines,
@@ -21,8 +19,7 @@ from ethosuc.placement.node import Node
 
 
 def _scale(values: Tensor, weights: Tensor, result: Tensor) -> Scale:
-    product = np.float32(values.scale) * np.float32(weights.scale)
-    return quantize_scale(float(product / np.float32(result.scale)))
+    return quantize_scale(in_float32(in_float32(values.scale * weights.scale) / result.scale))
 
 
 def _svdf(node: Node) -> Lines:
