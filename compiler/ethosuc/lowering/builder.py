@@ -216,24 +216,24 @@ class Builder:
 
     def indices(self, shape: Sequence[int]) -> Iterator[tuple[int, ...]]:
         """Return every index into a shape, for a loop that adds at least one step for each."""
-        if len(self.steps) + math.prod(shape) > MOST_STEPS:
-            raise self._too_many_steps()
+        self.expect(math.prod(shape))
         return itertools.product(*map(range, shape))
 
-    def _too_many_steps(self) -> EthosucError:
-        return EthosucError(
-            f"an NPU job can have at most {MOST_STEPS:,} operations, and this needs more:\n"
-            f"{describe_operator(self.graph, self.source)}\n"
-            "Export the model with a smaller batch or a shorter sequence."
-        )
+    def expect(self, steps: int) -> None:
+        """Refuse now, if the job has no room for so many more steps."""
+        if len(self.steps) + steps > MOST_STEPS:
+            raise EthosucError(
+                f"an NPU job can have at most {MOST_STEPS:,} operations, but this needs more:\n"
+                f"{describe_operator(self.graph, self.source)}\n"
+                "Export the model with a smaller batch or a shorter sequence."
+            )
 
     def emit(self, primitive: Primitive) -> None:
         """Add a primitive that is within the hardware's limits."""
         if primitive.source != self.source:
             primitive = primitive._replace(source=self.source)
+        self.expect(1)
         self.steps.append(primitive)
-        if len(self.steps) > MOST_STEPS:
-            raise self._too_many_steps()
         # A buffer takes its rows from what fills it, and hands them on to whatever reads it.
         ofm = primitive.ofm
         if (

@@ -130,6 +130,8 @@ def average_pool(
     if is_small and len(rows) * len(columns) > 1:
         pool(builder, Op.AVERAGE_POOL, out, x, kernel, before, **fields)
         return
+    # Only windows of one row can take a whole batch at once.
+    builder.expect(x.shape[0] * sum(run.taps > 1 for run in rows) * len(columns))
     for down, across in itertools.product(rows, columns):
         pool(
             builder,
