@@ -104,7 +104,11 @@ def print_summary(results):
     ]
     print("| Vela ÷ ethosuc | Networks | Geometric mean | Worst |\n|---|---|--:|---|")
     for title, chosen, what, figure in rows:
-        ratios = {name: figure(v) / max(figure(o), 1e-9) for name, (v, o) in chosen.items()}
+        ratios = {
+            name: figure(v) / figure(o)
+            for name, (v, o) in chosen.items()
+            if figure(v) and figure(o)
+        }
         if ratios:
             worst = min(ratios, key=ratios.get)
             mean = f"{geometric_mean(ratios.values()):.2f}"

@@ -19,16 +19,19 @@ __all__ = ["NamedTuple"]
 class _Record(tuple[Any, ...]):
     __slots__ = ()
     _fields: tuple[str, ...]
+    _places: dict[str, int]  # Of the fields.
 
     @classmethod
     def _make(cls, values: Iterable[Any]) -> Self:
         return cls(*values)
 
     def _replace(self, /, **changes: Any) -> Self:
-        changed = tuple.__new__(type(self), map(changes.pop, self._fields, self))
-        if changes:
-            raise TypeError(f"{type(self).__name__} has no fields {list(changes)}")
-        return changed
+        values, places = list(self), self._places
+        for name in changes:
+            if name not in places:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+            values[places[name]] = changes[name]
+        return tuple.__new__(type(self), values)
 
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
@@ -64,6 +67,7 @@ class _RecordMaker(type):
         code = shared.__code__.replace(co_varnames=("_cls", *fields), co_qualname=name)
         body["__new__"] = FunctionType(code, shared.__globals__, name, defaults)
         body.update(zip(fields, _GETTERS[: len(fields)], strict=True))
+        body["_places"] = {field: place for place, field in enumerate(fields)}
         body.update(__slots__=(), _fields=fields, __match_args__=fields)
         return type(name, (_Record,), body)
 

@@ -93,6 +93,13 @@ Upscale = Literal["none", "nearest", "zeros"]
 Reorder = Literal["HWC", "WHC", "HCW", "WCH", "CHW", "CWH", "-H", "-W", "-C"]
 
 
+def unordered(stored: Shape, order: Reorder) -> Shape:
+    """Return a result's shape as it is made, before it is reordered."""
+    if order == "HWC" or order.startswith("-"):
+        return stored
+    return Shape(*(stored[order.index(axis)] for axis in "HWC"))
+
+
 class Kernel(NamedTuple):
     height: int = 1  # In taps.
     width: int = 1

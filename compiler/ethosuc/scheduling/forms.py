@@ -7,7 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ethosuc.npu.primitives import Kernel, Op, Padding, Primitive, Reorder, Shape, Upscale, View
+from ethosuc.npu.primitives import (
+    Kernel,
+    Op,
+    Padding,
+    Primitive,
+    Reorder,
+    Shape,
+    Upscale,
+    View,
+    unordered,
+)
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.layout import Access, Extract, Geometry, Storage, Window
@@ -70,7 +80,7 @@ class Forms:
 def _form(number: int, outline: _Outline) -> Form:
     views = [Extract(*geometry) for geometry, _ in outline.operands]
     storages = [storage for _, storage in outline.operands]
-    shape = _result_shape(outline.stored_shape, outline.reorder)
+    shape = unordered(outline.stored_shape, outline.reorder)
     sideways = (
         layout.is_sequence(shape)
         and outline.upscale == "none"
@@ -82,12 +92,6 @@ def _form(number: int, outline: _Outline) -> Form:
     accesses = tuple(map(layout.locate, turned, storages, windows))
     rows = shape[sideways] if _is_divisible(outline, windows[0]) else 0
     return Form(number, accesses, shape, rows, sideways, _in_place(outline, accesses))
-
-
-def _result_shape(stored: Shape, order: Reorder) -> Shape:
-    if order == "HWC" or order.startswith("-"):
-        return stored
-    return Shape(*(stored[order.index(axis)] for axis in "HWC"))
 
 
 def _read_windows(outline: _Outline, reads: Sequence[Extract], sideways: bool) -> list[Window]:

@@ -16,14 +16,15 @@ def form_chains(uses: Uses, max_links: int) -> None:
         link = uses.steps[position]
         if isinstance(link, Primitive) and link.op.is_elementwise and not link.chain:
             # The latest producer is tried first, since joining it moves the least work.
-            for view in sorted(link.reads, key=lambda v: -max(uses.writers[v.buffer], default=0)):
+            views = [view for view in link.reads if len(uses.writers[view.buffer]) == 1]
+            for view in sorted(views, key=lambda view: -min(uses.writers[view.buffer])):
                 if _join(uses, position, link, view, max_links):
                     break
 
 
 def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int) -> bool:
     buffer = view.buffer
-    if uses.readers[buffer] != {position} or len(uses.writers[buffer]) != 1:
+    if uses.readers[buffer] != {position}:
         return False
     (at,) = uses.writers[buffer]
     head = uses.steps[at]
@@ -40,21 +41,25 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
     ):
         return False
     # The head moves to the link's place, so what it reads must stay as it is until then.
-    for read in head.reads:
+    reads = head.reads
+    for read in reads:
         if read.buffer == link.ofm.buffer or any(
             at < w < position for w in uses.writers[read.buffer]
         ):
             return False
-    *links, last = head._replace(chain=()), *head.chain
     a, b = (
-        x._replace(buffer=CHAINED) if isinstance(x, View) and x.buffer == buffer else x
+        View(CHAINED, *x[1:]) if isinstance(x, View) and x.buffer == buffer else x
         for x in (link.ifm, link.ifm2)
     )
     assert a is not None
-    links += [last._replace(ofm=result._replace(buffer=CHAINED)), link._replace(ifm=a, ifm2=b)]
-    chain = links[0]._replace(chain=tuple(links[1:]))
-    if len(chain.reads) > _MAX_READS or not _tables_fit(links):
+    link, handed = link._replace(ifm=a, ifm2=b), View(CHAINED, *result[1:])
+    if len(reads) + len(link.reads) > _MAX_READS or not _tables_fit([head, *head.chain, link]):
         return False
+    if head.chain:
+        *links, last = head.chain
+        chain = head._replace(chain=(*links, last._replace(ofm=handed), link))
+    else:
+        chain = head._replace(ofm=handed, chain=(link,))
     uses.remove(at)
     uses.replace(position, chain)
     return True

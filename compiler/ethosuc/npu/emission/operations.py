@@ -23,6 +23,7 @@ from ethosuc.npu.emission.waits import Footprints, Spans, join
 from ethosuc.npu.geometry import Geometry, element_bytes
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import UNUSED, Matrix
+from ethosuc.npu.primitives import unordered
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
@@ -102,10 +103,9 @@ def _set_shapes(
     sizes = np.stack([outputs.height, outputs.width, outputs.depth])
     for index, operation in enumerate(operations):
         primitive = operation.primitive
-        order = primitive.reorder
         assert not primitive.sampling or operation.writes.shape[:2] == primitive.ofm.shape[:2]
-        if order != "HWC" and order[0] != "-":
-            sizes[:, index] = [operation.writes.shape[order.index(axis)] for axis in "HWC"]
+        if primitive.reorder != "HWC":
+            sizes[:, index] = unordered(operation.writes.shape, primitive.reorder)
     input_depths = sizes[2].copy()
     input_depths[inputs.readers[inputs.windowed]] = inputs.maps.depth[inputs.windowed]
     set_sizes(draft, sizes, input_depths)

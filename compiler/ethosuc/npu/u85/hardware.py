@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ from ethosuc.npu.fields import UNARY_OPS
 from ethosuc.npu.geometry import Axis, Geometry, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import UNUSED, Matrix, matrix_rows
-from ethosuc.npu.primitives import Op, Primitive
+from ethosuc.npu.primitives import Op, Primitive, Shape
 from ethosuc.npu.registers import (
     BRICKS,
     COMMON_ARITHMETIC_REGISTERS,
@@ -23,10 +24,10 @@ from ethosuc.npu.registers import (
 )
 from ethosuc.npu.u85 import blocks, cycles
 from ethosuc.npu.u85 import registers as codes
-from ethosuc.npu.u85.links import faster_form, links_of, table_entries
+from ethosuc.npu.u85.links import copies_by_adding, links_of, table_entries
 from ethosuc.npu.u85.registers import Register
 from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT, VARIANTS
-from ethosuc.npu.u85.weights import weight_formats
+from ethosuc.npu.u85.weights import WeightFormats, weight_formats
 from ethosuc.target.types import Memory, Target
 
 _UNARY_MODES = [codes.ELEMENTWISE_MODES[op] for op in UNARY_OPS]
@@ -56,6 +57,7 @@ class U85Hardware(Hardware):
             (Register.WEIGHT2_BASE, Register.WEIGHT2_LENGTH),
             (Register.WEIGHT3_BASE, Register.WEIGHT3_LENGTH),
         )[: self.variant.decoders]
+        self._known_formats: dict[tuple[object, ...], tuple[WeightFormats, Array]] = {}
         self._latencies = np.array([memory_of(target, r).read_latency_cycles for r in range(8)])
 
     def links(self, primitive: Primitive) -> tuple[Link, ...]:
@@ -194,18 +196,21 @@ class U85Hardware(Hardware):
         return cycles.channel_bytes_per_cycle(self.variant, channel, memory)
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
-        op = faster_form(primitive).op
-        orders = (False, True) if op is Op.CONV and primitive.kernel[:2] != (1, 1) else (False,)
-        fast_bits, can_be_sparse = weight_formats(primitive)
-        formats = [(False, False, 0)] + [(True, False, fast_bits)] * bool(fast_bits)
-        if can_be_sparse:
-            formats += [(False, True, 0)] + [(True, True, 8)] * bool(fast_bits)
-        return tuple(
-            (Block(blocks.LARGEST_BLOCK, part_kernel_first, microblock, fast, sparse), bits)
-            for fast, sparse, bits in formats
-            for part_kernel_first in orders
-            for microblock in blocks.microblocks(self.variant, op, primitive)
-        )
+        op = Op.ADD if copies_by_adding(primitive) else primitive.op
+        microblocks = blocks.microblocks(self.variant, op, primitive)
+        has_taps = op is Op.CONV and primitive.kernel[:2] != (1, 1)
+        return _styles(microblocks, has_taps, self._formats(primitive))
+
+    def _formats(self, primitive: Primitive) -> WeightFormats:
+        """Time steps share their weights, which are looked through only once."""
+        weights = primitive.weights
+        if weights is None:
+            return WeightFormats()
+        key = primitive.op, weights.ctypes.data, weights.dtype, weights.shape, weights.strides
+        if key not in self._known_formats:
+            # Keeping the weights alive keeps their address from being used again.
+            self._known_formats[key] = weight_formats(primitive), weights
+        return self._known_formats[key][0]
 
     def limits(self, heads: Matrix, reading: Reading) -> Limits:
         return blocks.limits(self.variant, heads, reading)
@@ -220,6 +225,22 @@ class U85Hardware(Hardware):
             sides = which[cramped], width[cramped], depth[cramped]
             rows[cramped] = blocks.tallest(self.variant, heads, reading, *sides, False)
         return rows
+
+
+@functools.cache
+def _styles(
+    microblocks: tuple[Shape, ...], has_taps: bool, possible: WeightFormats
+) -> tuple[tuple[Block, int], ...]:
+    fast_bits, can_be_sparse = possible
+    formats = [(False, False, 0)] + [(True, False, fast_bits)] * bool(fast_bits)
+    if can_be_sparse:
+        formats += [(False, True, 0)] + [(True, True, 8)] * bool(fast_bits)
+    return tuple(
+        (Block(blocks.LARGEST_BLOCK, part_kernel_first, microblock, fast, sparse), bits)
+        for fast, sparse, bits in formats
+        for part_kernel_first in ((False, True) if has_taps else (False,))
+        for microblock in microblocks
+    )
 
 
 def _is_binary(matrix: Matrix) -> Array:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count, pairwise
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu import fields
 from ethosuc.npu.hardware import NOT_IN_MEMORY, Link
-from ethosuc.npu.primitives import CHAINED, Op, Primitive, Scalar, Shape, Table, View
+from ethosuc.npu.primitives import CHAINED, Op, Primitive, Scalar, Table, View, unordered
 from ethosuc.npu.registers import BRICKS, GLOBAL_SCALE, IFM, IFM2, Action, MapRegisters
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.registers import Register
@@ -18,6 +18,10 @@ from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.sigmoid_table import SIGMOID_TABLE
 
 _RESCALED = (Op.MUL, Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.LRELU, Op.ABS)
+_COPIES = (Op.SUM_POOL, Op.PASS)
+_LOGICAL_SHIFTS = (Op.SHL, Op.LSR)
+_UNSCALED_OPERANDS = (Op.MUL, Op.DIV)
+_WORDS_ONLY = (Op.DIV, Op.CLZ)
 _IN_CHAIN = codes.STORAGE_CHAINED << 14 | BRICKS
 _FRACTION_BITS = 16  # Below the result, in the accumulators of ARGMAX and RESIZE.
 _MAX_LINKS, _MAX_READS = 4, 3
@@ -26,7 +30,9 @@ _MAX_LINKS, _MAX_READS = 4, 3
 def links_of(primitive: Primitive, weight_lengths: Iterable[int]) -> tuple[Link, ...]:
     """`weight_lengths` has the codes of the decoders' length registers."""
     reads = count()
-    head = faster_form(primitive)
+    head = primitive
+    if copies_by_adding(primitive):
+        head = primitive._replace(op=Op.ADD, ifm2=Scalar(primitive.ifm.dtype, 0))
     if head.op.is_elementwise:
         links = [_elementwise(head, 0, reads)]
     elif head.op in codes.RESIZE_MODES:
@@ -55,18 +61,15 @@ def _check_chain(head: Primitive) -> None:
         assert later.op.is_elementwise and later.ofm.shape == head.ofm.shape, later.op
 
 
-def faster_form(primitive: Primitive) -> Primitive:
+def copies_by_adding(primitive: Primitive) -> bool:
     """The output unit copies twice as fast as the MAC unit feeds it, so add 0 where that serves."""
-    ifm = primitive.ifm
-    if (
-        primitive.op in (Op.SUM_POOL, Op.PASS)
+    return (
+        primitive.op in _COPIES
         and fields.is_plain_copy(primitive)
         and primitive.reorder in ("HWC", "HCW", "CHW")
-        and max(ifm.dtype.size_bytes, primitive.ofm.dtype.size_bytes) <= 4
+        and primitive.ifm.dtype.size_bytes <= 4 >= primitive.ofm.dtype.size_bytes
         and not (primitive.table and primitive.table.kind in ("tanh", "sigmoid"))
-    ):
-        return primitive._replace(op=Op.ADD, ifm2=Scalar(ifm.dtype, 0))
-    return primitive
+    )
 
 
 def table_entries(table: Table | None) -> bytes:
@@ -99,7 +102,7 @@ def _output(primitive: Primitive, scale: Scale, rounding: str, number: int = 0) 
         registers[Register.OFM_REGION] = number
     if ofm.dtype.size_bytes == 8:
         assert not (output.zero_point or output.clamp or table) and primitive.reorder == "HWC"
-    wraps = primitive.op in (Op.SHL, Op.LSR) and not (primitive.clamp or table)
+    wraps = primitive.op in _LOGICAL_SHIFTS and not (primitive.clamp or table)
     activation = codes.ACTIVATION_NO_CLAMP * (output.clamp is None or wraps)
     if table:
         kind = codes.TABLE_KINDS[table.kind, ofm.dtype.size_bytes]
@@ -113,6 +116,7 @@ def _output(primitive: Primitive, scale: Scale, rounding: str, number: int = 0) 
     return registers
 
 
+@lru_cache(1024)
 def _scale(scale: Scale, rounding: str, lift_bits: int = 0) -> int:
     """Scaling a lifted value is scaling the value, with the first rounding moved."""
     shift = scale.shift - lift_bits
@@ -234,8 +238,7 @@ def _elementwise(
     registers[Register.ACC_FORMAT] = accumulator_format
     registers[Register.IFM_SCALE] = _scale(first, first_rounding, lift_bits)
     registers[Register.IFM2_SCALE] = _scale(second, second_rounding, lift_bits)
-    order = primitive.reorder
-    result = Shape(*(primitive.ofm.shape[order.index(axis)] for axis in "HWC"))
+    result = unordered(primitive.ofm.shape, primitive.reorder)
     sources = []
     for side, broadcast, operand in (
         (IFM, Register.IFM_BROADCAST, primitive.ifm),
@@ -258,9 +261,9 @@ def _check_elementwise(primitive: Primitive) -> None:
     assert max(first.dtype.size_bytes, primitive.ofm.dtype.size_bytes) <= 4, "no 64-bit elementwise"
     assert primitive.reorder in ("HWC", "HCW", "CHW"), primitive.reorder
     assert primitive.scale == UNIT_SCALE or op in _RESCALED, f"{op.name} is not rescaled"
-    if wide_input or op in (Op.MUL, Op.DIV):
+    if wide_input or op in _UNSCALED_OPERANDS:
         assert primitive.operand_scales in (None, fields.PLAIN_OPERANDS), (
             "these operands are not scaled"
         )
     assert not (wide_input and op is Op.MUL) or primitive.scale.multiplier == 1, "it can only shift"
-    assert wide_input or op not in (Op.DIV, Op.CLZ), f"{op.name} needs 32 bits"
+    assert wide_input or op not in _WORDS_ONLY, f"{op.name} needs 32 bits"
