@@ -113,9 +113,6 @@ class Table:
         self._file = file
         self._position = position
 
-    def has(self, slot: int) -> bool:
-        return self._offsets[slot] != 0
-
     def scalar(self, slot: int, code: str, default: float = 0) -> Any:
         if not (offset := self._offsets[slot]):
             return default

@@ -81,10 +81,8 @@ class Menu:
 
 def _list_groups(problem: Problem, homes: Homes, striped: StripedGroups) -> list[list[Group]]:
     """Return, for each position, the groups that end there."""
-    unstriped, offers = (
-        UnstripedGroups(problem.timeline, homes, problem.costs),
-        striped.offers(homes),
-    )
+    unstriped = UnstripedGroups(problem.timeline, homes, problem.costs)
+    offers = striped.offers(homes)
     problem.costs.learn(chain(unstriped.pieces, *(offer.pieces for offer in offers)), homes)
     endings = unstriped.alone()
     reread = {position for position, ending in enumerate(endings) if ending[-1].buffered}
