@@ -122,3 +122,10 @@ def test_no_larger_than_arms_encoder(spread, density):
     weights = rng.normal(0, spread, 16384).round().clip(-127, 127) * (rng.random(16384) < density)
     weights = weights.astype(np.int16)
     assert len(encode_streams([weights])[0]) <= len(mlw_codec.encode(weights.tolist())) + 16
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_streams_bytes_do_not_depend_on_its_batch(seed):
+    rng = np.random.default_rng(seed)
+    streams = [random_stream(rng) for _ in range(20)]
+    assert encode_streams(streams) == [encode_streams([each])[0] for each in streams]

@@ -51,7 +51,10 @@ class _Rounds(NamedTuple):
 
 
 def encode_streams(streams: Iterable[Array]) -> list[bytes]:
-    """Compress each flat array of weights in -255..255. Its length is a multiple of 16, above 0."""
+    """Compress each flat array of weights in -255..255. Its length is a multiple of 16, above 0.
+
+    A stream's bytes do not depend on the other streams.
+    """
     encoded: list[bytes] = []
     data, odd_bits = bytearray(), 0  # The stream in progress, and its bits beyond whole bytes.
     for sections, ends in _batches(streams):

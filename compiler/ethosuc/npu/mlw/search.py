@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, starts
-from ethosuc.npu.mlw.bits import look_up
+from ethosuc.npu.arrays import Array, starts
+from ethosuc.npu.mlw.bits import look_up, spaced
 from ethosuc.npu.mlw.books import Books, choose_books, count_codes
 from ethosuc.npu.mlw.format import (
     CODES,
@@ -71,7 +71,7 @@ def plan_sections(codes: Array, sections: Sequence[Array]) -> Plan:
         numbers, chosen = searched.nonzero()[0], searched.repeat(cells)
         modes[chosen] = _search(
             [sections[number] for number in numbers.tolist()],
-            patterns.view(np.uint16)[chosen].view(np.uint8),
+            patterns.view(np.uint16)[chosen],
             plan._replace(book_numbers=book_numbers[:, numbers], cells=cells[numbers]),
         )
     return plan
@@ -102,11 +102,22 @@ def _has_outliers(histograms: Array, plan: Plan) -> Array:
 
 
 def _search(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
+    """Each section gets whole lanes, so that its neighbours in the batch have no say in it."""
+    spare = -plan.cells % _LANE_CELLS
+    is_cell = spaced(np.ones(len(patterns), bool), plan.cells, spare)
+    patterns = spaced(patterns, plan.cells, spare).view(np.uint8)
+    ends = starts(plan.cells + spare) + plan.cells - 1
+    plan = plan._replace(cells=plan.cells + spare)
+
     headers = np.array(_NEW_SLICE_BITS)[:, None, None]
     new_books = plan.books.header_bits[plan.book_numbers][:, None] * [[[0], [1]], [[1], [0]]]
     switches = (headers + new_books).astype(np.int16).repeat(plan.cells, 2)
-    switches[..., plan.cells.cumsum() - 1] = 0  # The next section starts afresh in any case.
-    return _cheapest_path(_cell_bits(sections, patterns, plan), switches)
+    costs, spares = _cell_bits(sections, patterns, plan), (~is_cell).nonzero()[0]
+    # The next section starts afresh in any case.
+    costs[:, spares] = switches[..., spares] = switches[..., ends] = 0
+    owners = np.arange(len(sections)).repeat(plan.cells // _LANE_CELLS)
+    modes: Array = _cheapest_path(_in_lanes(costs), _in_lanes(switches), owners)[is_cell]
+    return modes
 
 
 def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
@@ -119,7 +130,7 @@ def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     widths = plan.books.fixed_widths[plan.book_numbers[[0] * RUN_MODE + [1]]]
     least_bits = np.where(divisors == FIXED_WIDTH, widths, divisors + 1).astype(np.int16)
 
-    first, second = _half_cell_sums(sections, _quotient_bytes(plan))
+    first, second = _half_cell_sums(sections, plan.cells, _quotient_bytes(plan))
     # Half a cell that adds up to the largest quotient may hide one that is too large. It would be
     # a poor choice anyway, unless there is no larger divisor, and then no quotient is too large.
     limits = np.where(divisors == MAX_REMAINDER_BITS, 255, MAX_QUOTIENT).astype(np.uint8)
@@ -133,15 +144,16 @@ def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     return np.concatenate([index_bits[:RUN_MODE], index_bits[RUN_MODE] + runs[:-1]])
 
 
-def _half_cell_sums(sections: Sequence[Array], quotients: Array) -> Array:
+def _half_cell_sums(sections: Sequence[Array], cells: Array, quotients: Array) -> Array:
     """Return (2, codings, cells): the sum of the quotients in each half of each cell."""
     # A weight's quotients under all eight codings are the bytes of one word, so that one lookup
     # and one sum serve them all. Eight quotients of at most 31 cannot overflow a byte.
-    sums = [
-        np.add.reduce(look_up(words, codes.reshape(-1, CELL // 2).T))
-        for codes, words in zip(sections, quotients.view(np.uint64), strict=True)
-    ]
-    halves: Array = np.concatenate(sums).view(np.uint8).reshape(-1, 2, 8)
+    sums = np.zeros(2 * cells.sum(), np.uint64)
+    firsts = (2 * starts(cells)).tolist()
+    for codes, words, first in zip(sections, quotients.view(np.uint64), firsts, strict=True):
+        columns = codes.reshape(-1, CELL // 2).T
+        np.add.reduce(look_up(words, columns), out=sums[first : first + columns.shape[1]])
+    halves: Array = sums.view(np.uint8).reshape(-1, 2, 8)
     return halves.transpose(1, 2, 0).copy()
 
 
@@ -178,31 +190,27 @@ def _run_bits() -> Array:
     return np.vstack([bits, nonzero[8:].sum(0)]).astype(np.int16)
 
 
-def _cheapest_path(costs: Array, switches: Array) -> Array:
-    """Return a nearly cheapest mode for each column of `costs`.
+def _cheapest_path(costs: Array, switches: Array, owners: Array) -> Array:
+    """Return a nearly cheapest mode for each cell. `owners` has each lane's section.
 
-    Viterbi's algorithm is serial, so the columns are cut into short lanes that advance together,
+    Viterbi's algorithm is serial, so the cells are cut into short lanes that advance together,
     once the mode in which each lane ends is settled. `switches` is what a new slice costs after
-    each column, by its book and then by the last one's.
+    each cell, by its book and then by the last one's.
     """
-    columns = costs.shape[-1]
-    costs, switches = _in_lanes(costs), _in_lanes(switches)
-    ends = _lane_ends(_bits_around_ends(costs, switches))
+    ends = _lane_ends(_bits_around_ends(costs, switches), owners)
 
     # Each lane but the first starts from the end of the one before it.
     ready = np.zeros(costs.shape[1:], np.int64)
     books, lanes = ends[:-1] // RUN_MODE, np.arange(len(ends) - 1)
     ready[:RUN_MODE, 1:], ready[RUN_MODE:, 1:] = switches[-1, :, books, lanes].T
     ready[ends[:-1], lanes + 1] = 0
-    return _paths(ready, costs, switches, ends).ravel()[:columns]
+    return _paths(ready, costs, switches, ends).ravel()
 
 
 def _in_lanes(values: Array) -> Array:
-    """Turn (..., columns) into (steps, ..., lanes), filling the last lane with zeros."""
-    *rows, columns = values.shape
-    padded = np.zeros((*rows, ceil_div(columns, _LANE_CELLS), _LANE_CELLS), np.int16)
-    padded.reshape(*rows, -1)[..., :columns] = values
-    return padded.transpose(-1, *range(values.ndim)).copy()
+    """Turn (..., cells) into (steps, ..., lanes)."""
+    lanes = values.reshape(*values.shape[:-1], -1, _LANE_CELLS)
+    return lanes.transpose(-1, *range(values.ndim)).astype(np.int16, order="C")
 
 
 def _bits_around_ends(costs: Array, switches: Array) -> Array:
@@ -221,16 +229,17 @@ def _bits_around_ends(costs: Array, switches: Array) -> Array:
     return extra_bits
 
 
-def _lane_ends(bits: Array, view_lanes: int = 1) -> Array:
+def _lane_ends(bits: Array, owners: Array, view_lanes: int = 1) -> Array:
     """Return each lane's cheapest mode. Each column of `bits` sums `view_lanes` around it.
 
     The mode that suits a wider view is kept, unless another saves enough to pay for a new slice.
     """
     if view_lanes < _WIDEST_VIEW_LANES:
-        wider = bits.copy()
-        wider[:, view_lanes:] += bits[:, :-view_lanes]
-        wider[:, :-view_lanes] += bits[:, view_lanes:]
-        bits[_lane_ends(wider, 3 * view_lanes), np.arange(bits.shape[1])] -= _NEW_SLICE_BITS[0]
+        wider, related = bits.copy(), (owners[view_lanes:] == owners[:-view_lanes]).astype(np.int16)
+        wider[:, view_lanes:] += bits[:, :-view_lanes] * related
+        wider[:, :-view_lanes] += bits[:, view_lanes:] * related
+        kept = _lane_ends(wider, owners, 3 * view_lanes)
+        bits[kept, np.arange(len(owners))] -= _NEW_SLICE_BITS[0]
     ends: Array = bits.argmin(0)
     return ends
 
