@@ -236,7 +236,6 @@ def test_a_block_that_is_too_large_is_a_loud_bug():
     job = HandJob("ethos-u55-32")
     source = job.buffer((32, 32, 32))
     primitive = Primitive(Op.MAX_POOL, job.buffer(source.shape), source)
-    (choice,) = job.generation.choose_blocks([job.request(primitive)])
-    job.add(primitive, choice.block._replace(shape=Shape(32, 32, 32)))
+    job.add(primitive, job.choice(primitive).style._replace(shape=Shape(32, 32, 32)))
     with pytest.raises(AssertionError, match="too large"):
         job.emit()

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from ethosuc.npu.commands import ARENA_REGION, Block
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Block
 from ethosuc.npu.cycles.work import read_chains
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.payload import parse_payload
@@ -64,8 +64,7 @@ def test_no_legal_block_is_much_faster_than_the_chosen_one():
         windowed(job, Op.CONV, (10, 12, 48), Kernel(3, 3), 32), weights_buffer=job.reserve(1 << 15)
     )
     operation = job.commands[-1]
-    request = job.request(operation.primitive)._replace(weights_region=ARENA_REGION)
-    (choice,) = job.generation.choose_blocks([request])
+    choice = job.choice(operation.primitive, ARENA_REGION)
 
     def cycles(block, repeats=8):
         try:
@@ -74,26 +73,29 @@ def test_no_legal_block_is_much_faster_than_the_chosen_one():
             return np.inf
 
     shapes = itertools.product(range(1, 11), range(2, 14, 2), (16, 32, 48))
-    assert cycles(choice.block) <= 1.01 * min(cycles(Block(Shape(*shape))) for shape in shapes)
+    assert cycles(choice.style) <= 1.01 * min(cycles(Block(Shape(*shape))) for shape in shapes)
     promised = choice.cycles + choice.fill_cycles + choice.drain_cycles
-    assert cycles(choice.block, 1) == pytest.approx(promised, abs=3)
+    assert cycles(choice.style, 1) == pytest.approx(promised, abs=3)
 
 
 def test_weights_in_flash_are_read_once_where_one_block_can_cover_the_map():
     job = HandJob("ethos-u55-128")
-    request = job.request(windowed(job, Op.CONV, (7, 7, 160), Kernel(), 256))
-    (choice,) = job.generation.choose_blocks([request])
-    assert choice.block.shape[:2] == (7, 8)
-    assert choice.cycles == choice.constants_bus_cycles == request.weights_bytes
+    primitive = windowed(job, Op.CONV, (7, 7, 160), Kernel(), 256)
+    choice, sizes_bytes = job.choice(primitive), job.generation.estimate_weights_bytes([primitive])
+    assert choice.style.shape[:2] == (7, 8)
+    assert choice.cycles == choice.constants_bus_cycles == sizes_bytes[0]
 
 
 def test_a_batch_gets_the_answers_of_single_requests():
     job = HandJob("ethos-u85-512")
     shapes = ((5, 40, 16), (1, 1, 300), (5, 40, 16))
     ops = (Op.CONV, Op.DEPTHWISE, Op.ABS)
-    requests = [job.request(windowed(job, op, s, Kernel(), 24)) for op in ops for s in shapes]
-    singly = [job.generation.choose_blocks([request])[0] for request in requests]
-    assert job.generation.choose_blocks(requests) == singly
+    primitives = [windowed(job, op, s, Kernel(), 24) for op in ops for s in shapes]
+    regions = CONSTANTS_REGION, ARENA_REGION
+    batch = job.choose(*primitives, weights_regions=regions)
+    for (row, region), (column, each) in itertools.product(*map(enumerate, (regions, primitives))):
+        single = job.choose(each, weights_regions=[region])
+        assert [field[row, column] for field in batch] == [field.item() for field in single]
 
 
 def test_the_u85s_weight_formats_are_used_where_they_pay():
@@ -102,9 +104,9 @@ def test_the_u85s_weight_formats_are_used_where_they_pay():
 
     def block(shape, weights, **changes):
         primitive = windowed(job, Op.CONV, shape, Kernel(), 256, weights=weights)
-        (choice,) = job.generation.choose_blocks([job.request(primitive)._replace(**changes)])
-        job.add(primitive, choice.block)
-        return choice.block.fast_weights, choice.block.sparse_weights
+        choice = job.choice(primitive, **changes)
+        job.add(primitive, choice.style)
+        return choice.style.fast_weights, choice.style.sparse_weights
 
     assert block((1, 1, 64), dense // 8) == (False, False)  # Bound by DRAM.
     assert block((2, 2, 64), dense, weights_region=ARENA_REGION) == (True, False)

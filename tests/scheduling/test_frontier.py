@@ -3,10 +3,11 @@
 import random
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from ethosuc.scheduling.frontier import Frontier
-from ethosuc.scheduling.group import Group
+from ethosuc.scheduling.group import Group, Groups
 
 
 def random_endings(rng, positions):
@@ -43,7 +44,8 @@ def least_cycles(path):
 def test_it_spans_the_smallest_path_to_the_fastest(seed):
     rng = random.Random(seed)
     endings = random_endings(rng, rng.randint(1, 12))
-    frontier, every = Frontier(endings, 0), paths(endings)
+    groups = Groups(*np.transpose([group for ending in endings for group in ending]))
+    frontier, every = Frontier(groups, 0), paths(endings)
     smallest, fastest = frontier.points[0], frontier.points[-1]
     assert smallest.memory_bytes == min(max(g.memory_bytes for g in path) for path in every)
     # Crowded groups pay a surcharge of up to 3%.

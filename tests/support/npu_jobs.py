@@ -4,7 +4,7 @@ import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Map, Operation, Transfer, WeightsAt
-from ethosuc.npu.generation import BlockRequest, WeightRequest, generation_for
+from ethosuc.npu.generation import BlockRequests, WeightRequest, generation_for
 from ethosuc.npu.primitives import CHAINED, ChannelScales, Shape, View
 from ethosuc.simulator.job import run_job
 from ethosuc.target.resolve import resolve_target
@@ -74,27 +74,36 @@ class HandJob:
         self.constants += data + bytes(-len(data) % 16)
         return address
 
-    def request(self, primitive):
-        reads, writes = [self.map(view) for view in primitive.reads], self.map(primitive.writes)
-        order = primitive.reorder if primitive.reorder[0] != "-" else "HWC"
-        return BlockRequest(
-            primitive,
-            Shape(*(writes.shape[order.index(axis)] for axis in "HWC")),
-            tuple(each.region for each in reads),
-            tuple(each.stride_brick_bytes > 0 for each in reads),
-            writes.region,
-            writes.stride_brick_bytes > 0,
-            CONSTANTS_REGION,
-            *self.generation.estimate_weights_bytes([primitive]),
+    def choose(self, *primitives, weights_regions=(CONSTANTS_REGION,)):
+        """Return the back end's choices for whole primitives."""
+        maps = [[self.map(view) for view in (*each.reads, each.writes)] for each in primitives]
+        maps = [own + own[-1:] * (max(map(len, maps)) - len(own)) for own in maps]
+        orders = [each.reorder if each.reorder[0] != "-" else "HWC" for each in primitives]
+        pieces = [
+            [own[-1].shape[order.index(axis)] for axis in "HWC"]
+            for own, order in zip(maps, orders, strict=True)
+        ]
+        requests = BlockRequests(
+            primitives,
+            np.transpose(pieces),
+            np.transpose([[each.region for each in own] for own in maps]),
+            np.transpose([[int(each.stride_brick_bytes > 0) for each in own] for own in maps]),
+            np.array(self.generation.estimate_weights_bytes(primitives)),
         )
+        return self.generation.choose_blocks(requests, weights_regions)
+
+    def choice(self, primitive, weights_region=CONSTANTS_REGION):
+        """Return one choice, with plain values in its fields, and its block as its style."""
+        choices = self.choose(primitive, weights_regions=[weights_region])
+        choice = choices._make(field.item() for field in choices)
+        return choice._replace(style=choice.style._replace(shape=Shape(*choice[:3])))
 
     def add(self, primitive, block=None, weights_buffer=None):
         """With `weights_buffer`, an address in the arena, the weights are copied there first."""
-        request = self.request(primitive)
-        block = block or self.generation.choose_blocks([request])[0].block
+        block = block or self.choice(primitive).style
         weights = None
         if primitive.channel_scales is not None:
-            channels = range(request.piece.depth)
+            channels = range(len(primitive.channel_scales.biases))
             (encoded,) = self.generation.encode_weights([WeightRequest(primitive, channels, block)])
             weights = WeightsAt(encoded, CONSTANTS_REGION, self.constant(encoded.data))
             if weights_buffer is not None:

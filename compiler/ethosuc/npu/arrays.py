@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter, methodcaller
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -43,6 +43,12 @@ def float_up(value: Array, multiple: Array | int) -> Array:
     return result
 
 
+def truncated(dividend: Number, divisor: float) -> Number:
+    """Return the whole part of a quotient."""
+    quotient = dividend / divisor
+    return cast(Number, quotient.astype(np.int64) if hasattr(quotient, "astype") else int(quotient))
+
+
 def columns(rows: Iterable[Iterable[int]], width: int) -> Array:
     """Return an array whose element i is column i of `rows`."""
     return np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, width).T.copy()
@@ -56,8 +62,9 @@ def distinct(items: Iterable[Item]) -> tuple[list[Item], Array]:
 
 
 def take(arrays: Arrays, indices: Array | slice) -> Arrays:
-    """Index every array in a tuple, however deeply it is nested."""
-    pick = itemgetter(indices) if isinstance(indices, slice) else methodcaller("take", indices)
+    """Index the last axis of every array in a tuple, however deeply it is nested."""
+    is_slice = isinstance(indices, slice)
+    pick = itemgetter((..., indices)) if is_slice else methodcaller("take", indices, -1)
     items = [take(item, indices) if isinstance(item, tuple) else pick(item) for item in arrays]
     return tuple.__new__(type(arrays), items)
 
@@ -72,3 +79,32 @@ def ragged(counts: Array) -> tuple[Array, Array]:
     """Return the group of each member of some consecutive groups, and its place in that group."""
     groups = np.arange(len(counts)).repeat(counts)
     return groups, np.arange(len(groups)) - starts(counts)[groups]
+
+
+def sums_by(groups: Array, values: Array, count: int) -> Array:
+    """Return the sum of the values in each of `count` groups."""
+    sums = np.zeros(count, np.int64)
+    np.add.at(sums, groups, values)
+    return sums
+
+
+def running_sums(values: Array, firsts: Array) -> Array:
+    """Accumulate within consecutive groups. `firsts` has the start of each member's group."""
+    sums = values.cumsum()
+    result: Array = sums - (sums - values)[firsts]
+    return result
+
+
+def running_maxima(values: Array, firsts: Array) -> Array:
+    """As `running_sums`, for values that are not negative."""
+    lifts = firsts * values.max(initial=0)
+    result: Array = np.maximum.accumulate(values + lifts) - lifts
+    return result
+
+
+def least_in_groups(values: Array, firsts: Array) -> Array:
+    """Return the index of the first least value in each group. Groups begin at `firsts`."""
+    counts = np.append(firsts[1:], len(values)) - firsts
+    least = np.flatnonzero(values == np.minimum.reduceat(values, firsts).repeat(counts))
+    result: Array = least[least.searchsorted(firsts)]
+    return result

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ethosuc.npu.arrays import distinct
+from ethosuc.npu.arrays import Number, distinct, truncated
 from ethosuc.npu.blocks.search import choose_blocks
 from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Command
 from ethosuc.npu.cycles.work import Ports
 from ethosuc.npu.emission.jobs import emit
-from ethosuc.npu.generation import BlockChoice, BlockRequest, Features, Stream, features_for
+from ethosuc.npu.generation import BlockChoices, BlockRequests, Features, Stream, features_for
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Primitive
 from ethosuc.npu.setups import Setups
@@ -34,16 +34,17 @@ class Backend:
         )[1].tolist()
         return kinds
 
-    def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
-        if not requests:
-            return []
-        return choose_blocks(self._hardware, self._ports, self._trial_maker.trials(requests))
+    def choose_blocks(
+        self, requests: BlockRequests, weights_regions: Sequence[int]
+    ) -> BlockChoices:
+        trials = self._trial_maker.trials(requests)
+        return choose_blocks(self._hardware, self._ports, trials, weights_regions)
 
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         return tuple(filter(None, self._hardware.link_tables(primitive)))
 
-    def transfer_cycles(self, size_bytes: int) -> int:
-        return int(size_bytes / self._transfer_bytes_per_cycle) + self._transfer_latency_cycles
+    def transfer_cycles(self, size_bytes: Number) -> Number:
+        return truncated(size_bytes, self._transfer_bytes_per_cycle) + self._transfer_latency_cycles
 
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
         return emit(self._hardware, self._setups, self._ports, jobs)

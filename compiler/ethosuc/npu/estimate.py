@@ -63,7 +63,8 @@ def stream_estimate(payload: bytes, target: Target) -> Estimate:
 
 
 def operation_loads(hardware: Hardware, ports: Ports, chains: Chains) -> Loads:
-    geometry, work = chains.reading.geometry, read_work(hardware, ports, chains)
+    regions = chains.heads[Register.WEIGHT_REGION], chains.heads[Register.SCALE_REGION]
+    geometry, work = chains.reading.geometry, read_work(hardware, ports, chains, *regions)
     costs = operation_costs(work, geometry.rows.block, geometry.columns.block, geometry.block_depth)
     return Loads(costs, chains.matrix[Register.BLOCKDEP][chains.firsts])
 

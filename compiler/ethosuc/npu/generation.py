@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
-from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.npu.u55.variants import VARIANTS
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator, Target
 
 if TYPE_CHECKING:
+    from ethosuc.npu.arrays import Array, Number
     from ethosuc.npu.hardware import Hardware
 
 
@@ -53,25 +54,28 @@ def features_for(accelerator: Accelerator) -> Features:
     )
 
 
-class BlockRequest(NamedTuple):
-    """Asks for the fastest way to run a piece of a primitive."""
+class BlockRequests(NamedTuple):
+    """Each asks for the fastest way to run a piece of a primitive. They are the last axis."""
 
-    primitive: Primitive
-    piece: Shape  # Of the result, before any reordering.
-    read_regions: tuple[int, ...]  # For each of `primitive.reads`.
-    read_bricks: tuple[bool, ...]
-    write_region: int
-    write_bricks: bool
-    weights_region: int
-    weights_bytes: int  # Estimated, for the piece's channels, scale records included.
+    primitives: Sequence[Primitive]
+    pieces: Array  # The height, width and depth of the result, before any reordering.
+    # These have a row for each of `primitive.reads`, then any unused ones, and last the write.
+    regions: Array
+    bricks: Array
+    weights_bytes: Array  # Estimated, for the piece's channels, scale records included.
 
 
-class BlockChoice(NamedTuple):
-    block: Block
-    cycles: int  # With the pipeline full: the busiest of the units and the buses.
-    constants_bus_cycles: int  # How long it occupies the bus that the constants are on.
-    fill_cycles: int  # Added if it must wait for the operation before it to finish.
-    drain_cycles: int  # Added if the operation after it must wait for it to finish.
+class BlockChoices(NamedTuple):
+    """Each array has a row for each region that the weights may be read from."""
+
+    height: Array
+    width: Array
+    depth: Array
+    style: Array  # Of `Block` objects, whose shapes do not count.
+    cycles: Array  # With the pipeline full: the busiest of the units and the buses.
+    constants_bus_cycles: Array  # How long it occupies the bus that the constants are on.
+    fill_cycles: Array  # Added if it must wait for the operation before it to finish.
+    drain_cycles: Array  # Added if the operation after it must wait for it to finish.
 
 
 class WeightRequest(NamedTuple):
@@ -99,7 +103,9 @@ class Generation(Protocol):
     def kinds(self, primitives: Sequence[Primitive]) -> list[int]:
         """Number primitives. Those of one number cost the same if their views are alike."""
 
-    def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
+    def choose_blocks(
+        self, requests: BlockRequests, weights_regions: Sequence[int]
+    ) -> BlockChoices:
         """Return blocks that are also legal for any piece with fewer rows or channels."""
 
     def encode_weights(self, requests: Sequence[WeightRequest]) -> list[EncodedWeights]: ...
@@ -107,7 +113,7 @@ class Generation(Protocol):
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         """Return the tables that the constants must hold for a primitive and its chain."""
 
-    def transfer_cycles(self, size_bytes: int) -> int:
+    def transfer_cycles(self, size_bytes: Number) -> Number:
         """Return how long a lone copy from the constants to SRAM takes."""
 
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from operator import add
 
+from ethosuc.npu.arrays import columns
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.homes import occupancy
@@ -101,7 +102,9 @@ def _live_bytes(extents: Sequence[Extent], chases: Sequence[Chase], positions: i
         )
         saved_bytes = source_bytes + result_bytes - joint_bytes
         spans.append(Extent(-saved_bytes, extents[result].first, extents[source].last))
-    return occupancy(spans, positions)
+    sizes_bytes, firsts, lasts = columns(spans, 3)
+    live_bytes: list[int] = occupancy(sizes_bytes, firsts, lasts, positions).tolist()
+    return live_bytes
 
 
 def _conflicts(extents: Sequence[Extent], chases: Sequence[Chase]) -> _Conflicts:

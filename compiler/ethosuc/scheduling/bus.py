@@ -6,15 +6,18 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
 
+from ethosuc.npu.arrays import Number
+
 # A transfer takes its share of the bus at once, and so delays an operation that needs over this.
 _BUSY_SHARE = 0.6
 _SPELLS_TRIED = 6
 BREAK = -1  # In place of a step's idle cycles: it lies between jobs, when nothing is under way.
 
 
-def idle_cycles_of(cycles: int, bus_cycles: int) -> int:
+def idle_cycles_of(cycles: Number, bus_cycles: Number) -> Number:
     """Return for how long a transfer can run beside an operation without delaying it."""
-    return 0 if bus_cycles > _BUSY_SHARE * cycles else cycles - bus_cycles
+    idle_cycles: Number = (cycles - bus_cycles) * (bus_cycles <= _BUSY_SHARE * cycles)
+    return idle_cycles
 
 
 class IdleBus:

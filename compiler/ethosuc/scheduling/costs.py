@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
-from operator import itemgetter
+from itertools import islice
 
-from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
-from ethosuc.npu.generation import BlockChoice, BlockRequest, Generation
-from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
+import numpy as np
+
+from ethosuc.npu.arrays import Array, Number, ceil_div, take, truncated
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+from ethosuc.npu.generation import BlockChoices, BlockRequests, Generation
 from ethosuc.scheduling.bus import idle_cycles_of
-from ethosuc.scheduling.homes import Homes
+from ethosuc.scheduling.columns import NodeColumns
 from ethosuc.scheduling.timeline import Timeline
 from ethosuc.target.types import Target
 
@@ -18,120 +18,98 @@ from ethosuc.target.types import Target
 FRESH_OPERATION_BYTES = 110
 REPEAT_OPERATION_BYTES = 30
 TRANSFER_BYTES = 32
+# The rows of a piece's choices: with its weights read where they are stored, and from the pool.
+DIRECT, BUFFERED = 0, -1
 _STALL_FREE_BLOCKS = 4  # With so many, the first are ready before the last is under way.
 
 
-class Piece(NamedTuple):
-    like: int  # The position of the first node that costs the same.
-    rows: int  # 0 is all of them.
-    depth: int  # 0 is all of it.
-    regions: tuple[int, ...]  # For each value that the node touches.
-
-
-class PieceCost(NamedTuple):
-    direct: BlockChoice  # With its weights read where they are stored.
-    buffered: BlockChoice  # With its weights in the pool. The same, if that cannot help.
-
-
 class Costs:
-    def __init__(self, timeline: Timeline, generation: Generation, target: Target) -> None:
-        self._timeline = timeline
-        self._generation = generation
-        self._pieces: dict[tuple[object, ...], Piece] = {}  # Finding one is quicker than making it.
-        self._known: dict[Piece, PieceCost] = {}
+    """Numbers pieces. Looking any up costs all that have been numbered since, in one batch."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        nodes: NodeColumns,
+        generation: Generation,
+        target: Target,
+        pool: int,
+    ) -> None:
+        self.nodes, self._generation = nodes, generation
         self._bytes_per_cycle = target.constants.bytes_per_cycle
-        self._target = target
-        primitives = {
-            at: node.primitive for at, node in enumerate(timeline.nodes) if node.primitive
-        }
-        sizes = generation.estimate_weights_bytes(list(primitives.values()))
-        kinds = generation.kinds(list(primitives.values()))
-        self.weights_bytes = [0] * len(timeline.nodes)
-        self._likes = self.weights_bytes.copy()
+        memory = target.arena if pool == ARENA_REGION else target.fast
+        # Copying weights pays only from a slow bus to a fast one.
+        self.can_buffer = memory is not None and memory.bus == 0 and target.constants.bus == 1
+        self._weights_regions = (CONSTANTS_REGION, pool)[: 1 + self.can_buffer]
+
+        primitives = [node.primitive for node in timeline.nodes if node.primitive]
+        self._primitives = dict(zip(nodes.primitives.tolist(), primitives, strict=True))
+        sizes = generation.estimate_weights_bytes(primitives)
+        forms = [node.form.number for node in timeline.nodes if node.primitive]
+        keys = zip(forms, generation.kinds(primitives), sizes, strict=True)
         firsts: dict[tuple[int, int, int], int] = {}
-        for position, size_bytes, kind in zip(primitives, sizes, kinds, strict=True):
-            self.weights_bytes[position] = size_bytes
-            key = timeline.nodes[position].form.number, kind, size_bytes
-            self._likes[position] = firsts.setdefault(key, position)
+        # `_likes` has the position of the first node that costs the same.
+        self.weights_bytes, self._likes = np.zeros((2, len(timeline.nodes)), np.int64)
+        self.weights_bytes[nodes.primitives] = sizes
+        self._likes[nodes.primitives] = list(map(firsts.setdefault, keys, self._primitives))
 
-    def can_buffer(self, homes: Homes) -> bool:
-        """Copying weights pays only from a slow bus to a fast one."""
-        pool = self._target.arena if homes.pool == ARENA_REGION else self._target.fast
-        return pool is not None and pool.bus == 0 and self._target.constants.bus == 1
+        # A piece's key has these digits: its like, its rows, its depth and its operands' regions.
+        largest = self._likes.max(), nodes.rows.max(), nodes.shape[2].max()
+        self._radices = [int(each) + 1 for each in (*largest, *[FAST_REGION] * len(nodes.operands))]
+        self._numbers: dict[int, int] = {}  # By key.
+        nothing = np.zeros((len(self._weights_regions), 0), np.int64)
+        self._choices = BlockChoices(*[nothing] * len(BlockChoices._fields))
 
-    def fetch_cycles(self, stream_bytes: int) -> int:
-        return int(stream_bytes / self._bytes_per_cycle)
+    def fetch_cycles(self, stream_bytes: Number) -> Number:
+        return truncated(stream_bytes, self._bytes_per_cycle)
 
-    def transfer_cycles(self, size_bytes: int) -> int:
+    def transfer_cycles(self, size_bytes: Number) -> Number:
         return self._generation.transfer_cycles(size_bytes) + self.fetch_cycles(TRANSFER_BYTES)
 
     def operation_time(
-        self, choice: BlockChoice, stream_bytes: int, share: float = 1
-    ) -> tuple[int, int]:
-        """Return the cycles for a `share` of a piece's rows, and how many leave the bus idle."""
+        self, choices: BlockChoices, stream_bytes: Array | int, share: Array | int = 1
+    ) -> tuple[Array, Array]:
+        """Return the cycles for a `share` of each piece's rows, and how many leave the bus idle."""
         # Commands are fetched over the bus that brings weights.
-        bus_cycles = choice.constants_bus_cycles + int(stream_bytes / self._bytes_per_cycle)
-        cycles = int(choice.cycles * share)
-        if cycles <= bus_cycles:
-            return bus_cycles, 0
+        bus_cycles = choices.constants_bus_cycles + self.fetch_cycles(np.asarray(stream_bytes))
+        cycles = np.maximum((choices.cycles * share).astype(np.int64), bus_cycles)
         return cycles, idle_cycles_of(cycles, bus_cycles)
 
-    def piece(
-        self, homes: Homes, position: int, rows: int = 0, depth: int = 0, rings: Container[int] = ()
-    ) -> Piece:
-        node = self._timeline.nodes[position]
-        regions = itemgetter(*node.touches)(homes.regions)  # Always several: it reads and writes.
-        if rings and homes.pool != ARENA_REGION:
-            regions = tuple([homes.pool if v in rings else homes.regions[v] for v in node.touches])
-        key = self._likes[position], rows if rows < node.form.rows else 0, depth, regions
-        return self._pieces.get(key) or self._pieces.setdefault(key, Piece(*key))
+    def pieces(
+        self, positions: Array, regions: Array, rows: Array | int = 0, depths: Array | int = 0
+    ) -> Array:
+        """Number pieces of so many rows and channels; 0 is all. `regions` are of the operands."""
+        rows = rows * (rows < self.nodes.rows[positions])
+        keys = np.ravel_multi_index((self._likes[positions], rows, depths, *regions), self._radices)
+        numbers = self._numbers
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys.tolist()], np.intp)
 
-    def learn(self, pieces: Iterable[Piece], homes: Homes) -> None:
-        """Cost these pieces, all in one go, so that they can be looked up."""
-        new = [piece for piece in dict.fromkeys(pieces) if piece not in self._known]
-        requests = [self._request(piece) for piece in new]
-        buffering = self.can_buffer(homes)
-        twins = [
-            BlockRequest(*request[:6], homes.pool, request.weights_bytes)
-            for request in requests
-            if buffering and request.weights_bytes
-        ]
-        choices = self._generation.choose_blocks(requests + twins) if new else []
-        buffered = iter(choices[len(requests) :])
-        for piece, request, direct in zip(new, requests, choices, strict=False):
-            twin = next(buffered) if buffering and request.weights_bytes else direct
-            self._known[piece] = PieceCost(direct, twin)
+    def __getitem__(self, pieces: Array) -> BlockChoices:
+        if keys := list(islice(self._numbers, self._choices.cycles.shape[1], None)):
+            new = self._generation.choose_blocks(self._requests(keys), self._weights_regions)
+            self._choices = BlockChoices(*map(np.hstack, zip(self._choices, new, strict=True)))
+        return take(self._choices, pieces)
 
-    def __getitem__(self, piece: Piece) -> PieceCost:
-        return self._known[piece]
-
-    def _request(self, piece: Piece) -> BlockRequest:
-        like, rows, depth, regions = piece
-        _, _, _, primitive, form = self._timeline.nodes[like]
-        assert primitive is not None
-        shape = form.piece_shape(rows, depth)
-        *read_bricks, write_bricks = [access.storage.bricks for access in form.accesses]
-        return BlockRequest(
-            primitive,
+    def _requests(self, keys: list[int]) -> BlockRequests:
+        likes, rows, depths, *regions = np.unravel_index(keys, self._radices)
+        shape = self.piece_shape(likes, rows, depths)
+        return BlockRequests(
+            [self._primitives[position] for position in likes.tolist()],
             shape,
-            regions[: len(read_bricks)],
-            tuple(read_bricks),
-            regions[-1],
-            write_bricks,
-            CONSTANTS_REGION,
-            self.weights_bytes[like] * shape.depth // form.shape.depth,
+            np.array(regions),
+            self.nodes.bricks[:, likes],
+            self.weights_bytes[likes] * shape[2] // self.nodes.shape[2, likes],
         )
 
+    def piece_shape(self, positions: Array, rows: Array, depths: Array | int = 0) -> Array:
+        """Return the height, width and depth of so many rows and channels; 0 is all of them."""
+        sideways, whole = self.nodes.sideways[positions], self.nodes.shape[:, positions]
+        sides = np.array([rows * (1 - sideways), rows * sideways, 0 * rows + depths])
+        return np.where(sides > 0, np.minimum(sides, whole), whole)
 
-def stall_cycles(choice: BlockChoice, shape: Shape) -> int:
+
+def stall_cycles(choices: BlockChoices, shape: Array) -> Array:
     """Estimate what is lost where one operation waits for another: the fewer blocks, the more."""
-    block = choice.block.shape
-    blocks = (
-        -(-shape.height // block.height)
-        * -(-shape.width // block.width)
-        * -(-shape.depth // block.depth)
-    )
-    if blocks >= _STALL_FREE_BLOCKS:
-        return 0
-    lost_cycles = choice.fill_cycles + choice.drain_cycles
-    return lost_cycles * (_STALL_FREE_BLOCKS - blocks) // (_STALL_FREE_BLOCKS - 1)
+    height, width, depth = map(ceil_div, shape, choices[:3])
+    missing = np.maximum(_STALL_FREE_BLOCKS - height * width * depth, 0)
+    cycles: Array = (choices.fill_cycles + choices.drain_cycles) * missing
+    return cycles // (_STALL_FREE_BLOCKS - 1)

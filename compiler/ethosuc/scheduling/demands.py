@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ethosuc.npu.generation import BlockChoice
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import BREAK, idle_cycles_of
 from ethosuc.scheduling.costs import FRESH_OPERATION_BYTES, TRANSFER_BYTES, Costs
-from ethosuc.scheduling.steps import Part, PartKey, Step
+from ethosuc.scheduling.steps import Part, PartKey, Step, Timing
 
 
 class Demand(NamedTuple):
@@ -37,7 +36,7 @@ def list_demands(costs: Costs, steps: Sequence[Step], cycles_per_stream_byte: fl
             uses.setdefault((position, part.channels.start), (part, []))[1].append(index)
     demands = []
     for key, (part, own) in uses.items():
-        direct, buffered = part.cost
+        direct, buffered = part.timings
         saved_cycles = (direct.cycles - buffered.cycles) * len(own) * len(part.channels)
         saved_cycles //= part.piece_depth
         if part.buffered or saved_cycles > transfer_price:
@@ -45,14 +44,14 @@ def list_demands(costs: Costs, steps: Sequence[Step], cycles_per_stream_byte: fl
             load_cycles = costs.transfer_cycles(part.size_bytes)
             demands.append(Demand(key, part, own, idle, saved_cycles, load_cycles))
     idle = [
-        _idle_cycles(part, rows, part.cost.direct, fetch_cycles) if part else BREAK
+        _idle_cycles(part, rows, part.timings[0], fetch_cycles) if part else BREAK
         for _, part, rows in (steps if demands else ())
     ]
     return Demands(demands, idle, transfer_price)
 
 
-def _idle_cycles(part: Part, rows: range | None, choice: BlockChoice, fetch_cycles: int) -> int:
-    cycles, bus_cycles, depth = choice.cycles, choice.constants_bus_cycles, len(part.channels)
+def _idle_cycles(part: Part, rows: range | None, timing: Timing, fetch_cycles: int) -> int:
+    (cycles, bus_cycles), depth = timing, len(part.channels)
     if rows:
         cycles = cycles * len(rows) // part.piece_rows
     if depth != part.piece_depth:

@@ -31,13 +31,6 @@ class Form(NamedTuple):
     sideways: bool = False  # Its "rows" are columns, here and in its accesses.
     in_place: tuple[int, ...] = ()  # The reads that it could overwrite, element for element.
 
-    def piece_shape(self, rows: int, depth: int) -> Shape:
-        """Return the shape of so many rows and channels of the result; 0 is all of them."""
-        height, width, all_depth = self.shape
-        if self.sideways:
-            return Shape(height, rows or width, depth or all_depth)
-        return Shape(rows or height, width, depth or all_depth)
-
 
 NO_FORM = Form(-1)  # Of what is no primitive.
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, columns
+from ethosuc.npu.arrays import Array, ragged, take
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.group import Group
+from ethosuc.scheduling.group import Group, Groups
 
 # Budgets lie closest together at the small end, where the trade-off is steepest.
 _BUDGET_STEP = 0.012
@@ -48,11 +47,9 @@ class Frontier:
     group, not just each position, has a best predecessor for each budget.
     """
 
-    def __init__(self, endings: Sequence[Sequence[Group]], cycles_per_stream_byte: float) -> None:
-        self._groups = [group for ending in endings for group in ending]
-        single = _table_of(self._groups)
-        starts = _run_starts(single)
-        self._bounds = [*starts.tolist(), len(self._groups)]
+    def __init__(self, single: Groups, cycles_per_stream_byte: float) -> None:
+        self._groups, starts = single, _run_starts(single)
+        self._bounds = np.append(starts, len(single.first))
         table = _merged(single, starts)
         budgets = np.array(_budgets(table)) + 0.5  # Never 0, and never a tie.
         prices = single.cycles + single.stream_bytes * cycles_per_stream_byte
@@ -80,25 +77,24 @@ class Frontier:
 
     def path(self, column: int) -> list[Group]:
         """Return a budget's groups. Only those that do load early keep their `early_bytes`."""
-        path = self._groups[:1]
-        steps = self._trails[:-1, column].tolist(), self._hidden_cycles[:, column].tolist()
-        for run, hidden_cycles in reversed(list(zip(*steps, strict=True))):
-            group, *others = self._groups[self._bounds[run] : self._bounds[run + 1]]
-            if group.early_bytes:
-                early_bytes = group.early_bytes if hidden_cycles else 0
-                group = group._replace(cycles=group.cycles - hidden_cycles, early_bytes=early_bytes)
-            if run:
-                path += group, *others
-        return path
+        trail = self._trails[:-1, column]
+        steps = np.flatnonzero(trail)[::-1]
+        runs, hidden_cycles = (
+            np.append(0, trail[steps]),
+            np.append(0, self._hidden_cycles[steps, column]),
+        )
+        owners, ranks = ragged(self._bounds[runs + 1] - self._bounds[runs])
+        groups = take(self._groups, self._bounds[runs][owners] + ranks)
+        hidden_cycles = hidden_cycles[owners] * (ranks == 0)
+        cycles, early_bytes = (
+            groups.cycles - hidden_cycles,
+            groups.early_bytes * (hidden_cycles > 0),
+        )
+        groups = groups._replace(cycles=cycles, early_bytes=early_bytes)
+        return list(map(Group, *(field.tolist() for field in groups)))
 
 
-def _table_of(groups: Sequence[Group]) -> _Table:
-    """Return each group as a run of its own."""
-    fields = columns([group[:8] for group in groups], 8)
-    return _Table(*fields.take([0, 1, 2, 3, 4, 5, 2, 6, 7], axis=0))
-
-
-def _run_starts(groups: _Table) -> Array:
+def _run_starts(groups: Groups) -> Array:
     """Return the groups that do not simply continue the one before. The first stands alone."""
     starting, ending = np.bincount(groups.first), np.bincount(groups.last)
     continues = (starting[groups.first] == 1) & (ending[groups.first - 1] == 1)
@@ -106,7 +102,7 @@ def _run_starts(groups: _Table) -> Array:
     return np.flatnonzero(~continues)
 
 
-def _merged(groups: _Table, starts: Array) -> _Table:
+def _merged(groups: Groups, starts: Array) -> _Table:
     ends = np.append(starts[1:], len(groups.first)) - 1
     return _Table(
         groups.first[starts],

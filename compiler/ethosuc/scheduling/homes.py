@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterator
 
-from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+import numpy as np
+
+from ethosuc.npu.arrays import Array, columns, sums_by
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
 from ethosuc.records import NamedTuple
+from ethosuc.scheduling.columns import NodeColumns, value_columns
 from ethosuc.scheduling.timeline import Timeline
 
 LONGEST_CASCADE = 40
-
-_Span = tuple[int, int, int]  # Bytes, and the first and last position at which they are alive.
 
 
 class Homes(NamedTuple):
@@ -21,75 +22,71 @@ class Homes(NamedTuple):
     """
 
     pool: int
-    regions: tuple[int, ...]  # For each value, when it is kept whole.
-    pool_bytes: tuple[int, ...]  # For each value; 0 if it lies elsewhere or has a fixed home.
-    live_bytes: tuple[int, ...]  # At each position, with everything kept whole.
-    entry_bytes: tuple[int, ...]  # Alive on the way into each position.
+    regions: Array  # For each value, when it is kept whole.
+    pool_bytes: Array  # For each value; 0 if it lies elsewhere or has a fixed home.
+    live_bytes: Array  # At each position, with everything kept whole.
+    entry_bytes: Array  # Alive on the way into each position.
     floor_bytes: int  # Below this, a position has room to spare whatever the schedule.
-    overwritten: Mapping[int, int]  # By position: a dying input that the result can replace.
+    overwritten: Array  # At each position: a dying input that the result can replace, or -1.
 
 
-def choose_homes(timeline: Timeline, fast_buffer_bytes: int | None) -> Homes:
-    """Put buffers of up to `fast_buffer_bytes` in fast memory; None means that there is none."""
-    pool = ARENA_REGION if fast_buffer_bytes is None else FAST_REGION
-    regions, pool_bytes, spans = [], [], {}
-    for index, (buffer, storage, shared, is_planned, first, last) in enumerate(timeline.values):
-        if buffer.data is not None:
-            region = CONSTANTS_REGION
-        elif shared or not is_planned or storage.size_bytes > (fast_buffer_bytes or 0):
-            region = ARENA_REGION
-        else:
-            region = pool
-        regions.append(region)
-        pool_bytes.append(storage.aligned_bytes if region == pool and is_planned else 0)
-        if pool_bytes[-1]:
-            spans[index] = pool_bytes[-1], first, last
-    count = len(timeline.nodes)
-    live_bytes, entry_bytes = occupancy(spans.values(), count), _crossing(spans.values(), count)
-    # Leave a margin for weight buffers. Hardly any schedule saves more than fifteen parts in 16.
-    floor_bytes = max(_least_bytes(timeline, spans) * 7 // 8, max(live_bytes) // 16)
-    sizes = tuple(pool_bytes), tuple(live_bytes), tuple(entry_bytes), floor_bytes
-    return Homes(pool, tuple(regions), *sizes, _overwritten(timeline, regions))
+class HomeChooser:
+    def __init__(self, timeline: Timeline, nodes: NodeColumns, pool: int) -> None:
+        self._pool, self._positions = pool, len(timeline.nodes)
+        self._values = values = value_columns(timeline)
+        self.largest_bytes = int(values.size_bytes[values.is_planned].max(initial=0))
+        self._is_whole = values.shared | (values.last - values.first >= LONGEST_CASCADE)
+        at = nodes.primitives
+        in_stripes = nodes.follows_rows[:, at] & (nodes.rows[at] > 0)
+        self._is_whole[nodes.operands[:, at][~in_stripes]] = True
+        outside_npu = [
+            (position, value)
+            for position, node in enumerate(timeline.nodes)
+            if node.primitive is None
+            for value in dict.fromkeys(node.touches)
+        ]
+        self._outside_npu = columns(outside_npu, 2)
+        self._in_place = columns(_in_place(timeline), 3)
+
+    def homes(self, most_bytes: int) -> Homes:
+        """Put buffers of up to `most_bytes` in the pool, and the others in the arena."""
+        values, pool, count = self._values, self._pool, self._positions
+        may_move = values.is_planned & ~values.shared & (values.size_bytes <= most_bytes)
+        regions = np.where(may_move, pool, ARENA_REGION)
+        regions[values.is_constant] = CONSTANTS_REGION
+        pool_bytes = values.aligned_bytes * (values.is_planned & (regions == pool))
+        live_bytes = occupancy(pool_bytes, values.first, values.last, count)
+        entry_bytes = occupancy(pool_bytes, values.first + 1, values.last, count)
+        # Leave a margin for weight buffers. Hardly any schedule saves more than 15 parts in 16.
+        floor_bytes = max(self._least_bytes(pool_bytes) * 7 // 8, int(live_bytes.max()) // 16)
+        sizes = pool_bytes, live_bytes, entry_bytes, floor_bytes
+        return Homes(pool, regions, *sizes, self._overwritten(regions))
+
+    def _least_bytes(self, pool_bytes: Array) -> int:
+        """Return what no cascade can save of the pool's values."""
+        values, count = self._values, self._positions
+        positions, touched = self._outside_npu
+        crossing = occupancy(pool_bytes * self._is_whole, values.first + 1, values.last, count)
+        return int(max(crossing.max(), sums_by(positions, pool_bytes[touched], count).max()))
+
+    def _overwritten(self, regions: Array) -> Array:
+        _, sources, results = self._in_place
+        positions, sources, _ = self._in_place[:, regions[sources] == regions[results]]
+        overwritten = np.full(self._positions, -1)
+        overwritten[positions[::-1]] = sources[::-1]  # Of several, the first stays.
+        return overwritten
 
 
-def _least_bytes(timeline: Timeline, spans: Mapping[int, _Span]) -> int:
-    """Return what no cascade can save of the pool's values."""
-    nodes, values = timeline.nodes, timeline.values
-    whole = {
-        value
-        for value, (_, first, last) in spans.items()
-        if values[value].shared or last - first >= LONGEST_CASCADE
-    }
-    least_bytes = 0
-    for node in nodes:
-        form = node.form
-        if node.primitive is None:
-            touched = spans.keys() & node.touches
-            least_bytes = max(least_bytes, sum([spans[value][0] for value in touched]))
-            continue
-        for index, value in enumerate(node.operands):
-            if not (form.rows and form.accesses[index].follows_rows):
-                whole.add(value)
-    crossing = _crossing([spans[value] for value in whole if value in spans], len(nodes))
-    return max(least_bytes, *crossing)
+def occupancy(sizes_bytes: Array, firsts: Array, lasts: Array, count: int) -> Array:
+    """Sum, at each of `count` positions, the sizes that are alive there."""
+    changes = sums_by(firsts, sizes_bytes, count + 1) - sums_by(lasts + 1, sizes_bytes, count + 1)
+    totals: Array = changes[:count].cumsum()
+    return totals
 
 
-def _crossing(spans: Iterable[_Span], count: int) -> list[int]:
-    """Return the bytes that are alive on the way into each position."""
-    return occupancy([(size_bytes, first + 1, last) for size_bytes, first, last in spans], count)
-
-
-def occupancy(spans: Iterable[_Span], count: int) -> list[int]:
-    """Sum the spans at each of `count` positions."""
-    changes = [0] * (count + 1)
-    for size_bytes, first, last in spans:
-        changes[first] += size_bytes
-        changes[last + 1] -= size_bytes
-    return list(accumulate(changes[:count]))
-
-
-def _overwritten(timeline: Timeline, regions: Sequence[int]) -> dict[int, int]:
-    values, overwritten = timeline.values, {}
+def _in_place(timeline: Timeline) -> Iterator[tuple[int, int, int]]:
+    """Yield positions, each with a dying input and the result that could replace it."""
+    values = timeline.values
     for position, node in enumerate(timeline.nodes):
         in_place, touches = node.form.in_place, node.touches
         if not in_place or values[touches[-1]].first != position:
@@ -99,10 +96,7 @@ def _overwritten(timeline: Timeline, regions: Sequence[int]) -> dict[int, int]:
             if (
                 values[source].last == position
                 and values[source].is_planned
-                and regions[source] == regions[touches[-1]]
                 # It is read in no other way, and is not the result itself.
                 and touches.count(source) == [touches[each] for each in in_place].count(source)
             ):
-                overwritten[position] = source
-                break
-    return overwritten
+                yield position, source, touches[-1]

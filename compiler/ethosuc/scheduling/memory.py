@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
-from ethosuc.scheduling.cascades import best_overlap, possible_overlaps
+from ethosuc.scheduling.cascades import may_chase, possible_overlaps
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.slices import slice_bytes
@@ -51,7 +52,8 @@ def plan_memory(
         if group.slice_depth and group.last > group.first
     }
     extents, owners = _value_extents(timeline, homes, groups, rings, slices)
-    pooled = [v for v in extents if v in rings or v in slices or homes.regions[v] == homes.pool]
+    is_pooled = (homes.regions == homes.pool).tolist()
+    pooled = [value for value in extents if is_pooled[value] or value in rings or value in slices]
     index_of = {value: index for index, value in enumerate(pooled)}
     chased = [
         (index, *found)
@@ -110,8 +112,8 @@ def _value_extents(
     group_at = [group for group in groups for _ in range(group.first, group.last + 1)]
     owners = {index: index for index, value in enumerate(timeline.values) if value.is_planned}
     lasts = {}  # Of the values that hand their memory on.
-    for position, source in homes.overwritten.items():
-        if not (group_at[position].rows or group_at[position].slice_depth):
+    for position, source in enumerate(homes.overwritten.tolist()):
+        if source >= 0 and not (group_at[position].rows or group_at[position].slice_depth):
             result = timeline.nodes[position].touches[-1]
             owners[result] = owners[source]
             lasts[owners[source]] = timeline.values[result].last
@@ -140,7 +142,8 @@ def _chase(
     index_of: Mapping[int, int],
 ) -> tuple[Chase, Sweep | None] | None:
     """Return how a cascade's output may overlap its input, and the cascade run bottom up."""
-    overlap = best_overlap(list(possible_overlaps(timeline, downward)), homes)
+    overlaps = [o for o in possible_overlaps(timeline, downward) if may_chase(homes, *o[:2])]
+    overlap = max(overlaps, key=attrgetter("shared_bytes"), default=None)
     if overlap is None:
         return None
     source, result = (timeline.values[value].storage for value in overlap[:2])

@@ -8,12 +8,13 @@ from operator import attrgetter, itemgetter
 
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
-from ethosuc.npu.commands import ALIGNMENT_BYTES
+from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
 from ethosuc.scheduling import policy
 from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.choices import Choice, Menu
+from ethosuc.scheduling.columns import node_columns
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
@@ -67,9 +68,10 @@ class _Search:
         edges = [(graph.inputs, graph.outputs) for graph in lowered.placed.model.graphs]
         timeline = build_timeline(lowered.programs, edges, target.arena.bus == 0)
         generation = generation_for(target)
-        costs = Costs(timeline, generation, target)
+        pool = ARENA_REGION if fast_bytes is None else FAST_REGION
+        costs = Costs(timeline, node_columns(timeline), generation, target, pool)
         self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved))
-        self._menu = Menu(self._problem, fast_bytes, target.constants.bus == 0)
+        self._menu = Menu(self._problem, pool, fast_bytes != 0, target.constants.bus == 0)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
         """Return the mode's own choice, or under limits the fastest that meets them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ethosuc.npu.arrays import round_up
+from ethosuc.npu.arrays import Array, ceil_div, round_up
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op
 from ethosuc.scheduling.layout import allows_bricks
@@ -20,12 +20,12 @@ def is_sliceable(node: Node) -> bool:
     return primitive is not None and primitive.weights is not None and primitive.reorder == "HWC"
 
 
-def slice_depths(node: Node, weights_bytes: int) -> list[int]:
-    if node.primitive is None or not is_sliceable(node):
-        return []
-    depth = node.primitive.ofm.shape.depth
-    least = round_up(-(-_SMALLEST_SLICE_BYTES * depth // weights_bytes), BRICK_DEPTH)
-    return [slice_depth for slice_depth in (least, 2 * least, 4 * least) if slice_depth < depth]
+def slice_depths(depths: Array, weights_bytes: Array) -> Array:
+    """Return three depths to try for each node, or 0 in place of one that is no slice."""
+    least = round_up(ceil_div(_SMALLEST_SLICE_BYTES * depths, weights_bytes), BRICK_DEPTH)
+    tried = least[:, None] * [1, 2, 4]
+    slices: Array = tried * (tried < depths[:, None])
+    return slices
 
 
 def hands_on_slices(timeline: Timeline, position: int) -> bool:

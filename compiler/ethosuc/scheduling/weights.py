@@ -42,7 +42,7 @@ def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
     due = {
         (position, index): WeightRequest(primitive, part.channels, part.block)
         for position, each in parts.items()
-        if problem.costs.weights_bytes[position] and (primitive := nodes[position].primitive)
+        if each[0].size_bytes and (primitive := nodes[position].primitive)
         for index, part in enumerate(each)
         if part.size_bytes and part.encoded is None and (part.buffered or not only_buffered)
     }
@@ -59,7 +59,7 @@ def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
     extents: list[Extent] = []
     indices = {}
     for before, group in pairwise(groups):
-        for position in group.buffered:
+        for position in group.buffered if group.buffered_bits else ():
             firsts = before.first if group.early_bytes else group.first, group.first
             for first, turn in zip(
                 firsts, (parts[position][0::2], parts[position][1::2]), strict=True
@@ -79,7 +79,7 @@ def plan_loading(
     come early. The second has the true sizes.
     """
     costs, groups, price = problem.costs, candidate.groups, candidate.cycles_per_stream_byte
-    if not costs.can_buffer(candidate.homes):
+    if not costs.can_buffer:
         parts = encode(problem, parts, only_buffered=False)
         return Loading(parts, unroll(groups, memory.sweeps, parts), {})
     steps = unroll(groups, memory.sweeps, parts)
@@ -102,7 +102,7 @@ def _first_plan(
         group.first
         for group in groups
         if costs.weights_bytes[group.first]
-        and not (group.rows or group.slice_depth or group.buffered)
+        and not (group.rows or group.slice_depth or group.buffered_bits)
         and is_sliceable(problem.timeline.nodes[group.first])
     )
     demands = list_demands(costs, steps, price)

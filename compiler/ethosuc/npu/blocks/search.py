@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ethosuc.npu.arrays import Array, ceil_div, distinct, float_up, ragged, round_up, take
+from ethosuc.npu.arrays import (
+    Array,
+    ceil_div,
+    distinct,
+    float_up,
+    least_in_groups,
+    ragged,
+    round_up,
+    take,
+)
 from ethosuc.npu.blocks.trials import Trials
-from ethosuc.npu.commands import BRICK_DEPTH, Block
-from ethosuc.npu.cycles.costs import Costs, Work, operation_costs
+from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.npu.cycles.costs import Work, operation_costs
 from ethosuc.npu.cycles.work import Chains, Ports, read_work
-from ethosuc.npu.generation import BlockChoice
+from ethosuc.npu.generation import BlockChoices
 from ethosuc.npu.hardware import Hardware, Limits
-from ethosuc.npu.primitives import Shape
 from ethosuc.records import NamedTuple
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
@@ -31,32 +41,29 @@ class _Candidates(NamedTuple):
     depth: Array
 
 
-def choose_blocks(hardware: Hardware, ports: Ports, trials: Trials) -> list[BlockChoice]:
-    chains = trials.chains
-    work = read_work(hardware, ports, chains)
+def choose_blocks(
+    hardware: Hardware, ports: Ports, trials: Trials, weights_regions: Sequence[int]
+) -> BlockChoices:
+    # Only what depends on the weights' region gets a row for each, and is worked out again.
+    chains, regions = trials.chains, np.array(weights_regions)[:, None]
+    work = read_work(hardware, ports, chains, regions, regions)
     candidates = _candidates(hardware, chains, work, _best_microblocks(trials, work))
     batches = (slice(at, at + _BATCH) for at in range(0, len(candidates.trial), _BATCH))
-    prices = np.concatenate([_price(hardware, work, take(candidates, batch)) for batch in batches])
+    figures = [_figures(hardware, work, take(candidates, batch)) for batch in batches]
+    prices, busy, bus, fill, drain = (
+        np.concatenate(each, -1) for each in zip(*figures, strict=True)
+    )
     prices += _weights_price(hardware, chains)[candidates.trial]
 
-    best = take(candidates, _cheapest(prices, candidates.trial.searchsorted(trials.firsts)))
-    costs = operation_costs(take(work, best.trial), *best[1:])
-    figures = (costs.busy, _constants_bus(hardware, costs), costs.fill, costs.drain)
-    shapes = np.ceil([trials.style[best.trial], *best[1:]]).astype(np.int64).tolist()
-    kinds, kind_of = distinct(zip(*shapes, strict=True))
-    blocks = [Block(Shape(*sides), *trials.styles[style][1:]) for style, *sides in kinds]
-    cycles = np.ceil(figures).astype(np.int64).tolist()
-    choices = list(map(BlockChoice, map(blocks.__getitem__, kind_of.tolist()), *cycles))
-    return [choices[answer] for answer in trials.answers.tolist()]
-
-
-def _cheapest(prices: Array, firsts: Array) -> Array:
-    """Return the first of the cheapest in each group of consecutive prices."""
-    counts = np.append(firsts[1:], len(prices)) - firsts
-    assert counts.all(), "no block fits the NPU's buffers"
-    cheapest = np.flatnonzero(prices == np.minimum.reduceat(prices, firsts).repeat(counts))
-    result: Array = cheapest[cheapest.searchsorted(firsts)]
-    return result
+    firsts = candidates.trial.searchsorted(trials.firsts)
+    assert (np.diff(firsts, append=len(fill)) > 0).all(), "no block fits the NPU's buffers"
+    best = np.array([least_in_groups(row, firsts) for row in prices])
+    rows = np.arange(len(best))[:, None]
+    trial, *sides = take(candidates, best)
+    chosen = *sides, busy[rows, best], bus[rows, best], fill[best], drain[best]
+    height, width, depth, *cycles = np.ceil(chosen).astype(np.int64)
+    style = np.fromiter(trials.styles, object)[trials.style[trial]]
+    return BlockChoices(height, width, depth, style, *cycles)
 
 
 def _best_microblocks(trials: Trials, work: Work) -> Array:
@@ -68,7 +75,7 @@ def _best_microblocks(trials: Trials, work: Work) -> Array:
     differs = np.ones(len(trials.style), bool)
     differs[1:] = rest[trials.style[1:]] != rest[trials.style[:-1]]
     differs[trials.firsts] = True
-    return _cheapest(_padded_area(work), np.flatnonzero(differs))
+    return least_in_groups(_padded_area(work), np.flatnonzero(differs))
 
 
 def _padded_area(work: Work) -> Array:
@@ -123,22 +130,20 @@ def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Arr
     return trial[keep], (side * granules[trial])[keep]
 
 
-def _price(hardware: Hardware, work: Work, candidates: _Candidates) -> Array:
+def _figures(hardware: Hardware, work: Work, candidates: _Candidates) -> tuple[Array, ...]:
+    """Return each candidate's price, and then the cycles that `BlockChoices` has."""
     work = take(work, candidates.trial)
     costs = operation_costs(work, *candidates[1:])
     covered = costs.blocks * candidates.height * candidates.width * candidates.depth
     clipped = np.maximum(
         covered / (_padded_area(work) * np.maximum(work.depth, candidates.depth)) - 1, 0
     )
-    price: Array = costs.busy * (1 + _CLIPPING_PRICE * clipped)
+    busy, constants_bus = costs.busy, costs.bus1 if hardware.target.constants.bus else costs.bus0
+    price = busy * (1 + _CLIPPING_PRICE * clipped)
     price += _PIPELINE_PRICE * (costs.fill + costs.drain)
     price += _BUS_PRICE * (costs.bus0 + costs.bus1) + _BLOCK_PRICE * costs.blocks
-    price += _CONSTANTS_BUS_PRICE * _constants_bus(hardware, costs)
-    return price
-
-
-def _constants_bus(hardware: Hardware, costs: Costs) -> Array:
-    return costs.bus1 if hardware.target.constants.bus else costs.bus0
+    price += _CONSTANTS_BUS_PRICE * constants_bus
+    return price, busy, constants_bus, costs.fill, costs.drain
 
 
 def _weights_price(hardware: Hardware, chains: Chains) -> Array:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts
+from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts, take
 from ethosuc.npu.commands import Block
 from ethosuc.npu.cycles.work import Chains, read_chains
-from ethosuc.npu.generation import BlockRequest
+from ethosuc.npu.generation import BlockRequests
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.matrix import UNUSED
 from ethosuc.npu.primitives import Primitive, View
@@ -24,8 +24,7 @@ class Trials(NamedTuple):
     chains: Chains  # Has only the registers that the cost model reads, and no real blocks.
     styles: list[Block]
     style: Array  # Which of those each trial has.
-    firsts: Array  # The first trial of each different request.
-    answers: Array  # Which of those each request is.
+    firsts: Array  # The first trial of each request.
 
 
 class _Kind(NamedTuple):
@@ -45,11 +44,10 @@ class TrialMaker:
         self._kinds: dict[tuple[Any, ...], int] = {}
         self._by_identity: dict[int, int] = {}  # `setups` keeps the primitives alive.
 
-    def trials(self, requests: Sequence[BlockRequest]) -> Trials:
-        asked, answers = distinct((self._kind(r.primitive), r[1:]) for r in requests)
-        every_kind = list(map(_Kind._make, self._kinds))
-        numbers, kind_of = distinct(number for number, _ in asked)
-        kinds = [every_kind[number] for number in numbers]
+    def trials(self, requests: BlockRequests) -> Trials:
+        numbers, kind_of = distinct(map(self._kind, requests.primitives))
+        every_kind = list(self._kinds)
+        kinds = [_Kind(*every_kind[number]) for number in numbers]
         counts = np.array([len(kind.styles) for kind in kinds])
         request, ranks = ragged(counts[kind_of])
         kind = kind_of[request]
@@ -58,19 +56,17 @@ class TrialMaker:
         style = offer_of[starts(counts)[kind] + ranks]
 
         setups, input_depths, write_strides = columns((each[:3] for each in kinds), 3)[:, kind]
-        table = columns(((*rest[0], *rest[3:]) for _, rest in asked), 7)[:, request]
-        sizes, (write_regions, write_bricks, *weights) = table[:3], table[3:]
+        sizes, regions, bricks, weights_bytes = take(requests[1:], request)
         draft = self._setups.draft(setups.tolist())
         set_sizes(draft, sizes, input_depths)
         set_blocks(self._hardware, draft, styles, style)
-        draft.matrix[OFM.region][draft.lasts] = write_regions
-        draft.matrix[OFM.precision][draft.lasts] |= write_bricks * BRICKS
+        draft.matrix[OFM.region][draft.lasts] = regions[-1]
+        draft.matrix[OFM.precision][draft.lasts] |= bricks[-1] * BRICKS
         draft.matrix[OFM.stride_x][draft.lasts] = write_strides
-        reads = [(*rest[1:3], every_kind[number].read_strides_bytes) for number, rest in asked]
-        _set_reads(draft, reads, request)
-        _set_weights(draft, sizes[2], *weights)
+        _set_reads(draft, [each.read_strides_bytes for each in kinds], kind, regions, bricks)
+        _set_lengths(draft, sizes[2], weights_bytes)
         chains = self._read(draft, np.array(weight_bits)[style])
-        return Trials(chains, list(styles), style, starts(counts[kind_of]), answers)
+        return Trials(chains, list(styles), style, starts(counts[kind_of]))
 
     def _kind(self, primitive: Primitive) -> int:
         number = self._by_identity.get(id(primitive))
@@ -98,24 +94,25 @@ class TrialMaker:
         return read_chains(self._hardware, draft.matrix)
 
 
-def _set_reads(draft: Draft, reads: Sequence[Sequence[Sequence[int]]], request: Array) -> None:
-    """`reads` has each request's regions, layouts and pixel strides."""
-    counts = np.array([len(regions) for regions, _, _ in reads])
-    trial, ranks = ragged(counts[request])
-    places = starts(counts)[request[trial]] + ranks
-    regions, bricks, strides = (columns(field, 1)[0][places] for field in zip(*reads, strict=True))
+def _set_reads(
+    draft: Draft, strides: Sequence[Sequence[int]], kind: Array, regions: Array, bricks: Array
+) -> None:
+    """`strides` has the pixel strides of each kind's reads."""
+    counts = np.array([len(each) for each in strides])
+    trial, ranks = ragged(counts[kind])
+    strides_bytes = columns(strides, 1)[0][starts(counts)[kind[trial]] + ranks]
+    regions, bricks = regions[ranks, trial], bricks[ranks, trial]
     for registers, links, which in draft.inputs:
         draft.matrix[registers.region][links] = regions[which]
         draft.matrix[registers.precision][links] |= bricks[which] * BRICKS
-        draft.matrix[registers.stride_x][links] = strides[which]
+        draft.matrix[registers.stride_x][links] = strides_bytes[which]
 
 
-def _set_weights(draft: Draft, depths: Array, regions: Array, sizes_bytes: Array) -> None:
+def _set_lengths(draft: Draft, depths: Array, weights_bytes: Array) -> None:
     records_bytes = RECORD_BYTES * depths
-    for region, length, values in (
-        (Register.SCALE_REGION, Register.SCALE_LENGTH, records_bytes),
-        (Register.WEIGHT_REGION, Register.WEIGHT_LENGTH, sizes_bytes - records_bytes),
+    for length, values in (
+        (Register.SCALE_LENGTH, records_bytes),
+        (Register.WEIGHT_LENGTH, weights_bytes - records_bytes),
     ):
         users = draft.matrix[length][draft.firsts] != UNUSED
-        draft.matrix[region][draft.firsts[users]] = regions[users]
         draft.matrix[length][draft.firsts[users]] = np.maximum(values[users], 1)

@@ -59,7 +59,7 @@ class Units(NamedTuple):
     lone_microblock_cycles: Array  # Added to a step if P is 1.
     steps: Array  # For one position of the block, over the whole depth.
     decoding_cycles: Array  # Likewise. The MAC unit cannot be faster.
-    record_cycles: Array  # Likewise. The output unit cannot be faster.
+    record_fetches: Array  # Likewise. The output unit waits out the latency of each.
     element_cycles: Array  # In the output unit.
 
 
@@ -72,7 +72,7 @@ class Work(NamedTuple):
     units: Units
     reads: tuple[Access, ...]
     write: Access
-    streams: tuple[Stream, ...]
+    streams: tuple[Stream, ...]  # The scale records come first.
 
 
 class Costs(NamedTuple):
@@ -119,26 +119,28 @@ def operation_costs(work: Work, height: Array, width: Array, depth: Array) -> Co
 
     written_bytes, _ = _traffic_bytes(write, y, x, z)
     traffic = [(write.port, written_bytes)]
-    traffic += [(stream.port, stream.size_bytes * positions) for stream in work.streams]
     latency, first_fetch = np.zeros_like(positions), np.zeros_like(positions)
     for read in work.reads:
         read_bytes, first_bytes = _traffic_bytes(read, y, x, z)
         traffic.append((read.port, read_bytes))
         latency = np.maximum(latency, read.port.latency_cycles)
         first_fetch += first_bytes * read.port.channel_cycles_per_byte
-    bus0, bus1, channel = (np.zeros_like(positions) for _ in range(3))
+    # The streams come last, since their ports may have several rows.
+    traffic += [(stream.port, stream.size_bytes * positions) for stream in work.streams]
+    bus0 = bus1 = channel = np.zeros_like(positions)
     for port, size_bytes in traffic:
-        bus0 += size_bytes * port.bus0_cycles_per_byte
-        bus1 += size_bytes * port.bus1_cycles_per_byte
+        bus0 = bus0 + size_bytes * port.bus0_cycles_per_byte
+        bus1 = bus1 + size_bytes * port.bus1_cycles_per_byte
         channel = np.maximum(channel, size_bytes * port.channel_cycles_per_byte)
 
     elements = y.size * x.size * z.size
     output = elements * units.element_cycles
+    record_cycles = units.record_fetches * work.streams[0].port.latency_cycles
     last_share = y.last * x.last * z.last / elements
     last_output = np.maximum(output, written_bytes * write.port.channel_cycles_per_byte)
     return Costs(
         macs=np.maximum(_mac_cycles(units, y, x), positions * units.decoding_cycles),
-        output=np.maximum(output, positions * units.record_cycles),
+        output=np.maximum(output, positions * record_cycles),
         bus0=bus0,
         bus1=bus1,
         channel=channel,

@@ -13,7 +13,6 @@ from ethosuc.npu.geometry import Axis, element_bytes
 from ethosuc.npu.hardware import Channel, Hardware, Links, Operand, Reading
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.registers import BRICKS, IFM, IFM2, OFM, MapRegisters
-from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Memory, Target
 
@@ -104,7 +103,9 @@ def _layout(matrix: Matrix, registers: MapRegisters) -> _Layout:
     return _Layout(matrix[registers.region], size_bytes, bricks, matrix[registers.stride_x])
 
 
-def read_work(hardware: Hardware, ports: Ports, chains: Chains) -> Work:
+def read_work(
+    hardware: Hardware, ports: Ports, chains: Chains, weights_regions: Array, records_regions: Array
+) -> Work:
     geometry = chains.reading.geometry
     ifm = _layout(chains.heads, IFM)
     reads = [_read(ports, chains.reading, ifm, take(chains.links.ifm, chains.firsts), True)]
@@ -116,7 +117,7 @@ def read_work(hardware: Hardware, ports: Ports, chains: Chains) -> Work:
         units=chains.reading.units,
         reads=tuple(reads),
         write=_write(hardware, ports, chains),
-        streams=_streams(ports, chains),
+        streams=_streams(ports, chains, weights_regions, records_regions),
     )
 
 
@@ -197,19 +198,17 @@ def _write(hardware: Hardware, ports: Ports, chains: Chains) -> Access:
     )
 
 
-def _streams(ports: Ports, chains: Chains) -> tuple[Stream, ...]:
+def _streams(
+    ports: Ports, chains: Chains, weights_regions: Array, records_regions: Array
+) -> tuple[Stream, ...]:
     heads, reading = chains.heads, chains.reading
     weights = ports.find_either(
-        "weights",
-        "fast weights",
-        reading.fast_weights,
-        heads[Register.WEIGHT_REGION],
-        reading.weights_bytes > 0,
+        "weights", "fast weights", reading.fast_weights, weights_regions, reading.weights_bytes > 0
     )
-    records = ports.find("records", heads[Register.SCALE_REGION], reading.records_bytes > 0)
+    records = ports.find("records", records_regions, reading.records_bytes > 0)
     streams = [
-        Stream(weights, reading.weights_bytes.astype(float)),
         Stream(records, reading.records_bytes.astype(float)),
+        Stream(weights, reading.weights_bytes.astype(float)),
     ]
     if reading.weights_are_ifm2.any():
         streams.append(_second_matrix(ports, heads, reading))

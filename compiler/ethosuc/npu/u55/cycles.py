@@ -69,7 +69,7 @@ def units(variant: Variant, matrix: Matrix, geometry: Geometry) -> tuple[Units, 
         lone_microblock_cycles=2.0 + smallest + wide,
         steps=steps * groups / variant.cores,
         decoding_cycles=none,  # The least step is the decoder's time.
-        record_cycles=none,
+        record_fetches=none,
         element_cycles=_element_cycles(variant, matrix, geometry, wide),
     )
     values = np.where(depth_first, taps, tap_groups * group) * np.where(reduces, inputs, 1)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from itertools import compress
 from operator import not_
 
+import numpy as np
+
+from ethosuc.npu.arrays import take
 from ethosuc.npu.backend import Backend
 from ethosuc.npu.commands import Block, EncodedWeights
 from ethosuc.npu.cycles.work import memory_of
-from ethosuc.npu.generation import BlockChoice, BlockRequest, WeightRequest
-from ethosuc.npu.primitives import Op, Primitive
+from ethosuc.npu.generation import BlockChoices, BlockRequests, WeightRequest
+from ethosuc.npu.primitives import Op, Primitive, Shape
 from ethosuc.npu.u85 import weights
 from ethosuc.npu.u85.hardware import U85Hardware
 from ethosuc.target.types import Target
@@ -33,21 +35,30 @@ class U85(Backend):
         kinds = iter(super().kinds(list(compress(primitives, map(not_, gathers)))))
         return [-1 if is_gather else next(kinds) for is_gather in gathers]
 
-    def choose_blocks(self, requests: Sequence[BlockRequest]) -> list[BlockChoice]:
-        blocked = [request for request in requests if request.primitive.op is not Op.GATHER]
-        choices = iter(super().choose_blocks(blocked))
-        return [
-            self._gather(request) if request.primitive.op is Op.GATHER else next(choices)
-            for request in requests
-        ]
+    def choose_blocks(
+        self, requests: BlockRequests, weights_regions: Sequence[int]
+    ) -> BlockChoices:
+        primitives = requests.primitives
+        is_gather = np.array([primitive.op is Op.GATHER for primitive in primitives])
+        shape = len(weights_regions), len(primitives)
+        kinds = [object if field == "style" else np.int64 for field in BlockChoices._fields]
+        choices = BlockChoices(*(np.empty(shape, kind) for kind in kinds))
+        for chosen, choose in (~is_gather, super().choose_blocks), (is_gather, self._gathers):
+            if len(at := chosen.nonzero()[0]):
+                some = BlockRequests(list(compress(primitives, chosen)), *take(requests[1:], at))
+                for field, part in zip(choices, choose(some, weights_regions), strict=True):
+                    field[:, at] = part
+        return choices
 
-    def _gather(self, request: BlockRequest) -> BlockChoice:
-        """It is a transfer, which has no blocks."""
-        height, width, depth = request.piece
-        source = memory_of(self._target, request.read_regions[0])
-        pixel_bytes = max(depth * request.primitive.ofm.dtype.size_bytes, source.burst_bytes)
-        rate = self._hardware.channel_bytes_per_cycle("streamed", source)
-        cycles = math.ceil(height * width * pixel_bytes / rate)
-        on_constants_bus = source.bus == self._target.constants.bus
-        latency = source.read_latency_cycles
-        return BlockChoice(Block(request.piece), cycles, cycles * on_constants_bus, latency, 0)
+    def _gathers(self, requests: BlockRequests, _: Sequence[int]) -> BlockChoices:
+        """They are transfers, which have no blocks and no weights."""
+        height, width, depth = requests.pieces
+        sources = [memory_of(self._target, region) for region in requests.regions[0].tolist()]
+        element_bytes = [primitive.ofm.dtype.size_bytes for primitive in requests.primitives]
+        pixel_bytes = np.maximum(depth * element_bytes, [each.burst_bytes for each in sources])
+        rates = [self._hardware.channel_bytes_per_cycle("streamed", each) for each in sources]
+        cycles = np.ceil(height * width * pixel_bytes / rates)
+        bus_cycles = cycles * [each.bus == self._target.constants.bus for each in sources]
+        latencies = np.array([each.read_latency_cycles for each in sources])
+        style = np.fromiter([Block(Shape(0, 0, 0))], object)
+        return BlockChoices(height, width, depth, style, cycles, bus_cycles, latencies, 0 * cycles)

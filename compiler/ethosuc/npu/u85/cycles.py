@@ -91,7 +91,6 @@ def units(
     slices: Array,
     sparse: Array,
     decoding: Array,
-    records_latency: Array,
     element_cycles: Array,
 ) -> Units:
     height, width, depth = microblock_of(variant, heads)
@@ -118,7 +117,7 @@ def units(
         lone_microblock_cycles=2.0 + wide * (variant.macs == 128),
         steps=steps * ceil_div(geometry.depth, depth) / (1 + sparse),
         decoding_cycles=decoding,
-        record_cycles=RECORD_BYTES * geometry.depth * records_latency / 256,
+        record_fetches=RECORD_BYTES * geometry.depth / 256,
         element_cycles=element_cycles,
     )
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
-from ethosuc.npu.cycles.work import memory_of
 from ethosuc.npu.fields import UNARY_OPS
 from ethosuc.npu.geometry import Axis, Geometry, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
@@ -58,7 +57,6 @@ class U85Hardware(Hardware):
             (Register.WEIGHT3_BASE, Register.WEIGHT3_LENGTH),
         )[: self.variant.decoders]
         self._known_formats: dict[tuple[object, ...], tuple[WeightFormats, Array]] = {}
-        self._latencies = np.array([memory_of(target, r).read_latency_cycles for r in range(8)])
 
     def links(self, primitive: Primitive) -> tuple[Link, ...]:
         return links_of(primitive, (length for _, length in self.weight_registers))
@@ -175,7 +173,6 @@ class U85Hardware(Hardware):
             slices,
             sparse,
             cycles.decoding_cycles(variant, geometry, count, weights_bytes, formats),
-            self._latencies[heads[Register.SCALE_REGION] & 7] * has_records,
             np.bincount(owners, link_cycles) * (precision >> 14 != codes.STORAGE_NONE),
         )
         matmul = heads.actions == codes.MATMUL
