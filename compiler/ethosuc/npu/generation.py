@@ -81,7 +81,7 @@ class BlockChoices(NamedTuple):
 class WeightRequest(NamedTuple):
     primitive: Primitive
     channels: range  # Starts at a multiple of 16.
-    block: Block
+    block: Block  # Its height and width make no difference.
 
 
 class Stream(NamedTuple):

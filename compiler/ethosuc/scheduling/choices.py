@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from ethosuc.npu.arrays import Array, least_in_groups, starts
+from ethosuc.npu.arrays import Array, least_in_groups, starts, take
 from ethosuc.npu.commands import ARENA_REGION
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import find_cascades
@@ -50,7 +52,7 @@ class Menu:
         self._homes = self._chooser.homes(self._largest_bytes)
         self._slicings = find_slicings(timeline, costs)
         self._cascades = find_cascades(timeline, costs.nodes, self._homes)
-        self._groups: dict[bytes, Groups] = {}  # By the values' regions.
+        self._groups: dict[tuple[bytes, float], Groups] = {}  # By regions and `most_bytes`.
 
     def spills(self) -> list[Homes]:
         """Return homes that leave ever smaller buffers out of the fast memory."""
@@ -60,17 +62,26 @@ class Menu:
             distinct.setdefault(homes.regions.tobytes(), homes)
         return list(distinct.values())[1:]
 
-    def curve(self, flash_weight: float, homes: Homes | None = None) -> list[Choice]:
-        """Return the choices with these homes, or those that keep all they can in the pool."""
+    def curve(
+        self, flash_weight: float, homes: Homes | None = None, most_bytes: float = math.inf
+    ) -> list[Choice]:
+        """Return the choices with these homes, or those that keep all they can in the pool.
+
+        Groups that need over `most_bytes` of the pool are left out, which may leave no choice.
+        """
         homes, costs = homes or self._homes, self._problem.costs
-        if (key := homes.regions.tobytes()) not in self._groups:
-            self._groups[key] = self._list_groups(homes)
+        if homes.floor_bytes > most_bytes:
+            return []
+        if (key := (homes.regions.tobytes(), most_bytes)) not in self._groups:
+            self._groups[key] = self._list_groups(homes, most_bytes)
         groups = self._groups[key]
         weights_bytes = int(costs.weights_bytes.sum())
         plain_cycles = int(groups.cycles[_fastest_alone(groups)].sum())
         plain_bytes = weights_bytes + FRESH_OPERATION_BYTES * len(costs.nodes.primitives)
         price = flash_weight * plain_cycles / max(1, plain_bytes)
-        frontier = Frontier(groups, price)
+        is_plain = (groups.first == groups.last) & (groups.rows + groups.buffered_bits == 0)
+        useful = np.flatnonzero(is_plain | (groups.memory_bytes <= most_bytes))
+        frontier = Frontier(take(groups, useful), price, most_bytes)
         fixed_bytes = self._problem.arena.planned_address if homes.pool == ARENA_REGION else 0
         choices = []
         for pool_bytes, cycles, stream_bytes, column in frontier.points:
@@ -80,9 +91,9 @@ class Menu:
             choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
         return choices
 
-    def _list_groups(self, homes: Homes) -> Groups:
+    def _list_groups(self, homes: Homes, most_bytes: float) -> Groups:
         unstriped = UnstripedGroups(self._slicings, homes, self._problem.costs)
-        striped = StripedGroups(self._cascades, homes, self._problem.costs)
+        striped = StripedGroups(self._cascades, homes, self._problem.costs, most_bytes)
         alone = unstriped.alone()
         roomiest_bytes, reread = (
             alone.memory_bytes[_fastest_alone(alone)],

@@ -47,30 +47,23 @@ class Frontier:
     group, not just each position, has a best predecessor for each budget.
     """
 
-    def __init__(self, single: Groups, cycles_per_stream_byte: float) -> None:
-        self._groups, starts = single, _run_starts(single)
-        self._bounds = np.append(starts, len(single.first))
-        table = _merged(single, starts)
-        budgets = np.array(_budgets(table)) + 0.5  # Never 0, and never a tie.
-        prices = single.cycles + single.stream_bytes * cycles_per_stream_byte
-        totals = _surcharged(prices[:, None], single.memory_bytes[:, None] / budgets)
-        totals = np.add.reduceat(totals, starts) if len(starts) < len(totals) else totals
-        self._trails = trails = _trails(_predecessors(table, totals, budgets))
-        later, earlier = trails[:-1], trails[1:]
-        crowded_bytes = table.last_memory_bytes[earlier] + table.early_bytes[later]
-        hidden_cycles = np.minimum(table.idle_cycles[earlier], table.early_cycles[later])
-        self._hidden_cycles = hidden_cycles = hidden_cycles * (crowded_bytes < budgets)
-        peak_bytes = np.maximum(crowded_bytes * (hidden_cycles > 0), table.memory_bytes[earlier])
-        found = zip(
-            peak_bytes.max(axis=0, initial=table.memory_bytes[-1]).tolist(),
-            (table.cycles[trails].sum(axis=0) - hidden_cycles.sum(axis=0)).tolist(),
-            table.stream_bytes[trails].sum(axis=0).tolist(),
-            range(len(budgets)),
-            strict=True,
-        )
+    def __init__(
+        self, groups: Groups, cycles_per_stream_byte: float, most_bytes: float = math.inf
+    ) -> None:
         self.points: list[Point] = []  # From least memory to most, each cheaper than the last.
+        self._groups, starts = groups, _run_starts(groups)
+        self._bounds = np.append(starts, len(groups.first))
+        table = _merged(groups, starts)
+        budgets = np.array(_budgets(table, most_bytes)) + 0.5  # Never 0, and never a tie.
+        if not len(budgets):
+            return
+        prices = groups.cycles + groups.stream_bytes * cycles_per_stream_byte
+        totals = _surcharged(prices[:, None], groups.memory_bytes[:, None] / budgets)
+        totals = np.add.reduceat(totals, starts) if len(starts) < len(totals) else totals
+        self._trails = _trails(_predecessors(table, totals, budgets))
+        self._hidden_cycles, found = _follow(table, self._trails, budgets)
         lowest_price = math.inf
-        for point in map(Point._make, sorted(found)):
+        for point in sorted(found):
             if (price := point.cycles + point.stream_bytes * cycles_per_stream_byte) < lowest_price:
                 lowest_price = price
                 self.points.append(point)
@@ -119,31 +112,39 @@ def _merged(groups: Groups, starts: Array) -> _Table:
 
 def _predecessors(table: _Table, totals: Array, budgets: Array) -> Array:
     """Return each run's best predecessor for each budget, adding their totals to its own."""
-    firsts = table.last.searchsorted(table.first - 1)
-    best: Array = firsts[:, None].repeat(len(budgets), axis=1)
-    stops = table.last.searchsorted(table.first).tolist()
-    early = table.early_bytes * (table.early_cycles > 0), table.early_cycles
-    followers: dict[tuple[int, int, int, int], list[int]] = {}
-    for run, key in enumerate(
-        zip(firsts.tolist(), stops, *(e.tolist() for e in early), strict=True)
-    ):
-        followers.setdefault(key, []).append(run)
+    (firsts, early_bytes, early_cycles), entry_of = _entries(table)
+    best, ranks = (
+        np.zeros((len(firsts), len(budgets))),
+        np.zeros((len(firsts), len(budgets)), np.intp),
+    )
     spare_bytes = budgets - table.last_memory_bytes[:, None]
     idle_cycles = table.idle_cycles[:, None].astype(float)
-    for (start, stop, early_bytes, early_cycles), runs in sorted(followers.items())[1:]:
-        rows = runs if len(runs) > 1 else runs[0]
-        options = totals[start:stop]
-        if early_cycles:
-            hidden_cycles = np.minimum(idle_cycles[start:stop], early_cycles)
-            options = np.where(
-                spare_bytes[start:stop] > early_bytes, options - hidden_cycles, options
-            )
-        if stop == start + 1:
-            totals[rows] += options[0]
-        else:
-            best[rows] += options.argmin(0)
-            totals[rows] += np.minimum.reduce(options)
-    return best
+    early_bytes, early_cycles = np.array([early_bytes, early_cycles], float)[..., None, None]
+    positions = table.last[np.flatnonzero(np.diff(table.last))] + 1
+    bounds = (
+        table.last.searchsorted([positions - 1, positions]),
+        firsts.searchsorted([positions, positions + 1]),
+    )
+    is_early = early_cycles[bounds[1][1] - 1].ravel()
+    for start, stop, low, high, any_early in np.vstack([*bounds, is_early > 0]).T.tolist():
+        options = totals[None, start:stop]
+        options += best.take(entry_of[start:stop], 0)
+        if any_early:
+            hidden_cycles = np.minimum(idle_cycles[start:stop], early_cycles[low:high])
+            options = options - hidden_cycles * (spare_bytes[start:stop] > early_bytes[low:high])
+        if stop > start + 1:
+            ranks[low:high] = options.argmin(1)
+        best[low:high] = np.minimum.reduce(options, 1)
+    predecessors: Array = ranks[entry_of] + table.last.searchsorted(table.first - 1)[:, None]
+    return predecessors
+
+
+def _entries(table: _Table) -> tuple[Array, Array]:
+    """Runs that start alike have the same predecessors. Return the different starts, and whose."""
+    keys = np.array([table.first, table.early_bytes * (table.early_cycles > 0), table.early_cycles])
+    order = np.lexsort(keys[::-1])
+    is_new = np.append(True, np.diff(keys[:, order]).any(0))
+    return keys[:, order[is_new]], (is_new.cumsum() - 1)[order.argsort()]
 
 
 def _trails(predecessors: Array) -> Array:
@@ -157,14 +158,31 @@ def _trails(predecessors: Array) -> Array:
     return visited
 
 
+def _follow(table: _Table, trails: Array, budgets: Array) -> tuple[Array, list[Point]]:
+    """Return the cycles that loading early hides at each step of the trails, and their totals."""
+    later, earlier = trails[:-1], trails[1:]
+    crowded_bytes = table.last_memory_bytes[earlier] + table.early_bytes[later]
+    hidden_cycles = np.minimum(table.idle_cycles[earlier], table.early_cycles[later])
+    hidden_cycles *= crowded_bytes < budgets
+    peak_bytes = np.maximum(crowded_bytes * (hidden_cycles > 0), table.memory_bytes[earlier])
+    points = map(
+        Point,
+        peak_bytes.max(axis=0, initial=table.memory_bytes[-1]).tolist(),
+        (table.cycles[trails].sum(axis=0) - hidden_cycles.sum(axis=0)).tolist(),
+        table.stream_bytes[trails].sum(axis=0).tolist(),
+        range(len(budgets)),
+    )
+    return hidden_cycles, list(points)
+
+
 def _surcharged(prices: Array, fullness: Array) -> Array:
     """The results are whole numbers, so that their sums are exact in any order."""
     crowding = np.maximum(fullness - _CROWDED, 0) * (_CROWDING_SURCHARGE / (1 - _CROWDED))
     return np.where(fullness > 1, math.inf, np.rint(prices + prices * crowding))
 
 
-def _budgets(table: _Table) -> list[int]:
-    """Return the least budget that any path fits, and larger ones up to where all do."""
+def _budgets(table: _Table, most_bytes: float) -> list[int]:
+    """Return the least budget that any path fits, and larger ones as far as they can matter."""
     least_bytes = {0: 0}  # To reach each position.
     for first, last, memory_bytes in zip(*(field.tolist() for field in table[:3]), strict=True):
         needed_bytes = memory_bytes if memory_bytes > least_bytes[first] else least_bytes[first]
@@ -172,9 +190,9 @@ def _budgets(table: _Table) -> list[int]:
             least_bytes[last + 1] = needed_bytes
     budgets = [least_bytes[last + 1]]
     # Early loads make sizes that no group has, so the steps are not tied to the groups'.
-    most_bytes = int(table.memory_bytes.max() + table.early_bytes.max())
+    ample_bytes = min(most_bytes, int(table.memory_bytes.max() + table.early_bytes.max()))
     step = _BUDGET_STEP
-    while budgets[-1] < most_bytes:
+    while budgets[-1] < ample_bytes:
         budgets.append(max(int(budgets[-1] * (1 + step)), budgets[-1] + 16))
         step *= _STEP_GROWTH
-    return budgets
+    return budgets if budgets[0] <= most_bytes else []

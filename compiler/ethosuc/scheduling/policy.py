@@ -10,7 +10,8 @@ from ethosuc.records import NamedTuple
 _PERFORMANCE_TOLERANCE = 0.02
 _RESOLUTION_CYCLES = 2000  # The estimates cannot tell schedules apart that are closer than this.
 _FLASH_BYTES_PER_BYTE = 2
-_MOST_ADDED_SHARE = 0.5  # No saving is worth more than twice the cycles or flash.
+MOST_SLOWDOWN = 2  # No saving is worth more than so many times the cycles, or the flash.
+_MOST_ADDED_SHARE = 1 - 1 / MOST_SLOWDOWN
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
 

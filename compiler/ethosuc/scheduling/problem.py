@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ethosuc.npu.commands import EncodedWeights
 from ethosuc.npu.generation import Generation
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import Costs
@@ -27,6 +28,7 @@ class Problem(NamedTuple):
     generation: Generation
     costs: Costs
     arena: ArenaStart
+    encodings: dict[object, EncodedWeights]  # All that attempts have made so far.
 
 
 class Candidate(NamedTuple):

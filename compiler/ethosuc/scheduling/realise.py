@@ -67,7 +67,7 @@ def lay_out(problem: Problem, candidate: Candidate) -> Layout:
 
 
 def realise(problem: Problem, layout: Layout) -> Schedule:
-    timeline, generation, _, arena = problem
+    timeline, generation, _, arena, _ = problem
     candidate, parts, slots, memory = layout
     loading = plan_loading(problem, candidate, memory, parts, slots)
     issuer = Issuer(timeline, generation, memory, arena)

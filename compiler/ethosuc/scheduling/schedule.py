@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from operator import attrgetter, itemgetter
+from itertools import chain
+from operator import attrgetter
 
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
@@ -70,7 +71,7 @@ class _Search:
         generation = generation_for(target)
         pool = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, pool)
-        self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved))
+        self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), {})
         self._menu = Menu(self._problem, pool, fast_bytes != 0, target.constants.bus == 0)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
@@ -113,11 +114,16 @@ class _Search:
     def _with_spilling(self, curve: list[Choice], flash_weight: float) -> list[Choice]:
         """Add the choices that leave buffers out of the fast memory, as far as they can matter."""
         spills = self._menu.spills()
-        for homes in *spills[-1:], *spills[:-1]:
-            curve = sorted([*curve, *self._menu.curve(flash_weight, homes)], key=itemgetter(0))
-            # If it is worth leaving out everything, nothing is smaller.
-            if not self._preferred(curve).pool_bytes and self._options.max_flash is None:
-                break
+        if self._options.max_flash is not None:  # It may call for any larger choice.
+            return _merged(curve, *(self._menu.curve(flash_weight, homes) for homes in spills))
+        most_cycles = policy.MOST_SLOWDOWN * min(choice.footprint.cycles for choice in curve)
+        # If it is worth leaving out everything, nothing is smaller.
+        curve = _merged(curve, *(self._menu.curve(flash_weight, each, 0) for each in spills[-1:]))
+        for homes in spills:
+            smaller = self._menu.curve(flash_weight, homes, self._preferred(curve).pool_bytes - 1)
+            curve = _merged(curve, smaller)
+            if smaller and smaller[-1].footprint.cycles > most_cycles:
+                break  # Leaving out more is slower still.
         return curve
 
     def smallest(self) -> CompiledModel | None:
@@ -162,7 +168,8 @@ class _Search:
         """Make a choice real, and return it if it meets the limits."""
         made = self._lay_out(choice)
         # Some lifetimes just do not pack. A roomier neighbour may then turn out smaller.
-        for other in [each for each in curve if each.pool_bytes > choice.pool_bytes][:_NEIGHBOURS]:
+        roomier = [c for c in curve if c.homes is choice.homes and c.pool_bytes > choice.pool_bytes]
+        for other in roomier[:_NEIGHBOURS]:
             if (
                 max(other.pool_bytes, max(made.memory.live_bytes)) * _PACKED_WELL
                 >= made.packed_bytes
@@ -183,6 +190,10 @@ class _Search:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
         spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
         return lay_out(self._problem, choice.candidate(spare_bytes))
+
+
+def _merged(*curves: Sequence[Choice]) -> list[Choice]:
+    return sorted(chain(*curves), key=attrgetter("footprint"))
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:

@@ -38,11 +38,11 @@ class StripedGroups:
     So the roles are the stages that any offered cascade has within it, and then each one's leader.
     """
 
-    def __init__(self, cascades: Cascades, homes: Homes, costs: Costs) -> None:
+    def __init__(self, cascades: Cascades, homes: Homes, costs: Costs, most_bytes: float) -> None:
         self._stages, self._costs = cascades.stages, costs
         stages, pool_bytes = cascades.stages, memory_bytes(cascades, homes)
         ample_bytes = self._most(homes.live_bytes + costs.weights_bytes, cascades.leader)
-        offered = pool_bytes < ample_bytes
+        offered = (pool_bytes < ample_bytes) & (pool_bytes <= most_bytes)
         self._leaders, self._pool_bytes = cascades.leader[offered], pool_bytes[offered]
 
         reach = np.zeros_like(stages.tail)

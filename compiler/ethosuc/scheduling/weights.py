@@ -38,20 +38,25 @@ class Loading(NamedTuple):
 
 
 def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
-    nodes = problem.timeline.nodes
-    due = {
-        (position, index): WeightRequest(primitive, part.channels, part.block)
-        for position, each in parts.items()
-        if each[0].size_bytes and (primitive := nodes[position].primitive)
-        for index, part in enumerate(each)
-        if part.size_bytes and part.encoded is None and (part.buffered or not only_buffered)
-    }
-    if not due:
-        return parts
-    changed = {position: list(parts[position]) for position, _ in due}
-    results = problem.generation.encode_weights(list(due.values()))
-    for (position, index), encoded in zip(due, results, strict=True):
-        changed[position][index] = Part(*parts[position][index][:-2], len(encoded.data), encoded)
+    """Give parts their true weights. Those that an earlier attempt had are not encoded again."""
+    nodes, known = problem.timeline.nodes, problem.encodings
+    keys, requests = {}, {}
+    for position, each in parts.items():
+        primitive = nodes[position].primitive
+        for index, (channels, block, _, _, _, buffered, size_bytes, encoded) in enumerate(each):
+            if size_bytes and encoded is None and (buffered or not only_buffered) and primitive:
+                key = keys[position, index] = position, channels, block.shape.depth, block[1:]
+                if key not in known:
+                    requests[key] = WeightRequest(primitive, channels, block)
+    if requests:
+        known.update(
+            zip(requests, problem.generation.encode_weights(list(requests.values())), strict=True)
+        )
+    changed = {position: list(parts[position]) for position, _ in keys}
+    for (position, index), key in keys.items():
+        changed[position][index] = Part(
+            *parts[position][index][:-2], len(known[key].data), known[key]
+        )
     return {**parts, **changed}
 
 
