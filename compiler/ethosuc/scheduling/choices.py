@@ -9,7 +9,8 @@ import numpy as np
 from ethosuc.npu.arrays import Array, least_in_groups, starts, take
 from ethosuc.npu.commands import ARENA_REGION
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.cascades import find_cascades
+from ethosuc.scheduling.cascade_search import find_cascades
+from ethosuc.scheduling.columns import value_columns
 from ethosuc.scheduling.costs import FRESH_OPERATION_BYTES
 from ethosuc.scheduling.frontier import Frontier
 from ethosuc.scheduling.group import Groups, joined
@@ -47,11 +48,12 @@ class Menu:
     ) -> None:
         timeline, costs = problem.timeline, problem.costs
         self._problem, self._constants_in_sram = problem, constants_in_sram
-        self._chooser = HomeChooser(timeline, costs.nodes, pool)
+        values = value_columns(timeline)
+        self._chooser = HomeChooser(timeline, costs.nodes, values, pool)
         self._largest_bytes = self._chooser.largest_bytes * has_room
         self._homes = self._chooser.homes(self._largest_bytes)
         self._slicings = find_slicings(timeline, costs)
-        self._cascades = find_cascades(timeline, costs.nodes, self._homes)
+        self._cascades = find_cascades(timeline, costs.nodes, values, self._homes)
         self._groups: dict[tuple[bytes, float], Groups] = {}  # By regions and `most_bytes`.
 
     def spills(self) -> list[Homes]:

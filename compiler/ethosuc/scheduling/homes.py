@@ -9,7 +9,7 @@ import numpy as np
 from ethosuc.npu.arrays import Array, columns, sums_by
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.columns import NodeColumns, value_columns
+from ethosuc.scheduling.columns import NodeColumns, ValueColumns
 from ethosuc.scheduling.timeline import Timeline
 
 LONGEST_CASCADE = 40
@@ -31,9 +31,11 @@ class Homes(NamedTuple):
 
 
 class HomeChooser:
-    def __init__(self, timeline: Timeline, nodes: NodeColumns, pool: int) -> None:
+    def __init__(
+        self, timeline: Timeline, nodes: NodeColumns, values: ValueColumns, pool: int
+    ) -> None:
         self._pool, self._positions = pool, len(timeline.nodes)
-        self._values = values = value_columns(timeline)
+        self._values = values
         self.largest_bytes = int(values.size_bytes[values.is_planned].max(initial=0))
         self._is_whole = values.shared | (values.last - values.first >= LONGEST_CASCADE)
         at = nodes.primitives

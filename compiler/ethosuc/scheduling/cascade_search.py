@@ -1,0 +1,181 @@
+"""The cascades worth costing: those that lower the peak."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, starts
+from ethosuc.records import NamedTuple
+from ethosuc.scheduling.cascades import Cascades, Stages, possible_overlaps
+from ethosuc.scheduling.columns import NodeColumns, ValueColumns
+from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes
+from ethosuc.scheduling.sweep import Sweep
+from ethosuc.scheduling.timeline import Timeline
+
+_LIGHT_MARGIN = 3  # How far a cascade may reach into layers that are no problem themselves.
+
+
+class _Family(NamedTuple):
+    """The cascades that end at one position. It numbers its own stages and cascades."""
+
+    last: int
+    stages: list[tuple[int, ...]]  # A `Stage`, then its tail, and whether it has an output or ring.
+    cascades: list[tuple[int, int]]  # The leader, and the bytes of rings.
+    overlaps: list[tuple[int, ...]]  # The cascade, then an `Overlap`.
+
+
+def find_cascades(
+    timeline: Timeline, nodes: NodeColumns, values: ValueColumns, homes: Homes
+) -> Cascades:
+    live_bytes, entry_bytes = homes.live_bytes.tolist(), homes.entry_bytes.tolist()
+    heavy = (homes.live_bytes > homes.floor_bytes).tolist()
+    likenesses = _likenesses(timeline, nodes, values, homes)
+    known: dict[object, _Family] = {}
+    families = {}
+    for last, height in enumerate(nodes.rows.tolist()):
+        if height < 2 or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1]):
+            continue
+        if firsts := _useful_starts(timeline, entry_bytes, heavy, last):
+            key = *likenesses[firsts[-1] : last + 1], tuple([last - first for first in firsts])
+            if key not in known:
+                known[key] = _Family(last, [], [], [])
+                for rows in _stripe_heights(height):
+                    _grow(timeline, live_bytes, Sweep(timeline, last, rows), firsts, known[key])
+            families[last] = known[key]
+    return _gathered(nodes, np.array(list(families), np.int64), list(families.values()))
+
+
+def _likenesses(
+    timeline: Timeline, nodes: NodeColumns, values: ValueColumns, homes: Homes
+) -> list[int]:
+    """Number the positions, so that runs of the same numbers have the same cascades.
+
+    Layers repeat with their values' numbers shifted. So this takes all that a `Sweep` looks at,
+    relative to the node's own position and result.
+    """
+    operands, positions = nodes.operands, np.arange(len(nodes.rows))
+    results, is_planned = operands[-1], values.is_planned[operands]
+    lives = np.array([values.first[operands], values.last[operands]]) - positions
+    facts: list[Any] = [
+        [[node.form.number for node in timeline.nodes], [node.step for node in timeline.nodes]],
+        [homes.live_bytes, results - np.append(0, results[:-1])],
+        np.where(is_planned, operands - results, (operands + 1) * ~values.is_constant[operands]),
+        is_planned + 2 * values.shared[operands],
+        *np.minimum(np.abs(lives), LONGEST_CASCADE + 1) * is_planned,
+    ]
+    numbers: list[int] = distinct(zip(*np.concatenate(facts).tolist(), strict=True))[1].tolist()
+    return numbers
+
+
+def _gathered(nodes: NodeColumns, lasts: Array, families: Sequence[_Family]) -> Cascades:
+    """Move each family to one of `lasts`, and number all their stages and cascades together."""
+    origins = np.array([family.last for family in families], np.int64)
+    results = nodes.operands[-1]
+    stages, stage_counts = _end_to_end([family.stages for family in families], 7)
+    cascades, cascade_counts = _end_to_end([family.cascades for family in families], 2)
+    overlaps, overlap_counts = _end_to_end([family.overlaps for family in families], 4)
+    positions, rows, leads, heights, tails, has_output, has_ring = stages
+    positions += (lasts - origins).repeat(stage_counts)
+    tails += starts(stage_counts).repeat(stage_counts)
+    leaders = cascades[0] + starts(stage_counts).repeat(cascade_counts)
+    overlaps[0] += starts(cascade_counts).repeat(overlap_counts)
+    overlaps[1:3] += (results[lasts] - results[origins]).repeat(overlap_counts)
+    stripes = ceil_div(heights - leads, rows) - -leads // rows
+    in_rings = _in_rings(nodes.operands[:, positions], has_ring > 0, tails)
+    outputs = np.where(has_output, results[positions], -1)
+    return Cascades(
+        Stages(positions, rows, stripes, tails, outputs, in_rings), leaders, cascades[1], overlaps
+    )
+
+
+def _end_to_end(tables: Sequence[Sequence[Sequence[int]]], width: int) -> tuple[Array, Array]:
+    """Return the columns of all the tables' rows, and how many rows each table has."""
+    return columns(chain.from_iterable(tables), width), np.array(list(map(len, tables)), np.int64)
+
+
+def _in_rings(operands: Array, has_ring: Array, tails: Array) -> Array:
+    """Tell which operands some stage with the same tail writes to a ring."""
+    keys = tails * (operands.max(initial=0) + 1) + operands
+    rings = np.sort(np.append(keys[-1, has_ring], -1))
+    result: Array = rings[rings.searchsorted(keys, "right") - 1] == keys
+    return result
+
+
+def _useful_starts(
+    timeline: Timeline, entry_bytes: Sequence[int], heavy: Sequence[bool], last: int
+) -> list[int]:
+    """Return where a cascade that ends at `last` may start, latest first.
+
+    Two cascades that meet at a narrow place need no more memory than one that spans it. So less
+    must be alive on the way in and on the way out than anywhere between.
+    """
+    nodes = timeline.nodes
+    starts = [last] if heavy[last] else []
+    exit_bytes, narrowest_bytes = entry_bytes[last + 1], entry_bytes[last]
+    latest_heavy = last if heavy[last] else None
+    if exit_bytes >= narrowest_bytes:
+        return starts
+    for first in range(last - 1, max(0, last - LONGEST_CASCADE), -1):
+        if heavy[first]:
+            latest_heavy = first
+        if not nodes[first].form.rows or (latest_heavy or last) - first > _LIGHT_MARGIN:
+            break
+        # Where it is no narrower at the exit, only a much narrower entry is worth reaching.
+        margin = 1 if exit_bytes < narrowest_bytes else 2
+        if latest_heavy and entry_bytes[first] * margin < narrowest_bytes:
+            starts.append(first)
+        narrowest_bytes = min(narrowest_bytes, entry_bytes[first])
+        if narrowest_bytes * 5 < exit_bytes * 4:
+            break
+    return starts
+
+
+def _stripe_heights(height: int) -> list[int]:
+    """Return heights from one row to half of them, each a good deal more than the last."""
+    heights = [rows for rows in (1, 2, 4) if 3 * rows <= height]
+    for stripes in 8, 4, 3, 2:
+        rows = -(-height // stripes)
+        rows += rows % 2 if 1 < rows < height - 1 else 0  # Microblocks are up to two rows high.
+        if not heights or 4 * rows >= 5 * heights[-1]:
+            heights.append(rows)
+    return heights
+
+
+def _grow(
+    timeline: Timeline,
+    live_bytes: Sequence[int],
+    sweep: Sweep,
+    firsts: Sequence[int],
+    family: _Family,
+) -> None:
+    """Add the cascades that start at any of `firsts` and save something, and their stages."""
+    stages = family.stages
+    tail = stop = len(stages)
+    lasting_bytes = whole_bytes = 0
+    transient_bytes: list[int] = []  # For each stage.
+    while sweep.first > firsts[-1] and lasting_bytes <= whole_bytes and sweep.extend():
+        if live_bytes[sweep.first] > whole_bytes:
+            whole_bytes = live_bytes[sweep.first]
+        transient_bytes.append(0)
+        value = timeline.nodes[sweep.first].touches[-1]
+        if (ring := sweep.rings.get(value)) is not None:
+            if ring.transient:
+                for stage in range(sweep.last - timeline.values[value].last, len(sweep.stages)):
+                    transient_bytes[stage] += ring.size_bytes
+            else:
+                lasting_bytes += ring.size_bytes
+        stages.append((*sweep.stages[-1], tail, value in sweep.outputs[-1:], ring is not None))
+        if sweep.first in firsts:
+            rings_bytes = lasting_bytes + max(transient_bytes)
+            overlaps = [
+                (len(family.cascades), *each) for each in possible_overlaps(timeline, sweep)
+            ]
+            if overlaps or rings_bytes:
+                stop = len(stages)
+                family.cascades.append((stop - 1, rings_bytes))
+                family.overlaps.extend(overlaps)
+    del stages[stop:]
