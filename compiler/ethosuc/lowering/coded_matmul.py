@@ -141,28 +141,29 @@ def _streams(builder: Builder, shares: Sequence[Array], inputs: _Inputs) -> Arra
 
 
 def _in_walking_order(builder: Builder, b: Array, inputs: _Inputs) -> Array:
-    """Return a row for each microblock of outputs, in which they take turns to have a run."""
+    """Return (microblocks of outputs, runs of inputs, the run of each output in turn)."""
     group, depth = builder.features.microblock_depth, inputs.depth
     groups = ceil_div(b.shape[0], group)
     if b.shape != (groups * group, depth):
         b = pad(builder, b, (0, 0), (groups * group, depth), b.zero_point)
-    runs = b.reshape((groups, group, depth // _RUN, _RUN)).transpose((0, 2, 1, 3))
-    return builder.reshape(builder.pack(runs), (groups, group * depth))
+    # One copy puts the runs of all outputs side by side. The rest of the order is only a view.
+    runs = builder.pack(b.reshape((groups * group, depth // _RUN, _RUN)).transpose((1, 0, 2)))
+    return runs.reshape((depth // _RUN, groups, group * _RUN)).transpose((1, 0, 2))
 
 
 def _write_stream(builder: Builder, stream: Array, values: Array, inputs: _Inputs) -> None:
-    (groups, term_bytes), group = values.shape, builder.features.microblock_depth
-    count = groups * group * inputs.total
-    weights = stream.slice(0, plain.LEAD_BYTES, count).reshape((groups, group * inputs.total))
-    fill(builder, weights.slice(1, 0, group * inputs.zeros), 0, values.as_type(DType.UINT8))
+    groups, runs, run_bytes = values.shape
+    count = groups * inputs.total // _RUN * run_bytes
+    weights = stream.slice(0, plain.LEAD_BYTES, count).reshape((groups, inputs.total // _RUN, run_bytes))
+    fill(builder, weights.slice(1, 0, inputs.zeros // _RUN), 0, values.as_type(DType.UINT8))
     # One copy writes both ends. The weights that it covers at the far one are written later.
     opening = plain.opening(count)
     ends = np.frombuffer(opening + plain.ENDING.rjust(len(opening)), np.uint8).reshape(2, -1)
     places = stream.restride(ends.shape, (stream.elements - len(opening), 1))
     builder.copy(places, builder.constant(ends))
     for term, entries in enumerate(_term_codes(values.dtype, values.zero_point)):
-        start = group * inputs.zeros + term * term_bytes
-        look_up_bytes(builder, weights.slice(1, start, term_bytes), values, entries)
+        start = inputs.zeros // _RUN + term * runs
+        look_up_bytes(builder, weights.slice(1, start, runs), values, entries)
 
 
 @functools.lru_cache(512)
