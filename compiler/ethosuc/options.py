@@ -16,9 +16,9 @@ SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 
 # These would clash with the runtime's or the driver's symbols, or hide a header of the C library.
 _RESERVED_NAMES = (
-    "ethosuc(_.*)?|ethosu|ethosu_(driver|types)|alloca|assert|complex|ctype|endian|errno|fcntl|"
-    "features|fenv|float|inttypes|limits|locale|malloc|math|memory|newlib|reent|setjmp|signal|"
-    "std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar"
+    "ethosuc ethosu ethosu_driver ethosu_types alloca assert complex ctype endian errno fcntl "
+    "features fenv float inttypes limits locale malloc math memory newlib reent setjmp signal "
+    "stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar"
 )
 
 
@@ -118,4 +118,4 @@ def _are_words(value: object) -> bool:
 
 
 def _is_reserved(name: str) -> bool:
-    return re.fullmatch(_RESERVED_NAMES, name.lower()) is not None
+    return name.lower() in _RESERVED_NAMES.split() or name.lower().startswith("ethosuc_")

@@ -154,7 +154,9 @@ def _in_walking_order(builder: Builder, b: Array, inputs: _Inputs) -> Array:
 def _write_stream(builder: Builder, stream: Array, values: Array, inputs: _Inputs) -> None:
     groups, runs, run_bytes = values.shape
     count = groups * inputs.total // _RUN * run_bytes
-    weights = stream.slice(0, plain.LEAD_BYTES, count).reshape((groups, inputs.total // _RUN, run_bytes))
+    weights = stream.slice(0, plain.LEAD_BYTES, count).reshape(
+        (groups, inputs.total // _RUN, run_bytes)
+    )
     fill(builder, weights.slice(1, 0, inputs.zeros // _RUN), 0, values.as_type(DType.UINT8))
     # One copy writes both ends. The weights that it covers at the far one are written later.
     opening = plain.opening(count)

@@ -87,9 +87,8 @@ def _gathered(nodes: NodeColumns, lasts: Array, families: Sequence[_Family]) -> 
     stripes = ceil_div(heights - leads, rows) - -leads // rows
     in_rings = _in_rings(nodes.operands[:, positions], has_ring > 0, tails)
     outputs = np.where(has_output, results[positions], -1)
-    return Cascades(
-        Stages(positions, rows, stripes, tails, outputs, in_rings), leaders, cascades[1], overlaps
-    )
+    all_stages = Stages(positions, rows, stripes, tails, outputs, in_rings)
+    return Cascades(all_stages, leaders, cascades[1], overlaps)
 
 
 def _end_to_end(tables: Sequence[Sequence[Sequence[int]]], width: int) -> tuple[Array, Array]:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import BREAK, idle_cycles_of
 from ethosuc.scheduling.costs import FRESH_OPERATION_BYTES, TRANSFER_BYTES, Costs
-from ethosuc.scheduling.steps import Part, PartKey, Step, Timing
+from ethosuc.scheduling.parts import Part, PartKey, Timing
+from ethosuc.scheduling.steps import Step
 
 
 class Demand(NamedTuple):

@@ -72,17 +72,12 @@ class Frontier:
         """Return a budget's groups. Only those that do load early keep their `early_bytes`."""
         trail = self._trails[:-1, column]
         steps = np.flatnonzero(trail)[::-1]
-        runs, hidden_cycles = (
-            np.append(0, trail[steps]),
-            np.append(0, self._hidden_cycles[steps, column]),
-        )
+        runs = np.append(0, trail[steps])
         owners, ranks = ragged(self._bounds[runs + 1] - self._bounds[runs])
         groups = take(self._groups, self._bounds[runs][owners] + ranks)
-        hidden_cycles = hidden_cycles[owners] * (ranks == 0)
-        cycles, early_bytes = (
-            groups.cycles - hidden_cycles,
-            groups.early_bytes * (hidden_cycles > 0),
-        )
+        hidden_cycles = np.append(0, self._hidden_cycles[steps, column])[owners] * (ranks == 0)
+        cycles = groups.cycles - hidden_cycles
+        early_bytes = groups.early_bytes * (hidden_cycles > 0)
         groups = groups._replace(cycles=cycles, early_bytes=early_bytes)
         return list(map(Group, *(field.tolist() for field in groups)))
 
@@ -113,20 +108,17 @@ def _merged(groups: Groups, starts: Array) -> _Table:
 def _predecessors(table: _Table, totals: Array, budgets: Array) -> Array:
     """Return each run's best predecessor for each budget, adding their totals to its own."""
     (firsts, early_bytes, early_cycles), entry_of = _entries(table)
-    best, ranks = (
-        np.zeros((len(firsts), len(budgets))),
-        np.zeros((len(firsts), len(budgets)), np.intp),
-    )
+    shape = len(firsts), len(budgets)
+    best, ranks = np.zeros(shape), np.zeros(shape, np.intp)
     spare_bytes = budgets - table.last_memory_bytes[:, None]
     idle_cycles = table.idle_cycles[:, None].astype(float)
+    # Where runs meet, those from `start` to `stop` end, and the entries from `low` to `high` begin.
+    meetings = table.last[np.flatnonzero(np.diff(table.last))] + 1
+    starts, stops = table.last.searchsorted([meetings - 1, meetings])
+    lows, highs = firsts.searchsorted([meetings, meetings + 1])
+    spans = np.array([starts, stops, lows, highs, early_cycles[highs - 1]]).T.tolist()
     early_bytes, early_cycles = np.array([early_bytes, early_cycles], float)[..., None, None]
-    positions = table.last[np.flatnonzero(np.diff(table.last))] + 1
-    bounds = (
-        table.last.searchsorted([positions - 1, positions]),
-        firsts.searchsorted([positions, positions + 1]),
-    )
-    is_early = early_cycles[bounds[1][1] - 1].ravel()
-    for start, stop, low, high, any_early in np.vstack([*bounds, is_early > 0]).T.tolist():
+    for start, stop, low, high, any_early in spans:
         options = totals[None, start:stop]
         options += best.take(entry_of[start:stop], 0)
         if any_early:
@@ -140,7 +132,10 @@ def _predecessors(table: _Table, totals: Array, budgets: Array) -> Array:
 
 
 def _entries(table: _Table) -> tuple[Array, Array]:
-    """Runs that start alike have the same predecessors. Return the different starts, and whose."""
+    """Return the different ways to enter a run, in order, and each run's.
+
+    Runs that start at one position with the same early load have the same predecessors.
+    """
     keys = np.array([table.first, table.early_bytes * (table.early_cycles > 0), table.early_cycles])
     order = np.lexsort(keys[::-1])
     is_new = np.append(True, np.diff(keys[:, order]).any(0))

@@ -32,7 +32,7 @@ class Group(NamedTuple):
     def buffered(self) -> list[int]:
         """The positions whose weights are copied to the pool."""
         bits = self.buffered_bits
-        return [self.first + n for n in range(bits.bit_length()) if bits >> n & 1]
+        return [self.first + n for n in range(bits.bit_length()) if bits >> n & 1] if bits else []
 
 
 _ZERO = np.array(0)

@@ -16,8 +16,8 @@ from ethosuc.npu.primitives import Padding, Primitive
 from ethosuc.scheduling.forms import Form
 from ethosuc.scheduling.memory import MemoryPlan
 from ethosuc.scheduling.operands import Kept, Operand, map_of, operands_of
+from ethosuc.scheduling.parts import Part
 from ethosuc.scheduling.problem import ArenaStart
-from ethosuc.scheduling.steps import Part
 from ethosuc.scheduling.timeline import Timeline
 
 # A node's operands, the region and address of each one's value, and the addresses of its tables.

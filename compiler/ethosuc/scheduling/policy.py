@@ -10,8 +10,7 @@ from ethosuc.records import NamedTuple
 _PERFORMANCE_TOLERANCE = 0.02
 _RESOLUTION_CYCLES = 2000  # The estimates cannot tell schedules apart that are closer than this.
 _FLASH_BYTES_PER_BYTE = 2
-MOST_SLOWDOWN = 2  # No saving is worth more than so many times the cycles, or the flash.
-_MOST_ADDED_SHARE = 1 - 1 / MOST_SLOWDOWN
+_MOST_ADDED_SHARE = 0.5  # No saving is worth more than twice the cycles or flash.
 # Fallbacks lie this far apart in cycles, so that few have to be made real.
 _RUNG_SPACING = 1.04
 
@@ -36,6 +35,11 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     if optimise == "Performance":
         return chosen
     return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
+
+
+def slowest_cycles(points: Sequence[Footprint]) -> float:
+    """Return the most cycles that `Size` would accept, however much they saved."""
+    return points[preferred(points, "Performance")].cycles / (1 - _MOST_ADDED_SHARE)
 
 
 def _is_worth_it(start: Footprint, end: Footprint) -> bool:

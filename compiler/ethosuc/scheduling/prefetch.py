@@ -13,7 +13,7 @@ from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import IdleBus
 from ethosuc.scheduling.costs import REPEAT_OPERATION_BYTES, Costs
 from ethosuc.scheduling.demands import Demand, Demands
-from ethosuc.scheduling.steps import Part, PartKey
+from ethosuc.scheduling.parts import Part, PartKey
 
 _OBSTACLES_PASSED = 48  # Bounds the work for each load.
 _SMALLEST_HEAD_BYTES = 512

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ethosuc.npu.commands import EncodedWeights
 from ethosuc.npu.generation import Generation
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import Costs
+from ethosuc.scheduling.encoding import Encoder
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.timeline import Timeline
@@ -27,8 +27,8 @@ class Problem(NamedTuple):
     timeline: Timeline
     generation: Generation
     costs: Costs
+    encoder: Encoder
     arena: ArenaStart
-    encodings: dict[object, EncodedWeights]  # All that attempts have made so far.
 
 
 class Candidate(NamedTuple):

@@ -9,12 +9,14 @@ from operator import itemgetter
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
 from ethosuc.npu.generation import Stream
 from ethosuc.records import NamedTuple
+from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.issue import Issuer
 from ethosuc.scheduling.memory import MemoryPlan, plan_memory
+from ethosuc.scheduling.parts import PartKey, Parts, list_parts
 from ethosuc.scheduling.problem import Candidate, Problem
-from ethosuc.scheduling.steps import PartKey, Parts, list_parts
-from ethosuc.scheduling.sweep import sweep_of
-from ethosuc.scheduling.weights import Loading, Slots, encode, plan_loading, reserve_slots
+from ethosuc.scheduling.sweep import Sweep, sweep_of
+from ethosuc.scheduling.timeline import Timeline
+from ethosuc.scheduling.weights import Loading, Slots, plan_loading, reserve_slots
 
 _FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
 
@@ -51,23 +53,24 @@ class Schedule(NamedTuple):
 
 def lay_out(problem: Problem, candidate: Candidate) -> Layout:
     timeline, homes, groups = problem.timeline, candidate.homes, candidate.groups
-    sweeps = [
-        sweep_of(timeline, group.first, group.last, group.rows, upward=False)
-        if group.rows
-        else None
-        for group in groups
-    ]
-    parts = list_parts(timeline, homes, problem.costs, groups, sweeps)
+    sweeps = [_sweep(timeline, group) if group.rows else None for group in groups]
+    parts = list_parts(homes, problem.costs, groups, sweeps)
     # Slots need their true sizes. The other weights wait until it is known where to cut them.
-    parts = encode(problem, parts, only_buffered=True)
+    parts = problem.encoder.encode(parts, only_buffered=True)
     slots = reserve_slots(groups, parts)
     return Layout(
         candidate, parts, slots, plan_memory(timeline, homes, groups, sweeps, slots.extents)
     )
 
 
+def _sweep(timeline: Timeline, group: Group) -> Sweep:
+    sweep = sweep_of(timeline, group.first, group.last, group.rows, upward=False)
+    assert sweep is not None, "the search chose a cascade that cannot run"
+    return sweep
+
+
 def realise(problem: Problem, layout: Layout) -> Schedule:
-    timeline, generation, _, arena, _ = problem
+    timeline, generation, _, _, arena = problem
     candidate, parts, slots, memory = layout
     loading = plan_loading(problem, candidate, memory, parts, slots)
     issuer = Issuer(timeline, generation, memory, arena)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from operator import attrgetter
 
 from ethosuc.lowering.program import LoweredModel
@@ -14,10 +13,11 @@ from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
 from ethosuc.scheduling import policy
 from ethosuc.scheduling.assemble import assemble
-from ethosuc.scheduling.choices import Choice, Menu
+from ethosuc.scheduling.choices import Choice, Menu, footprints
 from ethosuc.scheduling.columns import node_columns
 from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
+from ethosuc.scheduling.encoding import Encoder
 from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
 from ethosuc.scheduling.realise import Layout, lay_out, realise
@@ -71,15 +71,14 @@ class _Search:
         generation = generation_for(target)
         pool = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, pool)
-        self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), {})
+        encoder, arena = Encoder(timeline, generation), _arena_start(lowered, reserved)
+        self._problem = Problem(timeline, generation, costs, encoder, arena)
         self._menu = Menu(self._problem, pool, fast_bytes != 0, target.constants.bus == 0)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
         """Return the mode's own choice, or under limits the fastest that meets them."""
-        curve = self._menu.curve(flash_weight)
-        if self._fast_bytes and self._options.optimise == "Size":
-            curve = self._with_spilling(curve, flash_weight)
-        own = self._preferred(curve)
+        curve = self._own_curve(flash_weight)
+        own = curve[policy.preferred(footprints(curve), self._options.optimise)]
         best = self._attempt(own, curve) if self._may_fit(own) else None
         if best and (self._fast_bytes is not None or not self.limits):
             return best
@@ -107,24 +106,12 @@ class _Search:
                 enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
         return best
 
-    def _preferred(self, curve: Sequence[Choice]) -> Choice:
-        footprints = [choice.footprint for choice in curve]
-        return curve[policy.preferred(footprints, self._options.optimise)]
-
-    def _with_spilling(self, curve: list[Choice], flash_weight: float) -> list[Choice]:
-        """Add the choices that leave buffers out of the fast memory, as far as they can matter."""
-        spills = self._menu.spills()
-        if self._options.max_flash is not None:  # It may call for any larger choice.
-            return _merged(curve, *(self._menu.curve(flash_weight, homes) for homes in spills))
-        most_cycles = policy.MOST_SLOWDOWN * min(choice.footprint.cycles for choice in curve)
-        # If it is worth leaving out everything, nothing is smaller.
-        curve = _merged(curve, *(self._menu.curve(flash_weight, each, 0) for each in spills[-1:]))
-        for homes in spills:
-            smaller = self._menu.curve(flash_weight, homes, self._preferred(curve).pool_bytes - 1)
-            curve = _merged(curve, smaller)
-            if smaller and smaller[-1].footprint.cycles > most_cycles:
-                break  # Leaving out more is slower still.
-        return curve
+    def _own_curve(self, flash_weight: float) -> list[Choice]:
+        if self._options.optimise == "Performance":
+            return self._menu.curve(flash_weight)
+        if self._options.max_flash is None:
+            return self._menu.curve_for_size(flash_weight)
+        return self._menu.whole_curve(flash_weight)  # The limit may call for any larger choice.
 
     def smallest(self) -> CompiledModel | None:
         """Try the choice with the least flash, or with the least SRAM if that holds the weights."""
@@ -134,15 +121,17 @@ class _Search:
 
     def _fallbacks(self, own: Choice, curve: Sequence[Choice], flash_weight: float) -> list[Choice]:
         """Return other choices, fastest first. A larger limit never takes one of them away."""
-        smaller = [choice for choice in curve if choice.pool_bytes < own.pool_bytes]
+        if self._options.optimise == "Size":
+            curve, spilled = self._menu.whole_curve(flash_weight), []
+        else:
+            spilled = self._menu.spilled_curves(flash_weight)
+        curves = [[choice for choice in curve if choice.pool_bytes < own.pool_bytes], *spilled]
         # With fast memory the mode's own choice meets no rivals, so none may be close to it.
         least_cycles = 0 if self._fast_bytes is None else own.footprint.cycles
-        spills = [] if self._options.optimise == "Size" else self._menu.spills()
-        curves = [smaller, *(self._menu.curve(flash_weight, homes) for homes in spills)]
         fallbacks = [
             choices[index]
             for choices in curves
-            for index in policy.rungs([choice.footprint for choice in choices], least_cycles)
+            for index in policy.rungs(footprints(choices), least_cycles)
         ]
         return sorted(fallbacks, key=lambda choice: choice.footprint.cycles)
 
@@ -190,10 +179,6 @@ class _Search:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
         spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
         return lay_out(self._problem, choice.candidate(spare_bytes))
-
-
-def _merged(*curves: Sequence[Choice]) -> list[Choice]:
-    return sorted(chain(*curves), key=attrgetter("footprint"))
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:

@@ -65,9 +65,12 @@ class StripedGroups:
         """Return the cascades that need less memory than one of their nodes would alone."""
         stages, most_bytes = self._stages, self._most(roomiest_bytes, self._leaders)
         kept = np.flatnonzero(self._pool_bytes < most_bytes)
+        if not len(kept):
+            return []
         leaders = self._leaders[kept]
         tails = stages.tail[leaders]
         lengths = leaders - tails + 1
+        # The roles in each cascade, end to end.
         owners, ranks = ragged(lengths)
         roles = self._inner.searchsorted(tails)[owners] + ranks
         roles[lengths.cumsum() - 1] = len(self._inner) + kept
@@ -82,12 +85,8 @@ class StripedGroups:
         return [plain, take(buffered, fits.nonzero()[0])]
 
     def _role_costs(self) -> _StageCosts:
-        costs, choices, stages, roles = (
-            self._costs,
-            self._costs[self._pieces],
-            self._stages,
-            self._roles,
-        )
+        costs, stages, roles = self._costs, self._stages, self._roles
+        choices = costs[self._pieces]
         at, rows, stripes = stages.position[roles], stages.rows[roles], stages.stripes[roles]
         leads = np.arange(len(roles)) >= len(self._inner)
         is_alone = leads & (stages.tail[roles] == roles)
@@ -122,18 +121,17 @@ class StripedGroups:
         """
         positions = self._stages.position[self._roles]
         sizes_bytes = self._costs.weights_bytes[positions]
-        order = (sizes_bytes / np.maximum(costs.saved_cycles, 1)).argsort(kind="stable")
-        roles = roles[(owners * len(order) + order.argsort()[roles]).argsort()]
+        roles = roles[np.lexsort([sizes_bytes[roles] / costs.saved_cycles[roles], owners])]
         at, costs, firsts = positions[roles], take(costs, roles), owners.searchsorted(owners)
         early_bytes = running_sums(sizes_bytes[roles], firsts)
+        added_cycles = running_sums(costs.load_cycles - costs.saved_cycles, firsts)
+        transfers = np.arange(len(at)) - firsts + 1
         groups = Groups(
             first=plain.first[owners],
             last=plain.last[owners],
             memory_bytes=plain.memory_bytes[owners] + early_bytes,
-            cycles=plain.cycles[owners]
-            + running_sums(costs.load_cycles - costs.saved_cycles, firsts),
-            stream_bytes=plain.stream_bytes[owners]
-            + TRANSFER_BYTES * (np.arange(len(at)) - firsts + 1),
+            cycles=plain.cycles[owners] + added_cycles,
+            stream_bytes=plain.stream_bytes[owners] + TRANSFER_BYTES * transfers,
             idle_cycles=plain.idle_cycles[owners] + running_sums(costs.freed_cycles, firsts),
             early_bytes=early_bytes,
             early_cycles=running_sums(costs.load_cycles * reread[at], firsts),

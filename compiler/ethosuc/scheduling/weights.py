@@ -1,4 +1,4 @@
-"""The weights' way to the NPU: encoded part by part, and copied to SRAM where that pays."""
+"""The weights' way to the NPU: read in place, or copied to SRAM where that pays."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from operator import itemgetter
 
-from ethosuc.npu.generation import WeightRequest
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Extent
 from ethosuc.scheduling.demands import list_demands
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.memory import MemoryPlan
+from ethosuc.scheduling.parts import PartKey, Parts
 from ethosuc.scheduling.prefetch import Load, Prefetcher, Room
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.slices import is_sliceable
-from ethosuc.scheduling.steps import Part, PartKey, Parts, Step, unroll
+from ethosuc.scheduling.steps import Step, unroll
 
 # Prefetching may grow into spare fast memory, in steps that each have to gain this share of cycles.
 # The steps are fixed so that a slightly larger limit cannot reshuffle a plan for the worse.
@@ -37,38 +37,14 @@ class Loading(NamedTuple):
     loads: Mapping[PartKey, Load]
 
 
-def encode(problem: Problem, parts: Parts, only_buffered: bool) -> Parts:
-    """Give parts their true weights. Those that an earlier attempt had are not encoded again."""
-    nodes, known = problem.timeline.nodes, problem.encodings
-    keys, requests = {}, {}
-    for position, each in parts.items():
-        primitive = nodes[position].primitive
-        for index, (channels, block, _, _, _, buffered, size_bytes, encoded) in enumerate(each):
-            if size_bytes and encoded is None and (buffered or not only_buffered) and primitive:
-                key = keys[position, index] = position, channels, block.shape.depth, block[1:]
-                if key not in known:
-                    requests[key] = WeightRequest(primitive, channels, block)
-    if requests:
-        known.update(
-            zip(requests, problem.generation.encode_weights(list(requests.values())), strict=True)
-        )
-    changed = {position: list(parts[position]) for position, _ in keys}
-    for (position, index), key in keys.items():
-        changed[position][index] = Part(
-            *parts[position][index][:-2], len(known[key].data), known[key]
-        )
-    return {**parts, **changed}
-
-
 def reserve_slots(groups: Sequence[Group], parts: Parts) -> Slots:
     extents: list[Extent] = []
     indices = {}
     for before, group in pairwise(groups):
-        for position in group.buffered if group.buffered_bits else ():
+        for position in group.buffered:
             firsts = before.first if group.early_bytes else group.first, group.first
-            for first, turn in zip(
-                firsts, (parts[position][0::2], parts[position][1::2]), strict=True
-            ):
+            turns = parts[position][0::2], parts[position][1::2]
+            for first, turn in zip(firsts, turns, strict=True):
                 if turn:
                     indices.update({(position, p.channels.start): len(extents) for p in turn})
                     extents.append(Extent(max(part.size_bytes for part in turn), first, group.last))
@@ -85,13 +61,13 @@ def plan_loading(
     """
     costs, groups, price = problem.costs, candidate.groups, candidate.cycles_per_stream_byte
     if not costs.can_buffer:
-        parts = encode(problem, parts, only_buffered=False)
+        parts = problem.encoder.encode(parts, only_buffered=False)
         return Loading(parts, unroll(groups, memory.sweeps, parts), {})
     steps = unroll(groups, memory.sweeps, parts)
     size_bytes, loads = _first_plan(
         problem, candidate, _room(candidate, memory, slots, steps), steps
     )
-    parts = encode(problem, _cut(parts, loads), only_buffered=False)
+    parts = problem.encoder.encode(_cut(parts, loads), only_buffered=False)
     steps = unroll(groups, memory.sweeps, parts)
     room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
     plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(costs, steps, price))

@@ -50,9 +50,7 @@ def choose_blocks(
     candidates = _candidates(hardware, chains, work, _best_microblocks(trials, work))
     batches = (slice(at, at + _BATCH) for at in range(0, len(candidates.trial), _BATCH))
     figures = [_figures(hardware, work, take(candidates, batch)) for batch in batches]
-    prices, busy, bus, fill, drain = (
-        np.concatenate(each, -1) for each in zip(*figures, strict=True)
-    )
+    prices, busy, bus, fill, drain = map(np.hstack, zip(*figures, strict=True))
     prices += _weights_price(hardware, chains)[candidates.trial]
 
     firsts = candidates.trial.searchsorted(trials.firsts)
