@@ -12,7 +12,7 @@ POINTS = np.concatenate(
 )
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "tanh", "erf", "erfc", "sin", "cos"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "tanh", "erfc", "sin", "cos"])
 def test_agrees_with_the_c_library(name):
     points = np.abs(POINTS) if name == "log" else POINTS
     expected = [getattr(math, name)(point) for point in points]

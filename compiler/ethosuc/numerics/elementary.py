@@ -88,11 +88,6 @@ def tanh(x: Floats | float) -> Floats:
     return _floats(np.copysign(fall / (fall + 2), x))
 
 
-def erf(x: Floats | float) -> Floats:
-    x = _floats(x)
-    return np.where(np.abs(x) < 2, _erf_near_zero(x), np.copysign(1 - _erfc_tail(x), x))
-
-
 def erfc(x: Floats | float) -> Floats:
     x = _floats(x)
     tail = _erfc_tail(x)
