@@ -1,11 +1,12 @@
 """Models that are compiled already pass through."""
 
 import json
+import struct
 
 import pytest
 
 from ethosuc.errors import EthosucError
-from ethosuc.frontends.precompiled import is_npu_operator, offline_plan
+from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator, offline_plan
 from ethosuc.frontends.read import read_model
 from ethosuc.npu.payload import parse_payload
 from ethosuc.options import Options
@@ -127,3 +128,12 @@ def test_vendors_files_pass_through(corpus):
         check_passes_through(
             data, resolve_target(parse_payload(payloads(data)[0]).accelerator.name)
         )
+
+
+def test_a_plan_that_reaches_past_the_largest_arena_is_refused(ours):
+    model = read_model(ours)
+    (plan,) = [bytearray(data) for name, data in model.metadata if name == PLAN_METADATA]
+    struct.pack_into("<i", plan, 4 * (3 + model.graphs[0].outputs[0]), 2**31 - 16)
+    damaged = write_model(model._replace(metadata=((PLAN_METADATA, bytes(plan)),)))
+    with pytest.raises(EthosucError, match=r"needs an arena of \d+ bytes.*Compile its source"):
+        compiled(damaged, self_test=True)

@@ -15,7 +15,8 @@ from ethosuc.frontends.precompiled import (
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.graph.text import format_tensor, operator_title
 from ethosuc.graph.uses import unused_state_numbers
-from ethosuc.npu.commands import FAST_REGION
+from ethosuc.npu.arrays import round_up
+from ethosuc.npu.commands import ALIGNMENT_BYTES, FAST_REGION
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.payload import parse_payload
@@ -27,12 +28,16 @@ from ethosuc.passes.variables import variables_to_state
 from ethosuc.placement.node import Node
 from ethosuc.placement.refusals import check_cpu_share, check_names
 from ethosuc.placement.types import Verdict
-from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel, Layer, NpuJob
-from ethosuc.scheduling.limits import limits_for, meets, refusal
+from ethosuc.scheduling.compiled import (
+    CACHE_LINE_BYTES,
+    CompiledGraph,
+    CompiledModel,
+    Layer,
+    NpuJob,
+)
+from ethosuc.scheduling.limits import check_arena, limits_for, meets, refusal
 from ethosuc.target.types import Target
 
-_ALIGNMENT = 16
-_CACHE_LINE = 32
 _FROM_SOURCE = "Compile its source model instead."
 
 
@@ -49,6 +54,7 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
     adopter = _Adopter(target)
     steps = [adopter.steps(graph, plan) for graph, plan in zip(runnable.graphs, plans, strict=True)]
     offsets, end, state = _complete(runnable.graphs, steps, plans, adopter.scratch_bytes)
+    check_arena(end, _FROM_SOURCE)
     on_cpu = [
         (Node(graph, step), _verdict(graph, step))
         for graph, each in zip(runnable.graphs, steps, strict=True)
@@ -62,8 +68,8 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
         target,
         tuple(map(CompiledGraph, steps, offsets)),
         bytes(adopter.constants),
-        _aligned(end, _CACHE_LINE),
-        _aligned(adopter.fast_bytes, _CACHE_LINE),
+        round_up(end, CACHE_LINE_BYTES),
+        round_up(adopter.fast_bytes, CACHE_LINE_BYTES),
         state,
         tuple(verdict for _, verdict in on_cpu),
         layers=tuple(adopter.layers),
@@ -118,7 +124,7 @@ class _Adopter:
                 f"{target.accelerator.name}. Compile its source model, or pass "
                 f"--accelerator-config {accelerator.name}."
             )
-        if offset_bytes % _ALIGNMENT or len(payload) % 4:
+        if offset_bytes % ALIGNMENT_BYTES or len(payload) % 4:
             raise unusable(graph, index, "the driver would refuse this misaligned command stream")
         if weights.data is None and weights.elements:
             raise unusable(graph, index, "constants not found: input 1 must be a constant")
@@ -145,7 +151,7 @@ class _Adopter:
 
     def _place(self, contents: bytes) -> range:
         if contents not in self._parts:
-            self.constants += bytes(-len(self.constants) % _ALIGNMENT)
+            self.constants += bytes(-len(self.constants) % ALIGNMENT_BYTES)
             self._parts[contents] = range(len(self.constants), len(self.constants) + len(contents))
             self.constants += contents
         return self._parts[contents]
@@ -155,8 +161,8 @@ def _contents(tensor: Tensor) -> bytes:
     return b"" if tensor.data is None else tensor.data.tobytes()
 
 
-def _aligned(size_bytes: int, alignment: int = _ALIGNMENT) -> int:
-    return size_bytes + -size_bytes % alignment
+def _aligned(size_bytes: int) -> int:
+    return round_up(size_bytes, ALIGNMENT_BYTES)
 
 
 def _writes_fast_memory(commands: bytes, target: Target) -> bool:

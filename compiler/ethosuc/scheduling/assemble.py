@@ -6,13 +6,13 @@ import functools
 from collections.abc import Sequence
 from itertools import chain
 
-from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Job, LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import (
+    CACHE_LINE_BYTES,
     Allocation,
     CompiledGraph,
     CompiledModel,
@@ -20,14 +20,11 @@ from ethosuc.scheduling.compiled import (
     NpuJob,
     Occupancy,
 )
+from ethosuc.scheduling.limits import check_arena
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.realise import Schedule
 from ethosuc.target.types import Target
-
-# Invalidating the cache for memory that ends inside a line would discard a neighbour's data.
-CACHE_LINE_BYTES = 32
-_MOST_ARENA_BYTES = 2**31 - CACHE_LINE_BYTES  # Offsets in a .tflite file are int32.
 
 
 class _Source(NamedTuple):
@@ -55,11 +52,7 @@ def assemble(
         schedule.candidate.homes.pool: schedule.pool_bytes,
     }
     arena_bytes = max(1, problem.arena.planned_address + region_bytes[ARENA_REGION])
-    if arena_bytes > _MOST_ARENA_BYTES:
-        raise EthosucError(
-            f"the model needs an arena of {arena_bytes} bytes, but a memory plan can address "
-            f"only {_MOST_ARENA_BYTES}. Make its largest tensors smaller."
-        )
+    check_arena(arena_bytes, "Make its largest tensors smaller.")
     sources = _sources(lowered, problem.timeline.nodes)
     return CompiledModel(
         placed.model,

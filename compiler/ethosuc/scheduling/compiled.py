@@ -11,6 +11,9 @@ from ethosuc.placement.types import Verdict
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 
+# Invalidating the cache for memory that ends inside a line would discard a neighbour's data.
+CACHE_LINE_BYTES = 32
+
 
 class NpuJob(NamedTuple):
     """One `ethos-u` operator. It reaches its tensors through region 1, at their arena offsets."""

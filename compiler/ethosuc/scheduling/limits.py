@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from ethosuc.errors import EthosucError
 from ethosuc.options import Options
 from ethosuc.records import NamedTuple
-from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.scheduling.compiled import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.target.types import Target
 
 # Slices and blocks change how well weights compress, but only a little.
 _LEAST_CONSTANTS_SHARE = 0.9
+_MOST_ARENA_BYTES = 2**31 - CACHE_LINE_BYTES  # Offsets in a .tflite file are int32.
 _NAMES_SHOWN = 6
 _NAME_CHARACTERS = 80  # Converters join the names of all that they fused into a tensor.
 
@@ -24,6 +25,14 @@ class Limit(NamedTuple):
 
     def excess_bytes(self, compiled: CompiledModel) -> int:
         return max(0, int(getattr(compiled, self.measure)) - self.size_bytes)
+
+
+def check_arena(arena_bytes: int, remedy: str) -> None:
+    if arena_bytes > _MOST_ARENA_BYTES:
+        raise EthosucError(
+            f"the model needs an arena of {arena_bytes} bytes, but a memory plan can address "
+            f"only {_MOST_ARENA_BYTES}. {remedy}"
+        )
 
 
 def limits_for(target: Target, options: Options) -> list[Limit]:

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from ethosuc.graph.model import Tensor
 from ethosuc.outputs.c.text import ByteArray, banner, braces, describe, quoted, single
-from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.scheduling.compiled import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.target.types import Memory, Target
-
-CACHE_LINE_BYTES = 32
 
 
 def whole_lines(size_bytes: int) -> int:
