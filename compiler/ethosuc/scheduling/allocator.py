@@ -14,12 +14,12 @@ from ethosuc.scheduling.homes import occupancy
 _CLOSE_ENOUGH = 1.005
 # The search stops on a count of comparisons, so that every host finds the same result. Each try
 # may make this many for each percent that the best packing is above the bound, up to a limit.
-_EFFORT_PER_PERCENT = 2500
-_MOST_EFFORT = 15_000
+_EFFORT_PER_PERCENT = 1500
+_MOST_EFFORT = 4000  # Many short tries find more than a few long ones.
 _PLACEMENT_EFFORT = 12  # Beside those for its conflicts.
 # Where each try puts the wall, as a share of the way from the bound to the best packing.
-_WALL_SHARES = (0, 0.5, 0.15, 0.5, 0.25, 0.6)
-_PATIENCE = 2  # Tries in a row that may gain nothing.
+_WALL_SHARES = (0, 0.3, 0.6, 0.15, 0.5, 0, 0.7, 0.3, 0.5, 0.15)
+_PATIENCE = 4  # Tries in a row that may gain nothing.
 
 
 class Extent(NamedTuple):
@@ -152,14 +152,13 @@ class _Packer:
             addresses[index] = -1
         standings = [1] * len(addresses)
         while waiting and effort > 0:
-            largest = max(waiting, key=sizes_bytes.__getitem__)
-            index = self._one_of((largest, largest, self._one_of(waiting)))
+            index = max(waiting, key=sizes_bytes.__getitem__)
             waiting.remove(index)
             blocked = self._blocked(addresses, index)
             effort -= _PLACEMENT_EFFORT + 2 * len(blocked)
             address = self._least_contested(blocked, standings, wall_bytes - sizes_bytes[index])
             addresses[index] = address
-            standings[index] += 1 + standings[index] // 4
+            standings[index] += 1 + standings[index] // 2
             for low, high, other in blocked:
                 if low < address < high:
                     addresses[other] = -1
@@ -203,10 +202,7 @@ class _Packer:
                     least, cheapest = lower, [address]
                 elif address != cheapest[-1]:
                     cheapest.append(address)
-        return self._one_of(cheapest)
-
-    def _one_of(self, choices: Sequence[int]) -> int:
-        return choices[next(self._random) % len(choices)]
+        return cheapest[next(self._random) % len(cheapest)]
 
 
 def _free_address(blocked: Sequence[tuple[int, int, int]], top: int) -> int:
