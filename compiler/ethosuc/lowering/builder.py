@@ -110,6 +110,7 @@ class Builder:
         self.padded: dict[int, Padded] = {}
         self._batched: dict[object, Any] = {}
         self._constants: dict[tuple[bytes, Shape], int] = {}
+        self._weights: dict[object, np.ndarray[Any, Any]] = {}
 
     def batched(
         self,
@@ -199,6 +200,14 @@ class Builder:
             self._constants[key] = len(self.buffers)
             self.buffers.append(Buffer("constant", shape, dtype.size_bytes, data))
         return self._whole(self._constants[key], values.shape, dtype, zero_point)
+
+    def shared(self, weights: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        """Return one object for all equal views of some weights, as the steps of an RNN have.
+
+        Later stages then know them at a glance. It stays alive, so its address is not used again.
+        """
+        key = weights.ctypes.data, weights.dtype, weights.shape, weights.strides
+        return self._weights.setdefault(key, weights)
 
     def home(self, index: int) -> Array:
         """Return where a tensor lies outside jobs. A state is always there."""

@@ -116,7 +116,7 @@ def dense(
         return
     x = builder.addressable(x)
     for start in range(0, len(weights), MAX_SIZE):
-        part, taps, scales = out, weights[:, None, None], channel_scales
+        part, taps, scales = out, builder.shared(weights[:, None, None]), channel_scales
         if len(weights) > MAX_SIZE:
             channels = slice(start, start + MAX_SIZE)
             taps, scales = taps[channels], pick_channels(scales, channels)

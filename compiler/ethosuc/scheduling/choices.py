@@ -15,11 +15,12 @@ from ethosuc.npu.commands import ARENA_REGION
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling import policy
 from ethosuc.scheduling.cascade_search import find_cascades
+from ethosuc.scheduling.cascades import memory_bytes
 from ethosuc.scheduling.columns import value_columns
 from ethosuc.scheduling.costs import FRESH_OPERATION_BYTES
 from ethosuc.scheduling.frontier import Frontier
 from ethosuc.scheduling.group import Groups, joined
-from ethosuc.scheduling.homes import HomeChooser, Homes
+from ethosuc.scheduling.homes import HomeChooser, Homes, occupancy
 from ethosuc.scheduling.pairs import Pairs
 from ethosuc.scheduling.policy import Footprint
 from ethosuc.scheduling.problem import Candidate, Problem
@@ -82,11 +83,22 @@ class Menu:
         for homes in self._spills:
             if not (most_bytes := curve[policy.preferred(footprints(curve), "Size")].pool_bytes):
                 break
+            if not self._may_need_less(homes, most_bytes):
+                continue
             added = self._curve(flash_weight, homes, most_bytes)
             curve = _merged(curve, added)
             if added and added[-1].footprint.cycles > policy.slowest_cycles(footprints(curve)):
                 break  # Leaving out more is slower still.
         return curve
+
+    def _may_need_less(self, homes: Homes, most_bytes: int) -> bool:
+        """Tell, without costing anything, whether each position has a group below that size."""
+        cascades, firsts = self._cascades, self._handovers.position
+        leaders = cascades.leader[memory_bytes(cascades, homes) < most_bytes]
+        ends = cascades.stages.position[np.array([leaders, cascades.stages.tail[leaders]])]
+        firsts, lasts = np.hstack([ends, [firsts, firsts + 1]])
+        is_spanned = occupancy(np.ones_like(firsts), firsts, lasts, len(homes.live_bytes)) > 0
+        return bool((is_spanned | (homes.alone_bytes < most_bytes)).all())
 
     @functools.cached_property
     def _spills(self) -> list[Homes]:
@@ -101,8 +113,6 @@ class Menu:
         self, flash_weight: float, homes: Homes, most_bytes: float = math.inf
     ) -> list[Choice]:
         """Leave out what needs over `most_bytes` of the pool, even if no choice remains."""
-        if homes.floor_bytes > most_bytes:
-            return []
         if (key := (homes.regions.tobytes(), most_bytes)) not in self._groups:
             self._groups[key] = self._list_groups(homes, most_bytes)
         groups, weights_bytes = self._groups[key], int(self._problem.costs.weights_bytes.sum())
@@ -115,8 +125,8 @@ class Menu:
         choices = []
         for pool_bytes, cycles, stream_bytes, column in frontier.points:
             flash_bytes = weights_bytes + stream_bytes
-            memory_bytes = fixed_bytes + pool_bytes + flash_bytes * self._constants_in_sram
-            footprint = Footprint(memory_bytes, cycles, flash_bytes)
+            total_bytes = fixed_bytes + pool_bytes + flash_bytes * self._constants_in_sram
+            footprint = Footprint(total_bytes, cycles, flash_bytes)
             choices.append(Choice(footprint, pool_bytes, homes, frontier, column, price))
         return choices
 

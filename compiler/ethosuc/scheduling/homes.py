@@ -29,6 +29,12 @@ class Homes(NamedTuple):
     floor_bytes: int  # Below this, a position has room to spare whatever the schedule.
     overwritten: Array  # At each position: a dying input that the result can replace, or -1.
 
+    @property
+    def alone_bytes(self) -> Array:
+        """What each node needs on its own, but for weights."""
+        needed_bytes: Array = self.live_bytes - np.append(self.pool_bytes, 0)[self.overwritten]
+        return needed_bytes
+
 
 class HomeChooser:
     def __init__(

@@ -51,8 +51,7 @@ class Singles:
         cycles, stream_bytes, idle_cycles = np.zeros((3, len(positions)), np.int64)
         cycles[primitives], idle_cycles[primitives] = run_cycles[DIRECT], spare_cycles[DIRECT]
         stream_bytes[primitives] = FRESH_OPERATION_BYTES
-        live_bytes = homes.live_bytes - np.append(homes.pool_bytes, 0)[homes.overwritten]
-        return Groups(positions, positions, live_bytes, cycles, stream_bytes, idle_cycles)
+        return Groups(positions, positions, homes.alone_bytes, cycles, stream_bytes, idle_cycles)
 
 
 def streamed(

@@ -30,31 +30,32 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
     head = uses.steps[at]
     if not isinstance(head, Primitive) or head.op in _UNCHAINABLE or len(head.chain) >= max_links:
         return False
-    result = head.writes
+    result, reads = head.writes, uses.inputs[at]
+    own = [each for each in link.reads if each.buffer == buffer]
     if not (
-        uses.is_private(buffer)
+        len(reads) + len(uses.inputs[position]) - len(own) <= _MAX_READS
+        and uses.is_private(buffer)
         and covers(result, uses.buffers[buffer])
         and result.shape == link.ofm.shape
         and result.dtype.size_bytes <= 4
         and head.reorder == link.reorder == "HWC"
-        and all(v[1:6] == result[1:6] for v in link.reads if v.buffer == buffer)
+        and own[0][1:6] == result[1:6] == own[-1][1:6]
+        and _tables_fit([head, *head.chain, link])
     ):
         return False
     # The head moves to the link's place, so what it reads must stay as it is until then.
-    reads = head.reads
     for read in reads:
-        if read.buffer == link.ofm.buffer or any(
-            at < w < position for w in uses.writers[read.buffer]
-        ):
+        if read == link.ofm.buffer:
             return False
+        for writer in uses.writers[read]:
+            if at < writer < position:
+                return False
     a, b = (
         View(CHAINED, *x[1:]) if isinstance(x, View) and x.buffer == buffer else x
         for x in (link.ifm, link.ifm2)
     )
     assert a is not None
     link, handed = link._replace(ifm=a, ifm2=b), View(CHAINED, *result[1:])
-    if len(reads) + len(link.reads) > _MAX_READS or not _tables_fit([head, *head.chain, link]):
-        return False
     if head.chain:
         *links, last = head.chain
         chain = head._replace(chain=(*links, last._replace(ofm=handed), link))

@@ -9,7 +9,7 @@ from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.geometry import Axis, Geometry
 from ethosuc.npu.hardware import Limits, Reading
 from ethosuc.npu.matrix import Matrix
-from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.npu.primitives import Op, Shape
 from ethosuc.npu.registers import BRICKS, Action
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.registers import Register
@@ -31,15 +31,15 @@ _INPUT_UNITS = {
 }
 
 
-def microblocks(variant: Variant, op: Op, primitive: Primitive) -> tuple[Shape, ...]:
-    """Return those worth trying, when the hardware performs the primitive as `op`."""
+def microblocks(variant: Variant, op: Op, input_bytes: int, has_taps: bool) -> tuple[Shape, ...]:
+    """Return those worth trying, when the hardware performs a primitive as `op`."""
     every = variant.microblocks
-    size_bytes = 1 if op is Op.PASS else primitive.ifm.dtype.size_bytes
+    size_bytes = 1 if op is Op.PASS else input_bytes
     if op.is_elementwise:
         return (min(every, key=lambda each: (each.depth > BRICK_DEPTH, each.height, each.width)),)
     if variant.macs <= 256:
         deep, shallow = every[-1:], every[:-1]
-        if op is Op.CONV and size_bytes == 2 and primitive.kernel[:2] == (1, 1):
+        if op is Op.CONV and size_bytes == 2 and not has_taps:
             return every
         reduces = op in (Op.CONV, Op.MATMUL, Op.REDUCE_SUM)
         return shallow if reduces or size_bytes > 1 else deep

@@ -13,7 +13,7 @@ from ethosuc.npu.fields import UNARY_OPS
 from ethosuc.npu.geometry import Axis, Geometry, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import UNUSED, Matrix, matrix_rows
-from ethosuc.npu.primitives import Op, Primitive, Shape
+from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.npu.registers import (
     BRICKS,
     COMMON_ARITHMETIC_REGISTERS,
@@ -25,7 +25,7 @@ from ethosuc.npu.u85 import blocks, cycles
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.links import copies_by_adding, links_of, table_entries
 from ethosuc.npu.u85.registers import Register
-from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT, VARIANTS
+from ethosuc.npu.u85.variants import TRANSFERS_IN_FLIGHT, VARIANTS, Variant
 from ethosuc.npu.u85.weights import WeightFormats, weight_formats
 from ethosuc.target.types import Memory, Target
 
@@ -33,6 +33,7 @@ _UNARY_MODES = [codes.ELEMENTWISE_MODES[op] for op in UNARY_OPS]
 _PASS = Action.POOL | codes.POOL_MODES[Op.PASS] << 16
 _RESIZE_ROWS = (Register.RESIZE_Y_SCALE_N_M1, Register.RESIZE_Y_STEP)
 _RESIZE_COLUMNS = (Register.RESIZE_X_SCALE_N_M1, Register.RESIZE_X_STEP)
+_STANDARD_ONLY = WeightFormats()
 
 
 class U85Hardware(Hardware):
@@ -194,18 +195,18 @@ class U85Hardware(Hardware):
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
         op = Op.ADD if copies_by_adding(primitive) else primitive.op
-        microblocks = blocks.microblocks(self.variant, op, primitive)
         has_taps = op is Op.CONV and primitive.kernel[:2] != (1, 1)
-        return _styles(microblocks, has_taps, self._formats(primitive))
+        input_bytes = primitive.ifm.dtype.size_bytes
+        return _styles(self.variant, op, input_bytes, has_taps, self._formats(primitive))
 
     def _formats(self, primitive: Primitive) -> WeightFormats:
         """Time steps share their weights, which are looked through only once."""
         weights = primitive.weights
         if weights is None:
-            return WeightFormats()
-        key = primitive.op, weights.ctypes.data, weights.dtype, weights.shape, weights.strides
+            return _STANDARD_ONLY
+        key = primitive.op, id(weights)
         if key not in self._known_formats:
-            # Keeping the weights alive keeps their address from being used again.
+            # Keeping the weights alive keeps their identity from being used again.
             self._known_formats[key] = weight_formats(primitive), weights
         return self._known_formats[key][0]
 
@@ -226,7 +227,7 @@ class U85Hardware(Hardware):
 
 @functools.cache
 def _styles(
-    microblocks: tuple[Shape, ...], has_taps: bool, possible: WeightFormats
+    variant: Variant, op: Op, input_bytes: int, has_taps: bool, possible: WeightFormats
 ) -> tuple[tuple[Block, int], ...]:
     fast_bits, can_be_sparse = possible
     formats = [(False, False, 0)] + [(True, False, fast_bits)] * bool(fast_bits)
@@ -236,7 +237,7 @@ def _styles(
         (Block(blocks.LARGEST_BLOCK, part_kernel_first, microblock, fast, sparse), bits)
         for fast, sparse, bits in formats
         for part_kernel_first in ((False, True) if has_taps else (False,))
-        for microblock in microblocks
+        for microblock in blocks.microblocks(variant, op, input_bytes, has_taps)
     )
 
 

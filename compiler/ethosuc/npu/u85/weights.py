@@ -36,6 +36,14 @@ class WeightFormats(NamedTuple):
     sparse: bool = False  # With the fast format too, a value always has 8 bits.
 
 
+class _Form(NamedTuple):
+    """What the format of a primitive's weights depends on, apart from its block."""
+
+    op: Op
+    kernel: Kernel
+    wide: bool  # Whether an input has 16 bits.
+
+
 class _Format(NamedTuple):
     walk: Walk
     turn_steps: int  # In the fast format, the decoders' streams take turns of this many; else 0.
@@ -54,7 +62,7 @@ def encode_weights(
 ) -> list[EncodedWeights]:
     """Encode each request. One for a primitive without weights gets only its scale records."""
     variant = VARIANTS[accelerator]
-    formats = [_format(variant, primitive, block) for primitive, _, block in requests]
+    formats = [_format(variant, _form(primitive), block) for primitive, _, block in requests]
     all_streams = weight_streams(requests, formats, functools.partial(_streams, variant.decoders))
     # Wide accumulators take a longer bias and a shorter multiplier.
     all_records = {
@@ -79,7 +87,10 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     """Return about how large each one's data is in the standard format; 0 where it has none."""
     variant = VARIANTS[accelerator]
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
-    counts = [_least_count(variant, primitive, weights) for primitive, weights in weighted]
+    counts = [
+        _least_count(variant, _form(each), len(weights), weights.shape[3])
+        for each, weights in weighted
+    ]
     stream_sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
 
     def size_bytes(primitive: Primitive) -> int:
@@ -92,11 +103,12 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     return [size_bytes(primitive) for primitive in primitives]
 
 
-def _least_count(variant: Variant, primitive: Primitive, weights: Array) -> int:
+@functools.lru_cache(maxsize=256)
+def _least_count(variant: Variant, form: _Form, outputs: int, inputs: int) -> int:
     microblock = min(variant.microblocks, key=lambda shape: shape.depth)
     blocks = (Block(Shape(1, 1, 1), order, microblock) for order in (False, True))
-    walks = (_format(variant, primitive, block).walk for block in blocks)
-    return min(walk.padded_count(len(weights), weights.shape[3]) for walk in walks)
+    walks = (_format(variant, form, block).walk for block in blocks)
+    return min(walk.padded_count(outputs, inputs) for walk in walks)
 
 
 def _records_bytes(channels: int, microblock_depth: int) -> int:
@@ -126,14 +138,19 @@ def _streams(decoders: int, weights: Array, format_: _Format) -> list[Stream]:
     return [stream, *[b""] * (decoders - 1)]
 
 
-def _format(variant: Variant, primitive: Primitive, block: Block) -> _Format:
+def _form(primitive: Primitive) -> _Form:
+    return _Form(primitive.op, primitive.kernel, primitive.ifm.dtype.size_bytes > 1)
+
+
+@functools.lru_cache(maxsize=256)
+def _format(variant: Variant, form: _Form, block: Block) -> _Format:
     assert block.microblock is not None
-    wide, sparse = primitive.ifm.dtype.size_bytes > 1, block.sparse_weights
-    kernel, run_depth, idle_slots = primitive.kernel, 16 if sparse else 8, 0
-    if primitive.op == Op.DEPTHWISE:
+    (op, kernel, wide), sparse = form, block.sparse_weights
+    run_depth, idle_slots = 16 if sparse else 8, 0
+    if op == Op.DEPTHWISE:
         slice_depth, piece_depth, run_depth, group_taps = 1, 1, 1, 10
         idle_slots = 6 if variant.macs > 512 else 2 if variant.macs == 512 or wide else 0
-    elif primitive.op != Op.CONV:
+    elif op != Op.CONV:
         slice_depth, piece_depth, group_taps, kernel = 1, 1, 1, Kernel()  # It has no weights.
     elif block.part_kernel_first:
         slice_depth = 16
