@@ -54,6 +54,7 @@ class Menu:
     def __init__(
         self, problem: Problem, pool: int, has_room: bool, constants_in_sram: bool
     ) -> None:
+        """Without `has_room`, the pool is a fast memory of no size."""
         timeline, costs = problem.timeline, problem.costs
         self._problem, self._constants_in_sram = problem, constants_in_sram
         values = value_columns(timeline)

@@ -62,8 +62,12 @@ def _filled(items: Sequence[int], width: int) -> Sequence[int]:
 
 def value_columns(timeline: Timeline) -> ValueColumns:
     rows = [
-        (*storage[-2:], first, last, buffer.data is not None, shared, is_planned)
-        for buffer, storage, shared, is_planned, first, last in timeline.values
+        (size_bytes, aligned_bytes, first, last, buffer.data is not None, shared, is_planned)
+        for buffer, (
+            *_,
+            size_bytes,
+            aligned_bytes,
+        ), shared, is_planned, first, last in timeline.values
     ]
     table = columns(rows, len(ValueColumns._fields))
     return ValueColumns(*table[:4], *table[4:] > 0)

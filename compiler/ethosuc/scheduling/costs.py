@@ -24,7 +24,10 @@ _STALL_FREE_BLOCKS = 4  # With so many, the first are ready before the last is u
 
 
 class Costs:
-    """Numbers pieces. Looking any up costs all that have been numbered since, in one batch."""
+    """A piece is some rows or channels of a primitive, with its operands in certain regions.
+
+    Pieces get numbers. Looking any up costs all that are new since the last time, in one batch.
+    """
 
     def __init__(
         self,
