@@ -6,7 +6,9 @@ import re
 import pytest
 
 import ethosuc
+from ethosuc.frontends.read import read_model
 from ethosuc.npu.commands import FAST_REGION, Operation, Transfer
+from ethosuc.outputs.tflite import write_model
 from ethosuc.scheduling.realise import realise
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
@@ -250,3 +252,12 @@ def test_a_sequence_of_one_row_is_striped_by_columns(accelerator):
     x = b.add(x, b.conv2d(x, 32, kernel=(1, 5), dilation=(1, 2)))
     x = b.average_pool(b.depthwise_conv2d(x, kernel=(1, 3)), (1, 3), (1, 2), "SAME")
     assert_exact(b.build(x), accelerator, optimise="Size", max_sram=1001 * 32 * 3 // 4)
+
+
+@pytest.mark.parametrize("accelerator", [U55, U65, U85])
+def test_a_graph_with_no_tensors_has_no_jobs(accelerator):
+    model = read_model(inverted_residuals())
+    empty = model.graphs[0]._replace(tensors=(), operators=(), inputs=(), outputs=())
+    source = write_model(model._replace(graphs=(empty,)))
+    options = {"cpu_ops": "all", "optimise": "Size", "arena_cache_size": 4096}
+    assert not compile_for(source, accelerator, **options).jobs

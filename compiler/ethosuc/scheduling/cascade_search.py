@@ -33,20 +33,23 @@ def find_cascades(
 ) -> Cascades:
     live_bytes, entry_bytes = homes.live_bytes.tolist(), homes.entry_bytes.tolist()
     heavy = (homes.live_bytes > homes.floor_bytes).tolist()
-    likenesses = _likenesses(timeline, nodes, values, homes)
+    ends = {
+        last: firsts
+        for last, height in enumerate(nodes.rows.tolist())
+        if height > 1 and any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1])
+        if (firsts := _useful_starts(timeline, entry_bytes, heavy, last))
+    }
+    likenesses = _likenesses(timeline, nodes, values, homes) if ends else []
     known: dict[object, _Family] = {}
-    families = {}
-    for last, height in enumerate(nodes.rows.tolist()):
-        if height < 2 or not any(heavy[max(0, last - _LIGHT_MARGIN) : last + 1]):
-            continue
-        if firsts := _useful_starts(timeline, entry_bytes, heavy, last):
-            key = *likenesses[firsts[-1] : last + 1], tuple([last - first for first in firsts])
-            if key not in known:
-                known[key] = _Family(last, [], [], [])
-                for rows in _stripe_heights(height):
-                    _grow(timeline, live_bytes, Sweep(timeline, last, rows), firsts, known[key])
-            families[last] = known[key]
-    return _gathered(nodes, np.array(list(families), np.int64), list(families.values()))
+    families = []
+    for last, firsts in ends.items():
+        key = *likenesses[firsts[-1] : last + 1], tuple([last - first for first in firsts])
+        if key not in known:
+            known[key] = _Family(last, [], [], [])
+            for rows in _stripe_heights(timeline.nodes[last].form.rows):
+                _grow(timeline, live_bytes, Sweep(timeline, last, rows), firsts, known[key])
+        families.append(known[key])
+    return _gathered(nodes, np.array(list(ends), np.int64), families)
 
 
 def _likenesses(

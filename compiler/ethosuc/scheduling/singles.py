@@ -25,10 +25,10 @@ class Singles:
 
     def __init__(self, slicings: Slicings, homes: Homes, costs: Costs) -> None:
         self._homes, self._costs = homes, costs
-        regions, primitives = homes.regions[costs.nodes.operands], costs.nodes.primitives
-        self._wholes = costs.pieces(primitives, regions[:, primitives])
+        operands, primitives = costs.nodes.operands, costs.nodes.primitives
+        self._wholes = costs.pieces(primitives, homes.regions[operands[:, primitives]])
         self._slicings = at, depths = take(slicings, slice(None if costs.can_buffer else 0))
-        self._slices = costs.pieces(at, regions[:, at], depths=depths)
+        self._slices = costs.pieces(at, homes.regions[operands[:, at]], depths=depths)
 
     def groups(self) -> Groups:
         """Return each node with its weights read in place, then any faster ways to buffer them."""
