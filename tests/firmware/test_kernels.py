@@ -2,12 +2,14 @@
 
 import pytest
 
+from ethosuc.errors import EthosucError
 from ethosuc.options import Options
 from ethosuc.outputs.c.kernels import catalogue
 from ethosuc.outputs.c.library import render_c
 from ethosuc.verify.run import Runner
 from ethosuc.verify.stimuli import make_inputs
-from tests.support.firmware import assert_same, run_model
+from tests.support.builder import ModelBuilder
+from tests.support.firmware import assert_same, compile_c, inputs_for, run_model
 from tests.support.kernel_cases import FAMILIES, family_model, on_cpu
 
 # These call the C library, or sum in an order of their own. Other float kernels must be exact.
@@ -51,3 +53,34 @@ def test_every_kernel_has_a_case():
     # These have state, so whole models test them.
     kinds = {kind for family in catalogue.FAMILIES for kind in catalogue.kernels_of(family)}
     assert kinds - tested == {"SVDF", "READ_STATE", "WRITE_STATE"}
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        lambda b, x: x,
+        lambda b, x: b.tile(x, (1, 2, 1, 1)),
+        lambda b, x: b.space_to_depth(b.reshape(x, (0, 4, 4, 1))),
+        lambda b, x: b.gather(x, [0, 1], axis=1),
+        lambda b, x: b.mean(x, keep_dims=True),
+        lambda b, x: b.resize_nearest(x, (8, 8)),
+    ],
+)
+def test_an_empty_tensor_adds_nothing_to_a_concatenation(operator, tmp_path):
+    b = ModelBuilder()
+    x = b.input((1, 4, 4, 3))
+    nothing = operator(b, b.slice(x, (0, 0, 0, 0), (1, 4, 4, 0)))
+    parts = [b.reshape(nothing, (1, 4, 4, 0)), x, b.slice(x, (0, 0, 0, 3), (1, 4, 4, 0))]
+    model = b.build(b.concatenation(parts))
+    files, _, compiled = compile_c(model)
+    inputs = inputs_for(model, 1)
+    assert_same(run_model(tmp_path, files, compiled, inputs)[0][0], inputs[0][0])
+
+
+def test_a_mean_of_nothing_is_refused():
+    b = ModelBuilder()
+    x = b.input((1, 4, 4, 3))
+    mean = b.mean(x)
+    b.tensors[x.index] = x.tensor._replace(shape=(1, 0, 4, 3))
+    with pytest.raises(EthosucError, match="no kernel for MEAN on an empty tensor"):
+        compile_c(b.build(mean))

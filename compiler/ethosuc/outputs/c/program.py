@@ -134,6 +134,10 @@ class Program:
         return _in_safe_order(copies)
 
     def _operator(self, graph: int, operator: Operator) -> list[str]:
+        outputs = [self._tensor(graph, index) for index in operator.outputs]
+        is_empty = outputs and not any(each.elements or each.is_dynamic for each in outputs)
+        if is_empty and operator.kind != "CUSTOM":  # A user's kernel may have other effects.
+            return []
         # Imported here because most models run wholly on the NPU.
         from ethosuc.outputs.c.kernels.catalogue import call_for
 
@@ -146,7 +150,7 @@ class Program:
             self.includes[header] = None
         arguments = (f"({pointer}){self.address(graph, index)}" for pointer, index in operands)
         call = f"{self._kernel_names[function]}({', '.join(arguments)})"
-        results = [f"/* {quoted(self._tensor(graph, i).name)} */" for i in operator.outputs[:1]]
+        results = [f"/* {quoted(each.name)} */" for each in outputs[:1]]
         return [*results, f"ETHOSUC_TRY({call});" if function.fails else f"{call};"]
 
 

@@ -52,6 +52,7 @@ def _total(node: Node) -> Lines:
     need_types(x, out, among=_NUMBERS)
     if x.dtype in NARROW:
         need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
+        need(x.elements, "on an empty tensor")
         result = stored(rescaled("total", reduction_scale(node)), out)
         return _reduce(node, ["int32_t total = 0;"], [f"total += {centred('value', x)};"], result)
     # Unsigned arithmetic wraps round, as the reference's does in practice.
