@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 
-from ethosuc.errors import EthosucError
-from ethosuc.graph.model import MOST_BYTES
 from ethosuc.options import Options
 from ethosuc.outputs.report import render_json
 from ethosuc.outputs.tflite import write_model
@@ -20,11 +18,6 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
     def tflite() -> bytes:
         return write_model(deployable_model(compiled, source_sha256))
 
-    if max(compiled.arena_bytes, compiled.fast_bytes) > MOST_BYTES:
-        raise EthosucError(
-            f"the model needs an arena of {compiled.arena_bytes:,} bytes, past the 2 GiB address "
-            "range of an NPU's arena. Export it with smaller inputs."
-        )
     name, files = options.name, {}
     if "tflite" in options.emit:
         files[f"{name}.tflite"] = tflite()

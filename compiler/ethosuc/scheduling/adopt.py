@@ -35,7 +35,7 @@ from ethosuc.scheduling.compiled import (
     Layer,
     NpuJob,
 )
-from ethosuc.scheduling.limits import check_arena, limits_for, meets, refusal
+from ethosuc.scheduling.limits import check_addressable, limits_for, meets, refusal
 from ethosuc.target.types import Target
 
 _FROM_SOURCE = "Compile its source model instead."
@@ -54,7 +54,7 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
     adopter = _Adopter(target)
     steps = [adopter.steps(graph, plan) for graph, plan in zip(runnable.graphs, plans, strict=True)]
     offsets, end, state = _complete(runnable.graphs, steps, plans, adopter.scratch_bytes)
-    check_arena(end, _FROM_SOURCE)
+    check_addressable(end, adopter.fast_bytes, _FROM_SOURCE)
     on_cpu = [
         (Node(graph, step), _verdict(graph, step))
         for graph, each in zip(runnable.graphs, steps, strict=True)

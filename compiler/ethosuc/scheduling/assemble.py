@@ -20,7 +20,7 @@ from ethosuc.scheduling.compiled import (
     NpuJob,
     Occupancy,
 )
-from ethosuc.scheduling.limits import check_arena
+from ethosuc.scheduling.limits import check_addressable
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.realise import Schedule
@@ -52,7 +52,8 @@ def assemble(
         schedule.candidate.homes.pool: schedule.pool_bytes,
     }
     arena_bytes = max(1, problem.arena.planned_address + region_bytes[ARENA_REGION])
-    check_arena(arena_bytes, "Make its largest tensors smaller.")
+    fast_bytes = region_bytes.get(FAST_REGION, 0)
+    check_addressable(arena_bytes, fast_bytes, "Make its largest tensors smaller.")
     sources = _sources(lowered, problem.timeline.nodes)
     return CompiledModel(
         placed.model,
@@ -60,7 +61,7 @@ def assemble(
         tuple(_graph(lowered, problem, schedule, index) for index in range(len(lowered.programs))),
         schedule.constants,
         round_up(arena_bytes, CACHE_LINE_BYTES),
-        round_up(region_bytes.get(FAST_REGION, 0), CACHE_LINE_BYTES),
+        round_up(fast_bytes, CACHE_LINE_BYTES),
         problem.arena.state,
         placed.cpu_operators,
         placed.inexact_operators,

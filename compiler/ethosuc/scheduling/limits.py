@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
+from ethosuc.graph.model import MOST_BYTES
 from ethosuc.options import Options
 from ethosuc.records import NamedTuple
 from ethosuc.scheduling.compiled import CACHE_LINE_BYTES, CompiledModel
@@ -12,7 +13,7 @@ from ethosuc.target.types import Target
 
 # Slices and blocks change how well weights compress, but only a little.
 _LEAST_CONSTANTS_SHARE = 0.9
-_MOST_ARENA_BYTES = 2**31 - CACHE_LINE_BYTES  # Offsets in a .tflite file are int32.
+_MOST_BYTES = MOST_BYTES - MOST_BYTES % CACHE_LINE_BYTES
 _NAMES_SHOWN = 6
 _NAME_CHARACTERS = 80  # Converters join the names of all that they fused into a tensor.
 
@@ -27,12 +28,13 @@ class Limit(NamedTuple):
         return max(0, int(getattr(compiled, self.measure)) - self.size_bytes)
 
 
-def check_arena(arena_bytes: int, remedy: str) -> None:
-    if arena_bytes > _MOST_ARENA_BYTES:
-        raise EthosucError(
-            f"the model needs an arena of {arena_bytes} bytes, but a memory plan can address "
-            f"only {_MOST_ARENA_BYTES}. {remedy}"
-        )
+def check_addressable(arena_bytes: int, fast_bytes: int, remedy: str) -> None:
+    for what, size_bytes in ("an arena", arena_bytes), ("a fast memory", fast_bytes):
+        if size_bytes > _MOST_BYTES:
+            raise EthosucError(
+                f"the model needs {what} of {size_bytes} bytes, but a memory plan can address "
+                f"only {_MOST_BYTES}. {remedy}"
+            )
 
 
 def limits_for(target: Target, options: Options) -> list[Limit]:

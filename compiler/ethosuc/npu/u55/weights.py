@@ -11,29 +11,20 @@ from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.npu.mlw import plain
 from ethosuc.npu.primitives import Kernel, Op, Primitive, View
+from ethosuc.npu.registers import RECORD_BYTES
 from ethosuc.npu.u55.variants import VARIANTS, Variant
 from ethosuc.npu.weights.assemble import (
-    RECORD_BYTES,
     Stream,
     assemble,
     scale_records,
     weight_streams,
 )
 from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
-from ethosuc.npu.weights.order import Walk, filled, in_order, sub_kernel_sides
-from ethosuc.records import NamedTuple
+from ethosuc.npu.weights.order import Form, Walk, filled, form_of, in_order, sub_kernel_sides
 from ethosuc.target.types import Accelerator
 
 _BIAS_BYTES = 5
 _MULTIPLIER_BYTES = 4
-
-
-class _Form(NamedTuple):
-    """What the order of a primitive's weights depends on, apart from its block."""
-
-    kernel: Kernel
-    depthwise: bool
-    wide: bool  # Whether an input has 16 bits.
 
 
 def encode_weights(
@@ -48,7 +39,7 @@ def encode_weights(
         return [in_order(share, walk).ravel() if len(share) else b"" for share in shares]
 
     walks = [
-        _walk(variant, _form(primitive), block.shape.depth, block.part_kernel_first)
+        _walk(variant, form_of(primitive), block.shape.depth, block.part_kernel_first)
         for primitive, _, block in requests
     ]
     all_streams = weight_streams(requests, walks, streams_of)
@@ -72,7 +63,7 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     variant = VARIANTS[accelerator]
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
     counts = [
-        _least_count(variant, _form(primitive), len(weights), weights.shape[3])
+        _least_count(variant, form_of(primitive), len(weights), weights.shape[3])
         for primitive, weights in weighted
     ]
     sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
@@ -85,17 +76,13 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     ]
 
 
-def _form(primitive: Primitive) -> _Form:
-    return _Form(primitive.kernel, primitive.op == Op.DEPTHWISE, primitive.ifm.dtype.size_bytes > 1)
-
-
 def _inputs(primitive: Primitive) -> int:
     assert isinstance(primitive.ifm, View)
     return primitive.ifm.shape.depth if primitive.weights is None else primitive.weights.shape[3]
 
 
 @functools.lru_cache(maxsize=256)
-def _least_count(variant: Variant, form: _Form, outputs: int, inputs: int) -> int:
+def _least_count(variant: Variant, form: Form, outputs: int, inputs: int) -> int:
     walks = (_walk(variant, form, 0, order) for order in (False, True))
     return min(sum(_counts(variant, walk, outputs, inputs)) for walk in walks)
 
@@ -107,9 +94,9 @@ def _counts(variant: Variant, walk: Walk, outputs: int, inputs: int) -> list[int
 
 
 @functools.lru_cache(maxsize=256)
-def _walk(variant: Variant, form: _Form, block_depth: int, part_kernel_first: bool) -> Walk:
-    kernel, depthwise, wide = form
-    if depthwise:
+def _walk(variant: Variant, form: Form, block_depth: int, part_kernel_first: bool) -> Walk:
+    op, kernel, wide = form
+    if op == Op.DEPTHWISE:
         slice_depth, piece_depth, run_depth, tap_multiple = 1, 1, 1, 4
     elif part_kernel_first:
         slice_depth, piece_depth, run_depth, tap_multiple = 16, 8, 8, 2 if wide else 4

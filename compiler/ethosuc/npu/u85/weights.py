@@ -11,17 +11,17 @@ from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import BRICK_DEPTH, Block, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Shape
+from ethosuc.npu.registers import RECORD_BYTES
 from ethosuc.npu.u85.fast_weights import encode_fast, value_bits
 from ethosuc.npu.u85.variants import VARIANTS, Variant
 from ethosuc.npu.weights.assemble import (
-    RECORD_BYTES,
     Stream,
     assemble,
     scale_records,
     weight_streams,
 )
 from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
-from ethosuc.npu.weights.order import IDLE, Walk, filled, in_order, sub_kernel_sides
+from ethosuc.npu.weights.order import IDLE, Form, Walk, filled, form_of, in_order, sub_kernel_sides
 from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
@@ -34,14 +34,6 @@ class WeightFormats(NamedTuple):
 
     fast_bits: int = 0  # For each value, padding included; 0 if they do not qualify.
     sparse: bool = False  # With the fast format too, a value always has 8 bits.
-
-
-class _Form(NamedTuple):
-    """What the format of a primitive's weights depends on, apart from its block."""
-
-    op: Op
-    kernel: Kernel
-    wide: bool  # Whether an input has 16 bits.
 
 
 class _Format(NamedTuple):
@@ -62,7 +54,7 @@ def encode_weights(
 ) -> list[EncodedWeights]:
     """Encode each request. One for a primitive without weights gets only its scale records."""
     variant = VARIANTS[accelerator]
-    formats = [_format(variant, _form(primitive), block) for primitive, _, block in requests]
+    formats = [_format(variant, form_of(primitive), block) for primitive, _, block in requests]
     all_streams = weight_streams(requests, formats, functools.partial(_streams, variant.decoders))
     # Wide accumulators take a longer bias and a shorter multiplier.
     all_records = {
@@ -88,7 +80,7 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
     variant = VARIANTS[accelerator]
     weighted = [(each, each.weights) for each in primitives if each.weights is not None]
     counts = [
-        _least_count(variant, _form(each), len(weights), weights.shape[3])
+        _least_count(variant, form_of(each), len(weights), weights.shape[3])
         for each, weights in weighted
     ]
     stream_sizes = iter(estimate_compressed_bytes([weights for _, weights in weighted], counts))
@@ -104,7 +96,7 @@ def estimate_weights_bytes(accelerator: Accelerator, primitives: Sequence[Primit
 
 
 @functools.lru_cache(maxsize=256)
-def _least_count(variant: Variant, form: _Form, outputs: int, inputs: int) -> int:
+def _least_count(variant: Variant, form: Form, outputs: int, inputs: int) -> int:
     microblock = min(variant.microblocks, key=lambda shape: shape.depth)
     blocks = (Block(Shape(1, 1, 1), order, microblock) for order in (False, True))
     walks = (_format(variant, form, block).walk for block in blocks)
@@ -138,12 +130,8 @@ def _streams(decoders: int, weights: Array, format_: _Format) -> list[Stream]:
     return [stream, *[b""] * (decoders - 1)]
 
 
-def _form(primitive: Primitive) -> _Form:
-    return _Form(primitive.op, primitive.kernel, primitive.ifm.dtype.size_bytes > 1)
-
-
 @functools.lru_cache(maxsize=256)
-def _format(variant: Variant, form: _Form, block: Block) -> _Format:
+def _format(variant: Variant, form: Form, block: Block) -> _Format:
     assert block.microblock is not None
     (op, kernel, wide), sparse = form, block.sparse_weights
     run_depth, idle_slots = 16 if sparse else 8, 0

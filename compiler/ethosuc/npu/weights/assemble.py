@@ -14,8 +14,8 @@ from ethosuc.npu.arrays import Array, distinct
 from ethosuc.npu.commands import ALIGNMENT_BYTES, EncodedWeights
 from ethosuc.npu.generation import WeightRequest
 from ethosuc.npu.mlw.encode import encode_streams
+from ethosuc.npu.registers import RECORD_BYTES
 
-RECORD_BYTES = 10
 _GLANCE = 64  # Weights.
 
 Format = TypeVar("Format", bound=Hashable)

@@ -7,11 +7,23 @@ import functools
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up
-from ethosuc.npu.primitives import Kernel
+from ethosuc.npu.primitives import Kernel, Op, Primitive
 from ethosuc.records import NamedTuple
 
 IDLE = -1  # A slot without a tap.
 _SUB_KERNEL_REACH = 8
+
+
+class Form(NamedTuple):
+    """What the order of a primitive's weights depends on, apart from its block."""
+
+    op: Op
+    kernel: Kernel
+    wide: bool  # Whether an input has 16 bits.
+
+
+def form_of(primitive: Primitive) -> Form:
+    return Form(primitive.op, primitive.kernel, primitive.ifm.dtype.size_bytes > 1)
 
 
 class Walk(NamedTuple):
