@@ -57,13 +57,23 @@ def parse_size(text: str) -> int:
 
 def c_identifier(text: str) -> str:
     """Return a file's stem as a name that C, a linker script and any file system accept."""
-    if not text.isascii():
-        from unicodedata import combining, normalize
-
-        text = "".join(letter for letter in normalize("NFKD", text) if not combining(letter))
+    spelling, checksum = (text, "") if text.isascii() else _romanised(text)
     # C reserves names that start with an underscore, and C++ those with two in a row.
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))
-    return name if name[:1].isalpha() and not _is_reserved(name) else f"model_{name}".rstrip("_")
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", spelling))
+    if not name[:1].isalpha() or _is_reserved(name):
+        name = f"model_{name}".rstrip("_")
+    return name + checksum
+
+
+def _romanised(text: str) -> tuple[str, str]:
+    """Return a text without its accents, and a suffix that stands for what ASCII still lacks."""
+    import zlib
+    from unicodedata import combining, normalize
+
+    spelling = "".join(letter for letter in normalize("NFKD", text) if not combining(letter))
+    # File systems differ in whether they compose letters.
+    checksum = zlib.crc32(normalize("NFC", text).encode(errors="surrogatepass"))
+    return spelling, "" if spelling.isascii() else f"_{checksum:08x}"
 
 
 def check_name(name: str) -> None:

@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 
 from ethosuc.errors import EthosucError
@@ -25,7 +27,8 @@ def test_an_ambiguous_size_is_refused(text):
         ("caf\u00e9", "cafe"),
         ("cafe\u0301", "cafe"),
         ("3d-pose", "model_3d_pose"),
-        ("\u6a21\u578b", "model"),
+        ("\u6a21\u578b", "model_fede1c7c"),
+        ("\u6a21\u578b v2", "v2_ac492346"),
         ("__x__y", "x_y"),
         ("ethosu", "model_ethosu"),
         ("Features", "model_Features"),
@@ -35,6 +38,14 @@ def test_an_ambiguous_size_is_refused(text):
 def test_any_stem_gives_a_c_identifier(stem, name):
     assert c_identifier(stem) == name
     check_name(name)
+
+
+def test_stems_that_ascii_cannot_spell_keep_distinct_names():
+    stems = "唤醒 检测 唤醒_v2 检测_v2 かん がん мои мой 가 나 🙂 🙁 \udcff \udcfe".split()  # noqa: SIM905
+    names = [c_identifier(stem) for stem in stems]
+    assert len({name.lower() for name in names}) == len(stems)
+    assert names == [c_identifier(unicodedata.normalize("NFD", stem)) for stem in stems]
+    assert len(c_identifier("唤" * 80)) == len(names[0])
 
 
 @pytest.mark.parametrize(
