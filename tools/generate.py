@@ -26,7 +26,7 @@ CMAKE_OPTIONS = [*OPTIONS, *(p for p in parameters.DELIVERY if p.name != "output
 
 
 def is_list(parameter: Parameter) -> bool:
-    return parameter.repeats or (parameter.metavar or "").endswith(",...")
+    return parameter.repeats or parameter.is_list
 
 
 def short_name(parameter: Parameter) -> str:

@@ -67,6 +67,29 @@ def test_the_files_name_does_not_reach_the_output(model, name):
     assert all(path.stem.isidentifier() and path.stem.isascii() for path in Path("c").iterdir())
 
 
+def test_names_in_another_script_do_not_overwrite_each_other(model):
+    for seed, name in enumerate(("唤醒.tflite", "检测.tflite")):
+        Path(name).write_bytes(small_model(seed))
+        assert ethosuc("compile", name, *NPU, "--emit=json").status == 0
+    assert len(set(files_in("output").values())) == 2
+    assert ethosuc("bundle", "唤醒.tflite", "检测.tflite", *NPU, "--name=both").status == 0
+
+
+@pytest.mark.parametrize(
+    ("flag", "first", "second"),
+    [("--force-cpu", "MEAN", "add"), ("--cpu-ops", "MEAN", "ADD"), ("--emit", "html", "c")],
+)
+def test_a_repeated_list_option_adds_to_the_list(flag, first, second):
+    def values(*words):
+        words = ["m.tflite", *NPU, *words]
+        parsed = command.make_context("compile", list(words)).params
+        assert parsed == {"model": "m.tflite"} | lean.parse(words, COMPILE)[1]
+        return parsed
+
+    assert values(flag, first, f"{flag}={second}") == values(flag, f"{first},{second}")
+    assert values(flag, first, flag, second) != values(flag, second)
+
+
 def test_an_ini_path_is_relative_to_the_working_folder_but_arms_is_built_in():
     Path("boards").mkdir()
     Path("boards/my.ini").write_text(BOARD_INI)
@@ -86,7 +109,10 @@ def test_there_is_no_default_npu(words):
 
 @pytest.mark.parametrize(
     "words",
-    ["--max-sram 96,000", "--emit pdf", "--name a/b", "--optimize Size", "--cpu-ops all,ADD", "x"],
+    [
+        *("--max-sram 96,000", "--emit pdf", "--name a/b", "--optimize Size", "x"),
+        *("--cpu-ops all,ADD", "--cpu-ops none --cpu-ops ADD"),
+    ],
 )
 def test_wrong_usage_exits_with_2(words):
     assert compile_kws(*words.split()).status == 2

@@ -29,19 +29,17 @@ def _option(parameter: Parameter) -> Callable[[_Function], _Function]:
         return click.option(parameter.flag, is_flag=True, help=parameter.help)
 
     def convert(context: click.Context, option: click.Parameter, given: Any) -> object:
-        if given is None and parameter.if_missing:
+        if not given and parameter.if_missing:
             raise click.MissingParameter(parameter.if_missing, context, option)
         try:
-            if parameter.repeats:
-                return tuple(map(parameter.convert, given))
-            return None if given is None else parameter.convert(given)
+            return parameter.value(given)
         except EthosucError as error:
             raise click.BadParameter(str(error)) from None
 
     return click.option(
         parameter.flag,
         metavar=parameter.metavar,
-        multiple=parameter.repeats,
+        multiple=True,
         callback=convert,
         help=parameter.help + ("  [required]" if parameter.if_missing else ""),
     )

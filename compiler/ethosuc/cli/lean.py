@@ -14,9 +14,7 @@ def parse(
 ) -> tuple[list[str], dict[str, Any]] | None:
     """Return the arguments and options as click would, or None to leave the line to click."""
     by_flag = {parameter.flag: parameter for parameter in parameters}
-    values: dict[str, Any] = {
-        p.name: False if p.metavar is None else () if p.repeats else None for p in parameters
-    }
+    given: dict[str, list[str]] = {parameter.name: [] for parameter in parameters}
     arguments = []
     rest = iter(words)
     for word in rest:
@@ -26,16 +24,17 @@ def parse(
             arguments.append(word)
         elif parameter is None or (parameter.metavar is None and equals):
             return None
-        elif parameter.metavar is None:
-            values[parameter.name] = True
+        elif equals or parameter.metavar is None:
+            given[parameter.name].append(attached)
+        elif (text := next(rest, None)) is not None:
+            given[parameter.name].append(text)
         else:
-            try:
-                value = parameter.convert(attached if equals else next(rest))
-            except (EthosucError, StopIteration):
-                return None
-            values[parameter.name] = (
-                (*values[parameter.name], value) if parameter.repeats else value
-            )
-    if any(p.if_missing and values[p.name] is None for p in parameters):
+            return None
+    if any(p.if_missing and not given[p.name] for p in parameters):
         return None
-    return arguments, values
+    try:
+        return arguments, {
+            p.name: p.value(given[p.name]) if p.metavar else bool(given[p.name]) for p in parameters
+        }
+    except EthosucError:
+        return None

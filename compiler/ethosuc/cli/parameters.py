@@ -6,7 +6,7 @@ manual are all made from this table. Run `make generate` after changing it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import get_args
 
 from ethosuc.errors import EthosucError
@@ -28,6 +28,19 @@ class Parameter(NamedTuple):
     @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it takes words with commas between, to which each repetition adds."""
+        return (self.metavar or "").endswith(",...")
+
+    def value(self, texts: Sequence[str]) -> object:
+        """Return the value of an option that is no switch, from each text that it was given."""
+        if self.repeats:
+            return tuple(map(self.convert, texts))
+        if self.is_list and texts:
+            return self.convert(",".join(texts))
+        return self.convert(texts[-1]) if texts else None
 
 
 def _pick(text: str, choices: Collection[str]) -> str:
