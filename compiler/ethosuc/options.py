@@ -14,6 +14,8 @@ Emit = Literal["tflite", "c", "json", "html", "raw"]
 
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 
+VARIABLE_KINDS = frozenset(("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"))
+
 # These would clash with the runtime's or the driver's symbols, or hide a header of the C library.
 _RESERVED_NAMES = (
     "ethosuc ethosu ethosu_driver ethosu_types alloca assert complex ctype endian errno fcntl "
@@ -38,6 +40,12 @@ class Options(NamedTuple):
     runtime: Runtime = "direct"
     self_test: bool = False
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
+
+
+def forced_kinds(options: Options) -> frozenset[str]:
+    """Return the operators that must stay on the CPU. A variable's operators stay together."""
+    named = frozenset(name.upper() for name in options.force_cpu)
+    return named | VARIABLE_KINDS if named & VARIABLE_KINDS else named
 
 
 def parse_size(text: str) -> int:

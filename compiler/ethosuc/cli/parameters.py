@@ -138,7 +138,8 @@ OPTIONS = (
     ),
     Parameter(
         "force_cpu",
-        "Builtin operators to leave on the CPU although the NPU could run them.",
+        "Builtin operators to leave on the CPU as they are, although the NPU could run them or "
+        "the compiler could remove them. Naming one of a variable's operators keeps them all.",
         "OP,...",
         lambda text: _words(text.upper()),
     ),

@@ -16,7 +16,7 @@ def fold_constants(graph: Graph) -> Graph:
     for operator in graph.operators:
         results = evaluate(operator, editor.tensors)
         if results is None:
-            editor.operators.append(_with_int8_weights(editor, operator))
+            editor.operators.append(operator)
             continue
         for index, data in zip(operator.outputs, results, strict=True):
             editor.tensors[index] = editor.tensors[index]._replace(data=data)
@@ -28,6 +28,12 @@ def fold_constants(graph: Graph) -> Graph:
             source = editor.add(tensor)
             editor.operators = [_reading(each, index, source) for each in editor.operators]
             editor.emit("RESHAPE", (source,), index)
+    return editor.finish()
+
+
+def widen_int4_weights(graph: Graph) -> Graph:
+    editor = Editor(graph)
+    editor.operators += [_with_int8_weights(editor, operator) for operator in graph.operators]
     return editor.finish()
 
 

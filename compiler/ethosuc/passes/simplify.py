@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ethosuc.graph.model import Graph, Model
-from ethosuc.options import Options
+from ethosuc.options import VARIABLE_KINDS, Options, forced_kinds
 from ethosuc.passes.dead_channels import drop_dead_channels
 from ethosuc.passes.dead_code import remove_dead_operators
 from ethosuc.passes.duplicates import merge_duplicates
-from ethosuc.passes.fold import fold_constants
+from ethosuc.passes.fold import fold_constants, widen_int4_weights
 from ethosuc.passes.integer_io import drop_float_edges
 
 
@@ -18,11 +18,33 @@ def simplify(model: Model, options: Options) -> Model:
         from ethosuc.passes.tosa.fuse import fuse_tosa
 
         model = fuse_tosa(model)
-    kinds = {operator.kind for graph in model.graphs for operator in graph.operators}
     if any(tensor.state is not None for graph in model.graphs for tensor in graph.tensors):
         from ethosuc.passes.state_access import isolate_state
 
         model = _each(model, isolate_state)
+    model = _each(model, widen_int4_weights)
+    if forced := forced_kinds(options):
+        model = _rewrite_all_but(forced, model, options)
+    else:
+        model = _rewrite(model)
+    if options.integer_io:
+        model = _each(drop_float_edges(model), remove_dead_operators)
+    return model
+
+
+def _rewrite_all_but(forced: frozenset[str], model: Model, options: Options) -> Model:
+    from ethosuc.passes.forced import hide_operators, reveal_operators
+    from ethosuc.passes.variables import back_variables_with_state
+
+    model = reveal_operators(_rewrite(hide_operators(model, forced)), forced)
+    # An interpreter finds memory for variables itself, but the generated C has only the arena.
+    if forced >= VARIABLE_KINDS and options.runtime == "direct":
+        model = back_variables_with_state(model)
+    return model
+
+
+def _rewrite(model: Model) -> Model:
+    kinds = {operator.kind for graph in model.graphs for operator in graph.operators}
     model = _each(model, fold_constants)
     if "VAR_HANDLE" in kinds:
         from ethosuc.passes.variables import variables_to_state
@@ -41,10 +63,7 @@ def simplify(model: Model, options: Options) -> Model:
 
         model = _each(model, tabulate)
     model = _each(_each(model, remove_dead_operators), merge_duplicates)
-    model = _each(model, drop_dead_channels)
-    if options.integer_io:
-        model = _each(drop_float_edges(model), remove_dead_operators)
-    return model
+    return _each(model, drop_dead_channels)
 
 
 def _each(model: Model, rewrite: Callable[[Graph], Graph]) -> Model:

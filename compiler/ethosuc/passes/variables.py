@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from ethosuc.graph.attributes import VariableName
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import ABSENT, Graph, Model, Quantization, Tensor
+from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Quantization, Tensor
 from ethosuc.graph.uses import entry_graphs, unused_state_numbers
 from ethosuc.passes.dead_code import remove_graphs
 from ethosuc.passes.editor import Editor
@@ -48,6 +48,43 @@ def variables_to_state(model: Model) -> Model:
             kept = [each for each in kept if each.kind != "CALL_ONCE"]
         graphs.append(_rewrite(graph._replace(operators=tuple(kept)), names, states))
     return remove_graphs(model._replace(graphs=tuple(graphs)), {initialiser} - {0})
+
+
+def back_variables_with_state(model: Model) -> Model:
+    """Keep the variables' operators, and give each access the state that holds its bytes.
+
+    READ_VARIABLE gets that as a second input, and ASSIGN_VARIABLE as an output.
+    """
+    handles = _resolve_handles(model)
+    accesses = _accesses(model.graphs, handles) if handles else {}
+    if handles is None or not all(map(_have_one_layout, accesses.values())):
+        return model
+    numbers = unused_state_numbers(model)
+    states = {
+        name: _state(name, like, like.zero_point, next(numbers))
+        for name, (like, *_) in accesses.items()
+    }
+    graphs = zip(model.graphs, handles, strict=True)
+    return model._replace(graphs=tuple(_backed(graph, names, states) for graph, names in graphs))
+
+
+def without_backing(operator: Operator) -> Operator:
+    """Return an operator as TFLite knows it, without what `back_variables_with_state` added."""
+    if operator.kind == "READ_VARIABLE":
+        return operator._replace(inputs=operator.inputs[:1])
+    return operator._replace(outputs=()) if operator.kind == "ASSIGN_VARIABLE" else operator
+
+
+def _backed(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]) -> Graph:
+    editor = Editor(graph)
+    indices = _add_states(editor, graph, names, states)
+    for operator in graph.operators:
+        state = (indices[names[operator.inputs[0]]],) if operator.kind in _ACCESSES else ()
+        if operator.kind == "READ_VARIABLE":
+            editor.operators.append(operator._replace(inputs=operator.inputs + state))
+        else:
+            editor.operators.append(operator._replace(outputs=operator.outputs + state))
+    return editor.finish()
 
 
 def _accesses(
@@ -147,12 +184,19 @@ def _uniform_fill(tensor: Tensor) -> int | None:
     return int(raw[0]) if raw.size and (raw == raw[0]).all() else None
 
 
-def _rewrite(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]) -> Graph:
-    editor = Editor(graph)
+def _add_states(
+    editor: Editor, graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]
+) -> dict[VariableName, int]:
+    """Add a tensor for each variable that a graph reads or assigns, and return their indices."""
     used = dict.fromkeys(
         names[each.inputs[0]] for each in graph.operators if each.kind in _ACCESSES
     )
-    indices = {name: editor.add(states[name]) for name in used}
+    return {name: editor.add(states[name]) for name in used}
+
+
+def _rewrite(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]) -> Graph:
+    editor = Editor(graph)
+    indices = _add_states(editor, graph, names, states)
 
     def without_handles(operands: Sequence[int]) -> tuple[int, ...]:
         return tuple(index for index in operands if index not in names)

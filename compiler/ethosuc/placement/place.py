@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import ABSENT, Model
 from ethosuc.npu.generation import features_for
-from ethosuc.options import Options
+from ethosuc.options import Options, forced_kinds
 from ethosuc.placement.general import (
     FLOATS,
     HOW_TO_QUANTISE,
@@ -32,7 +32,7 @@ from ethosuc.target.types import Target
 def place(model: Model, target: Target, options: Options) -> PlacedModel:
     features = features_for(target.accelerator)
     check_names(model, options)
-    forced = {name.upper() for name in options.force_cpu}
+    forced = forced_kinds(options)
     kinds = dict.fromkeys([each.kind for graph in model.graphs for each in graph.operators])
     rules = {kind: rule_for(kind, features) for kind in kinds}
     on_cpu: list[tuple[Node, Verdict]] = []
@@ -45,10 +45,13 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
         for operator in graph.operators:
             node = Node(graph, operator)
             rule = rules[operator.kind]
-            if rule is None:
-                verdict: Verdict | None = _unsupported(node, target)
-            elif operator.kind in forced:
-                verdict = _verdict(node, NOT_FORCED, [f"{operator.kind} is named"], "")
+            if operator.kind in forced and operator.kind != "CUSTOM":
+                named = ",".join(options.force_cpu)
+                verdict: Verdict | None = _verdict(
+                    node, NOT_FORCED, [f"--force-cpu names {named}"], ""
+                )
+            elif rule is None:
+                verdict = _unsupported(node, target)
             else:
                 verdict = _unfit_tensors(node, rule, fit) or _first_broken(node, rule.constraints)
             if rule and not verdict and (error := _first_broken(node, rule.exactness)):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.schema import OPERATORS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model
-from ethosuc.options import Options
+from ethosuc.options import Options, forced_kinds
 from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE
 from ethosuc.placement.node import Node
 from ethosuc.placement.types import Verdict
@@ -61,7 +61,7 @@ def check_cpu_share(model: Model, on_npu: Sequence[Node], on_cpu: OnCpu, options
     if options.cpu_ops is None:
         _check_worthwhile(on_npu, on_cpu)
     elif options.cpu_ops != "all":
-        _check_allowed(on_cpu, options.cpu_ops, options.force_cpu)
+        _check_allowed(on_cpu, options.cpu_ops, forced_kinds(options))
 
 
 def _check_worthwhile(on_npu: Sequence[Node], on_cpu: OnCpu) -> None:
@@ -84,7 +84,7 @@ def _check_worthwhile(on_npu: Sequence[Node], on_cpu: OnCpu) -> None:
         )
 
 
-def _check_allowed(on_cpu: OnCpu, allowed: Sequence[str], forced: Sequence[str]) -> None:
+def _check_allowed(on_cpu: OnCpu, allowed: Sequence[str], forced: Collection[str]) -> None:
     names = {name.upper() for name in (*allowed, *forced)}
     barred = [(n, v) for n, v in on_cpu if not names & {n.operator.kind, v.operator.upper()}]
     if barred:

@@ -81,6 +81,8 @@ class Program:
             case "CALL_ONCE":
                 self._setup_graphs += [g for g in step.calls if g not in self._setup_graphs]
                 return []
+            case "VAR_HANDLE":  # Each access names its variable's bytes itself.
+                return []
             case "WHILE":
                 return self._while(graph, step, step.calls, depth + 1)
             case "IF":

@@ -17,6 +17,7 @@ from ethosuc.frontends.precompiled import (
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature, Tensor
+from ethosuc.options import VARIABLE_KINDS
 from ethosuc.outputs.provenance import provenance
 from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
@@ -25,7 +26,7 @@ _NPU_OPTIONS = b"\x01\x04\x01"  # The FlexBuffer integer 1.
 # Operators whose TFLite Micro kernels ask its planner for no working memory.
 _FRUGAL = frozenset(
     ("ADD", "ARG_MAX", "ARG_MIN", "CAST", "CONCATENATION", "DEQUANTIZE", "LOGISTIC", "QUANTIZE",
-     "READ_STATE", "RESHAPE", "STRIDED_SLICE", "TANH", "WRITE_STATE")
+     "READ_STATE", "RESHAPE", "STRIDED_SLICE", "TANH", "WRITE_STATE", *VARIABLE_KINDS)
 )  # fmt: skip
 
 
@@ -116,6 +117,10 @@ class _PlannedGraph:
         return Operator("CUSTOM", inputs, outputs, Custom(NPU_OPERATOR, _NPU_OPTIONS))
 
     def _cpu_operator(self, operator: Operator) -> Operator:
+        if operator.kind in VARIABLE_KINDS:
+            from ethosuc.passes.variables import without_backing
+
+            operator = without_backing(operator)
         return operator._replace(
             inputs=self._renumber(operator.inputs),
             outputs=self._renumber(operator.outputs),

@@ -38,6 +38,12 @@ def _same_bytes(node: Node) -> Lines:
     return [f"memmove(out0, in0, {node.output().size_bytes});"]
 
 
+def _variable(node: Node) -> Lines:
+    """Copy from or to the state that backs a variable. The handle only names that."""
+    need(node.has_input(1) and node.operator.outputs, "on a variable that has no fixed home")
+    return [f"memmove(out0, in1, {node.output().size_bytes});"]
+
+
 def _viewing(view: Callable[[Node, Array], Array]) -> Kernel:
     """Return the kernel whose output lists the elements of a view of its input."""
     return lambda node: _copy(
@@ -199,6 +205,7 @@ KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(
         ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST", "READ_STATE", "WRITE_STATE"), _same_bytes
     ),
+    **dict.fromkeys(("READ_VARIABLE", "ASSIGN_VARIABLE"), _variable),
     "TRANSPOSE": _viewing(lambda node, x: x.transpose(need_constant(node, 1))),
     "BROADCAST_TO": _viewing(lambda node, x: x.broadcast_to(node.output().shape)),
     "STRIDED_SLICE": _viewing(_strided_slice),
