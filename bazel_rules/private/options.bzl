@@ -31,6 +31,7 @@ OPTION_ATTRS = {
     "exact": attr.bool(doc = "Put operators that the NPU cannot compute bit-exactly on the CPU."),
     "integer_io": attr.bool(doc = "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales."),
     "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
+    "cautious": attr.bool(doc = "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does."),
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
     "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw. The default is tflite, c and json."),
 }

@@ -40,6 +40,7 @@ class Options(NamedTuple):
     runtime: Runtime = "direct"
     self_test: bool = False
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
+    cautious: bool = False
 
 
 def forced_kinds(options: Options) -> frozenset[str]:
@@ -112,6 +113,7 @@ def check_options(options: Options) -> None:
         ),
         ("force_cpu", _are_words(options.force_cpu), "a tuple of names"),
         ("exact", isinstance(options.exact, bool), switch),
+        ("cautious", isinstance(options.cautious, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
         ("self_test", isinstance(options.self_test, bool), switch),
         ("runtime", options.runtime in get_args(Runtime), f"one of {get_args(Runtime)}"),

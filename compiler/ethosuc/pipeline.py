@@ -115,7 +115,7 @@ def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredMod
     if is_compiled(model):
         return model
     placed = place(simplify(model, options), target, options)
-    return lower(placed, features_for(target.accelerator))
+    return lower(placed, features_for(target.accelerator, options.cautious))
 
 
 def _finish(

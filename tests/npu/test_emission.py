@@ -58,9 +58,9 @@ def random_job(accelerator, seed):
             primitive = Primitive(Op.SUB, random_buffer(job, chance, ifm.shape), other, ifm)
         if chance.random() < 0.5:
             primitive = primitive._replace(table=chance.choice(TABLES))
-        if job.generation.features.chain_links and chance.random() < 0.3:
+        if "u85" in accelerator and chance.random() < 0.3:
             ofm, link = primitive.ofm, chained(primitive.ofm.shape)
-            twins = [view for view in made if view.shape == ofm.shape] or [link]
+            twins = [Scalar(DType.INT8, 1), *(view for view in made if view.shape == ofm.shape)]
             tail = Primitive(Op.ADD, ofm, twins[-1], link, table=chance.choice([None, *TABLES]))
             primitive = primitive._replace(ofm=link, chain=(tail,))
         made.append(job.add(primitive, weights_buffer=chance.choice(weight_buffers)))
@@ -88,12 +88,32 @@ def test_random_streams_are_safe_and_costed_alike_when_decoded(accelerator):
 def test_no_wait_could_be_looser(accelerator):
     job = random_job(accelerator, 1)
     payload = job.emit().payload
-    waits = [c for c in commands_of(payload) if c[1] in (Action.DMA_WAIT, Action.KERNEL_WAIT)]
+    actions = [c for c in commands_of(payload) if c[1] < 0x100]
+    waits = [
+        command
+        for index, command in enumerate(actions)
+        if command[1] in (Action.DMA_WAIT, Action.KERNEL_WAIT)
+        # The others may only be keeping the queue of transfers from being full.
+        if command[1] == Action.KERNEL_WAIT or actions[index + 1][1] in OPERATIONS
+    ]
     assert waits
     for offset, code, unfinished in waits:
         looser = [code | unfinished + 1 << 16] * (unfinished == 0)
         with pytest.raises(StreamError, match="WAIT"):
             job.run(with_words(job, payload, offset, 1, *looser))
+
+
+@pytest.mark.parametrize(("accelerator", "room"), [("u55-32", 1), ("u65-256", 2), ("u85-256", 4)])
+def test_no_transfer_finds_its_queue_full(accelerator, room):
+    job, unfinished = HandJob(f"ethos-{accelerator}"), []
+    for _ in range(6):
+        job.commands.append(Transfer(CONSTANTS_REGION, 0, ARENA_REGION, job.reserve(16), 16))
+    for _, code, parameter in commands_of(job.emit().payload):
+        before = unfinished[-1] if unfinished else 0
+        unfinished.append(
+            parameter if code == Action.DMA_WAIT else before + (code == Action.DMA_START)
+        )
+    assert max(unfinished) == room
 
 
 @pytest.mark.parametrize("accelerator", ["ethos-u55-128", "ethos-u65-512", "ethos-u85-256"])
@@ -144,6 +164,23 @@ def test_undocumented_orders_get_no_block_dependency(case):
     assert (last > 0) == (case == "plain")
 
 
+def test_a_later_link_of_a_chain_counts_blocks_and_not_its_heads_slices():
+    job, block = HandJob("ethos-u85-256"), Shape(2, 4, 16)
+    source, other = job.buffer((4, 4, 256)), job.buffer((4, 4, 16))
+    copy = Primitive(Op.MAX_POOL, other, job.buffer(other.shape))
+    job.add(copy, job.choice(copy).style._replace(shape=block))
+    link = chained(other.shape)
+    head = Primitive(
+        Op.CONV, link, source, weights=np.ones((16, 1, 1, 256), np.int16),
+        channel_scales=unit_scales(16),
+        chain=(Primitive(Op.ADD, job.buffer(other.shape), link, other),),
+    )  # fmt: skip
+    job.add(head, job.choice(head).style._replace(shape=block))
+    commands = commands_of(job.emit().payload)
+    assert [value for _, code, value in commands if code == CommonRegister.BLOCKDEP][-1] == 1
+    job.run()
+
+
 def count(payload, wanted):
     return sum(code == wanted for _, code, _ in commands_of(payload))
 
@@ -180,8 +217,11 @@ def test_a_table_does_not_queue_behind_a_prefetch():
     far = job.constant(bytes(4096)), ARENA_REGION, job.reserve(4096)
     job.commands.append(Transfer(CONSTANTS_REGION, *far, 4096))
     looking_up(job, [None, None, None, TABLES[0]])
-    stream = job.emit()
-    assert count(stream.payload, Action.DMA_WAIT) == 0
+    commands = commands_of(job.emit().payload)
+    targets = [
+        parameter for _, code, parameter in commands if code == CommonRegister.DMA0_DST_REGION
+    ]
+    assert targets == [0x103, ARENA_REGION]
 
 
 @pytest.mark.parametrize(("operations", "waits"), [(1, []), (2, [1]), (3, [1])])

@@ -181,11 +181,11 @@ def test_matrix_product_with_a_chain(accelerator):
     chain = (
         Primitive(Op.SUB, link, job.holding(bias), link),
         Primitive(Op.MAX, link, link, Scalar(DType.INT32, -9000)),
-        Primitive(Op.MUL, result, link, link),
+        Primitive(Op.MUL, result, link, Scalar(DType.INT32, 3)),
     )
     job.add(Primitive(Op.MATMUL, link, job.holding(a, 2), job.holding(b, -1), chain=chain))
     product = (a[0].astype(int) - 2) @ (b[0].astype(int) + 1).T
-    assert np.array_equal(job.result(result), np.maximum(bias - product, -9000) ** 2)
+    assert np.array_equal(job.result(result), np.maximum(bias - product, -9000) * 3)
 
 
 @U85

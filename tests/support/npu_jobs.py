@@ -6,7 +6,9 @@ from ethosuc.graph.dtype import DType
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Map, Operation, Transfer, WeightsAt
 from ethosuc.npu.generation import BlockRequests, WeightRequest, generation_for
 from ethosuc.npu.primitives import CHAINED, ChannelScales, Shape, View
-from ethosuc.simulator.job import run_job
+from ethosuc.simulator.errors import StreamError
+from ethosuc.simulator.job import Job
+from ethosuc.simulator.memory import Region, Store
 from ethosuc.target.resolve import resolve_target
 
 
@@ -128,8 +130,11 @@ class HandJob:
 
     def run(self, payload=None):
         """Return the arena afterwards."""
-        arena = bytearray(self.arena)
-        run_job(payload or self.emit().payload, bytes(self.constants) or bytes(16), arena)
+        arena, job = bytearray(self.arena), Job(payload or self.emit().payload)
+        contents = bytes(self.constants) or bytes(16), arena
+        job.run([Region.whole(Store.holding(np.frombuffer(each, np.uint8))) for each in contents])
+        if job.assumptions:
+            raise StreamError(f"no known stream confirms {job.assumptions}")
         return arena
 
     def result(self, view):

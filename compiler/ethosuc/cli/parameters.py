@@ -154,6 +154,10 @@ OPTIONS = (
         "|".join(get_args(Runtime)),
         lambda text: _pick(text, get_args(Runtime)),
     ),
+    Parameter(
+        "cautious",
+        "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does.",
+    ),
     Parameter("self_test", "Add NAME_self_test(), a known-answer test for board bring-up."),
     Parameter(
         "emit",

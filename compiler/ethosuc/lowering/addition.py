@@ -28,7 +28,6 @@ Quantised = Tensor | Array | Scalar
 Form = tuple[OperandScales, Scale]
 _Floats = np.ndarray[Any, Any]
 
-_MAX_WEIGHT = 2**16 - 1
 _WORTH_PROVING = 512  # Elements. Below this, the faster form saves next to nothing.
 _PROVED_AT_ONCE = 32  # Each may leave half of its 65536 pairs to be tried.
 
@@ -40,6 +39,7 @@ class Addition(NamedTuple):
     lowest: tuple[int, int]  # The least value of each operand, less its zero point.
     general: Form
     clamp: tuple[int, int]  # Of the result, before its zero point is added.
+    largest_weight: int  # That the NPU takes for an operand.
 
 
 def addition_fields(
@@ -75,7 +75,8 @@ def form_to_emit(
     elif a.dtype.size_bytes == 1 and rounding == "double" and elements >= _WORTH_PROVING:
         lowest = a.dtype.minimum - a.zero_point, b.dtype.minimum - b.zero_point
         sign = 1 if op is Op.ADD else -1
-        builder.additions[builder.source] = Addition(sign, lowest, general, clamp)
+        largest_weight = builder.features.largest_operand_scale
+        builder.additions[builder.source] = Addition(sign, lowest, general, clamp, largest_weight)
     return general
 
 
@@ -104,22 +105,22 @@ def _plain_form(addition: Addition) -> Form | None:
     unit = scale.multiplier / 2**scale.shift
     if not (min(factors) > 0 and 0 < unit < 2**-12):
         return None
-    small, large = _nearest_fraction(min(factors) / max(factors))
+    small, large = _nearest_fraction(min(factors) / max(factors), addition.largest_weight)
     weights = (large, small) if factors[0] >= factors[1] else (small, large)
     operands = OperandScales(Scale(weights[0], 0), Scale(weights[1], 0))
     return operands, quantize_scale(max(factors) * unit / large)
 
 
-def _nearest_fraction(ratio: float) -> tuple[int, int]:
-    """Return a close fraction to a ratio of at most 1, with the largest terms that 16 bits hold."""
+def _nearest_fraction(ratio: float, most: int) -> tuple[int, int]:
+    """Return a close fraction to a ratio of at most 1, with terms as near `most` as can be."""
     remainder, divisor = ratio.as_integer_ratio()
     (p, q), (next_p, next_q) = (0, 1), (1, 0)
-    while divisor and (remainder // divisor) * next_q + q <= _MAX_WEIGHT:
+    while divisor and (remainder // divisor) * next_q + q <= most:
         whole, rest = divmod(remainder, divisor)
         (p, q), (next_p, next_q) = (next_p, next_q), (whole * next_p + p, whole * next_q + q)
         remainder, divisor = divisor, rest
     # Large terms make the rescale's first rounding a fine one, as TFLite's is.
-    return next_p * (_MAX_WEIGHT // next_q), next_q * (_MAX_WEIGHT // next_q)
+    return next_p * (most // next_q), next_q * (most // next_q)
 
 
 class _Sums(NamedTuple):

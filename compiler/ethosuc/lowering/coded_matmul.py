@@ -55,7 +55,8 @@ class _Inputs(NamedTuple):
 def is_worth_coding(builder: Builder, out: Array, b: Array) -> bool:
     rows, columns = out.shape[-2:]
     return (
-        min(rows, columns) >= _LEAST_ROWS
+        builder.features.coded_weights
+        and min(rows, columns) >= _LEAST_ROWS
         and rows * columns * b.shape[-1] >= _LEAST_PRODUCTS
         and _inputs_for(b).total * builder.features.microblock_depth <= MAX_SLICE_INDICES
     )

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.tiling import pixel_maps, pointwise_maps
 from ethosuc.npu.primitives import Op, Primitive, Scalar
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.placement.node import Node
 
 Operand = Array | Scalar
@@ -47,7 +49,18 @@ def elementwise(
 
 def convert(builder: Builder, out: Array, a: Array, **fields: Any) -> None:
     """Copy 8- or 16-bit data through the output stage: rescale, retype, clamp, look up."""
-    elementwise(builder, Op.SUM_POOL, out, a, **fields)
+    widens = (a.dtype.size_bytes, out.dtype.size_bytes) == (2, 4) and not fields.get("table")
+    if not widens or builder.features.scales_32_bit_elementwise:
+        elementwise(builder, Op.SUM_POOL, out, a, **fields)
+        return
+    # No known stream has such a pool, and Arm's header says that it would not be scaled.
+    multiplier, shift = fields.pop("scale", UNIT_SCALE)
+    if multiplier > a.dtype.maximum:
+        words = builder.temporary(out.shape, DType.INT32, like=out)
+        elementwise(builder, Op.MUL, words, a, Scalar(a.dtype, 1))
+        a = words
+    factor = Scalar(a.dtype, multiplier)
+    elementwise(builder, Op.MUL, out, a, factor, scale=Scale(1, shift), **fields)
 
 
 def reduce_sum(builder: Builder, out: Array, a: Array, **fields: Any) -> None:

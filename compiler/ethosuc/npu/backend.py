@@ -10,15 +10,15 @@ from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Command
 from ethosuc.npu.cycles.work import Ports
 from ethosuc.npu.emission.jobs import emit
-from ethosuc.npu.generation import BlockChoices, BlockRequests, Features, Stream, features_for
+from ethosuc.npu.generation import BlockChoices, BlockRequests, Stream
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Primitive
 from ethosuc.npu.setups import Setups
 
 
 class Backend:
-    def __init__(self, hardware: Hardware) -> None:
-        self.features: Features = features_for(hardware.target.accelerator)
+    def __init__(self, hardware: Hardware, cautious: bool) -> None:
+        hardware.cautious = cautious
         self._hardware = hardware
         self._setups = Setups(hardware)
         self._trial_maker = TrialMaker(hardware, self._setups)

@@ -29,13 +29,18 @@ class Features(NamedTuple):
     scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
     wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
     int16_zero_points: bool
+    largest_operand_scale: int  # Of an ADD or SUB that does not lift its operands.
+    coded_weights: bool  # The NPU may write a weight stream for itself.
     # These two fix the order of `Primitive.coded_weights`, which serve where there is no MATMUL.
     cores: int
     microblock_depth: int
 
 
-def features_for(accelerator: Accelerator) -> Features:
-    """Return what an accelerator offers, without loading its back end."""
+def features_for(accelerator: Accelerator, cautious: bool = False) -> Features:
+    """Return what an accelerator offers, without loading its back end.
+
+    `cautious` leaves out the uses that Arm's own compiler does not make.
+    """
     u85 = accelerator.family == "u85"
     u55_ops = (op for op in Op if op < Op.MATMUL or Op.MUL <= op < Op.LSR)
     return Features(
@@ -49,6 +54,8 @@ def features_for(accelerator: Accelerator) -> Features:
         scales_32_bit_elementwise=u85,
         wide_multiplier_bits=15 if u85 else 32,
         int16_zero_points=not u85,
+        largest_operand_scale=2**15 if cautious else 2**16 - 1,
+        coded_weights=not (u85 or cautious),
         cores=1 if u85 else VARIANTS[accelerator].cores,
         microblock_depth=8 if u85 else VARIANTS[accelerator].microblock.depth,
     )
@@ -94,9 +101,6 @@ class Stream(NamedTuple):
 class Generation(Protocol):
     """A back end, bound to one target. It takes whole lists, so that NumPy can do the work."""
 
-    @property
-    def features(self) -> Features: ...
-
     def estimate_weights_bytes(self, primitives: Sequence[Primitive]) -> list[int]:
         """Return about how large each one's `EncodedWeights.data` will be; 0 where it has none."""
 
@@ -120,15 +124,15 @@ class Generation(Protocol):
         """Encode jobs, adding the table loads, waits and block dependencies that each needs."""
 
 
-def generation_for(target: Target) -> Generation:
+def generation_for(target: Target, cautious: bool = False) -> Generation:
     # Imported here so that a compilation loads only the back end that it uses.
     if target.accelerator.family == "u85":
         from ethosuc.npu.u85.backend import U85
 
-        return U85(target)
+        return U85(target, cautious)
     from ethosuc.npu.u55.backend import U55
 
-    return U55(target)
+    return U55(target, cautious)
 
 
 def hardware_for(target: Target) -> Hardware:

@@ -59,6 +59,8 @@ class Reading(NamedTuple):
     weights_are_ifm2: Array
     irregular_reads: Array  # The order in which it reads is not known.
     irregular_writes: Array
+    # The size of the widest element that any link repeats along the channels, or 0.
+    channel_broadcast_bytes: Array
 
 
 class Links(NamedTuple):
@@ -71,7 +73,7 @@ class Links(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """A block's sides are multiples of the first three, and no larger than the last three."""
+    """A block's sides are multiples of their granules, and within these bounds."""
 
     height_granule: Array
     width_granule: Array
@@ -79,6 +81,7 @@ class Limits(NamedTuple):
     height: Array
     width: Array
     depth: Array
+    least_depth: Array
 
 
 class Hardware(ABC):
@@ -91,6 +94,8 @@ class Hardware(ABC):
     preamble: tuple[int, ...] = ()
     cores: int = 1
     max_blockdep: int
+    clamps_blockdep: bool = False  # To the number of blocks and jobs that there are.
+    cautious: bool = False  # Then no operation starts until the one before has finished.
     transfers_in_flight: int
     transfer_alignment_bytes: int = 1
     tables_address: int = 0

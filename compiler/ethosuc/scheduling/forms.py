@@ -45,6 +45,7 @@ class _Outline(NamedTuple):
     reorder: Reorder
     stored_shape: Shape
     is_indivisible: bool
+    head_reads: int  # How many of its reads belong to the first link of its chain.
     operands: tuple[tuple[Geometry, Storage], ...]
 
 
@@ -62,6 +63,7 @@ class Forms:
             primitive.reorder,
             primitive.ofm.shape,
             bool(primitive.sampling or primitive.coded_weights),
+            len(views) - 1 - sum([len(link.reads) for link in primitive.chain]),
             tuple([(view[1:6], storages[view.buffer]) for view in views]),
         )
         form = self._known.get(outline)
@@ -119,7 +121,8 @@ def _in_place(outline: _Outline, accesses: Sequence[Access]) -> tuple[int, ...]:
     )
     if not is_pointwise or outline.upscale != "none" or outline.reorder != "HWC":
         return ()
-    *reads, write = accesses
+    # No known stream writes over what a later link of a chain reads.
+    reads, write = accesses[: outline.head_reads], accesses[-1]
     return tuple([index for index, read in enumerate(reads) if _coincide(read, write)])
 
 

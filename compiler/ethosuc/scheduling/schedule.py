@@ -68,7 +68,7 @@ class _Search:
         self._fast_bytes = fast_bytes
         edges = [(graph.inputs, graph.outputs) for graph in lowered.placed.model.graphs]
         timeline = build_timeline(lowered.programs, edges, target.arena.bus == 0)
-        generation = generation_for(target)
+        generation = generation_for(target, options.cautious)
         pool = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, pool)
         encoder, arena = Encoder(timeline, generation), _arena_start(lowered, reserved)

@@ -66,7 +66,7 @@ class Job:
         """Decode and check each step just before it is carried out."""
         decoder, transfers_in_flight = decoder_for(self._payload, self._assume)
         self._decoder = decoder
-        ordering = OrderingCheck(memory, transfers_in_flight)
+        ordering = OrderingCheck(memory, transfers_in_flight, self._assume)
         meaning = MeaningCheck(self._meaning, memory) if self._meaning else None
         steps = []
         branches = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -40,11 +40,14 @@ class _Unfinished(NamedTuple):
 class OrderingCheck:
     """Is shown each step as it is issued. It also sees that the step stays within its regions."""
 
-    def __init__(self, memory: Memory, transfers_in_flight: int) -> None:
-        self._memory = memory
+    def __init__(
+        self, memory: Memory, transfers_in_flight: int, assume: Callable[[str], None]
+    ) -> None:
+        self._memory, self._assume = memory, assume
         self._transfers_in_flight = transfers_in_flight
         self._operations: list[_Unfinished] = []  # Oldest first, as are the transfers.
         self._transfers: list[_Unfinished] = []
+        self._pushed_out: list[_Unfinished] = []  # Transfers that no wait has covered.
 
     def issue(self, step: Step, offset_bytes: int) -> None:
         if isinstance(step, Operation):
@@ -54,6 +57,8 @@ class OrderingCheck:
         elif isinstance(step, Wait):
             queue = self._operations if step.queue == "operations" else self._transfers
             _finish_all_but(queue, step.unfinished)
+            if step.queue == "transfers":
+                _finish_all_but(self._pushed_out, max(step.unfinished - len(queue), 0))
         elif isinstance(step, Branch) and (self._operations or self._transfers):
             raise StreamError("KERNEL_WAIT 0 and DMA_WAIT 0 must come before a branch")
 
@@ -67,8 +72,9 @@ class OrderingCheck:
         if memory.overlap(reads, [target]) or repeats_bytes(target.shape, target.strides):
             raise StreamError("the transfer's target overlaps its source, or itself")
         this = _Unfinished(offset_bytes, reads, [target], [])
-        _finish_all_but(self._transfers, self._transfers_in_flight - 1)
-        self._check_against(self._transfers, this, "transfer", "DMA_WAIT")
+        if len(self._transfers) == self._transfers_in_flight:
+            self._pushed_out.append(self._transfers.pop(0))
+        self._check_against_transfers(this)
         self._check_against(self._operations, this, "operation", "KERNEL_WAIT")
         self._transfers.append(this)
 
@@ -85,7 +91,7 @@ class OrderingCheck:
             writes.append(_ALL_TABLES)
         reads = [span for _, span in inputs + parameters]
         this = _Unfinished(offset_bytes, reads, writes, [operation])
-        self._check_against(self._transfers, this, "transfer", "DMA_WAIT")
+        self._check_against_transfers(this)
         if operation.link:
             chain = self._operations.pop()
             this = _Unfinished(
@@ -98,13 +104,21 @@ class OrderingCheck:
             self._check_own_output(this, operation.ofm.stored)
         self._operations.append(this)
 
+    def _check_against_transfers(self, this: _Unfinished) -> None:
+        self._check_against(self._transfers, this, "transfer", "DMA_WAIT")
+        if any(self._conflict(earlier, this) for earlier in self._pushed_out):
+            self._assume("that a full queue has finished a transfer, with no DMA_WAIT")
+            self._pushed_out.clear()
+
+    def _conflict(self, earlier: _Unfinished, this: _Unfinished) -> Span | None:
+        span = self._memory.overlap(earlier.writes, this.reads + this.writes)
+        return span or self._memory.overlap(earlier.reads, this.writes)
+
     def _check_against(
         self, queue: list[_Unfinished], this: _Unfinished, kind: str, wait: str
     ) -> None:
         for issued_since, earlier in enumerate(reversed(queue)):
-            span = self._memory.overlap(earlier.writes, this.reads + this.writes)
-            span = span or self._memory.overlap(earlier.reads, this.writes)
-            if span:
+            if span := self._conflict(earlier, this):
                 raise StreamError(
                     f"it needs {wait} {issued_since} before it: the {kind} at byte "
                     f"{earlier.offset_bytes:#x} may be unfinished, and both use some of {span}"
@@ -137,6 +151,10 @@ class OrderingCheck:
                     f"BLOCKDEP is {dependency} and may be at most {limit}: its {source.name} reads "
                     f"what the operation at byte {earlier.offset_bytes:#x} may not have written yet"
                 )
+            blocks = len(list(itertools.islice(_blocks(producer), dependency)))
+            jobs = len(list(itertools.islice(_reads(first, operation, source), dependency)))
+            if first.blocks.is_clamped and min(blocks, jobs) < dependency:
+                self._assume("a BLOCKDEP above the number of blocks, or of jobs")
 
     def _block_distance(
         self, producer: Operation, first: Operation, link: Operation, source: FeatureMap, most: int
@@ -168,13 +186,15 @@ class OrderingCheck:
             if overlap(spans, [span for _, span in link.parameters]):
                 raise StreamError("the OFM overlaps the operation's own weights or scales")
             for source in link.inputs:
-                if overlap(spans, source.spans) and not self._in_place(
-                    link, source, this.links[-1]
-                ):
+                if not overlap(spans, source.spans):
+                    continue
+                if not self._in_place(link, source, this.links[-1]):
                     raise StreamError(
                         f"the OFM overlaps {source.name}, and not exactly in place in an "
                         "ELEMENTWISE or a 1x1 pool"
                     )
+                if link.link:
+                    self._assume("a chain's output in place over a later link's operand")
 
     def _in_place(self, link: Operation, source: FeatureMap, last: Operation) -> bool:
         ofm = last.ofm.stored
@@ -223,7 +243,7 @@ def _as_stored(operation: Operation, block: Box) -> Box:
 def _reads(first: Operation, link: Operation, source: FeatureMap) -> Iterator[tuple[int, Box]]:
     """Yield the number of each job of a chain, with what one link reads of `source` in it."""
     slices = [range(0)]
-    if first.blocks.slice_depth:
+    if first.blocks.slice_depth and not link.link:  # A later link counts whole blocks.
         assert first.ifm and first.ifm.stored
         depth = first.blocks.slice_depth
         slices = [range(at, at + depth) for at in range(0, first.ifm.stored.shape.depth, depth)]

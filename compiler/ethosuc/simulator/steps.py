@@ -63,6 +63,7 @@ class Blocks(NamedTuple):
     shape: Shape
     slice_depth: int  # Of the IFM, for operations that sum over its channels; otherwise 0.
     dependency: int  # BLOCKDEP.
+    is_clamped: bool = False  # Known streams keep BLOCKDEP to the blocks and jobs that there are.
 
 
 class Accumulators(NamedTuple):

@@ -31,15 +31,17 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
     if not isinstance(head, Primitive) or head.op in _UNCHAINABLE or len(head.chain) >= max_links:
         return False
     result, reads = head.writes, uses.inputs[at]
-    own = [each for each in link.reads if each.buffer == buffer]
+    others = [each for each in link.reads if each.buffer != buffer]
     if not (
-        len(reads) + len(uses.inputs[position]) - len(own) <= _MAX_READS
+        len(reads) + len(others) <= _MAX_READS
+        and all(_may_follow(head, link, other) for other in others)
+        and len(link.reads) == len(others) + 1  # No known link takes both operands from the chain.
         and uses.is_private(buffer)
         and covers(result, uses.buffers[buffer])
         and result.shape == link.ofm.shape
         and result.dtype.size_bytes <= 4
         and head.reorder == link.reorder == "HWC"
-        and own[0][1:6] == result[1:6] == own[-1][1:6]
+        and view[1:6] == result[1:6]
         and _tables_fit([head, *head.chain, link])
     ):
         return False
@@ -64,6 +66,13 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
     uses.remove(at)
     uses.replace(position, chain)
     return True
+
+
+def _may_follow(head: Primitive, link: Primitive, operand: View) -> bool:
+    """Tell whether a later link of a chain may read this operand from memory."""
+    # A repeated channel limits the whole chain to blocks that would starve the MACs.
+    repeats_channel = operand.shape.depth < link.ofm.shape.depth and operand.shape != (1, 1, 1)
+    return operand.buffer != link.ofm.buffer and (head.op.is_elementwise or not repeats_channel)
 
 
 def _tables_fit(links: list[Primitive]) -> bool:

@@ -117,7 +117,8 @@ def _depths(depths: Array, limits: Limits) -> tuple[Array, Array]:
     """A block that does not cover the whole depth ends on a brick."""
     step = np.maximum(limits.depth_granule, BRICK_DEPTH)
     trial, sides = _balanced(depths, step, limits.depth)
-    return trial, np.minimum(sides, round_up(depths, limits.depth_granule)[trial])
+    whole = np.maximum(round_up(depths, limits.depth_granule), limits.least_depth)
+    return trial, np.minimum(sides, whole[trial])
 
 
 def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Array]:

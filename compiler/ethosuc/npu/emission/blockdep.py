@@ -1,7 +1,8 @@
 """The largest BLOCKDEP that each operation may have.
 
 It may not exceed the least i + j for which the operation's job i, counted from its start, reads a
-byte of the previous operation's block j, counted from its end.
+byte of the previous operation's block j, counted from its end. A job is one fetch of input: a
+block, or a block and a slice of channels where the operation sums over them.
 """
 
 from __future__ import annotations
@@ -37,6 +38,21 @@ def block_dependencies(
         batch = take((reads, readers, windowed), slice(first, first + _BATCH))
         np.minimum.at(result, *_conflicts(reading, *batch, writes, limit))
     return result
+
+
+def pipeline_lengths(reading: Reading, readers: Array, windowed: Array) -> Array:
+    """Return the fewer of each reader's jobs and of the blocks of the operation before it."""
+    blocks = np.prod(_block_counts(reading.geometry), axis=0)
+    jobs = blocks[readers] * _jobs_per_block(reading, readers, windowed)
+    lengths: Array = np.minimum(jobs, blocks[readers - 1])
+    return lengths
+
+
+def _jobs_per_block(reading: Reading, readers: Array, windowed: Array) -> Array:
+    """Only the input that is summed over comes in slices. A chain's later links count blocks."""
+    geometry = reading.geometry
+    slices = ceil_div(geometry.input_depth, reading.slice_depth)[readers]
+    return np.where(geometry.reduces[readers] & windowed, slices, 1)
 
 
 def _conflicts(
@@ -89,8 +105,7 @@ def _last_blocks(geometry: Geometry, numbers: Array) -> Box:
 
 def _jobs(reading: Reading, readers: Array, reads: Maps, windowed: Array, numbers: Array) -> Box:
     geometry, slice_depth = take(reading.geometry, readers), reading.slice_depth[readers]
-    slices = np.where(geometry.reduces, ceil_div(geometry.input_depth, slice_depth), 1)
-    block_numbers, slice_numbers = np.divmod(numbers, slices)
+    block_numbers, slice_numbers = np.divmod(numbers, _jobs_per_block(reading, readers, windowed))
     block = _blocks(geometry, block_numbers)
 
     def window(axis: Axis, first: Array, stop: Array, size: Array) -> tuple[Array, Array]:

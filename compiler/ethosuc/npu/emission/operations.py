@@ -9,7 +9,7 @@ import numpy as np
 from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, take
 from ethosuc.npu.commands import ALIGNMENT_BYTES, Operation
 from ethosuc.npu.cycles.work import Chains, read_chains
-from ethosuc.npu.emission.blockdep import block_dependencies
+from ethosuc.npu.emission.blockdep import block_dependencies, pipeline_lengths
 from ethosuc.npu.emission.maps import (
     REGION_SHIFT,
     Maps,
@@ -21,7 +21,7 @@ from ethosuc.npu.emission.maps import (
 from ethosuc.npu.emission.tables import TABLES_REGION, TableUse
 from ethosuc.npu.emission.waits import Footprints, Spans, join
 from ethosuc.npu.geometry import Geometry, element_bytes
-from ethosuc.npu.hardware import Hardware
+from ethosuc.npu.hardware import Hardware, Reading
 from ethosuc.npu.matrix import UNUSED, Matrix
 from ethosuc.npu.primitives import unordered
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
@@ -68,8 +68,8 @@ def encode_operations(
     _check_extents(chains.heads, chains.reading.geometry, inputs)
     reads, writes = _spans(inputs.maps), _spans(outputs)
     near = follows[inputs.readers] & reads.overlap(writes.of(inputs.readers - 1))
-    dependencies = block_dependencies(
-        chains.reading, *take(inputs, np.flatnonzero(near)), outputs, hardware.max_blockdep
+    dependencies = _dependencies(
+        hardware, chains.reading, take(inputs, np.flatnonzero(near)), outputs
     )
     matrix[Register.BLOCKDEP] = dependencies[draft.owners]
     hardware.finish(matrix, chains.reading)
@@ -79,6 +79,17 @@ def encode_operations(
     previous = np.arange(len(operations)) - 1
     coded = np.array([operation.primitive.coded_weights is not None for operation in operations])
     return Encoded(chains, footprints, follows & (coded | weights.overlap(writes.of(previous))))
+
+
+def _dependencies(hardware: Hardware, reading: Reading, near: _Inputs, outputs: Maps) -> Array:
+    """Return each operation's BLOCKDEP. `near` has the reads that may meet the output before."""
+    if hardware.cautious:
+        return np.zeros_like(outputs.region)
+    dependencies = block_dependencies(reading, *near, outputs, hardware.max_blockdep)
+    if hardware.clamps_blockdep:
+        lengths = pipeline_lengths(reading, near.readers, near.windowed)
+        np.minimum.at(dependencies, near.readers, lengths)
+    return dependencies
 
 
 def _set_inputs(hardware: Hardware, draft: Draft, operations: Sequence[Operation]) -> _Inputs:

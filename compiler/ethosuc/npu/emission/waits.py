@@ -48,7 +48,8 @@ def place_waits(
 ) -> tuple[Array, Array]:
     """Return the parameters of the DMA_WAIT and KERNEL_WAIT to put before each command.
 
-    A queue that is full holds up the stream, so only its last few members can be unfinished.
+    Only the last few members of a queue can be unfinished. A full queue of operations holds up the
+    stream. No known stream relies on that of transfers, so a wait keeps it from ever being full.
     """
     is_operation = ~is_transfer
     transfers_before = is_transfer.cumsum() - is_transfer
@@ -57,7 +58,7 @@ def place_waits(
     if is_transfer.any():
         earlier = transfers_before[is_transfer]
         needed = _last_conflict(transfers, transfers, earlier, transfers_in_flight - 1)
-        transfers_needed[is_transfer] = needed
+        transfers_needed[is_transfer] = np.maximum(needed, earlier - (transfers_in_flight - 1))
     if is_transfer.any() and is_operation.any():
         earlier = transfers_before[is_operation]
         needed = _last_conflict(operations, transfers, earlier, transfers_in_flight)

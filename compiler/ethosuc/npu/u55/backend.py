@@ -14,8 +14,8 @@ from ethosuc.target.types import Target
 
 
 class U55(Backend):
-    def __init__(self, target: Target) -> None:
-        super().__init__(U55Hardware(target))
+    def __init__(self, target: Target, cautious: bool) -> None:
+        super().__init__(U55Hardware(target), cautious)
         self._accelerator = target.accelerator
 
     def estimate_weights_bytes(self, primitives: Sequence[Primitive]) -> list[int]:

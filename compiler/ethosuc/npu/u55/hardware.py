@@ -113,6 +113,7 @@ class U55Hardware(Hardware):
             weights_are_ifm2=never,
             irregular_reads=never,
             irregular_writes=never,
+            channel_broadcast_bytes=0 * never,  # It limits no block here.
         )
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
@@ -130,8 +131,15 @@ class U55Hardware(Hardware):
         ones = np.ones(len(heads), np.int64)
         width = reading.units.microblock_width.astype(np.int64)
         # Each core takes half of a block's depth, in whole microblocks.
-        granules = height * ones, width, depth * self.cores * ones
-        return Limits(*granules, *(side * ones for side in _LARGEST_BLOCK))
+        return Limits(
+            height_granule=height * ones,
+            width_granule=width,
+            depth_granule=depth * self.cores * ones,
+            height=_LARGEST_BLOCK.height * ones,
+            width=_LARGEST_BLOCK.width * ones,
+            depth=_LARGEST_BLOCK.depth * ones,
+            least_depth=ones,
+        )
 
     def tallest(
         self, heads: Matrix, reading: Reading, which: Array, width: Array, depth: Array

@@ -111,7 +111,7 @@ def _only_moves(primitive: Primitive) -> bool:
         and fields.is_plain_copy(primitive)
         and (ifm.dtype, ifm.zero_point, primitive.scale) == (ofm.dtype, ofm.zero_point, UNIT_SCALE)
         and primitive.table is None
-        and primitive.upscale != "zeros"
+        and primitive.upscale == "none"
     )
 
 
@@ -130,6 +130,7 @@ def _elementwise(primitive: Primitive) -> Link:
     _check_scales(primitive)
     registers = _output(primitive, primitive.rounding, op not in _UNSCALED)
     registers[Register.OFM_SCALE] = fields.scale_value(primitive.scale, 32)
+    registers[Register.ACC_FORMAT] = int(first.dtype.size_bytes == 2)  # As in known streams.
     action = Action.ELEMENTWISE | codes.ELEMENTWISE_MODES[op] << 16
     shape = primitive.ofm.shape
     if second is None:

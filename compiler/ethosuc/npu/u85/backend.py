@@ -20,8 +20,8 @@ from ethosuc.target.types import Target
 
 
 class U85(Backend):
-    def __init__(self, target: Target) -> None:
-        super().__init__(U85Hardware(target))
+    def __init__(self, target: Target, cautious: bool) -> None:
+        super().__init__(U85Hardware(target), cautious)
         self._target = target
 
     def estimate_weights_bytes(self, primitives: Sequence[Primitive]) -> list[int]:

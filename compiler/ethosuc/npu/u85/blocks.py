@@ -85,6 +85,7 @@ def limits(variant: Variant, heads: Matrix, reading: Reading) -> Limits:
         height=np.where(resizes, 1, LARGEST_BLOCK.height),
         width=np.minimum(np.where(resizes, resize_width, LARGEST_BLOCK.width), LARGEST_BLOCK.width),
         depth=np.where(resizes | is_one_of("-C"), BRICK_DEPTH, most_depth),
+        least_depth=np.full_like(depth, BRICK_DEPTH),
     )
 
 
@@ -101,6 +102,7 @@ class _Needs(NamedTuple):
     flat_microblock: Array
     accumulator_bytes: Array
     row_elements: Array  # The most in a row of an elementwise block.
+    pixels: Array  # The most in a block.
 
 
 def _needs(variant: Variant, heads: Matrix, reading: Reading) -> _Needs:
@@ -108,9 +110,11 @@ def _needs(variant: Variant, heads: Matrix, reading: Reading) -> _Needs:
     height, width, _ = microblock_of(variant, heads)
     # No limit on an elementwise block is known, so these follow streams that are known to work.
     broadcast = heads[Register.IFM_BROADCAST] | heads[Register.IFM2_BROADCAST]
-    row_bytes = np.where(
-        broadcast & 5, variant.chain_buffer_bytes // 6, variant.output_buffer_bytes
-    )
+    slot_bytes = variant.chain_buffer_bytes // 6
+    row_bytes = np.where(broadcast & 1, slot_bytes, variant.output_buffer_bytes)
+    # Each pixel of an operand that is repeated along the channels fills a brick of the slot.
+    brick_bytes = BRICK_DEPTH * reading.channel_broadcast_bytes
+    pixels = np.where(brick_bytes, slot_bytes // np.maximum(brick_bytes, 1), np.inf)
     smallest = np.where(reading.irregular_writes, BRICK_DEPTH, width) * BRICK_DEPTH
     return _Needs(
         geometry.rows,
@@ -123,6 +127,7 @@ def _needs(variant: Variant, heads: Matrix, reading: Reading) -> _Needs:
         flat_microblock=(height == 1) & (width == 4),
         accumulator_bytes=np.where(heads[Register.ACC_FORMAT] & codes.WIDE_ACCUMULATORS, 8, 4),
         row_elements=np.maximum(row_bytes // geometry.input_bytes, smallest),
+        pixels=pixels,
     )
 
 
@@ -152,4 +157,6 @@ def tallest(
     sums_row = width * float_up(depth, BRICK_DEPTH) * needs.accumulator_bytes
     rows = np.minimum(rows, np.floor(variant.accumulator_buffer_bytes * share / sums_row))
     unbuffered = (needs.opcode == Action.RESIZE) | (width * depth <= needs.row_elements)
-    return np.where(needs.opcode <= Action.POOL, rows, unbuffered * LARGEST_BLOCK.height)
+    rows = np.where(needs.opcode <= Action.POOL, rows, unbuffered * LARGEST_BLOCK.height)
+    tallest: Array = np.minimum(rows, np.floor(needs.pixels / width))
+    return tallest

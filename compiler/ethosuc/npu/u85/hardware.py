@@ -10,7 +10,7 @@ import numpy as np
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
 from ethosuc.npu.fields import UNARY_OPS
-from ethosuc.npu.geometry import Axis, Geometry, read_geometry
+from ethosuc.npu.geometry import Axis, Geometry, element_bytes, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
 from ethosuc.npu.matrix import UNUSED, Matrix, matrix_rows
 from ethosuc.npu.primitives import Op, Primitive
@@ -38,6 +38,7 @@ _STANDARD_ONLY = WeightFormats()
 
 class U85Hardware(Hardware):
     max_blockdep = codes.MAX_BLOCKDEP
+    clamps_blockdep = True
     arithmetic_registers = (
         *COMMON_ARITHMETIC_REGISTERS,
         Register.IFM_SCALE,
@@ -88,14 +89,14 @@ class U85Hardware(Hardware):
     def _check_blocks(self, matrix: Matrix, reading: Reading) -> None:
         heads = matrix.take(np.flatnonzero(matrix[Register.IFM_DEPTH_M1] != UNUSED))
         geometry, limits = reading.geometry, self.limits(heads, reading)
-        sides = height, width, depth = (
-            geometry.rows.block,
-            geometry.columns.block,
-            geometry.block_depth,
-        )
+        height, width, depth = geometry.rows.block, geometry.columns.block, geometry.block_depth
         every = np.arange(len(heads))
         fits = height <= blocks.tallest(self.variant, heads, reading, every, width, depth, False)
-        for side, granule, most in zip(sides, limits[:3], limits[3:], strict=True):
+        for side, granule, most in (
+            (height, limits.height_granule, limits.height),
+            (width, limits.width_granule, limits.width),
+            (depth, limits.depth_granule, limits.depth),
+        ):
             fits &= (side % granule == 0) & (side <= most)
         assert fits.all(), "a block is not legal"
         output = heads[Register.OFM_PRECISION]
@@ -188,6 +189,7 @@ class U85Hardware(Hardware):
             weights_are_ifm2=matmul,
             irregular_reads=matmul | (geometry.opcode == Action.RESIZE) | (precision >> 9 & 3 > 0),
             irregular_writes=precision >> 9 & 31 > 0,
+            channel_broadcast_bytes=_channel_broadcast_bytes(matrix, links, owners),
         )
 
     def channel_bytes_per_cycle(self, channel: Channel, memory: Memory) -> float:
@@ -245,6 +247,18 @@ def _is_binary(matrix: Matrix) -> Array:
     unary = np.logical_or.reduce([matrix.actions >> 16 == mode for mode in _UNARY_MODES])
     result: Array = (matrix.actions & 0xFFFF == Action.ELEMENTWISE) & ~unary
     return result
+
+
+def _channel_broadcast_bytes(matrix: Matrix, links: Links, owners: Array) -> Array:
+    """An operand of one element is held as a scalar is, and does not count."""
+    lone_axes = (matrix[Register.OFM_HEIGHT_M1] == 0) + 2 * (matrix[Register.OFM_WIDTH_M1] == 0)
+    repeats = np.zeros(len(matrix), bool)
+    for operand in links.ifm, links.ifm2:
+        is_one_pixel = (operand.broadcast | lone_axes) & 3 == 3
+        repeats |= operand.in_memory & (operand.broadcast & 4 > 0) & ~is_one_pixel
+    sizes_bytes = np.zeros(owners[-1] + 1, np.int64)
+    np.maximum.at(sizes_bytes, owners, element_bytes(matrix[Register.IFM_PRECISION], 2) * repeats)
+    return sizes_bytes
 
 
 def _geometry(heads: Matrix) -> Geometry:

@@ -153,6 +153,8 @@ def _accumulating(primitive: Primitive, reads: Iterator[int]) -> Link:
     if op is Op.ARG_MAX:
         scale, rounding = Scale(1, _FRACTION_BITS), "floor"
         wide = primitive.ofm.dtype.size_bytes == 8
+    elif op is Op.AVERAGE_POOL:
+        rounding = "natural"  # Its scale is 1, so only the known use differs.
     elif op is Op.PASS:
         wide = ifm.dtype.size_bytes == 8
     assert not wide or scale.multiplier < 1 << 15, "48-bit accumulators take a 15-bit multiplier"

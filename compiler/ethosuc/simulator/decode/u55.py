@@ -214,6 +214,10 @@ class U55Decoder(Decoder):
         require(height <= 256 and height * width <= 65536, "the pool is over 256 high or 65536")
         if ifm.dtype is not ofm.dtype and (op is Op.MAX_POOL or height * width > 1):
             self.assume("a pool that changes its type")
+        if (ifm.dtype.size_bytes, ofm.dtype.size_bytes) == (2, 4):
+            self.assume("an AVERAGE from 16 to 32 bits")
+        if op is Op.MAX_POOL and window.upscale != "none":
+            self.assume("a MAX pool that upscales")
 
     def _weights(self, op: Op, ifm: Operand, shape: Shape, block: Shape, window: Window) -> Weights:
         assert ifm.stored
@@ -253,6 +257,8 @@ class U55Decoder(Decoder):
         wide_input = ifm.dtype.size_bytes == 4
         require(wide_input or op not in (Op.CLZ, Op.SHL, Op.SHR), "it needs 32-bit input")
         require(ofm.dtype.size_bytes == 4 or op not in (Op.CLZ, Op.SHL), "it needs 32-bit output")
+        if registers.get(R.ACC_FORMAT) not in (0, int(ifm.dtype.size_bytes == 2)):
+            self.assume("an ELEMENTWISE with ACC_FORMAT unset, or left from another operation")
         if op is Op.LRELU and ifm.dtype is not DType.INT16:
             self.assume("LRELU of a type other than int16")
         rounding = self._rounding(R.OFM_PRECISION)

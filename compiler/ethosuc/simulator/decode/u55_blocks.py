@@ -76,7 +76,7 @@ def check_block(
 def _input_banks(variant: Variant, operation: Operation) -> int:
     assert operation.ifm and operation.ifm.stored
     size = operation.ifm.dtype.size_bytes
-    block, slice_channels, _ = operation.blocks
+    block, slice_channels = operation.blocks.shape, operation.blocks.slice_depth
     rows, columns = input_block(block, operation.window)
     depth = block.depth
     if slice_channels:

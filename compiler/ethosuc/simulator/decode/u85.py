@@ -25,7 +25,7 @@ from ethosuc.simulator.decode.common import (
     round_up,
     signed,
 )
-from ethosuc.simulator.decode.u85_blocks import check_block, slice_depth
+from ethosuc.simulator.decode.u85_blocks import check_block, slice_depth, unknown_block_uses
 from ethosuc.simulator.decode.u85_operands import OperandDecoder
 from ethosuc.simulator.decode.u85_sequences import Sequences
 from ethosuc.simulator.decode.u85_transfers import decode_transfer
@@ -116,6 +116,8 @@ class U85Decoder(OperandDecoder):
         if not self._sequences.in_chain:
             check_block(self._variant, operation, microblock)
         operation = self._sequences.follow(operation, microblock, self.fresh)
+        for use in unknown_block_uses(self._variant, operation):
+            self.assume(use)
         self.fresh.clear()
         return operation
 
@@ -151,7 +153,7 @@ class U85Decoder(OperandDecoder):
         ofm, output = self.output(Shape(*(shape[axis] for axis in axes)))
         if (axes, flip) != ((0, 1, 2), None):
             require(ofm.stored and ofm.dtype.size_bytes < 8, "this OFM cannot be reordered")
-        blocks = Blocks(self.block_shape(), depth, self.registers[R.BLOCKDEP])
+        blocks = Blocks(self.block_shape(), depth, self.registers[R.BLOCKDEP], is_clamped=True)
         scale, rounding = self.scale(R.OFM_SCALE)
         return Operation(
             op, shape, ifm, ifm2, ofm, blocks, output, rounding, scale, axes=axes, flip=flip
@@ -232,6 +234,8 @@ class U85Decoder(OperandDecoder):
                 is_global and scale.multiplier == 1 << scale.shift and start == "nothing",
                 "an AVERAGE needs a global scale of exactly 1 and no starting values",
             )
+            if operation.rounding != "natural":
+                self.assume("an AVERAGE that does not round naturally")
         elif op is Op.REDUCE_SUM:
             assert ifm and ifm.stored
             require(bits == 32, "REDUCE_SUM needs 32-bit accumulators")

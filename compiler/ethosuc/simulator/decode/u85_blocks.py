@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, Shape
 from ethosuc.npu.u85.variants import Variant
@@ -51,6 +53,18 @@ def check_block(variant: Variant, operation: Operation, microblock: Shape) -> No
         _check_resize(variant, operation)
     elif not operation.op.is_elementwise:
         _check_buffers(variant, operation, microblock)
+
+
+def unknown_block_uses(variant: Variant, operation: Operation) -> Iterator[str]:
+    """Yield what no known stream does with the block of an operation, or of a link of a chain."""
+    block, depth = operation.blocks.shape, operation.shape.depth
+    if block.depth < 16:
+        yield "a block that is less than 16 deep"
+    for source in operation.inputs if operation.op.is_elementwise else ():
+        slot_pixels = variant.chain_buffer_bytes // (6 * 16 * source.element_bytes)
+        repeats_channel = source.shape.depth < depth and source.shape != (1, 1, 1)
+        if repeats_channel and block.height * block.width > slot_pixels:
+            yield "a channel broadcast in a block that is over a sixth of the chain buffer"
 
 
 def _runs(variant: Variant, microblock: Shape, operation: Operation) -> bool:

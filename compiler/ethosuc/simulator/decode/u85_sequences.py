@@ -74,6 +74,8 @@ class Sequences:
             all(written.get(number) == size_bytes for number, size_bytes in chained),
             "it reads a chain buffer that no earlier link wrote with that size",
         )
+        if len(chained) > len(set(chained)):
+            self._assume("a link that takes both operands from one chain buffer")
         if operation.axes != (0, 1, 2):
             self._assume("transposing the last link of a chain")
 
