@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from ethosuc.errors import EthosucError
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Tensor
 from ethosuc.graph.text import describe_operator
@@ -18,7 +19,6 @@ from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive, Shape, View
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ MOST_STEPS = 250_000  # Their commands would take over 10 MB, and minutes to com
 
 _Result = TypeVar("_Result")
 Step = Primitive | Move
-Lowering = Callable[["Builder", Node], None]
+Lowering = Callable[["Builder", BoundOperator], None]
 
 
 class Padded(NamedTuple):
@@ -102,7 +102,7 @@ class Builder:
         self.tensor_buffers: dict[int, int] = {}
         self.homes: dict[int, int] = {}  # The same, the other way round.
         self.steps: list[Step] = []
-        self.nodes: Sequence[Node] = ()  # The current job's.
+        self.nodes: Sequence[BoundOperator] = ()  # The current job's.
         self.additions: dict[int, Addition] = {}  # The current job's that await a proof, by source.
         self.recordings: dict[object, Recording] = {}
         self.source = -1  # The operator being lowered.
@@ -114,29 +114,29 @@ class Builder:
 
     def batched(
         self,
-        node: Node,
-        work: Callable[[list[Node]], Iterable[_Result]],
-        group: Callable[[Node], object] = lambda node: None,
+        node: BoundOperator,
+        work: Callable[[list[BoundOperator]], Iterable[_Result]],
+        group: Callable[[BoundOperator], object] = lambda node: None,
     ) -> _Result:
         """Return a node's part of some work on all the job's nodes of its kind and `group`.
 
         On one operator's few hundred values, NumPy spends most of its time in being called.
         """
         if (work, id(node.operator)) not in self._batched:
-            kind, own = node.operator.kind, group(node)
+            kind, own = node.kind, group(node)
             nodes = [n for n in self.nodes if n.operator.kind == kind and group(n) == own]
             for each, result in zip(nodes, work(nodes), strict=True):
                 self._batched[work, id(each.operator)] = result
         return cast(_Result, self._batched[work, id(node.operator)])
 
-    def read(self, node: Node, position: int = 0) -> Array:
+    def read(self, node: BoundOperator, position: int = 0) -> Array:
         """Return an input, with its shape and zero point, laid out so that the NPU can read it."""
         array = self.peek(node, position)
         if not array.is_addressable:
             array = self.values[node.operator.inputs[position]] = self.pack(array)
         return array
 
-    def peek(self, node: Node, position: int = 0) -> Array:
+    def peek(self, node: BoundOperator, position: int = 0) -> Array:
         """Return an input with whatever strides it has, for taking views or copies of it."""
         return self.value(node.operator.inputs[position])
 
@@ -153,7 +153,7 @@ class Builder:
             return self.constant(tensor.data, tensor.zero_point)
         return self.home(index)
 
-    def result(self, node: Node, position: int = 0, like: Array | None = None) -> Array:
+    def result(self, node: BoundOperator, position: int = 0, like: Array | None = None) -> Array:
         """Return a new array for an output, with its shape and zero point. See `temporary`."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]
@@ -161,7 +161,7 @@ class Builder:
         self.values[index] = array
         return array
 
-    def bind(self, node: Node, array: Array, position: int = 0) -> None:
+    def bind(self, node: BoundOperator, array: Array, position: int = 0) -> None:
         """Make an output a view of existing elements, in the output's shape and zero point."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Sequence
 from typing import cast
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.lowering.array import Move
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
@@ -19,7 +20,6 @@ from ethosuc.lowering.moves import emit_move
 from ethosuc.lowering.program import Job, LoweredModel, Program
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive
-from ethosuc.placement.node import Node
 from ethosuc.placement.registry import FAMILY_OF
 from ethosuc.placement.types import PlacedModel, Segment
 
@@ -72,10 +72,10 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
     graph = builder.graph
     builder.steps, builder.values, builder.padded, builder.additions = [], {}, {}, {}
     wanted = set(outputs)
-    builder.nodes = [Node(graph, graph.operators[index]) for index in operators]
+    builder.nodes = [BoundOperator(graph, graph.operators[index]) for index in operators]
     for index, node in zip(operators, builder.nodes, strict=True):
         builder.source = index
-        lowering_for(node.operator.kind)(builder, node)
+        lowering_for(node.kind)(builder, node)
         for tensor in node.operator.outputs:
             if tensor in wanted:
                 builder.copy(builder.home(tensor), builder.value(tensor))

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.tiling import pixel_maps, pointwise_maps
 from ethosuc.npu.primitives import Op, Primitive, Scalar
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.placement.node import Node
 
 Operand = Array | Scalar
 
 
-def operand(builder: Builder, node: Node, position: int) -> Operand:
+def operand(builder: Builder, node: BoundOperator, position: int) -> Operand:
     """Return an input for `elementwise`: a scalar if it is a constant of one value."""
     tensor = node.input(position)
     if tensor.data is not None and tensor.state is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Operand, Result, Tosa
 from ethosuc.lowering.array import Array
@@ -18,7 +19,6 @@ from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.tiling import pixel_maps
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive, Rounding
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.placement.node import Node
 
 Fields = dict[str, Any]  # Of a `Primitive`.
 
@@ -34,11 +34,11 @@ def as_operand(x: Array, operand: Operand) -> Array:
     return x.as_type(stored_type(x.dtype, operand.unsigned)).with_zero_point(operand.zero_point)
 
 
-def read(builder: Builder, node: Node, position: int = 0) -> Array:
+def read(builder: Builder, node: BoundOperator, position: int = 0) -> Array:
     return as_operand(builder.peek(node, position), node.attributes(Tosa).operands[position])
 
 
-def output(builder: Builder, node: Node, like: Array | None = None) -> Array:
+def output(builder: Builder, node: BoundOperator, like: Array | None = None) -> Array:
     """Return a new array for the output, with its result's sign and zero point."""
     result, out = node.attributes(Tosa).result, builder.result(node, like=like)
     return out.as_type(stored_type(out.dtype, result.unsigned)).with_zero_point(result.zero_point)

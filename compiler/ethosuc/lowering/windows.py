@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.attributes import Window
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import pad
 from ethosuc.lowering.builder import Builder
@@ -19,7 +20,6 @@ from ethosuc.lowering.sweep import Slide, Sweep, emit_sweep
 from ethosuc.lowering.thin import THIN_INPUTS, thickened
 from ethosuc.lowering.tiling import MAX_SIZE, pixel_maps
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Primitive
-from ethosuc.placement.node import Node
 
 _POINT = Kernel()
 
@@ -40,7 +40,7 @@ def padding_before(
 
 
 def unpadded_input(
-    builder: Builder, node: Node, before: tuple[int, int], value: int
+    builder: Builder, node: BoundOperator, before: tuple[int, int], value: int
 ) -> tuple[Array, tuple[int, int]]:
     """Return the first input and the padding before it, with any border of `value` left off."""
     padded = builder.padded.get(node.operator.inputs[0])

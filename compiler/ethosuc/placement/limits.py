@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ethosuc.placement.node import Node
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.placement.rule import Constraint
 
 
 def last_axis_within(limit: int) -> Constraint:
     """Return the constraint on the axis along which an operator normalises."""
 
-    def check(node: Node) -> Iterator[str]:
+    def check(node: BoundOperator) -> Iterator[str]:
         x = node.input()
         if not x.shape or x.shape[-1] > limit:
             yield f"'{x.name}' has shape {list(x.shape)}"
@@ -19,10 +19,10 @@ def last_axis_within(limit: int) -> Constraint:
     return Constraint(f"The last axis must exist, and have at most {limit} elements.", check)
 
 
-def factors_below(bits: int, factors: Callable[[Node], list[float]]) -> Constraint:
+def factors_below(bits: int, factors: Callable[[BoundOperator], list[float]]) -> Constraint:
     """Return the constraint that keeps the reference kernel's rescaling within 32 bits."""
 
-    def check(node: Node) -> Iterator[str]:
+    def check(node: BoundOperator) -> Iterator[str]:
         for factor in factors(node):
             if not abs(factor) < 2**bits:
                 output = node.output()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.graph.attributes import Custom
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Model
 from ethosuc.npu.generation import features_for
 from ethosuc.options import Options, forced_kinds
@@ -20,7 +21,6 @@ from ethosuc.placement.general import (
     TensorConstraint,
     first_fault,
 )
-from ethosuc.placement.node import Node
 from ethosuc.placement.order import segments_for
 from ethosuc.placement.refusals import check_cpu_share, check_names
 from ethosuc.placement.registry import rule_for
@@ -35,15 +35,15 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
     forced = forced_kinds(options)
     kinds = dict.fromkeys([each.kind for graph in model.graphs for each in graph.operators])
     rules = {kind: rule_for(kind, features) for kind in kinds}
-    on_cpu: list[tuple[Node, Verdict]] = []
-    on_npu: list[Node] = []
+    on_cpu: list[tuple[BoundOperator, Verdict]] = []
+    on_npu: list[BoundOperator] = []
     inexact = []
     segments = []
     for graph in model.graphs:
         sides = []
         fit: set[int] = set()
         for operator in graph.operators:
-            node = Node(graph, operator)
+            node = BoundOperator(graph, operator)
             rule = rules[operator.kind]
             if operator.kind in forced and operator.kind != "CUSTOM":
                 named = ",".join(options.force_cpu)
@@ -69,7 +69,7 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
     return PlacedModel(model, tuple(segments), tuple(v for _, v in on_cpu), tuple(inexact))
 
 
-def _verdict(node: Node, constraint: str, offences: Sequence[str], remedy: str) -> Verdict:
+def _verdict(node: BoundOperator, constraint: str, offences: Sequence[str], remedy: str) -> Verdict:
     operator = node.operator
     kind = operator.attributes.code if isinstance(operator.attributes, Custom) else operator.kind
     named = [tensor for tensor in operator.outputs + operator.inputs if tensor != ABSENT]
@@ -77,7 +77,7 @@ def _verdict(node: Node, constraint: str, offences: Sequence[str], remedy: str) 
     return Verdict(kind, name, constraint, "; ".join(dict.fromkeys(offences)), remedy)
 
 
-def _unsupported(node: Node, target: Target) -> Verdict:
+def _unsupported(node: BoundOperator, target: Target) -> Verdict:
     graph, operator = node
     if operator.calls:
         remedy = "The operators in those graphs still run on the NPU where they can."
@@ -95,7 +95,7 @@ def _unsupported(node: Node, target: Target) -> Verdict:
     return _verdict(node, text, operands or [f"it is {operator.kind}"], remedy)
 
 
-def _float_remedy(node: Node) -> str:
+def _float_remedy(node: BoundOperator) -> str:
     graph, operator = node
     if operator.kind == "QUANTIZE" and operator.inputs[0] in graph.inputs:
         return "--integer-io takes the input already quantised."
@@ -104,7 +104,7 @@ def _float_remedy(node: Node) -> str:
     return HOW_TO_QUANTISE
 
 
-def _unfit_tensors(node: Node, rule: Rule, fit: set[int]) -> Verdict | None:
+def _unfit_tensors(node: BoundOperator, rule: Rule, fit: set[int]) -> Verdict | None:
     """Return the first general constraint that the data inputs and the outputs break.
 
     `fit` remembers the tensors that meet those of the strictest rule, but for their type.
@@ -127,7 +127,7 @@ def _unfit_tensors(node: Node, rule: Rule, fit: set[int]) -> Verdict | None:
     return _verdict(node, broken.text, offences[broken], remedy)
 
 
-def _first_broken(node: Node, constraints: Sequence[Constraint]) -> Verdict | None:
+def _first_broken(node: BoundOperator, constraints: Sequence[Constraint]) -> Verdict | None:
     for text, check, remedy in constraints:
         if offences := [*check(node)]:
             return _verdict(node, text, offences, remedy)

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.schema import OPERATORS
 from ethosuc.graph.attributes import Custom
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Model
 from ethosuc.options import Options, forced_kinds
 from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE
-from ethosuc.placement.node import Node
 from ethosuc.placement.types import Verdict
 
 # Operators with weights, and where they have them.
@@ -25,7 +25,7 @@ _LAYERS = {
 _MAX_LISTED = 10
 _ANYWAY = "To compile it for the CPU as it is, pass --cpu-ops all."
 
-OnCpu = Sequence[tuple[Node, Verdict]]
+OnCpu = Sequence[tuple[BoundOperator, Verdict]]
 
 
 def check_names(model: Model, options: Options) -> None:
@@ -52,7 +52,9 @@ def check_names(model: Model, options: Options) -> None:
                 )
 
 
-def check_cpu_share(model: Model, on_npu: Sequence[Node], on_cpu: OnCpu, options: Options) -> None:
+def check_cpu_share(
+    model: Model, on_npu: Sequence[BoundOperator], on_cpu: OnCpu, options: Options
+) -> None:
     if model.is_tosa and on_cpu:
         raise EthosucError(
             "a TOSA model must run wholly on the NPU, but these operators cannot:\n"
@@ -64,14 +66,14 @@ def check_cpu_share(model: Model, on_npu: Sequence[Node], on_cpu: OnCpu, options
         _check_allowed(on_cpu, options.cpu_ops, forced_kinds(options))
 
 
-def _check_worthwhile(on_npu: Sequence[Node], on_cpu: OnCpu) -> None:
+def _check_worthwhile(on_npu: Sequence[BoundOperator], on_cpu: OnCpu) -> None:
     """Refuse a model that would leave the NPU idle, since that is rarely what was meant."""
-    if any(node.operator.kind in _LAYERS for node in on_npu):
+    if any(node.kind in _LAYERS for node in on_npu):
         return
     for node, verdict in on_cpu:
-        if node.operator.kind in _LAYERS and node.output().dtype in FLOATS:
+        if node.kind in _LAYERS and node.output().dtype in FLOATS:
             what = "a float model"
-            if node.input(_LAYERS[node.operator.kind]).dtype not in FLOATS:
+            if node.input(_LAYERS[node.kind]).dtype not in FLOATS:
                 what = "a dynamic-range model, with only its weights quantised"
             raise EthosucError(
                 f"this is {what}: {verdict.operator} '{verdict.name}' computes "

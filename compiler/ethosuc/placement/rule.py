@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
-Check = Callable[[Node], Iterable[str]]
+Check = Callable[[BoundOperator], Iterable[str]]
 
 EIGHT_BIT = (DType.INT8, DType.UINT8)
 QUANTISED = (*EIGHT_BIT, DType.INT16)
@@ -50,7 +50,7 @@ def constraint(text: str, remedy: str = "") -> Callable[[Check], Constraint]:
 def constant_inputs(what: str, *positions: int) -> Constraint:
     """Return the constraint that the inputs at `positions` are constants, where present."""
 
-    def check(node: Node) -> Iterator[str]:
+    def check(node: BoundOperator) -> Iterator[str]:
         for position in positions:
             if node.has_input(position) and node.input(position).data is None:
                 yield f"'{node.input(position).name}' is computed at run time"
@@ -63,7 +63,7 @@ def constant_inputs(what: str, *positions: int) -> Constraint:
 def same_type(*positions: int) -> Constraint:
     """Return the constraint that the inputs at `positions` have the first output's type."""
 
-    def check(node: Node) -> Iterator[str]:
+    def check(node: BoundOperator) -> Iterator[str]:
         output = node.output()
         for position in positions:
             tensor = node.input(position)
@@ -77,7 +77,7 @@ def same_type(*positions: int) -> Constraint:
 
 
 @constraint("The fused activation must be NONE, RELU, RELU6 or RELU_N1_TO_1.")
-def clamping_activation(node: Node) -> Iterator[str]:
+def clamping_activation(node: BoundOperator) -> Iterator[str]:
     activation = getattr(node.operator.attributes, "activation", "NONE")
     if activation not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         yield f"'{node.output().name}' has {activation}"

@@ -12,6 +12,7 @@ from ethosuc.frontends.precompiled import (
     offline_plan,
     unusable,
 )
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.graph.text import format_tensor, operator_title
 from ethosuc.graph.uses import unused_state_numbers
@@ -25,7 +26,6 @@ from ethosuc.npu.stream import unpack
 from ethosuc.options import Options
 from ethosuc.passes.integer_io import float_edges
 from ethosuc.passes.variables import variables_to_state
-from ethosuc.placement.node import Node
 from ethosuc.placement.refusals import check_cpu_share, check_names
 from ethosuc.placement.types import Verdict
 from ethosuc.scheduling.compiled import (
@@ -56,7 +56,7 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
     offsets, end, state = _complete(runnable.graphs, steps, plans, adopter.scratch_bytes)
     check_addressable(end, adopter.fast_bytes, _FROM_SOURCE)
     on_cpu = [
-        (Node(graph, step), _verdict(graph, step))
+        (BoundOperator(graph, step), _verdict(graph, step))
         for graph, each in zip(runnable.graphs, steps, strict=True)
         for step in each
         if isinstance(step, Operator)

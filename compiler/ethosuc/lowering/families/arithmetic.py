@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from ethosuc.graph.attributes import Fused
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.addition import addition_fields
 from ethosuc.lowering.array import Array
@@ -15,12 +16,13 @@ from ethosuc.lowering.pointwise import Operand, elementwise, operand
 from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import quantize_scale
-from ethosuc.placement.node import Node
 
 _Part = tuple[Array, Operand, Operand]  # Some of the result, and its operands.
 
 
-def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: Any) -> None:
+def _binary(
+    builder: Builder, node: BoundOperator, op: Op, raw: bool = False, **fields: Any
+) -> None:
     """Emit an operator of two inputs. `raw` works on stored values, without their zero points."""
     parts = _around_padding(builder, node) if builder.padded else None
     for part in parts or [_whole(builder, node)]:
@@ -30,7 +32,7 @@ def _binary(builder: Builder, node: Node, op: Op, raw: bool = False, **fields: A
         elementwise(builder, op, out, a, b, **fields)
 
 
-def _whole(builder: Builder, node: Node) -> _Part:
+def _whole(builder: Builder, node: BoundOperator) -> _Part:
     a, b, shape = operand(builder, node, 0), operand(builder, node, 1), node.output().shape
     for x in (a, b):
         if isinstance(x, Array) and x.shape == shape:
@@ -38,7 +40,7 @@ def _whole(builder: Builder, node: Node) -> _Part:
     return builder.result(node), a, b
 
 
-def _around_padding(builder: Builder, node: Node) -> list[_Part] | None:
+def _around_padding(builder: Builder, node: BoundOperator) -> list[_Part] | None:
     """Cut an operator where an input has added channels. They hold one value, so need not exist."""
     shape = node.output().shape
     for position in (0, 1):
@@ -59,7 +61,7 @@ def _around_padding(builder: Builder, node: Node) -> list[_Part] | None:
     return None
 
 
-def _additive(op: Op, builder: Builder, node: Node) -> None:
+def _additive(op: Op, builder: Builder, node: BoundOperator) -> None:
     output = node.output()
     if output.dtype is DType.INT32:
         _binary(builder, node, op, raw=True)
@@ -69,7 +71,7 @@ def _additive(op: Op, builder: Builder, node: Node) -> None:
     _binary(builder, node, op, clamp=clamp, **fields)
 
 
-def _mul(builder: Builder, node: Node) -> None:
+def _mul(builder: Builder, node: BoundOperator) -> None:
     output = node.output()
     if output.dtype is DType.INT32:
         _binary(builder, node, Op.MUL, raw=True)
@@ -79,11 +81,11 @@ def _mul(builder: Builder, node: Node) -> None:
     _binary(builder, node, Op.MUL, scale=scale, clamp=clamp)
 
 
-def _extreme(op: Op, builder: Builder, node: Node) -> None:
+def _extreme(op: Op, builder: Builder, node: BoundOperator) -> None:
     _binary(builder, node, op, raw=True)
 
 
-def _abs(builder: Builder, node: Node) -> None:
+def _abs(builder: Builder, node: BoundOperator) -> None:
     x = builder.peek(node)
     out = builder.result(node, like=x)
     if x.dtype is DType.INT32:
@@ -93,7 +95,7 @@ def _abs(builder: Builder, node: Node) -> None:
         elementwise(builder, Op.ABS, out, x, scale=scale)
 
 
-def _neg(builder: Builder, node: Node) -> None:
+def _neg(builder: Builder, node: BoundOperator) -> None:
     """Negate the stored values as LiteRT does, so that the least one wraps round to itself."""
     x = builder.peek(node).with_zero_point(0)
     negated = builder.temporary(x.shape, DType.INT32, like=x)

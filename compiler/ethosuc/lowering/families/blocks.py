@@ -5,26 +5,26 @@ from __future__ import annotations
 import itertools
 
 from ethosuc.graph.attributes import BlockSize
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.borders import pad
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.placement.node import Node
 
 
-def _space_to_depth(builder: Builder, node: Node) -> None:
+def _space_to_depth(builder: Builder, node: BoundOperator) -> None:
     size = node.attributes(BlockSize).size
     batch, height, width, depth = node.input().shape
     blocks = builder.peek(node).reshape((batch, height // size, size, width // size, size, depth))
     builder.bind(node, blocks.transpose((0, 1, 3, 2, 4, 5)))
 
 
-def _depth_to_space(builder: Builder, node: Node) -> None:
+def _depth_to_space(builder: Builder, node: BoundOperator) -> None:
     size = node.attributes(BlockSize).size
     *pixels, depth = node.input().shape
     blocks = builder.peek(node).reshape((*pixels, size, size, depth // size**2))
     builder.bind(node, blocks.transpose((0, 1, 3, 2, 4, 5)))
 
 
-def _space_to_batch(builder: Builder, node: Node) -> None:
+def _space_to_batch(builder: Builder, node: BoundOperator) -> None:
     x, output = builder.peek(node), node.output()
     block = node.constant(1).tolist()
     rank = len(block)
@@ -39,7 +39,7 @@ def _space_to_batch(builder: Builder, node: Node) -> None:
     builder.bind(node, x.transpose((*within, 0, *between, *range(2 * rank + 1, len(x.shape)))))
 
 
-def _batch_to_space(builder: Builder, node: Node) -> None:
+def _batch_to_space(builder: Builder, node: BoundOperator) -> None:
     x, output = builder.peek(node), node.output()
     block = node.constant(1).tolist()
     rank = len(block)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import fill
@@ -10,7 +11,6 @@ from ethosuc.lowering.pointwise import Operand, convert, elementwise
 from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
-from ethosuc.placement.node import Node
 
 _SIGNED = {1: DType.INT8, 2: DType.INT16, 4: DType.INT32, 8: DType.INT64}
 
@@ -19,7 +19,7 @@ def _scale(factor: float) -> Scale:
     return UNIT_SCALE if factor == 1 else quantize_scale(factor)
 
 
-def _quantize(builder: Builder, node: Node) -> None:
+def _quantize(builder: Builder, node: BoundOperator) -> None:
     x, output = builder.peek(node), node.output()
     scale = _scale(node.input().scale / output.scale)
     if scale == UNIT_SCALE and (x.dtype, x.zero_point) == (output.dtype, output.zero_point):
@@ -58,8 +58,8 @@ def _takes_zero_point(builder: Builder, array: Array) -> bool:
     return not array.zero_point or size == 1 or (size == 2 and builder.features.int16_zero_points)
 
 
-def _relu(builder: Builder, node: Node) -> None:
-    x, kind = builder.peek(node), node.operator.kind
+def _relu(builder: Builder, node: BoundOperator) -> None:
+    x, kind = builder.peek(node), node.kind
     out = builder.result(node, like=x)
     if kind == "RELU6" and x.dtype is not DType.UINT8:
         # TFLite Micro clamps the stored values, and takes no notice of the output's quantisation.
@@ -70,7 +70,7 @@ def _relu(builder: Builder, node: Node) -> None:
         convert(builder, out, x, scale=scale, clamp=activation_range(kind, node.output()))
 
 
-def _cast(builder: Builder, node: Node) -> None:
+def _cast(builder: Builder, node: BoundOperator) -> None:
     """Cast as C does: narrowing keeps the low bytes."""
     x, dtype = builder.peek(node).with_zero_point(0), node.output().dtype
     if x.dtype is DType.BOOL:

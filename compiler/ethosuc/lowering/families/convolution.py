@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.attributes import Fused, Window
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -26,7 +27,6 @@ from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 
@@ -39,7 +39,7 @@ class Layer(NamedTuple):
     fields: dict[str, Any]
 
 
-def _multipliers(layers: list[Node]) -> list[tuple[Integers, Integers]]:
+def _multipliers(layers: list[BoundOperator]) -> list[tuple[Integers, Integers]]:
     """Return each layer's multipliers and shifts, one for each scale of its weights."""
     scales = list(map(_weight_scales, layers))
     counts = list(map(len, scales))
@@ -51,17 +51,17 @@ def _multipliers(layers: list[Node]) -> list[tuple[Integers, Integers]]:
     return [(multipliers[start:stop], shifts[start:stop]) for start, stop in bounds]
 
 
-def _weight_scales(node: Node) -> tuple[float, ...]:
+def _weight_scales(node: BoundOperator) -> tuple[float, ...]:
     quantization = node.input(WEIGHTS).quantization
     assert quantization is not None
     return quantization.scales
 
 
 @contextmanager
-def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[Layer]:
+def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> Iterator[Layer]:
     weights, output, values = node.input(WEIGHTS), node.output(), node.constant(WEIGHTS)
     # TFLite's int8 convolutions take no notice of a zero point in their weights.
-    is_dense, is_unsigned = node.operator.kind == "FULLY_CONNECTED", not output.dtype.signed
+    is_dense, is_unsigned = node.kind == "FULLY_CONNECTED", not output.dtype.signed
     if weights.zero_point and (is_unsigned or (is_dense and len(_weight_scales(node)) == 1)):
         values = values.astype(np.int16) - weights.zero_point
     if node.has_input(position := bias_position(node)):
@@ -90,18 +90,18 @@ def _layer(builder: Builder, node: Node, settings: Window | Fused) -> Iterator[L
         builder.emit(Primitive(Op.PASS, ofm, ifm, channel_scales=scales, **fields))
 
 
-def _convolution(builder: Builder, node: Node) -> None:
+def _convolution(builder: Builder, node: BoundOperator) -> None:
     window = node.attributes(Window)
     kernel = kernel_of(window, node.input(WEIGHTS).shape[1:3])
     before = padding_before(window, kernel, node.input().shape, node.output().shape)
     x, before = unpadded_input(builder, node, before, node.input().zero_point)
     with _layer(builder, node, window) as (out, weights, scales, fields):
-        if node.operator.kind == "DEPTHWISE_CONV_2D":
+        if node.kind == "DEPTHWISE_CONV_2D":
             weights = weights.transpose(3, 1, 2, 0)
         convolve_groups(builder, out, x, weights, scales, kernel, before, **fields)
 
 
-def _fully_connected(builder: Builder, node: Node) -> None:
+def _fully_connected(builder: Builder, node: BoundOperator) -> None:
     outputs, inputs = node.input(WEIGHTS).shape
     x = builder.peek(node)
     if x.shape[-1:] != (inputs,):
@@ -113,7 +113,7 @@ def _fully_connected(builder: Builder, node: Node) -> None:
         dense(builder, out.reshape((*x.shape[:-1], outputs)), x, weights, scales, **fields)
 
 
-def _multiply_variables(builder: Builder, node: Node, x: Array) -> None:
+def _multiply_variables(builder: Builder, node: BoundOperator, x: Array) -> None:
     from ethosuc.lowering.matmul import multiply  # Few models need it.
 
     weights, output = builder.peek(node, WEIGHTS), node.output()
@@ -128,7 +128,7 @@ def _multiply_variables(builder: Builder, node: Node, x: Array) -> None:
     )
 
 
-def _transpose_conv(builder: Builder, node: Node) -> None:
+def _transpose_conv(builder: Builder, node: BoundOperator) -> None:
     window, x = node.attributes(Window), builder.read(node, data_position(node))
     batch, height, width, depth = shape = node.output().shape
     # The padding is that of the convolution which this one undoes.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Fused
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -12,22 +13,21 @@ from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar, Table
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.families.division import reciprocals_for
-from ethosuc.placement.node import Node
 
 
-def _divide(builder: Builder, node: Node) -> None:
+def _divide(builder: Builder, node: BoundOperator) -> None:
     x, out = builder.read(node), builder.result(node)
     if x.dtype is not DType.INT32:
         _divide_bytes(builder, node, out, x)
         return
-    x, out, floors = x.with_zero_point(0), out.with_zero_point(0), node.operator.kind != "DIV"
+    x, out, floors = x.with_zero_point(0), out.with_zero_point(0), node.kind != "DIV"
     if floors or Op.DIV not in builder.features.ops:
         _divide_by_constant(builder, out, x, int(node.constant(1).flat[0]), floors)
     else:
         compute(builder, Op.DIV, x, builder.read(node, 1).with_zero_point(0), out)
 
 
-def _divide_bytes(builder: Builder, node: Node, out: Array, x: Array) -> None:
+def _divide_bytes(builder: Builder, node: BoundOperator, out: Array, x: Array) -> None:
     reciprocals, divisor = reciprocals_for(node), builder.read(node, 1)
     assert reciprocals is not None
     table = Table("direct", DType.INT8, reciprocals.multipliers.astype("<i4").tobytes())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -24,13 +25,12 @@ from ethosuc.numerics.elementary import round_half_away
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.families.functions import evaluate, float_steps
-from ethosuc.placement.node import Node
 
 _f32 = np.float32
 
 
-def _function(builder: Builder, node: Node) -> None:
-    x, kind = builder.peek(node), node.operator.kind
+def _function(builder: Builder, node: BoundOperator) -> None:
+    x, kind = builder.peek(node), node.kind
     out = builder.result(node, like=x)
     if x.dtype.size_bytes == 1:
         look_up_bytes(builder, out, x, builder.batched(node, _entries, _method))
@@ -47,7 +47,7 @@ def _function(builder: Builder, node: Node) -> None:
         convert(builder, out, x, table=table)
 
 
-def _entries(nodes: list[Node]) -> list[bytes]:
+def _entries(nodes: list[BoundOperator]) -> list[bytes]:
     """Return each node's table. The gates of a cell are slices of one tensor, and so share one."""
     settings = list(map(_settings, nodes))
     distinct = dict(zip(settings, nodes, strict=True))
@@ -56,21 +56,21 @@ def _entries(nodes: list[Node]) -> list[bytes]:
     return [entries[key] for key in settings]
 
 
-def _settings(node: Node) -> object:
+def _settings(node: BoundOperator) -> object:
     """Return all that an operator's table depends on, apart from its kind and method."""
     x, y, operator = node.input(), node.output(), node.operator
     return x.quantization, y.quantization, y.dtype, operator.attributes, operator.inputs[1:]
 
 
-def _method(node: Node) -> tuple[DType, bool]:
+def _method(node: BoundOperator) -> tuple[DType, bool]:
     """Return the input's type, and whether the reference's curve is its fixed-point one."""
     dtype = node.input().dtype
     # TFLite Micro refuses a LOGISTIC with another zero point, and LiteRT computes it in floats.
-    is_usual = node.operator.kind != "LOGISTIC" or node.output().zero_point == -128
+    is_usual = node.kind != "LOGISTIC" or node.output().zero_point == -128
     return dtype, dtype is DType.INT8 and is_usual
 
 
-def byte_tables(nodes: Sequence[Node]) -> Integers:
+def byte_tables(nodes: Sequence[BoundOperator]) -> Integers:
     """Return what 8-bit operators of one kind and method store for each input, in order."""
     inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
     every, scales = byte_levels(inputs), [x.scale for x in inputs]
@@ -100,7 +100,7 @@ def byte_tables(nodes: Sequence[Node]) -> Integers:
     return np.asarray(np.minimum(np.maximum(stored, lowest), highest))
 
 
-def word_knots(node: Node) -> Integers:
+def word_knots(node: BoundOperator) -> Integers:
     """Return the 513 values that an int16 operator interpolates between."""
     input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
     with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ethosuc.graph.attributes import Axis
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array, packed_strides
 from ethosuc.lowering.builder import Builder, Lowering
@@ -15,30 +16,29 @@ from ethosuc.lowering.moves import MAX_PICK_SPAN, pick_channels
 from ethosuc.lowering.pointwise import convert, elementwise, reduce_sum
 from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.numerics.integer import Integers
-from ethosuc.placement.node import Node
 
 _MAX_ROWS = 65535  # Of one indexed transfer.
 
 
-def _broadcast_to(builder: Builder, node: Node) -> None:
+def _broadcast_to(builder: Builder, node: BoundOperator) -> None:
     builder.bind(node, builder.peek(node).broadcast_to(node.output().shape))
 
 
-def _reverse(builder: Builder, node: Node) -> None:
+def _reverse(builder: Builder, node: BoundOperator) -> None:
     x = builder.peek(node)
     for axis in sorted({axis % len(x.shape) for axis in node.constant(1).ravel().tolist()}):
         x = x.reverse(axis)
     builder.bind(node, x)
 
 
-def _tile(builder: Builder, node: Node) -> None:
+def _tile(builder: Builder, node: BoundOperator) -> None:
     x = builder.peek(node)
     sizes = zip(node.output().shape, x.shape, strict=True)
     repeats = [n for whole, size in sizes for n in (whole // size, size)]
     builder.bind(node, x.reshape([n for size in x.shape for n in (1, size)]).broadcast_to(repeats))
 
 
-def _gather(builder: Builder, node: Node) -> None:
+def _gather(builder: Builder, node: BoundOperator) -> None:
     x, indices = builder.peek(node), node.input(1)
     axis, _, batch_axes = node.attributes(Axis)
     axis, batch_axes = axis % len(x.shape), batch_axes + len(indices.shape) * (batch_axes < 0)
@@ -57,7 +57,7 @@ def _gather(builder: Builder, node: Node) -> None:
             _look_up(builder, out.at(batch + index), x.at(batch + index), rows.at(batch))
 
 
-def _gather_nd(builder: Builder, node: Node) -> None:
+def _gather_nd(builder: Builder, node: BoundOperator) -> None:
     x, indices = builder.peek(node), node.input(1)
     *places, rank = indices.shape
     steps = np.array(packed_strides(x.shape[:rank], 1), np.int32)

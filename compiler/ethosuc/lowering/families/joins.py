@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ethosuc.graph.attributes import Axis, Mirror
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.lowering.array import Array
@@ -12,10 +13,9 @@ from ethosuc.lowering.borders import pad
 from ethosuc.lowering.builder import Builder, Lowering, Padded
 from ethosuc.lowering.pointwise import convert
 from ethosuc.npu.primitives import Table
-from ethosuc.placement.node import Node
 
 
-def _concatenation(builder: Builder, node: Node) -> None:
+def _concatenation(builder: Builder, node: BoundOperator) -> None:
     output, axis = node.output(), node.attributes(Axis).axis
     positions = [at for at in range(len(node.operator.inputs)) if node.input(at).elements]
     parts = [
@@ -49,13 +49,13 @@ def _as_output(builder: Builder, x: Array, part: Tensor, output: Tensor) -> Arra
     return rescaled
 
 
-def _pack(builder: Builder, node: Node) -> None:
+def _pack(builder: Builder, node: BoundOperator) -> None:
     out, axis = builder.result(node), node.attributes(Axis).axis
     for position in range(len(node.operator.inputs)):
         builder.copy(out.pick(axis, position), builder.peek(node, position))
 
 
-def _pad(builder: Builder, node: Node) -> None:
+def _pad(builder: Builder, node: BoundOperator) -> None:
     output = node.output()
     x = builder.peek(node).with_zero_point(output.zero_point)
     if x.shape == output.shape:
@@ -68,7 +68,7 @@ def _pad(builder: Builder, node: Node) -> None:
     )
 
 
-def _mirror_pad(builder: Builder, node: Node) -> None:
+def _mirror_pad(builder: Builder, node: BoundOperator) -> None:
     """Mirror one axis at a time, so that corners come from borders already made."""
     x, edge = builder.peek(node), int(node.attributes(Mirror).mode == "REFLECT")
     for axis, (before, after) in enumerate(node.constant(1).tolist()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -12,7 +13,6 @@ from ethosuc.lowering.pointwise import convert
 from ethosuc.npu.primitives import Op
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import rescale
-from ethosuc.placement.node import Node
 
 _LIFT_BITS = 8  # TFLite compares quantised values as real numbers with this many fractional bits.
 # Each comparison as one of four, and whether its operands change places.
@@ -30,12 +30,12 @@ def _bytes(array: Array) -> Array:
     return array.as_type(DType.UINT8).with_zero_point(0)
 
 
-def _comparable(builder: Builder, node: Node) -> tuple[Array, Array]:
+def _comparable(builder: Builder, node: BoundOperator) -> tuple[Array, Array]:
     """Return the operands in forms whose difference has the sign that TFLite would find."""
     a, b = builder.read(node, 0), builder.read(node, 1)
     if a.dtype is DType.BOOL:
         return _bytes(a), _bytes(b)
-    ordered = _COMPARISONS[node.operator.kind][0] in (Op.GT, Op.GE)
+    ordered = _COMPARISONS[node.kind][0] in (Op.GT, Op.GE)
     if a.dtype is DType.INT32 or (a.dtype is DType.INT16 and ordered):
         return a.with_zero_point(0), b.with_zero_point(0)
     first, second = (quantize_scale(node.input(position).scale) for position in (0, 1))
@@ -52,8 +52,8 @@ def _comparable(builder: Builder, node: Node) -> tuple[Array, Array]:
     return real(a, first), real(b, second)
 
 
-def _compare(builder: Builder, node: Node) -> None:
-    op, swapped = _COMPARISONS[node.operator.kind]
+def _compare(builder: Builder, node: BoundOperator) -> None:
+    op, swapped = _COMPARISONS[node.kind]
     a, b = _comparable(builder, node)
     a, b = (b, a) if swapped else (a, b)
     out = builder.result(node).as_type(DType.INT8).with_zero_point(0)
@@ -68,21 +68,21 @@ def _compare(builder: Builder, node: Node) -> None:
             compute(builder, Op.SUB, 1, differs, out)
 
 
-def _connect(builder: Builder, node: Node) -> None:
-    op = Op.MIN if node.operator.kind == "LOGICAL_AND" else Op.MAX
+def _connect(builder: Builder, node: BoundOperator) -> None:
+    op = Op.MIN if node.kind == "LOGICAL_AND" else Op.MAX
     a, b = _bytes(builder.read(node, 0)), _bytes(builder.read(node, 1))
     compute(builder, op, a, b, _bytes(builder.result(node)))
 
 
-def _negate(builder: Builder, node: Node) -> None:
+def _negate(builder: Builder, node: BoundOperator) -> None:
     compute(builder, Op.SUB, 1, _bytes(builder.read(node)), _bytes(builder.result(node)))
 
 
-def _select(builder: Builder, node: Node) -> None:
+def _select(builder: Builder, node: BoundOperator) -> None:
     """Blend byte by byte, as a * condition - b * (condition - 1), whatever the type."""
     condition, a, b = (builder.read(node, position) for position in range(3))
     out = builder.result(node)
-    if node.operator.kind == "SELECT":  # Its condition may choose whole rows.
+    if node.kind == "SELECT":  # Its condition may choose whole rows.
         extra = len(out.shape) - len(condition.shape)
         condition = condition.reshape(condition.shape + (1,) * extra)
     if out.dtype.size_bytes > 1:

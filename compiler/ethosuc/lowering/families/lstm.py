@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ethosuc.graph.attributes import Lstm
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -25,7 +26,6 @@ from ethosuc.placement.families.lstm import (
     INPUT_WEIGHTS,
     RECURRENT_WEIGHTS,
 )
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 _GATE_BITS = 12  # Fractional bits of a gate before its sigmoid or tanh; afterwards it has 15.
@@ -61,7 +61,11 @@ class _Cell(NamedTuple):
 
 
 def _gates(
-    node: Node, group: Sequence[int], source: int, first_weights: int, first_biases: int | None
+    node: BoundOperator,
+    group: Sequence[int],
+    source: int,
+    first_weights: int,
+    first_biases: int | None,
 ) -> _Gates:
     x, units = node.input(source), node.input(first_weights).shape[0]
     weights, biases, factors = [], [], []
@@ -75,7 +79,7 @@ def _gates(
     return _Gates(np.concatenate(weights), scales)
 
 
-def _cell(node: Node) -> _Cell:
+def _cell(node: BoundOperator) -> _Cell:
     scale, clip = node.input(CELL).scale, node.attributes(Lstm).cell_clip
     limit = int(min(clip / scale, 32767)) if clip > 0 else None
     spare_bits = _GATE_BITS + math.frexp(scale * math.sqrt(0.5))[1]
@@ -88,14 +92,14 @@ def _cell(node: Node) -> _Cell:
     )
 
 
-def _spare_bytes(node: Node) -> int:
+def _spare_bytes(node: BoundOperator) -> int:
     """Return how much more than its input and output an operator can surely use for nothing."""
     graph = node.graph
     largest = max(graph.tensors[index].size_bytes for index in (*graph.inputs, *graph.outputs))
     return largest - node.input().size_bytes - node.output().size_bytes
 
 
-def _lstm(builder: Builder, node: Node) -> None:
+def _lstm(builder: Builder, node: BoundOperator) -> None:
     x, out = builder.read(node), builder.result(node)
     if not node.attributes(Lstm).time_major:
         x, out = x.transpose((1, 0, 2)), out.transpose((1, 0, 2))

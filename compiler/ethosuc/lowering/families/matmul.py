@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ethosuc.graph.attributes import MatMul
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.matmul import multiply, product_fields, swap_last_axes
@@ -12,10 +13,9 @@ from ethosuc.lowering.quantization import channel_scales
 from ethosuc.lowering.windows import dense
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.families.matmul import constant_side
-from ethosuc.placement.node import Node
 
 
-def _batch_matmul(builder: Builder, node: Node) -> None:
+def _batch_matmul(builder: Builder, node: BoundOperator) -> None:
     settings, y = node.attributes(MatMul), node.output()
     # Taken as an image, the result would have a row for each matrix: too few to make stripes of.
     out = builder.temporary((y.elements // y.shape[-1], y.shape[-1]), y.dtype, y.zero_point)

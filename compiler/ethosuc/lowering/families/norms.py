@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -14,12 +15,11 @@ from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.placement.node import Node
 
 _LIFT_BITS = 7  # Of 8-bit operands, before they are brought to one scale.
 
 
-def _squared_difference(builder: Builder, node: Node) -> None:
+def _squared_difference(builder: Builder, node: BoundOperator) -> None:
     a, b = builder.peek(node, 0), builder.peek(node, 1)
     out = builder.result(node, like=max(a, b, key=lambda x: x.elements))
     lift = 0 if a.dtype is DType.INT16 else _LIFT_BITS
@@ -61,7 +61,7 @@ def _rounds_alike(values: Integers, merged: Scale, scale: Scale, lift: int) -> b
     return not np.count_nonzero(scaled(values, merged) - scaled(values << lift, scale))
 
 
-def _l2_normalization(builder: Builder, node: Node) -> None:
+def _l2_normalization(builder: Builder, node: BoundOperator) -> None:
     x = builder.read(node)
     out = builder.result(node).with_zero_point(x.dtype.minimum + 128)
     sums = row_sums(builder, compute(builder, Op.MUL, x, x))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Window
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.layers import average_pool
 from ethosuc.lowering.quantization import activation_range
 from ethosuc.lowering.windows import kernel_of, padding_before, pool, unpadded_input
 from ethosuc.npu.primitives import Kernel, Op
-from ethosuc.placement.node import Node
 
 
-def _window(node: Node) -> tuple[Kernel, tuple[int, int], tuple[int, int]]:
+def _window(node: BoundOperator) -> tuple[Kernel, tuple[int, int], tuple[int, int]]:
     """Return the kernel, the padding before it and the clamp."""
     window = node.attributes(Window)
     assert window.size is not None
@@ -20,14 +20,14 @@ def _window(node: Node) -> tuple[Kernel, tuple[int, int], tuple[int, int]]:
     return kernel, before, activation_range(window.activation, node.output())
 
 
-def _max_pool(builder: Builder, node: Node) -> None:
+def _max_pool(builder: Builder, node: BoundOperator) -> None:
     kernel, before, clamp = _window(node)
     x, before = unpadded_input(builder, node, before, node.input().dtype.minimum)
     out = builder.result(node).with_zero_point(0)
     pool(builder, Op.MAX_POOL, out, x.with_zero_point(0), kernel, before, clamp=clamp)
 
 
-def _average_pool(builder: Builder, node: Node) -> None:
+def _average_pool(builder: Builder, node: BoundOperator) -> None:
     kernel, before, clamp = _window(node)
     x, out = builder.read(node).with_zero_point(0), builder.result(node).with_zero_point(0)
     average_pool(builder, out, x, kernel, before, clamp=clamp)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -14,7 +15,6 @@ from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale, rescale_rows
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 # From this many pixels, a depthwise product's speed outweighs fetching its scale records.
@@ -30,7 +30,7 @@ class _Rectifier(NamedTuple):
     known: Integers | None  # The slopes less their zero point, if they are constant.
 
 
-def _leaky_relu(builder: Builder, node: Node) -> None:
+def _leaky_relu(builder: Builder, node: BoundOperator) -> None:
     x, out = builder.read(node), builder.result(node)
     if x.dtype.size_bytes == 1:
         map_bytes(builder, out, x, builder.batched(node, _leaky_tables, _input_type))
@@ -44,18 +44,18 @@ def _leaky_relu(builder: Builder, node: Node) -> None:
         compute(builder, Op.SUB, positive, negative, out)
 
 
-def _input_type(node: Node) -> DType:
+def _input_type(node: BoundOperator) -> DType:
     return node.input().dtype
 
 
-def _leaky_scales(node: Node) -> tuple[Scale, Scale]:
+def _leaky_scales(node: BoundOperator) -> tuple[Scale, Scale]:
     """Return the rising scale, and the magnitude of the falling one."""
     input_scale, output_scale = node.input().scale, node.output().scale
     falling = input_scale * abs(node.attributes(Factor).value) / output_scale
     return quantize_scale(input_scale / output_scale), quantize_scale(falling)
 
 
-def _leaky_tables(nodes: list[Node]) -> Integers:
+def _leaky_tables(nodes: list[BoundOperator]) -> Integers:
     """Return a row for each 8-bit operator: its results, not yet clamped."""
     values = byte_levels([node.input() for node in nodes])
     rising, falling = zip(*map(_leaky_scales, nodes), strict=True)
@@ -66,7 +66,7 @@ def _leaky_tables(nodes: list[Node]) -> Integers:
     return np.asarray(steps + np.array([[node.output().zero_point] for node in nodes]))
 
 
-def _prelu(builder: Builder, node: Node) -> None:
+def _prelu(builder: Builder, node: BoundOperator) -> None:
     x, alpha = builder.read(node), node.input(1)
     input_scale, output_scale = node.input().scale, node.output().scale
     rising = quantize_scale(input_scale / output_scale)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -14,7 +15,6 @@ from ethosuc.lowering.windows import dense, pool
 from ethosuc.npu.primitives import Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.placement.node import Node
 
 # Keys are made for this many elements at a time, so that they take little memory.
 _KEYS_AT_ONCE = 2**16
@@ -26,15 +26,15 @@ _POOLS = {
 }
 
 
-def reduced_axes(node: Node) -> set[int]:
+def reduced_axes(node: BoundOperator) -> set[int]:
     return {int(axis) % max(len(node.input().shape), 1) for axis in node.constant(1).flat}
 
 
-def reduction_scale(node: Node) -> Scale:
+def reduction_scale(node: BoundOperator) -> Scale:
     """Return what a MEAN or SUM multiplies its sums by."""
     x, y = node.input(), node.output()
     scale = UNIT_SCALE if x.dtype is DType.INT32 else quantize_scale(x.scale / y.scale)
-    if node.operator.kind == "SUM":
+    if node.kind == "SUM":
         return scale
     # TFLite folds the division into the multiplier, rounding down.
     count = x.elements // y.elements
@@ -42,7 +42,7 @@ def reduction_scale(node: Node) -> Scale:
     return Scale((scale.multiplier << extra) // count, scale.shift + extra)
 
 
-def _reduce(builder: Builder, node: Node) -> None:
+def _reduce(builder: Builder, node: BoundOperator) -> None:
     x, axes, y = builder.peek(node), reduced_axes(node), node.output()
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     result = out = builder.temporary(shape, y.dtype, y.zero_point, like=x)
@@ -50,15 +50,15 @@ def _reduce(builder: Builder, node: Node) -> None:
         x, out, axes = x.transpose(order), out.transpose(order), {order.index(a) for a in axes}
     if x.dtype is DType.BOOL:
         x, out = x.as_type(DType.INT8), out.as_type(DType.INT8)
-    if node.operator.kind in _POOLS:
-        extreme(builder, _POOLS[node.operator.kind], out, x, axes)
+    if node.kind in _POOLS:
+        extreme(builder, _POOLS[node.kind], out, x, axes)
     else:
         total(builder, out, x, axes, scale=reduction_scale(node))
     builder.bind(node, result)
 
 
-def _position(builder: Builder, node: Node) -> None:
-    least = node.operator.kind == "ARG_MIN"
+def _position(builder: Builder, node: BoundOperator) -> None:
+    least = node.kind == "ARG_MIN"
     columns = as_columns(builder, builder.peek(node).with_zero_point(0), reduced_axes(node))
     outer, count, inner = columns.shape
     out = builder.result(node).with_zero_point(0).reshape((outer, inner))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ethosuc.graph.attributes import Resize
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -18,13 +19,12 @@ from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.numerics.sampling import Line, nearest_indices
 from ethosuc.placement.families.resize import bilinear_lines
-from ethosuc.placement.node import Node
 
 _AXES = _ROWS, _COLUMNS = 1, 2
 _HALF_PIXEL_DOUBLING = Line(4, 2, -1)
 
 
-def _operands(builder: Builder, node: Node) -> tuple[Array, Array]:
+def _operands(builder: Builder, node: BoundOperator) -> tuple[Array, Array]:
     return builder.result(node).with_zero_point(0), builder.read(node).with_zero_point(0)
 
 
@@ -60,7 +60,7 @@ def _resize(
     _each_image(builder, op, out, x, sampling=(Sampling(*lines[0]), Sampling(*lines[1])), **fields)
 
 
-def _nearest(builder: Builder, node: Node) -> None:
+def _nearest(builder: Builder, node: BoundOperator) -> None:
     out, x = _operands(builder, node)
     settings = node.attributes(Resize)
     rows, columns = (nearest_indices(x.shape[a], out.shape[a], *settings) for a in _AXES)
@@ -106,7 +106,7 @@ def _nearest_line(indices: Integers, size: int) -> Line | None:
     return None
 
 
-def _bilinear(builder: Builder, node: Node) -> None:
+def _bilinear(builder: Builder, node: BoundOperator) -> None:
     resize_bilinear(builder, *_operands(builder, node), *bilinear_lines(node))
 
 

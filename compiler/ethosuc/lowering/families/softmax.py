@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -31,7 +32,6 @@ from ethosuc.npu.primitives import Op, Table
 from ethosuc.numerics import integer
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 _DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
@@ -48,7 +48,7 @@ class _Constants(NamedTuple):
     intercept: Term
 
 
-def _softmax(builder: Builder, node: Node) -> None:
+def _softmax(builder: Builder, node: BoundOperator) -> None:
     x, out = builder.read(node).with_zero_point(0), builder.result(node)
     rows = builder.buffers[x.buffer].shape
     # Temporaries with the rows of the input's buffer can be made a stripe at a time.
@@ -60,15 +60,15 @@ def _softmax(builder: Builder, node: Node) -> None:
         softmax_of_exponentials(builder, out, x, builder.batched(node, _exponentials, _is_16_bit))
 
 
-def _factor(node: Node) -> float:
+def _factor(node: BoundOperator) -> float:
     return node.attributes(Factor).value * node.input().scale
 
 
-def _is_16_bit(node: Node) -> bool:
+def _is_16_bit(node: BoundOperator) -> bool:
     return node.input().dtype is DType.INT16
 
 
-def _exponentials(nodes: list[Node]) -> Integers:
+def _exponentials(nodes: list[BoundOperator]) -> Integers:
     return exponentials_for(list(map(_factor, nodes)))
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.placement.node import Node
 
 
-def _read_state(builder: Builder, node: Node) -> None:
+def _read_state(builder: Builder, node: BoundOperator) -> None:
     builder.bind(node, builder.home(node.operator.inputs[0]))
 
 
-def _write_state(builder: Builder, node: Node) -> None:
+def _write_state(builder: Builder, node: BoundOperator) -> None:
     state = builder.home(node.operator.outputs[0])
     # Views of the old contents get copies of their own. Those that nobody reads are dropped later.
     for tensor in [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
@@ -14,14 +15,13 @@ from ethosuc.npu.primitives import Op
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.families.svdf import STATE
-from ethosuc.placement.node import Node
 
 
 def _factor(first: float, second: float, divisor: float) -> float:
     return float(np.float32(first) * np.float32(second) / np.float32(divisor))
 
 
-def _svdf(builder: Builder, node: Node) -> None:
+def _svdf(builder: Builder, node: BoundOperator) -> None:
     out = builder.result(node)
     batch, units = out.shape
     history = _remember(builder, node).reshape((batch, units, node.input(2).elements // units))
@@ -36,7 +36,7 @@ def _svdf(builder: Builder, node: Node) -> None:
     rescale_words(builder, sums, quantize_scale(factor), out)
 
 
-def _remember(builder: Builder, node: Node) -> Array:
+def _remember(builder: Builder, node: BoundOperator) -> Array:
     """Push each filter's newest feature onto its history, and return the histories."""
     x, state, (filters, memory) = builder.read(node), node.input(STATE), node.input(2).shape
     stored = builder.home(node.operator.inputs[STATE]).reshape((x.shape[0], filters, memory))

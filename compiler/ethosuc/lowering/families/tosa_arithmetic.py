@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Operand, Result, Tosa
 from ethosuc.lowering import pointwise
@@ -32,13 +33,12 @@ from ethosuc.lowering.tosa import (
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op, OperandScales, Scalar, Table
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.placement.node import Node
 
 _HALF = Scale(2**30, 31)
 _FRACTION_BITS = 7  # Of an int16 table's results.
 
 
-def _terms(builder: Builder, node: Node) -> list[Array | Scalar]:
+def _terms(builder: Builder, node: BoundOperator) -> list[Array | Scalar]:
     """Return the inputs, each as a scalar if it is a constant of one value."""
     terms: list[Array | Scalar] = []
     for position, operand in enumerate(node.attributes(Tosa).operands):
@@ -52,17 +52,17 @@ def _terms(builder: Builder, node: Node) -> list[Array | Scalar]:
     return terms
 
 
-def _output_for(builder: Builder, node: Node, terms: Sequence[Array | Scalar]) -> Array:
+def _output_for(builder: Builder, node: BoundOperator, terms: Sequence[Array | Scalar]) -> Array:
     whole = (x for x in terms if isinstance(x, Array) and x.shape == node.output().shape)
     return output(builder, node, like=next(whole, None))
 
 
-def _words(builder: Builder, node: Node) -> list[Array]:
+def _words(builder: Builder, node: BoundOperator) -> list[Array]:
     operands = enumerate(node.attributes(Tosa).operands)
     return [widen(builder, read(builder, node, at), operand) for at, operand in operands]
 
 
-def _conversion(builder: Builder, node: Node) -> None:
+def _conversion(builder: Builder, node: BoundOperator) -> None:
     x, settings = read(builder, node), node.attributes(Tosa)
     dtype, result = node.output().dtype, settings.result
     is_clamp = result.clamp not in (None, (dtype.minimum, dtype.maximum))
@@ -73,12 +73,12 @@ def _conversion(builder: Builder, node: Node) -> None:
         finish(builder, output(builder, node, like=x), x, result)
 
 
-def _plain(op: Op, builder: Builder, node: Node) -> None:
+def _plain(op: Op, builder: Builder, node: BoundOperator) -> None:
     terms = _terms(builder, node)
     elementwise(builder, op, _output_for(builder, node, terms), *terms)
 
 
-def _additive(op: Op, builder: Builder, node: Node) -> None:
+def _additive(op: Op, builder: Builder, node: BoundOperator) -> None:
     settings, terms = node.attributes(Tosa), _terms(builder, node)
     out, result, features = _output_for(builder, node, terms), settings.result, builder.features
     fields: Fields = {}
@@ -132,7 +132,7 @@ def _operand_scales(
     )
 
 
-def _mul(builder: Builder, node: Node) -> None:
+def _mul(builder: Builder, node: BoundOperator) -> None:
     settings, terms, features = node.attributes(Tosa), _terms(builder, node), builder.features
     if settings.may_overflow and not _wraps(features):
         a, b = _words(builder, node)
@@ -151,13 +151,13 @@ def _wraps(features: Features) -> bool:
     return Op.XOR in features.ops
 
 
-def _subtract_from(constant: int, builder: Builder, node: Node) -> None:
+def _subtract_from(constant: int, builder: Builder, node: BoundOperator) -> None:
     x = read(builder, node)
     fields = finishing(node.attributes(Tosa).result)
     compute(builder, Op.SUB, constant, x, output(builder, node, like=x), **fields)
 
 
-def _left_shift(builder: Builder, node: Node) -> None:
+def _left_shift(builder: Builder, node: BoundOperator) -> None:
     dtype = node.output().dtype
     a, bits = _words(builder, node)
     if dtype is DType.INT32 and node.attributes(Tosa).may_overflow and not _wraps(builder.features):
@@ -168,7 +168,7 @@ def _left_shift(builder: Builder, node: Node) -> None:
     builder.bind(node, low_part(builder, shifted, dtype))
 
 
-def _right_shift(builder: Builder, node: Node) -> None:
+def _right_shift(builder: Builder, node: BoundOperator) -> None:
     a, bits = _words(builder, node)
     out = output(builder, node)
     if node.attributes(Tosa).rounds:
@@ -183,11 +183,11 @@ def _right_shift(builder: Builder, node: Node) -> None:
         compute(builder, Op.ADD, shifted, negative, out)
 
 
-def _comparison(builder: Builder, node: Node) -> None:
+def _comparison(builder: Builder, node: BoundOperator) -> None:
     a, b = _words(builder, node)
     if node.attributes(Tosa).may_overflow:
         a, b = ordered_alike(builder, a, b)
-    out, kind = output(builder, node), node.operator.kind
+    out, kind = output(builder, node), node.kind
     if kind == "tosa.EQUAL":
         sign = compute(builder, Op.SUB, a, b, DType.INT8, clamp=(-1, 1))
         compute(builder, Op.SUB, 1, compute(builder, Op.ABS, sign, None, DType.INT8), out)
@@ -196,7 +196,7 @@ def _comparison(builder: Builder, node: Node) -> None:
         compute(builder, Op.SUB, a, b, out, clamp=(0, 1))
 
 
-def _table(builder: Builder, node: Node) -> None:
+def _table(builder: Builder, node: BoundOperator) -> None:
     x, entries, result = read(builder, node), node.constant(1), node.attributes(Tosa).result
     out = output(builder, node, like=x)
     if x.dtype is DType.INT8:
@@ -231,13 +231,13 @@ def _as_stored(out: Array, x: Array, axis: int) -> tuple[Array, Array, list[int]
     return out.transpose(order), x.transpose(order), [order.index(axis)]
 
 
-def _sum(builder: Builder, node: Node) -> None:
+def _sum(builder: Builder, node: BoundOperator) -> None:
     settings, x = node.attributes(Tosa), read(builder, node)
     out = output(builder, node, like=x)
     total(builder, *_as_stored(out, x, settings.axis), **finishing(settings.result))
 
 
-def _extreme(op: Op, builder: Builder, node: Node) -> None:
+def _extreme(op: Op, builder: Builder, node: BoundOperator) -> None:
     settings, x = node.attributes(Tosa), read(builder, node)
     if x.dtype is DType.INT32 and Op.MIN_POOL not in builder.features.ops:
         while (size := x.shape[settings.axis]) > 1:  # These pools cannot read int32.
@@ -253,7 +253,7 @@ def _extreme(op: Op, builder: Builder, node: Node) -> None:
     builder.bind(node, widen(builder, best, settings.operands[0]) if is_widened else best)
 
 
-def _softmax(builder: Builder, node: Node) -> None:
+def _softmax(builder: Builder, node: BoundOperator) -> None:
     exponentials = node.constant(1).astype(np.int64)
     softmax_of_exponentials(builder, builder.result(node), builder.read(node), exponentials)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Result, Tosa
 from ethosuc.lowering.array import Array
@@ -13,12 +14,11 @@ from ethosuc.lowering.tosa import finish, finished, output
 from ethosuc.npu.primitives import Op, Primitive, Sampling
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.sampling import Line
-from ethosuc.placement.node import Node
 
 _ROWS, _COLUMNS = 1, 2
 
 
-def _resize(builder: Builder, node: Node) -> None:
+def _resize(builder: Builder, node: BoundOperator) -> None:
     settings, x, out = node.attributes(Tosa), builder.read(node), output(builder, node)
     grid = settings.grid
     assert grid is not None

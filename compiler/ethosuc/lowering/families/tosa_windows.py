@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Geometry, Tosa
 from ethosuc.lowering.array import Array
@@ -15,16 +16,17 @@ from ethosuc.lowering.matmul import sum_products, swap_last_axes
 from ethosuc.lowering.tosa import channel_scales, finishing, output, read, rounding_of
 from ethosuc.lowering.windows import dense, pool, unpadded_input
 from ethosuc.npu.primitives import Kernel, Op
-from ethosuc.placement.node import Node
 
 
-def _geometry(node: Node) -> Geometry:
+def _geometry(node: BoundOperator) -> Geometry:
     geometry = node.attributes(Tosa).geometry
     assert geometry is not None
     return geometry
 
 
-def _window(builder: Builder, node: Node, padding: int) -> tuple[Array, Kernel, tuple[int, int]]:
+def _window(
+    builder: Builder, node: BoundOperator, padding: int
+) -> tuple[Array, Kernel, tuple[int, int]]:
     """Return the input, the kernel and the padding before it, which has the value `padding`."""
     size, stride, before, dilation = _geometry(node)
     x, before = unpadded_input(builder, node, before, padding)
@@ -32,18 +34,18 @@ def _window(builder: Builder, node: Node, padding: int) -> tuple[Array, Kernel, 
     return x.with_zero_point(zero_point), Kernel(*size, *stride, *dilation), before
 
 
-def _weights(node: Node) -> np.ndarray[Any, Any]:
+def _weights(node: BoundOperator) -> np.ndarray[Any, Any]:
     zero_point = node.attributes(Tosa).operands[1].zero_point
     return node.constant(1).astype(np.int16) - zero_point if zero_point else node.constant(1)
 
 
-def _sum_fields(node: Node) -> dict[str, Any]:
+def _sum_fields(node: BoundOperator) -> dict[str, Any]:
     result, is_wide = node.attributes(Tosa).result, node.input().dtype is DType.INT16
     return {"rounding": rounding_of(result), "clamp": result.clamp, "wide_accumulators": is_wide}
 
 
-def _convolution(builder: Builder, node: Node) -> None:
-    settings, kind, weights = node.attributes(Tosa), node.operator.kind, _weights(node)
+def _convolution(builder: Builder, node: BoundOperator) -> None:
+    settings, kind, weights = node.attributes(Tosa), node.kind, _weights(node)
     biases = np.broadcast_to(node.constant(2), node.output().shape[-1:])
     scales, fields = channel_scales(settings.result, biases), _sum_fields(node)
     if kind == "tosa.TRANSPOSE_CONV2D":
@@ -61,20 +63,20 @@ def _convolution(builder: Builder, node: Node) -> None:
     convolve_groups(builder, out, x, weights, scales, kernel, before, **fields)
 
 
-def _max_pool(builder: Builder, node: Node) -> None:
+def _max_pool(builder: Builder, node: BoundOperator) -> None:
     x, kernel, before = _window(builder, node, node.input().dtype.minimum)
     clamp = node.attributes(Tosa).result.clamp
     pool(builder, Op.MAX_POOL, output(builder, node), x, kernel, before, clamp=clamp)
 
 
-def _average_pool(builder: Builder, node: Node) -> None:
+def _average_pool(builder: Builder, node: BoundOperator) -> None:
     size, stride, before, _ = _geometry(node)
     x, out = builder.addressable(read(builder, node)), output(builder, node)
     clamp = node.attributes(Tosa).result.clamp
     average_pool(builder, out, x, Kernel(*size, *stride), before, clamp=clamp)
 
 
-def _matmul(builder: Builder, node: Node) -> None:
+def _matmul(builder: Builder, node: BoundOperator) -> None:
     a, out, result = read(builder, node), output(builder, node), node.attributes(Tosa).result
     if node.input(1).data is not None and a.dtype is DType.INT8:
         scales = channel_scales(result, np.zeros(out.shape[-1], np.int64))

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Axis, SliceMasks
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.slicing import strided_index
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.placement.node import Node
 
 
-def _reshape(builder: Builder, node: Node) -> None:
+def _reshape(builder: Builder, node: BoundOperator) -> None:
     builder.bind(node, builder.peek(node))
 
 
-def _transpose(builder: Builder, node: Node) -> None:
+def _transpose(builder: Builder, node: BoundOperator) -> None:
     builder.bind(node, builder.peek(node).transpose(node.constant(1).tolist()))
 
 
-def _slice(builder: Builder, node: Node) -> None:
+def _slice(builder: Builder, node: BoundOperator) -> None:
     x = builder.peek(node)
     for axis, start in enumerate(node.constant(1).tolist()):
         x = x.slice(axis, start, node.output().shape[axis])
     builder.bind(node, x)
 
 
-def _strided_slice(builder: Builder, node: Node) -> None:
+def _strided_slice(builder: Builder, node: BoundOperator) -> None:
     x = builder.peek(node)
     begin, end, strides = [node.constant(position).ravel().tolist() for position in (1, 2, 3)]
     index = strided_index(len(x.shape), begin, end, strides, node.attributes(SliceMasks))
@@ -36,8 +36,8 @@ def _strided_slice(builder: Builder, node: Node) -> None:
     builder.bind(node, x)
 
 
-def _split(builder: Builder, node: Node) -> None:
-    data, axis_position = (1, 0) if node.operator.kind == "SPLIT" else (0, 2)
+def _split(builder: Builder, node: BoundOperator) -> None:
+    data, axis_position = (1, 0) if node.kind == "SPLIT" else (0, 2)
     x, axis = builder.peek(node, data), int(node.constant(axis_position).flat[0])
     start = 0
     for position in range(len(node.operator.outputs)):
@@ -46,7 +46,7 @@ def _split(builder: Builder, node: Node) -> None:
         start += size
 
 
-def _unpack(builder: Builder, node: Node) -> None:
+def _unpack(builder: Builder, node: BoundOperator) -> None:
     x, axis = builder.peek(node), node.attributes(Axis).axis
     for position in range(len(node.operator.outputs)):
         builder.bind(node, x.pick(axis, position), position)

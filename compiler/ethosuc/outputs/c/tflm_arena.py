@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 
 from ethosuc.frontends.precompiled import PLAN_METADATA, is_npu_operator
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.outputs.c.kernels.detection import is_detection
 from ethosuc.outputs.c.kernels.loops import WEIGHTED
-from ethosuc.placement.node import Node
 
 _ALIGNMENT = 16
 _PLAN_HEADER_WORDS = 3
@@ -33,7 +33,9 @@ _TABULATED = ("ELU", "EXP", "LOG", "SOFTMAX")
 
 def interpreter_arena_bytes(model: Model) -> int:
     tensors = [tensor for graph in model.graphs for tensor in graph.tensors]
-    nodes = [Node(graph, operator) for graph in model.graphs for operator in graph.operators]
+    nodes = [
+        BoundOperator(graph, operator) for graph in model.graphs for operator in graph.operators
+    ]
     main = model.graphs[0]
     persistent = (
         _INTERPRETER_BYTES
@@ -72,8 +74,8 @@ def _operands(graph: Graph, operator: Operator) -> list[Tensor]:
     return [graph.tensors[index] for index in indices if index != ABSENT]
 
 
-def _persistent_bytes(node: Node) -> int:
-    kind = node.operator.kind
+def _persistent_bytes(node: BoundOperator) -> int:
+    kind = node.kind
     if is_npu_operator(node.operator):
         return 3 * _ALIGNMENT
     if is_detection(node):
@@ -93,13 +95,13 @@ def _persistent_bytes(node: Node) -> int:
     return _KERNEL_BYTES + extra
 
 
-def _working_operands(node: Node) -> list[Tensor]:
-    keeps_weights = node.operator.kind == "BATCH_MATMUL"
+def _working_operands(node: BoundOperator) -> list[Tensor]:
+    keeps_weights = node.kind == "BATCH_MATMUL"
     return [t for t in _operands(*node) if keeps_weights or t.data is None]
 
 
-def _scratch_bytes(node: Node) -> int:
-    kind = node.operator.kind
+def _scratch_bytes(node: BoundOperator) -> int:
+    kind = node.kind
     if is_npu_operator(node.operator):  # An address and a size for each operand.
         return 2 * _aligned(8 * len(_operands(*node)))
     if kind == "CUSTOM":
@@ -120,7 +122,7 @@ def _scratch_bytes(node: Node) -> int:
     return 8 * (_ALIGNMENT + len(node.operator.inputs)) if kind in _WITH_LISTS else 0
 
 
-def _custom_scratch_bytes(node: Node) -> int:
+def _custom_scratch_bytes(node: BoundOperator) -> int:
     words = sum(tensor.elements for tensor in _operands(*node))
     if is_detection(node):
         anchors, classes = node.input(1).shape[-2:]

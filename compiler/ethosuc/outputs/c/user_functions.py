@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Custom
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Tensor
 from ethosuc.outputs.c.text import braces, identifier, public_type, qualifier, quoted, single, table
-from ethosuc.placement.node import Node
 
 
 class UserFunctions:
@@ -17,7 +17,7 @@ class UserFunctions:
         self._model_name = model_name
         self._names: dict[tuple[str, ...], str] = {}
 
-    def call(self, node: Node) -> list[str]:
+    def call(self, node: BoundOperator) -> list[str]:
         """Return a body that describes the operator to its function."""
         settings = node.attributes(Custom)
         body, fields, parameters, arguments = [], [], ["const ethosuc_operator *op"], ["&op"]

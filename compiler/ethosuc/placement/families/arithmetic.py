@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Fused
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
     QUANTISED,
@@ -20,18 +20,18 @@ from ethosuc.placement.rule import (
 
 
 @constraint("An int32 result must have no fused activation.")
-def _plain_unclamped(node: Node) -> Iterator[str]:
+def _plain_unclamped(node: BoundOperator) -> Iterator[str]:
     activation = node.attributes(Fused).activation
     if activation != "NONE" and node.output().dtype is DType.INT32:
         yield f"'{node.output().name}' has {activation}"
 
 
-def _largest_input_factor(node: Node) -> list[float]:
+def _largest_input_factor(node: BoundOperator) -> list[float]:
     first, last, output = node.input(0), node.input(-1), node.output()
     return [max(first.scale, last.scale) / output.scale] if output.dtype in QUANTISED else []
 
 
-def _product_factor(node: Node) -> list[float]:
+def _product_factor(node: BoundOperator) -> list[float]:
     a, b, output = node.input(0), node.input(1), node.output()
     return [a.scale * b.scale / output.scale] if output.dtype in QUANTISED else []
 

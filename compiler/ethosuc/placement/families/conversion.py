@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
     MOVABLE,
@@ -19,13 +19,13 @@ from ethosuc.placement.rule import (
 
 
 @constraint("Only 8-bit types, int16 and int32 can be cast to bool.")
-def bool_from_narrow(node: Node) -> Iterator[str]:
+def bool_from_narrow(node: BoundOperator) -> Iterator[str]:
     x = node.input()
     if node.output().dtype is DType.BOOL and x.dtype not in (*INTEGERS, DType.BOOL):
         yield f"'{x.name}' is {x.dtype.value}"
 
 
-def _factor(node: Node) -> list[float]:
+def _factor(node: BoundOperator) -> list[float]:
     scales = node.input().scale, node.output().scale
     return [scales[0] / scales[1] if min(scales) > 0 else float("inf")]
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ethosuc.graph.attributes import Fused, Window
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.general import HOW_TO_QUANTISE
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     QUANTISED,
     Constraint,
@@ -28,27 +28,27 @@ _MAX_VARIABLE_SIDE = 32768
 _MAX_WEIGHT_SUM = 127 * 2**16
 
 
-def data_position(node: Node) -> int:
-    return 2 if node.operator.kind == "TRANSPOSE_CONV" else 0
+def data_position(node: BoundOperator) -> int:
+    return 2 if node.kind == "TRANSPOSE_CONV" else 0
 
 
-def bias_position(node: Node) -> int:
-    return 3 if node.operator.kind == "TRANSPOSE_CONV" else 2
+def bias_position(node: BoundOperator) -> int:
+    return 3 if node.kind == "TRANSPOSE_CONV" else 2
 
 
-def _channel_axis(node: Node) -> int:
-    return 3 if node.operator.kind == "DEPTHWISE_CONV_2D" else 0
+def _channel_axis(node: BoundOperator) -> int:
+    return 3 if node.kind == "DEPTHWISE_CONV_2D" else 0
 
 
 @constraint("Weights must be int8, or uint8 with uint8 data.", HOW_TO_QUANTISE)
-def weight_type(node: Node) -> Iterator[str]:
+def weight_type(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     if weights.dtype is not (DType.UINT8 if node.output().dtype is DType.UINT8 else DType.INT8):
         yield f"'{weights.name}' is {weights.dtype.value}"
 
 
 @constraint("Weights must have one finite scale, or if int8 one for each output channel.")
-def weight_scales(node: Node) -> Iterator[str]:
+def weight_scales(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     scales = weights.quantization.scales if weights.quantization else ()
     channels = weights.shape[_channel_axis(node)] if weights.dtype is DType.INT8 else 1
@@ -61,7 +61,7 @@ def weight_scales(node: Node) -> Iterator[str]:
 
 
 @constraint("The bias must be int32 or, with int16 data, int64 within 40 bits.")
-def bias_range(node: Node) -> Iterator[str]:
+def bias_range(node: BoundOperator) -> Iterator[str]:
     if not node.has_input(bias_position(node)):
         return
     bias = node.input(bias_position(node))
@@ -77,19 +77,19 @@ def bias_range(node: Node) -> Iterator[str]:
 @constraint(
     "A kernel may have at most 4096 taps, over at most 65536 input channels with its stride."
 )
-def kernel_size(node: Node) -> Iterator[str]:
+def kernel_size(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     _, height, width, depth = weights.shape
-    if node.operator.kind == "CONV_2D":
+    if node.kind == "CONV_2D":
         depth *= math.prod(stride for stride in node.attributes(Window).stride if stride > 3)
-    elif node.operator.kind == "DEPTHWISE_CONV_2D":
+    elif node.kind == "DEPTHWISE_CONV_2D":
         depth = 1
     if height * width > 4096 or depth > 65536:
         yield f"'{weights.name}' has shape {list(weights.shape)}"
 
 
 @constraint(f"The magnitudes of one output channel's weights may sum to at most {_MAX_WEIGHT_SUM}.")
-def weight_sum(node: Node) -> Iterator[str]:
+def weight_sum(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     channels = weights.shape[_channel_axis(node)]
     if weights.data is not None and weights.data.size * 255 > _MAX_WEIGHT_SUM * channels:
@@ -100,7 +100,7 @@ def weight_sum(node: Node) -> Iterator[str]:
 
 
 @constraint("Weights must not be shuffled.")
-def plain_order(node: Node) -> Iterator[str]:
+def plain_order(node: BoundOperator) -> Iterator[str]:
     if node.attributes(Fused).shuffled_weights:
         yield f"'{node.input(WEIGHTS).name}' is shuffled"
 
@@ -109,7 +109,7 @@ def plain_order(node: Node) -> Iterator[str]:
     "Weights computed at run time must be 8-bit, of the input's type, with one scale and at most "
     f"{_MAX_VARIABLE_SIDE} rows and columns."
 )
-def variable_weights(node: Node) -> Iterator[str]:
+def variable_weights(node: BoundOperator) -> Iterator[str]:
     x, weights = node.input(), node.input(WEIGHTS)
     if weights.data is None:
         if weights.dtype is not x.dtype:
@@ -120,7 +120,7 @@ def variable_weights(node: Node) -> Iterator[str]:
             yield f"'{weights.name}' has shape {list(weights.shape)}, '{x.name}' {list(x.shape)}"
 
 
-def _largest_factor(node: Node) -> list[float]:
+def _largest_factor(node: BoundOperator) -> list[float]:
     quantization = node.input(WEIGHTS).quantization
     assert quantization is not None
     return [node.input(data_position(node)).scale * max(quantization.scales) / node.output().scale]

@@ -6,22 +6,22 @@ import math
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Axis
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Rule, constant_inputs, constraint, moving
 
 _MAX_LOOKUPS = 1024
 
 
 @constraint("Indices must be int16, int32 or int64 and, if constant, within the tensor.")
-def valid_indices(node: Node) -> Iterator[str]:
+def valid_indices(node: BoundOperator) -> Iterator[str]:
     x, indices = node.input(0), node.input(1)
     if indices.dtype not in (DType.INT16, DType.INT32, DType.INT64):
         yield f"'{indices.name}' is {indices.dtype.value}"
     elif indices.data is not None:
-        if node.operator.kind == "GATHER":
+        if node.kind == "GATHER":
             sizes: tuple[int, ...] = (x.shape[node.attributes(Axis).axis],)
         else:
             sizes = x.shape[: indices.shape[-1]]
@@ -35,7 +35,7 @@ def valid_indices(node: Node) -> Iterator[str]:
     f"With indices computed at run time, the axes before theirs may hold at most {_MAX_LOOKUPS} "
     "elements."
 )
-def few_lookups(node: Node) -> Iterator[str]:
+def few_lookups(node: BoundOperator) -> Iterator[str]:
     x = node.input(0)
     if (
         node.input(1).data is None

@@ -4,37 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import INTEGERS, QUANTISED, Constraint, Rule, constraint, same_type
 
 _COMPARISONS = "EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"
 
 
 @constraint("The operands must have the same type, and the result must be bool.")
-def _alike(node: Node) -> Iterator[str]:
+def _alike(node: BoundOperator) -> Iterator[str]:
     a, b, y = node.input(0), node.input(1), node.output()
     if a.dtype is not b.dtype or y.dtype is not DType.BOOL:
         yield ", ".join(f"'{tensor.name}' is {tensor.dtype.value}" for tensor in (a, b, y))
 
 
 @constraint("The scales of 8- and 16-bit operands must be below 1, as the reference requires.")
-def _small_scales(node: Node) -> Iterator[str]:
+def _small_scales(node: BoundOperator) -> Iterator[str]:
     for tensor in (node.input(0), node.input(1)):
         if tensor.dtype in QUANTISED and not tensor.scale < 1:
             yield f"'{tensor.name}' has scale {tensor.scale:g}"
 
 
 @constraint("int16 operands must have the same scale and zero point.")
-def _one_int16_scale(node: Node) -> Iterator[str]:
+def _one_int16_scale(node: BoundOperator) -> Iterator[str]:
     a, b = node.input(0), node.input(1)
     if a.dtype is DType.INT16 and a.quantization != b.quantization:
         yield f"'{a.name}' has scale {a.scale:g} and '{b.name}' {b.scale:g}"
 
 
-def _condition(node: Node) -> Iterator[str]:
+def _condition(node: BoundOperator) -> Iterator[str]:
     if node.input().dtype is not DType.BOOL:
         yield f"'{node.input().name}' is {node.input().dtype.value}"
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ethosuc.graph.attributes import Lstm
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.generation import Features
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Rule, constant_inputs, constraint, same_type
 
 # Positions among an LSTM's inputs. Weights and biases have one for each of the four gates.
@@ -37,7 +37,7 @@ def unfit_state(tensor: Tensor, types: Iterable[DType], elements: int) -> Iterat
     "The LSTM must have all four gates, tanh, and no peepholes, projection or layer norm.",
     "TFLite Micro's kernel has the same limits. Use a plain LSTM layer.",
 )
-def _plain(node: Node) -> Iterator[str]:
+def _plain(node: BoundOperator) -> Iterator[str]:
     settings = node.attributes(Lstm)
     if settings.activation != "TANH" or settings.diagonal_recurrent:
         yield f"the activation is {settings.activation}, or the recurrent weights are diagonal"
@@ -52,7 +52,7 @@ def _plain(node: Node) -> Iterator[str]:
     f"Weights must be int8 and fit the input and the states, with at most {MAX_CHANNELS} channels. "
     "Biases must be int32, or int64 for int16."
 )
-def _operands(node: Node) -> Iterator[str]:
+def _operands(node: BoundOperator) -> Iterator[str]:
     x, y = node.input(), node.output()
     if len(x.shape) != 3 or y.shape[:-1] != x.shape[:2]:
         yield f"'{x.name}' has shape {list(x.shape)} and '{y.name}' {list(y.shape)}"
@@ -69,13 +69,13 @@ def _operands(node: Node) -> Iterator[str]:
 
 
 @constraint("The cell's scale must be a power of two from 2^-24 to 2^-1.")
-def _cell_scale(node: Node) -> Iterator[str]:
+def _cell_scale(node: BoundOperator) -> Iterator[str]:
     cell = node.input(CELL)
     if not 2**-24 <= cell.scale <= 0.5 or math.frexp(cell.scale)[0] != 0.5:
         yield f"'{cell.name}' has scale {cell.scale:g}"
 
 
-def _factors(node: Node) -> list[float]:
+def _factors(node: BoundOperator) -> list[float]:
     sources = [node.input(0)] * 4 + [node.input(HIDDEN)] * 4
     gates = [4096 * x.scale * node.input(at).scale for x, at in zip(sources, _WEIGHTS, strict=True)]
     return [*gates, 2**-23 / node.input(HIDDEN).scale]

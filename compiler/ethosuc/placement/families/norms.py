@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.npu.generation import Features
 from ethosuc.placement.limits import factors_below, last_axis_within
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import EIGHT_BIT, QUANTISED, Rule, same_type
 
 
-def _square_factor(node: Node) -> list[float]:
+def _square_factor(node: BoundOperator) -> list[float]:
     common = 2 * max(node.input(0).scale, node.input(1).scale)
     return [common * common / node.output().scale]
 

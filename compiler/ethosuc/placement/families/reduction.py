@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import (
     INTEGERS,
     QUANTISED,
@@ -21,19 +21,19 @@ from ethosuc.placement.rule import (
 _MAX_POSITIONS = 32768
 
 
-def _count(node: Node) -> int:
+def _count(node: BoundOperator) -> int:
     return node.input().elements // node.output().elements
 
 
 @constraint("A sum must fit 32 bits: at most 2^23 8-bit values, or 2^16 of int16.")
-def _sum_fits(node: Node) -> Iterator[str]:
+def _sum_fits(node: BoundOperator) -> Iterator[str]:
     x = node.input()
     if x.dtype is not DType.INT32 and _count(node) > (2**16 if x.dtype is DType.INT16 else 2**23):
         yield f"each result sums {_count(node)} elements of '{x.name}'"
 
 
 @constraint("Input and output must have the same scale and zero point.")
-def _same_quantisation(node: Node) -> Iterator[str]:
+def _same_quantisation(node: BoundOperator) -> Iterator[str]:
     x, y = node.input(), node.output()
     if (x.scale, x.zero_point) != (y.scale, y.zero_point):
         yield (
@@ -43,14 +43,14 @@ def _same_quantisation(node: Node) -> Iterator[str]:
 
 
 @constraint("The input must have 8 or 16 bits, and the result must be int32 or int64.")
-def _position_types(node: Node) -> Iterator[str]:
+def _position_types(node: BoundOperator) -> Iterator[str]:
     for tensor, types in ((node.input(), QUANTISED), (node.output(), (DType.INT32, DType.INT64))):
         if tensor.dtype not in types:
             yield f"'{tensor.name}' is {tensor.dtype.value}"
 
 
 @constraint(f"The axis must have at most {_MAX_POSITIONS} elements.")
-def _axis_fits(node: Node) -> Iterator[str]:
+def _axis_fits(node: BoundOperator) -> Iterator[str]:
     if _count(node) > _MAX_POSITIONS:
         yield f"that of '{node.input().name}' has {_count(node)}"
 

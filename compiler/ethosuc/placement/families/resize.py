@@ -5,33 +5,33 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Resize
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.numerics.sampling import Line, bilinear_line
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import QUANTISED, Rule, constraint, same_type
 
 _MAX_SIDE = 32768
 _MAX_WEIGHT_BITS = 14
 
 
-def _sizes(node: Node) -> list[tuple[int, int]]:
+def _sizes(node: BoundOperator) -> list[tuple[int, int]]:
     return list(zip(node.input().shape[1:3], node.output().shape[1:3], strict=True))
 
 
-def _change(node: Node) -> str:
+def _change(node: BoundOperator) -> str:
     x, y = node.input(), node.output()
     return f"'{x.name}' goes from {x.shape[1]}x{x.shape[2]} to {y.shape[1]}x{y.shape[2]}"
 
 
-def bilinear_lines(node: Node) -> tuple[Line, Line]:
+def bilinear_lines(node: BoundOperator) -> tuple[Line, Line]:
     """Return where RESIZE_BILINEAR samples rows, and columns."""
     rows, columns = (bilinear_line(*sizes, *node.attributes(Resize)) for sizes in _sizes(node))
     return rows, columns
 
 
 @constraint(f"The input and output must have four axes, of at most {_MAX_SIDE} elements.")
-def _images(node: Node) -> Iterator[str]:
+def _images(node: BoundOperator) -> Iterator[str]:
     for tensor in (node.input(), node.output()):
         if len(tensor.shape) != 4 or max(tensor.shape) > _MAX_SIDE:
             yield f"'{tensor.name}' has shape {list(tensor.shape)}"
@@ -41,7 +41,7 @@ def _images(node: Node) -> Iterator[str]:
     "The kernel's 10-bit positions must stay inside the input.",
     "Enlarge by a power of two, or in several steps.",
 )
-def _inside(node: Node) -> Iterator[str]:
+def _inside(node: BoundOperator) -> Iterator[str]:
     for line, (size, new_size) in zip(bilinear_lines(node), _sizes(node), strict=True):
         if line.offset + line.step * (new_size - 1) >= size * line.unit:
             yield _change(node)
@@ -52,7 +52,7 @@ def _inside(node: Node) -> Iterator[str]:
     f"a + b at most {_MAX_WEIGHT_BITS}.",
     "Quantise to int8, or resize by a power of two.",
 )
-def _short_weights(node: Node) -> Iterator[str]:
+def _short_weights(node: BoundOperator) -> Iterator[str]:
     dtype, settings = node.input().dtype, node.attributes(Resize)
     rows, columns = lines = bilinear_lines(node)
     fits = dtype is DType.INT8 or rows.unit * columns.unit <= 2**_MAX_WEIGHT_BITS

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Svdf
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.generation import Features
 from ethosuc.placement.families.lstm import MAX_CHANNELS, misfits, unfit_state
 from ethosuc.placement.limits import factors_below
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Rule, constant_inputs, constraint, same_type
 
 STATE = 4  # Its position among the inputs.
@@ -20,7 +20,7 @@ _MAX_TERMS = 256  # In one result, so that sums of partial products fit 32 bits.
     f"The input and the feature weights must be int8, with at most {MAX_CHANNELS} channels. Time "
     f"weights must have the state's type, and rank times memory must be at most {_MAX_TERMS}."
 )
-def _operands(node: Node) -> Iterator[str]:
+def _operands(node: BoundOperator) -> Iterator[str]:
     x, y, times = node.input(), node.output(), node.input(2)
     if {len(x.shape), len(y.shape), len(times.shape)} != {2}:
         yield f"'{x.name}' has shape {list(x.shape)} and '{y.name}' {list(y.shape)}"
@@ -35,7 +35,7 @@ def _operands(node: Node) -> Iterator[str]:
     yield from unfit_state(node.input(STATE), [times.dtype], x.shape[0] * times.elements)
 
 
-def _factors(node: Node) -> list[float]:
+def _factors(node: BoundOperator) -> list[float]:
     x, features, times, state = map(node.input, (0, 1, 2, STATE))
     return [x.scale * features.scale / state.scale, state.scale * times.scale / node.output().scale]
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.tosa import Tosa
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
 from ethosuc.placement.limits import last_axis_within
-from ethosuc.placement.node import Node
 from ethosuc.placement.rule import Constraint, Rule, constant_inputs, constraint
 
 INTRODUCTION = """\
@@ -64,14 +64,14 @@ def int48_is_stored(features: Features) -> bool:
     "An int48 result must go straight into a RESCALE, which is its only reader.",
     "An Ethos-U85 can store int48.",
 )
-def rescaled_at_once(node: Node) -> Iterator[str]:
+def rescaled_at_once(node: BoundOperator) -> Iterator[str]:
     for tensor in (node.input(), node.output()):
         if tensor.dtype is DType.INT64:
             yield f"'{tensor.name}' is int48"
 
 
 @constraint("Neighbouring entries of an int16 table must differ by an int16, as TOSA requires.")
-def _slopes_fit(node: Node) -> Iterator[str]:
+def _slopes_fit(node: BoundOperator) -> Iterator[str]:
     if node.input().dtype is DType.INT16:
         slopes = np.diff(node.constant(1).astype(np.int32))
         if (slopes != slopes.astype(np.int16)).any():
@@ -79,7 +79,7 @@ def _slopes_fit(node: Node) -> Iterator[str]:
 
 
 @constraint(f"With a scale for each channel, or from int48, at most {MAX_DEPTH} channels.")
-def _channels_fit(node: Node) -> Iterator[str]:
+def _channels_fit(node: BoundOperator) -> Iterator[str]:
     x = node.input()
     has_records = len(node.attributes(Tosa).result.scales) > 1 or x.dtype is DType.INT64
     if has_records and x.shape and x.shape[-1] > MAX_DEPTH:

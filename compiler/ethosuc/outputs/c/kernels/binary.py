@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ethosuc.graph.attributes import Fused
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -21,7 +22,6 @@ from ethosuc.outputs.c.kernels.loops import (
     sweep,
 )
 from ethosuc.outputs.c.text import c_type, is_integer
-from ethosuc.placement.node import Node
 
 _COMPARISONS = {
     "EQUAL": "==",
@@ -64,7 +64,7 @@ _NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
 _COMPARISON_BITS = 8
 
 
-def _broadcast(node: Node, body: Callable[..., Lines]) -> Lines:
+def _broadcast(node: BoundOperator, body: Callable[..., Lines]) -> Lines:
     """`body` gets the output element, then each input's."""
     shape = node.output().shape
     inputs = [node.input(position) for position in range(len(node.operator.inputs))]
@@ -75,7 +75,7 @@ def _broadcast(node: Node, body: Callable[..., Lines]) -> Lines:
     )
 
 
-def _pairs(node: Node, result: str, *steps: str) -> Lines:
+def _pairs(node: BoundOperator, result: str, *steps: str) -> Lines:
     """Store `result`, an expression of the operands `a` and `b` and of what `steps` declare."""
     operands = node.input(0), node.input(1)
     need_types(*operands, among=_NUMBERS, alike=not all(map(is_quantised, operands)))
@@ -85,8 +85,8 @@ def _pairs(node: Node, result: str, *steps: str) -> Lines:
     )
 
 
-def _arithmetic(node: Node) -> Lines:
-    kind, a, out = node.operator.kind, node.input(), node.output()
+def _arithmetic(node: BoundOperator) -> Lines:
+    kind, a, out = node.kind, node.input(), node.output()
     need_types(a, out, among=_NUMBERS)
     attributes = node.operator.attributes
     activation = attributes.activation if isinstance(attributes, Fused) else "NONE"
@@ -105,7 +105,7 @@ def _arithmetic(node: Node) -> Lines:
     return _pairs(node, result, *[_DIVISOR_CHECK] * (kind in _DIVISIONS))
 
 
-def _on_one_scale(node: Node, bits: int, unit: float) -> Lines:
+def _on_one_scale(node: BoundOperator, bits: int, unit: float) -> Lines:
     """Declare `x` and `y`: the operands in steps of `unit / 2**bits`."""
     return [
         f"const int32_t {name} = "
@@ -115,36 +115,36 @@ def _on_one_scale(node: Node, bits: int, unit: float) -> Lines:
     ]
 
 
-def _common_unit(node: Node) -> float:
+def _common_unit(node: BoundOperator) -> float:
     return 2 * max(node.input(0).scale, node.input(1).scale)
 
 
-def _add(node: Node) -> Lines:
+def _add(node: BoundOperator) -> Lines:
     bits, unit = 15 if node.input().dtype == DType.INT16 else 20, _common_unit(node)
     scale = quantize_scale(unit / (2**bits * node.output().scale))
-    total = "x + y" if node.operator.kind == "ADD" else "x - y"
+    total = "x + y" if node.kind == "ADD" else "x - y"
     return [*_on_one_scale(node, bits, unit), rescaled(total, scale)]
 
 
-def _squared_difference(node: Node) -> Lines:
+def _squared_difference(node: BoundOperator) -> Lines:
     bits, unit = 0 if node.input().dtype == DType.INT16 else 7, _common_unit(node)
     scale = quantize_scale(unit * unit / (4**bits * node.output().scale))
     return [*_on_one_scale(node, bits, unit), rescaled("(x - y) * (x - y)", scale)]
 
 
-def _product(node: Node) -> str:
+def _product(node: BoundOperator) -> str:
     a, b = node.input(0), node.input(1)
     scale = quantize_scale(a.scale * b.scale / node.output().scale)
     return rescaled(f"{centred('a', a)} * {centred('b', b)}", scale)
 
 
-def _prelu(node: Node) -> Lines:
+def _prelu(node: BoundOperator) -> Lines:
     x = node.input()
     positive = rescaled(centred("a", x), quantize_scale(x.scale / node.output().scale))
     return [f"a >= {x.zero_point} ? {positive} : {_product(node)}"]
 
 
-def _divide(node: Node) -> Lines:
+def _divide(node: BoundOperator) -> Lines:
     a, b = node.input(0), node.input(1)
     multiplier, shift = quantize_scale(a.scale / (b.scale * node.output().scale))
     return [f"ethosuc_quotient({centred('a', a)}, {centred('b', b)}, {multiplier}, {shift})"]
@@ -161,23 +161,23 @@ _QUANTISED: dict[str, Kernel] = {
 }
 
 
-def _compare(node: Node) -> Lines:
-    relation = _COMPARISONS[node.operator.kind]
+def _compare(node: BoundOperator) -> Lines:
+    relation = _COMPARISONS[node.kind]
     if is_quantised(node.input()):
         return _pairs(node, f"x {relation} y", *_on_one_scale(node, _COMPARISON_BITS, 1))
     return _pairs(node, f"a {relation} b")
 
 
-def _select(node: Node) -> Lines:
+def _select(node: BoundOperator) -> Lines:
     condition, out = node.input(0), node.output()
-    if node.operator.kind == "SELECT" and len(condition.shape) == 1 < len(out.shape):
+    if node.kind == "SELECT" and len(condition.shape) == 1 < len(out.shape):
         # The older operator takes one condition for each row.
         rows = condition._replace(shape=condition.shape + (1,) * (len(out.shape) - 1))
         node = node._replace(graph=node.graph._replace(tensors=(rows, *node.graph.tensors[1:])))
     return _broadcast(node, lambda out, which, a, b: [f"{out} = {which} ? {a} : {b};"])
 
 
-def _add_all(node: Node) -> Lines:
+def _add_all(node: BoundOperator) -> Lines:
     need(node.output().dtype not in NARROW, f"on {node.output().dtype.value}")
     return _broadcast(node, lambda out, *terms: [f"{out} = {' + '.join(terms)};"])
 
@@ -185,7 +185,7 @@ def _add_all(node: Node) -> Lines:
 KERNELS: dict[str, Kernel] = {
     **dict.fromkeys([*_FLOAT, *_INTEGER], _arithmetic),
     **dict.fromkeys(_COMPARISONS, _compare),
-    **dict.fromkeys(_EXTREMES, lambda node: _pairs(node, _EXTREMES[node.operator.kind])),
+    **dict.fromkeys(_EXTREMES, lambda node: _pairs(node, _EXTREMES[node.kind])),
     "SELECT": _select,
     "SELECT_V2": _select,
     "ADD_N": _add_all,

@@ -7,11 +7,11 @@ import math
 import re
 
 from ethosuc.errors import EthosucError
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoKernelError, need
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
-from ethosuc.placement.node import Node
 from ethosuc.records import NamedTuple
 
 # Each is imported only if those before it lack the kernel, so the commonest come first.
@@ -50,7 +50,7 @@ class Call(NamedTuple):
     header: str  # Of the runtime, that the function needs.
 
 
-def _alone(graph: Graph, operator: Operator) -> Node:
+def _alone(graph: Graph, operator: Operator) -> BoundOperator:
     """Return the operator with just its tensors, less the scales that some floats are left with."""
     indices = operator.inputs + operator.outputs
     tensors = (graph.tensors[index] for index in indices)
@@ -58,10 +58,10 @@ def _alone(graph: Graph, operator: Operator) -> Node:
     places = tuple(ABSENT if index == ABSENT else place for place, index in enumerate(indices))
     count = len(operator.inputs)
     operator = operator._replace(inputs=places[:count], outputs=places[count:])
-    return Node(graph._replace(tensors=operands), operator)
+    return BoundOperator(graph._replace(tensors=operands), operator)
 
 
-def _need_scales(node: Node) -> None:
+def _need_scales(node: BoundOperator) -> None:
     for index in node.operator.inputs + node.operator.outputs:
         tensor = node.graph.tensors[index]
         if index != ABSENT and tensor.quantization and tensor.dtype in NARROW:
@@ -73,20 +73,20 @@ def _need_scales(node: Node) -> None:
                 tensor.dtype.minimum <= min(zero_points) <= max(zero_points) <= tensor.dtype.maximum
             )
             need(fits, f"with a zero point of {tensor.zero_point} on {tensor.name!r}")
-            per_channel = len(scales) > 1 and (index != 1 or node.operator.kind not in WEIGHTED)
+            per_channel = len(scales) > 1 and (index != 1 or node.kind not in WEIGHTED)
             need(not per_channel, f"with a scale for each channel of {tensor.name!r}")
 
 
-def _body(node: Node, user_functions: UserFunctions) -> tuple[Lines, str]:
+def _body(node: BoundOperator, user_functions: UserFunctions) -> tuple[Lines, str]:
     """Return the function's body, and the header that it needs."""
-    if node.operator.kind == "CUSTOM":
+    if node.kind == "CUSTOM":
         from ethosuc.outputs.c.kernels.detection import detection, is_detection
 
         if is_detection(node):
             return detection(node), "detection"
         return user_functions.call(node), "arithmetic"
     for family in FAMILIES:
-        if kernel := kernels_of(family).get(node.operator.kind):
+        if kernel := kernels_of(family).get(node.kind):
             if family not in _SCALE_FREE:
                 _need_scales(node)
             return kernel(node), "arithmetic"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.graph.attributes import Fused, MatMul, Window
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -22,7 +23,6 @@ from ethosuc.outputs.c.kernels.loops import (
     sweep,
 )
 from ethosuc.outputs.c.text import double, plus, table
-from ethosuc.placement.node import Node
 
 _TYPES = (DType.FLOAT32, *NARROW)
 _BIAS_TYPES = {
@@ -35,10 +35,10 @@ _BIAS_TYPES = {
 class _Sum:
     """The statements that start, extend and store one output's sum of products."""
 
-    def __init__(self, node: Node, source: int, activation: str) -> None:
+    def __init__(self, node: BoundOperator, source: int, activation: str) -> None:
         """Input `source` is the data, input 1 the weights, and the input after both the bias."""
         self._node, self._source, self._activation = node, source, activation
-        self._kind, self._bias = node.operator.kind, max(source, 1) + 1
+        self._kind, self._bias = node.kind, max(source, 1) + 1
         data, weights, out = node.input(source), node.input(1), node.output()
         narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
         need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
@@ -97,7 +97,7 @@ def _padding_before(large: int, small: int, reach: int, stride: int) -> int:
     return max((small - 1) * stride + reach - large, 0) // 2
 
 
-def _over_window(node: Node, kernel: Sequence[int], body: Lines) -> Lines:
+def _over_window(node: BoundOperator, kernel: Sequence[int], body: Lines) -> Lines:
     """Loop `ky` and `kx` over the taps of output (`y`, `x`) that fall on input (`iy`, `ix`)."""
     window = node.attributes(Window)
     for axis, name in ((1, "x"), (0, "y")):
@@ -113,14 +113,14 @@ def _over_window(node: Node, kernel: Sequence[int], body: Lines) -> Lines:
     return body
 
 
-def _over_output(node: Node, body: Lines) -> Lines:
+def _over_output(node: BoundOperator, body: Lines) -> Lines:
     return loop(body, **dict(zip("nyxc", node.output().shape, strict=True)))
 
 
-def _convolution(node: Node) -> Lines:
+def _convolution(node: BoundOperator) -> Lines:
     data, weights, out = node.input(0), node.input(1), node.output()
     total = _Sum(node, 0, node.attributes(Window).activation)
-    depthwise = node.operator.kind == "DEPTHWISE_CONV_2D"
+    depthwise = node.kind == "DEPTHWISE_CONV_2D"
     group_depth = 1 if depthwise else weights.shape[3]
     groups = data.shape[3] // group_depth
     channels = out.shape[3] // groups
@@ -138,7 +138,7 @@ def _convolution(node: Node) -> Lines:
     return total.tables() + _over_output(node, body)
 
 
-def _transposed_convolution(node: Node) -> Lines:
+def _transposed_convolution(node: BoundOperator) -> Lines:
     data, weights, out, window = (
         node.input(2),
         node.input(1),
@@ -161,7 +161,7 @@ def _transposed_convolution(node: Node) -> Lines:
     return total.tables() + _over_output(node, body)
 
 
-def _fully_connected(node: Node) -> Lines:
+def _fully_connected(node: BoundOperator) -> Lines:
     settings = node.attributes(Fused)
     need(not settings.shuffled_weights, "with shuffled weights")
     total = _Sum(node, 0, settings.activation)
@@ -171,7 +171,7 @@ def _fully_connected(node: Node) -> Lines:
     return total.tables() + loop(body, n=node.output().elements // channels, c=channels)
 
 
-def _matrix_product(node: Node) -> Lines:
+def _matrix_product(node: BoundOperator) -> Lines:
     total, shape = _Sum(node, 0, "NONE"), node.output().shape
     operands, steps = [], []
     for position, adjoint in enumerate(node.attributes(MatMul)):
@@ -191,10 +191,10 @@ def _matrix_product(node: Node) -> Lines:
     return sweep([elements(shape), *operands], element)
 
 
-def _pool(node: Node) -> Lines:
+def _pool(node: BoundOperator) -> Lines:
     data, out, window = node.input(), node.output(), node.attributes(Window)
     assert window.size
-    kind, real = node.operator.kind, data.dtype == DType.FLOAT32
+    kind, real = node.kind, data.dtype == DType.FLOAT32
     need_types(data, out, among=(DType.FLOAT32,) if kind == "L2_POOL_2D" else _TYPES)
     number = "float" if real else "int32_t"
     value = f"const {number} value = in0[{subscript(data.shape, 'n', 'iy', 'ix', 'c')}];"

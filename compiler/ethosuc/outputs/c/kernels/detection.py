@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ethosuc.frontends.tflite.detection import DETECTION_CODE, detection_settings
 from ethosuc.graph.attributes import Custom
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.outputs.c.kernels.loops import Lines, need, need_types
 from ethosuc.outputs.c.text import braces, single
-from ethosuc.placement.node import Node
 
 _ELEMENT_TYPES = {
     DType.FLOAT32: "ETHOSUC_FLOAT32",
@@ -20,11 +20,11 @@ _THRESHOLDS = ("nms_score_threshold", "nms_iou_threshold")
 _REQUIRED = ("num_classes", *_SCALES, *_THRESHOLDS)
 
 
-def is_detection(node: Node) -> bool:
-    return node.operator.kind == "CUSTOM" and node.attributes(Custom).code == DETECTION_CODE
+def is_detection(node: BoundOperator) -> bool:
+    return node.kind == "CUSTOM" and node.attributes(Custom).code == DETECTION_CODE
 
 
-def detection(node: Node) -> Lines:
+def detection(node: BoundOperator) -> Lines:
     settings = _DEFAULTS | detection_settings(node.attributes(Custom).options)
     need(set(_REQUIRED) <= set(settings), "whose options are incomplete")
     inputs, outputs = [node.input(n) for n in range(3)], [node.output(n) for n in range(4)]

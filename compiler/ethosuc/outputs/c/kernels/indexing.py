@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from ethosuc.graph.attributes import Axis
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.array import Array
 from ethosuc.outputs.c.kernels.loops import Kernel, Lines, elements, linear, loop, need, sweep
-from ethosuc.placement.node import Node
 
 
 def _checked(name: str, value: str, count: int) -> Lines:
@@ -17,13 +17,13 @@ def _checked(name: str, value: str, count: int) -> Lines:
     ]
 
 
-def _copy_run(node: Node, source: int, run: int, to: str, origin: str) -> str:
+def _copy_run(node: BoundOperator, source: int, run: int, to: str, origin: str) -> str:
     size_bytes = run * node.output().dtype.size_bytes
     return f"memcpy(&out0[{to}], &in{source}[{origin}], {size_bytes});"
 
 
-def _gather(node: Node) -> Lines:
-    is_lookup = node.operator.kind == "EMBEDDING_LOOKUP"
+def _gather(node: BoundOperator) -> Lines:
+    is_lookup = node.kind == "EMBEDDING_LOOKUP"
     source, settings = (1, Axis(0)) if is_lookup else (0, node.attributes(Axis))
     data, indices = node.input(source), node.input(1 - source)
     need(data.dtype == node.output().dtype, "that also dequantises")
@@ -41,7 +41,7 @@ def _gather(node: Node) -> Lines:
     return loop(body, row=math.prod(data.shape[:axis]), i=count)
 
 
-def _gather_nd(node: Node) -> Lines:
+def _gather_nd(node: BoundOperator) -> Lines:
     data, (*outer, depth) = elements(node.input().shape), node.input(1).shape
     run, names = math.prod(data.shape[depth:]), [f"index{axis}" for axis in range(depth)]
     body = [
@@ -60,7 +60,7 @@ def _window(whole: tuple[int, ...], part: tuple[int, ...]) -> tuple[str, list[Ar
     return start, [elements(whole).restride(part, strides), elements(part)]
 
 
-def _slice(node: Node) -> Lines:
+def _slice(node: BoundOperator) -> Lines:
     whole, part = node.input().shape, node.output().shape
     start, arrays = _window(whole, part)
     begin = node.input(1).data
@@ -75,7 +75,7 @@ def _slice(node: Node) -> Lines:
     return checks + sweep(arrays, lambda i, o: [f"out0[{o}] = in0[{linear((start, 1), (i, 1))}];"])
 
 
-def _update_slice(node: Node) -> Lines:
+def _update_slice(node: BoundOperator) -> Lines:
     whole, part = node.input().shape, node.input(1).shape
     start, arrays = _window(whole, part)
     slack = [size - part[axis] for axis, size in enumerate(whole)]

@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.lowering.array import Array, packed_strides
 from ethosuc.lowering.quantization import activation_range
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.outputs.c.text import c_type, indented, integer, plus, single
-from ethosuc.placement.node import Node
 
 Lines: TypeAlias = list[str]
-Kernel: TypeAlias = Callable[[Node], Lines]
+Kernel: TypeAlias = Callable[[BoundOperator], Lines]
 
 NARROW = (DType.INT8, DType.UINT8, DType.INT16)
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
@@ -42,7 +42,7 @@ def need_types(*tensors: Tensor, among: Iterable[DType], alike: bool = True) -> 
     need(fits, "on " + ", ".join(dtype.value for dtype in dtypes))
 
 
-def need_constant(node: Node, position: int) -> list[Any]:
+def need_constant(node: BoundOperator, position: int) -> list[Any]:
     """Return the elements of an input that sets the operator up."""
     data = node.input(position).data
     if data is None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ethosuc.graph.attributes import Axis, BlockSize, Mirror, SliceMasks
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.slicing import strided_index
 from ethosuc.lowering.array import Array
@@ -24,7 +25,6 @@ from ethosuc.outputs.c.kernels.loops import (
     sweep,
 )
 from ethosuc.outputs.c.text import plus, single
-from ethosuc.placement.node import Node
 
 
 def _copy(target: Array, source: Array, to: str = "out0", origin: str = "in0") -> Lines:
@@ -33,25 +33,25 @@ def _copy(target: Array, source: Array, to: str = "out0", origin: str = "in0") -
     return sweep(arrays, lambda o, i: [f"{to}[{o}] = {origin}[{i}];"])
 
 
-def _same_bytes(node: Node) -> Lines:
+def _same_bytes(node: BoundOperator) -> Lines:
     need(node.input().size_bytes == node.output().size_bytes, "whose shapes disagree")
     return [f"memmove(out0, in0, {node.output().size_bytes});"]
 
 
-def _variable(node: Node) -> Lines:
+def _variable(node: BoundOperator) -> Lines:
     """Copy from or to the state that backs a variable. The handle only names that."""
     need(node.has_input(1) and node.operator.outputs, "on a variable that has no fixed home")
     return [f"memmove(out0, in1, {node.output().size_bytes});"]
 
 
-def _viewing(view: Callable[[Node, Array], Array]) -> Kernel:
+def _viewing(view: Callable[[BoundOperator, Array], Array]) -> Kernel:
     """Return the kernel whose output lists the elements of a view of its input."""
     return lambda node: _copy(
         elements(node.output().shape), view(node, elements(node.input().shape))
     )
 
 
-def _strided_slice(node: Node, x: Array) -> Array:
+def _strided_slice(node: BoundOperator, x: Array) -> Array:
     begin, end, strides = (need_constant(node, position) for position in (1, 2, 3))
     index = strided_index(len(x.shape), begin, end, strides, node.attributes(SliceMasks))
     for axis, part in enumerate(part for part in index if part is not None):
@@ -63,35 +63,35 @@ def _strided_slice(node: Node, x: Array) -> Array:
     return x
 
 
-def _reverse(node: Node, x: Array) -> Array:
+def _reverse(node: BoundOperator, x: Array) -> Array:
     for axis in need_constant(node, 1):
         x = x.reverse(axis)
     return x
 
 
-def _tile(node: Node, x: Array) -> Array:
+def _tile(node: BoundOperator, x: Array) -> Array:
     sizes = zip(node.output().shape, x.shape, strict=True)
     shape = [size for whole, part in sizes for size in (whole // max(part, 1), part)]
     return x.restride(shape, [stride for step in x.strides for stride in (0, step)])
 
 
-def _space_to_depth(node: Node, x: Array) -> Array:
+def _space_to_depth(node: BoundOperator, x: Array) -> Array:
     (batch, height, width, depth), size = x.shape, node.attributes(BlockSize).size
     blocks = x.reshape((batch, height // size, size, width // size, size, depth))
     return blocks.transpose((0, 1, 3, 2, 4, 5))
 
 
-def _depth_to_space(node: Node, x: Array) -> Array:
+def _depth_to_space(node: BoundOperator, x: Array) -> Array:
     size = node.attributes(BlockSize).size
     blocks = x.reshape((*x.shape[:3], size, size, x.shape[3] // size**2))
     return blocks.transpose((0, 1, 3, 2, 4, 5))
 
 
-def _fill(node: Node, value: object) -> Lines:
+def _fill(node: BoundOperator, value: object) -> Lines:
     return loop([f"out0[i] = {value};"], i=node.output().elements)
 
 
-def _pad(node: Node) -> Lines:
+def _pad(node: BoundOperator) -> Lines:
     inside, shape = elements(node.output().shape), node.input().shape
     for axis, before in enumerate(need_constant(node, 1)[::2]):
         need(0 <= before <= inside.shape[axis] - shape[axis], "whose shapes disagree")
@@ -100,7 +100,7 @@ def _pad(node: Node) -> Lines:
     return _fill(node, value) + _copy(inside, elements(shape))
 
 
-def _mirror_pad(node: Node) -> Lines:
+def _mirror_pad(node: BoundOperator) -> Lines:
     shape, out = node.input().shape, node.output().shape
     repeats = int(node.attributes(Mirror).mode == "SYMMETRIC")
     counters, sources = ([f"{name}{axis}" for axis in range(len(out))] for name in "ij")
@@ -122,11 +122,11 @@ def _parts(whole: Array, axis: int, sizes: list[int]) -> list[Array]:
     return [whole.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
-def _join(node: Node) -> Lines:
+def _join(node: BoundOperator) -> Lines:
     settings, out = node.attributes(Axis), node.output()
     need(settings.activation == "NONE", f"with a fused {settings.activation}")
     inputs = [node.input(position) for position in range(len(node.operator.inputs))]
-    stacks = node.operator.kind == "PACK"
+    stacks = node.kind == "PACK"
     sizes = [1 if stacks else tensor.shape[settings.axis] for tensor in inputs]
     lines = []
     for n, part in enumerate(_parts(elements(out.shape), settings.axis, sizes)):
@@ -140,7 +140,7 @@ def _join(node: Node) -> Lines:
     return lines
 
 
-def _rescaled_copy(node: Node, position: int, target: Array) -> Lines:
+def _rescaled_copy(node: BoundOperator, position: int, target: Array) -> Lines:
     tensor, zero_point = node.input(position), node.output().zero_point
     need(tensor.has_one_scale and node.output().has_one_scale, "with these scales")
     inverse = in_float32(1 / node.output().scale)
@@ -156,8 +156,8 @@ def _rescaled_copy(node: Node, position: int, target: Array) -> Lines:
     return sweep([target, elements(target.shape)], element)
 
 
-def _split(node: Node) -> Lines:
-    kind, source = node.operator.kind, int(node.operator.kind == "SPLIT")
+def _split(node: BoundOperator) -> Lines:
+    kind, source = node.kind, int(node.kind == "SPLIT")
     outputs = [node.output(position) for position in range(len(node.operator.outputs))]
     if kind == "UNPACK":
         axis, sizes = node.attributes(Axis).axis, [1] * len(outputs)
@@ -172,9 +172,9 @@ def _split(node: Node) -> Lines:
     ]
 
 
-def _between_space_and_batch(node: Node) -> Lines:
+def _between_space_and_batch(node: BoundOperator) -> Lines:
     """Loop over the batched side, and find each element's place in the spatial side."""
-    to_batch = node.operator.kind == "SPACE_TO_BATCH_ND"
+    to_batch = node.kind == "SPACE_TO_BATCH_ND"
     spatial, batched = (node.input().shape, node.output().shape)[:: 1 if to_batch else -1]
     blocks, margins = need_constant(node, 1), need_constant(node, 2)[::2]
     need(len(blocks) == len(spatial) - 2, f"of rank {len(spatial)}")
@@ -197,7 +197,7 @@ def _between_space_and_batch(node: Node) -> Lines:
     return padding + loop(body, **phases, n=spatial[0], **steps)
 
 
-def _shape(node: Node) -> Lines:
+def _shape(node: BoundOperator) -> Lines:
     return [f"out0[{axis}] = {size};" for axis, size in enumerate(node.input().shape)]
 
 

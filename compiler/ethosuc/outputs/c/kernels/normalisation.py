@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ethosuc.graph.attributes import Factor
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -19,14 +20,13 @@ from ethosuc.outputs.c.kernels.loops import (
     stored,
 )
 from ethosuc.outputs.c.text import c_type, plus, single, table
-from ethosuc.placement.node import Node
 
 _BYTES = (DType.INT8, DType.UINT8)
 _LEAST_FACTOR = 2**-26  # The step of the differences that are exponentiated.
 _SUM_BITS = 12  # Integer bits of a sum of 8-bit exponentials.
 
 
-def _rows(node: Node, *passes: str | Lines) -> Lines:
+def _rows(node: BoundOperator, *passes: str | Lines) -> Lines:
     """For each row `x` and its result `y`, run statements, and loops of `i` given as lists."""
     depth = node.input().shape[-1] if node.input().shape else 1
     body = [
@@ -38,14 +38,14 @@ def _rows(node: Node, *passes: str | Lines) -> Lines:
     return loop(body, row=node.input().elements // max(depth, 1))
 
 
-def _after_maximum(node: Node, *passes: str | Lines) -> Lines:
+def _after_maximum(node: BoundOperator, *passes: str | Lines) -> Lines:
     """As `_rows`, once `most` is the row's maximum and `sum` is zero."""
     number = "float" if node.input().dtype == DType.FLOAT32 else "int32_t"
     start = f"{number} most = x[0], sum = 0;"
     return _rows(node, start, ["if (x[i] > most) most = x[i];"], *passes)
 
 
-def _softmax(node: Node) -> Lines:
+def _softmax(node: BoundOperator) -> Lines:
     x, out, beta = node.input(), node.output(), node.attributes(Factor).value
     if x.dtype == DType.FLOAT32:
         need_types(x, out, among=[DType.FLOAT32])
@@ -71,7 +71,7 @@ def _softmax(node: Node) -> Lines:
     )
 
 
-def _with_exponentials(node: Node, factor: float, *passes: str | Lines) -> Lines:
+def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines) -> Lines:
     """As `_after_maximum`, once `sum` is that of the `exponentials` of distances from `most`."""
     from ethosuc.lowering.families.softmax import exponentials_for
 
@@ -81,7 +81,7 @@ def _with_exponentials(node: Node, factor: float, *passes: str | Lines) -> Lines
     return entries + _after_maximum(node, total, *passes)
 
 
-def _softmax_of_words(node: Node, factor: float) -> Lines:
+def _softmax_of_words(node: BoundOperator, factor: float) -> Lines:
     from ethosuc.lowering.families.softmax import word_tables
 
     powers, inverses = (knots.tolist() for knots in word_tables())
@@ -101,7 +101,7 @@ def _softmax_of_words(node: Node, factor: float) -> Lines:
     return table("powers", "int16_t", powers) + table("inverses", "int16_t", inverses) + rows
 
 
-def _log_softmax(node: Node) -> Lines:
+def _log_softmax(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, *_BYTES))
     if x.dtype == DType.FLOAT32:
@@ -129,7 +129,7 @@ def _log_softmax(node: Node) -> Lines:
     )
 
 
-def _l2_normalisation(node: Node) -> Lines:
+def _l2_normalisation(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, *_BYTES))
     value = centred("x[i]", x)

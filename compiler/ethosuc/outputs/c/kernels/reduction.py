@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.lowering.families.reduction import reduced_axes, reduction_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -23,12 +24,11 @@ from ethosuc.outputs.c.kernels.loops import (
     sweep,
 )
 from ethosuc.outputs.c.text import c_type
-from ethosuc.placement.node import Node
 
 _NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *NARROW)
 
 
-def _reduce(node: Node, start: Sequence[str], step: Sequence[str], result: str) -> Lines:
+def _reduce(node: BoundOperator, start: Sequence[str], step: Sequence[str], result: str) -> Lines:
     """For each output run `start`, then `step` on each `value`. Both can read the `first` one."""
     need_constant(node, 1)
     x, axes = elements(node.input().shape), reduced_axes(node)
@@ -47,8 +47,8 @@ def _reduce(node: Node, start: Sequence[str], step: Sequence[str], result: str) 
     return sweep([elements(kept.shape), kept], output)
 
 
-def _total(node: Node) -> Lines:
-    x, out, kind = node.input(), node.output(), node.operator.kind
+def _total(node: BoundOperator) -> Lines:
+    x, out, kind = node.input(), node.output(), node.kind
     need_types(x, out, among=_NUMBERS)
     if x.dtype in NARROW:
         need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
@@ -66,22 +66,22 @@ def _total(node: Node) -> Lines:
     return _reduce(node, [start], [step], f"({c_type(out.dtype)})({result})")
 
 
-def _extreme(node: Node) -> Lines:
+def _extreme(node: BoundOperator) -> Lines:
     need_types(node.input(), node.output(), among=_NUMBERS)
-    beats = ">" if node.operator.kind in ("REDUCE_MAX", "REDUCE_ANY") else "<"
+    beats = ">" if node.kind in ("REDUCE_MAX", "REDUCE_ANY") else "<"
     start = f"{c_type(node.input().dtype)} best = first;"
     return _reduce(node, [start], [f"if (value {beats} best) best = value;"], "best")
 
 
-def _position(node: Node) -> Lines:
+def _position(node: BoundOperator) -> Lines:
     need_types(node.input(), among=_NUMBERS)
-    beats = ">" if node.operator.kind == "ARG_MAX" else "<"
+    beats = ">" if node.kind == "ARG_MAX" else "<"
     start = [f"{c_type(node.input().dtype)} best = first;", "int32_t seen = 0, position = 0;"]
     step = [*block(f"if (value {beats} best)", ["best = value;", "position = seen;"]), "seen++;"]
     return _reduce(node, start, step, "position")
 
 
-def _top(node: Node) -> Lines:
+def _top(node: BoundOperator) -> Lines:
     """Insert each value of a row into the sorted outputs. Of equal values, the first wins."""
     x, kept = node.input(), node.output().shape[-1]
     need_types(x, node.output(), among=_NUMBERS)

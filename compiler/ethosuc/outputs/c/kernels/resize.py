@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ethosuc.graph.attributes import Resize
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.outputs.c.kernels.loops import NARROW, Kernel, Lines, loop, need_types, subscript
 from ethosuc.outputs.c.text import c_type, plus, single
-from ethosuc.placement.node import Node
 
 _ONE = 1024  # In the fixed-point positions of the int8 and int16 kernels.
 _CORNERS = (("0", "0"), ("1", "0"), ("0", "1"), ("1", "1"))  # In the order that they are summed.
@@ -18,7 +18,7 @@ _CORNERS = (("0", "0"), ("1", "0"), ("0", "1"), ("1", "1"))  # In the order that
 _Locator = Callable[[Resize, str, int, int, int], Lines]
 
 
-def _resample(node: Node, locate: _Locator, statements: Lines, result: str) -> Lines:
+def _resample(node: BoundOperator, locate: _Locator, statements: Lines, result: str) -> Lines:
     settings, before, after = node.attributes(Resize), node.input().shape, node.output().shape
     lines = loop([*statements, f"out0[{subscript(after, *'nyxc')}] = {result};"], c=after[3])
     for axis, name in ((2, "x"), (1, "y")):
@@ -41,7 +41,7 @@ def _nearest_place(settings: Resize, name: str, size: int, rise: int, run: int) 
     return [f"const int32_t {name}0 = {whole}, 0, {size - 1});"]
 
 
-def _nearest(node: Node) -> Lines:
+def _nearest(node: BoundOperator) -> Lines:
     source = subscript(node.input().shape, "n", "y0", "x0", "c")
     return _resample(node, _nearest_place, [], f"in0[{source}]")
 
@@ -73,7 +73,7 @@ def _fixed_place(settings: Resize, name: str, size: int, rise: int, run: int) ->
     ]
 
 
-def _bilinear(node: Node) -> Lines:
+def _bilinear(node: BoundOperator) -> Lines:
     x = node.input()
     need_types(x, node.output(), among=(DType.FLOAT32, *NARROW))
     kind = c_type(x.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.numerics.fixed_point import Scale, in_float32, quantize_scale
@@ -15,14 +16,13 @@ from ethosuc.outputs.c.kernels.loops import (
     stored,
 )
 from ethosuc.outputs.c.text import c_type, plus
-from ethosuc.placement.node import Node
 
 
 def _scale(values: Tensor, weights: Tensor, result: Tensor) -> Scale:
     return quantize_scale(in_float32(in_float32(values.scale * weights.scale) / result.scale))
 
 
-def _svdf(node: Node) -> Lines:
+def _svdf(node: BoundOperator) -> Lines:
     x, features, times, state, out = (*map(node.input, (0, 1, 2, 4)), node.output())
     need_types(x, features, out, among=[DType.INT8])
     need_types(times, state, among=[DType.INT8, DType.INT16])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ethosuc.graph.attributes import Factor, Gelu
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -20,7 +21,6 @@ from ethosuc.outputs.c.kernels.loops import (
     stored,
 )
 from ethosuc.outputs.c.text import c_type, is_integer, plus, single, table
-from ethosuc.placement.node import Node
 
 _FLOAT = {
     "ABS": "fabsf(x)",
@@ -57,15 +57,15 @@ _TABULATED = (*_INTERPOLATED, "HARD_SWISH", "LOGISTIC", "RSQRT", "SQRT", "TANH")
 _RECTIFIERS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 
 
-def _each(node: Node, result: str, *steps: str) -> Lines:
+def _each(node: BoundOperator, result: str, *steps: str) -> Lines:
     """Store `result`, an expression of the operand `x` and of what `steps` declare."""
     need(node.input().elements == node.output().elements, "whose shapes disagree")
     body = [f"const {c_type(node.input().dtype)} x = in0[i];", *steps, f"out0[i] = {result};"]
     return loop(body, i=node.output().elements)
 
 
-def _function(node: Node) -> Lines:
-    kind, x, out = node.operator.kind, node.input(), node.output()
+def _function(node: BoundOperator) -> Lines:
+    kind, x, out = node.kind, node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, DType.INT32, DType.INT64, *NARROW))
     if x.dtype == DType.FLOAT32:
         is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
@@ -80,19 +80,19 @@ def _function(node: Node) -> Lines:
     return _on_words(node) if x.dtype == DType.INT16 else _on_bytes(node)
 
 
-def _on_bytes(node: Node) -> Lines:
+def _on_bytes(node: BoundOperator) -> Lines:
     from ethosuc.lowering.families.functions import byte_tables
 
     entries = table("entries", c_type(node.output().dtype), byte_tables([node])[0].tolist())
     return entries + _each(node, f"entries[x{plus(-node.input().dtype.minimum)}]")
 
 
-def _on_words(node: Node) -> Lines:
+def _on_words(node: BoundOperator) -> Lines:
     from ethosuc.lowering.families.functions import word_knots
     from ethosuc.numerics.activations import curve_scale
     from ethosuc.numerics.sigmoid_table import SIGMOID_TABLE
 
-    kind = node.operator.kind
+    kind = node.kind
     if kind in _INTERPOLATED:
         knots = table("knots", "int16_t", word_knots(node).tolist())
         return knots + _each(node, "(int16_t)ethosuc_interpolate(knots, x)")
@@ -105,7 +105,7 @@ def _on_words(node: Node) -> Lines:
     return table("sigmoid", "uint16_t", SIGMOID_TABLE) + curve
 
 
-def _inverse_root(node: Node) -> Lines:
+def _inverse_root(node: BoundOperator) -> Lines:
     from ethosuc.numerics.activations import RSQRT_BITS, rsqrt_scale
 
     x, out = node.input(), node.output()
@@ -119,22 +119,22 @@ def _inverse_root(node: Node) -> Lines:
     )
 
 
-def _requantised(node: Node, value: str, factor: float = 1) -> str:
+def _requantised(node: BoundOperator, value: str, factor: float = 1) -> str:
     scale = quantize_scale(node.input().scale * factor / node.output().scale)
     return rescaled(value, scale)
 
 
-def _rectifier(node: Node) -> Lines:
+def _rectifier(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, *NARROW))
-    kind = node.operator.kind
+    kind = node.kind
     # TFLite Micro's RELU6 takes no notice of the output's quantisation.
     if x.dtype == DType.FLOAT32 or (kind == "RELU6" and x.dtype != DType.UINT8):
         return _each(node, stored(centred("x", x), x, kind))
     return _each(node, stored(_requantised(node, centred("x", x)), out, kind))
 
 
-def _leaky_relu(node: Node) -> Lines:
+def _leaky_relu(node: BoundOperator) -> Lines:
     x, out, alpha = node.input(), node.output(), node.attributes(Factor).value
     need_types(x, out, among=(DType.FLOAT32, *NARROW))
     if x.dtype == DType.FLOAT32:
@@ -144,7 +144,7 @@ def _leaky_relu(node: Node) -> Lines:
     return _each(node, stored(f"{value} >= 0 ? {_requantised(node, value)} : {falling}", out))
 
 
-def _quantize(node: Node) -> Lines:
+def _quantize(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, DType.INT32, *NARROW), alike=False)
     need(out.dtype != DType.FLOAT32, "to float32")
@@ -160,14 +160,14 @@ def _quantize(node: Node) -> Lines:
     return _each(node, f"({c_type(out.dtype)})({steps}{plus(out.zero_point)})")
 
 
-def _dequantize(node: Node) -> Lines:
+def _dequantize(node: BoundOperator) -> Lines:
     x = node.input()
     need_types(x, among=NARROW)
     need_types(node.output(), among=[DType.FLOAT32])
     return _each(node, f"(float){centred('x', x)} * {single(x.scale)}")
 
 
-def _cast(node: Node) -> Lines:
+def _cast(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     plain = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
     need_types(x, out, among=plain, alike=False)

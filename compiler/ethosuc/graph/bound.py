@@ -1,4 +1,4 @@
-"""An operator together with its tensors, as constraints and lowerings see it."""
+"""An operator together with its graph, so that its operands can be read as tensors."""
 
 from __future__ import annotations
 
@@ -12,9 +12,15 @@ from ethosuc.records import NamedTuple
 _Settings = TypeVar("_Settings")
 
 
-class Node(NamedTuple):
+class BoundOperator(NamedTuple):
+    """Constraints, lowerings and C kernels all take an operator in this form, as `node`."""
+
     graph: Graph
     operator: Operator
+
+    @property
+    def kind(self) -> str:
+        return self.operator.kind
 
     def has_input(self, position: int) -> bool:
         inputs = self.operator.inputs
