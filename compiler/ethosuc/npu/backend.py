@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ethosuc.npu.arrays import Number, distinct, truncated
 from ethosuc.npu.blocks.search import choose_blocks
 from ethosuc.npu.blocks.trials import TrialMaker
-from ethosuc.npu.commands import Command
+from ethosuc.npu.commands import Block, Command
 from ethosuc.npu.cycles.work import Ports
 from ethosuc.npu.emission.jobs import emit
 from ethosuc.npu.generation import BlockChoices, BlockRequests, Stream
@@ -35,10 +35,10 @@ class Backend:
         return kinds
 
     def choose_blocks(
-        self, requests: BlockRequests, weights_regions: Sequence[int]
+        self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
         trials = self._trial_maker.trials(requests)
-        return choose_blocks(self._hardware, self._ports, trials, weights_regions)
+        return choose_blocks(self._hardware, self._ports, trials, weights_regions, models)
 
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         return tuple(filter(None, self._hardware.link_tables(primitive)))

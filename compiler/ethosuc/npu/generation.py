@@ -108,9 +108,12 @@ class Generation(Protocol):
         """Number primitives. Those of one number cost the same if their views are alike."""
 
     def choose_blocks(
-        self, requests: BlockRequests, weights_regions: Sequence[int]
+        self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
-        """Return blocks that are also legal for any piece with fewer rows or channels."""
+        """Return blocks that are also legal for any piece with fewer rows or channels.
+
+        With `models`, each block reads weights in its model's order, if any block can.
+        """
 
     def encode_weights(self, requests: Sequence[WeightRequest]) -> list[EncodedWeights]: ...
 

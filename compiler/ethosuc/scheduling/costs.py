@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, Number, ceil_div, take, truncated
-from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION, Block
 from ethosuc.npu.generation import BlockChoices, BlockRequests, Generation
 from ethosuc.scheduling.bus import idle_cycles_of
 from ethosuc.scheduling.columns import NodeColumns
@@ -91,6 +92,12 @@ class Costs:
             new = self._generation.choose_blocks(self._requests(keys), self._weights_regions)
             self._choices = BlockChoices(*map(np.hstack, zip(self._choices, new, strict=True)))
         return take(self._choices, pieces)
+
+    def matching(self, pieces: Array, models: Sequence[Block]) -> BlockChoices:
+        """Cost pieces with blocks that read weights in the order that the `models` do."""
+        keys = list(self._numbers)
+        requests = self._requests([keys[piece] for piece in pieces.tolist()])
+        return self._generation.choose_blocks(requests, self._weights_regions, models)
 
     def _requests(self, keys: list[int]) -> BlockRequests:
         likes, rows, depths, *regions = np.unravel_index(keys, self._radices)

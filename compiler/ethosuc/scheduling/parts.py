@@ -15,6 +15,7 @@ from ethosuc.scheduling.costs import BUFFERED, DIRECT, Costs
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Sweep
+from ethosuc.scheduling.twins import Twins
 
 PartKey = tuple[int, int]  # A position, and the part's first channel.
 
@@ -52,7 +53,11 @@ class _Divisions(NamedTuple):
 
 
 def list_parts(
-    homes: Homes, costs: Costs, groups: Sequence[Group], sweeps: Sequence[Sweep | None]
+    homes: Homes,
+    costs: Costs,
+    groups: Sequence[Group],
+    sweeps: Sequence[Sweep | None],
+    twins: Twins,
 ) -> Parts:
     divisions, pooled = _divisions(costs, groups, sweeps)
     at, rows, depths, buffered = divisions
@@ -64,7 +69,16 @@ def list_parts(
     examples = np.empty(len(kinds), np.intp)
     examples[which] = np.arange(len(at))
     parts = list(_parts(costs, take(divisions, examples), costs[pieces[examples]]))
-    return dict(zip(at.tolist(), map(parts.__getitem__, which.tolist()), strict=True))
+    by_position = dict(zip(at.tolist(), map(parts.__getitem__, which.tolist()), strict=True))
+    # A twin takes a block that walks the weights as that of the largest twin does.
+    models = {other: by_position[first][0].block for first, *others in twins for other in others}
+    if models:
+        chosen = at.searchsorted(list(models))
+        choices = costs.matching(pieces[chosen], list(models.values()))
+        by_position.update(
+            zip(models, _parts(costs, take(divisions, chosen), choices), strict=True)
+        )
+    return by_position
 
 
 def _divisions(

@@ -11,6 +11,7 @@ from ethosuc.scheduling.encoding import Encoder
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.timeline import Timeline
+from ethosuc.scheduling.twins import Twins
 
 
 class ArenaStart(NamedTuple):
@@ -29,6 +30,7 @@ class Problem(NamedTuple):
     costs: Costs
     encoder: Encoder
     arena: ArenaStart
+    twins: Twins
 
 
 class Candidate(NamedTuple):

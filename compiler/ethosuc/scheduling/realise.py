@@ -16,6 +16,7 @@ from ethosuc.scheduling.parts import PartKey, Parts, list_parts
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.sweep import Sweep, sweep_of
 from ethosuc.scheduling.timeline import Timeline
+from ethosuc.scheduling.twins import slice_alike
 from ethosuc.scheduling.weights import Loading, Slots, plan_loading, reserve_slots
 
 _FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
@@ -52,9 +53,12 @@ class Schedule(NamedTuple):
 
 
 def lay_out(problem: Problem, candidate: Candidate) -> Layout:
-    timeline, homes, groups = problem.timeline, candidate.homes, candidate.groups
+    timeline, twins = problem.timeline, problem.twins
+    if twins:
+        candidate = candidate._replace(groups=slice_alike(timeline.nodes, twins, candidate.groups))
+    homes, groups = candidate.homes, candidate.groups
     sweeps = [_sweep(timeline, group) if group.rows else None for group in groups]
-    parts = list_parts(homes, problem.costs, groups, sweeps)
+    parts = list_parts(homes, problem.costs, groups, sweeps, twins)
     # Slots need their true sizes. The other weights wait until it is known where to cut them.
     parts = problem.encoder.encode(parts, only_buffered=True)
     slots = reserve_slots(groups, parts)
@@ -70,7 +74,7 @@ def _sweep(timeline: Timeline, group: Group) -> Sweep:
 
 
 def realise(problem: Problem, layout: Layout) -> Schedule:
-    timeline, generation, _, _, arena = problem
+    timeline, generation, arena = problem.timeline, problem.generation, problem.arena
     candidate, parts, slots, memory = layout
     loading = plan_loading(problem, candidate, memory, parts, slots)
     issuer = Issuer(timeline, generation, memory, arena)

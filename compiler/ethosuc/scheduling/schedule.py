@@ -22,6 +22,7 @@ from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit
 from ethosuc.scheduling.problem import ArenaStart, Problem
 from ethosuc.scheduling.realise import Layout, lay_out, realise
 from ethosuc.scheduling.timeline import build_timeline
+from ethosuc.scheduling.twins import find_twins
 from ethosuc.target.types import Target
 
 # What 1% more flash must gain, in percent of the cycles.
@@ -72,7 +73,8 @@ class _Search:
         pool = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, pool)
         encoder, arena = Encoder(timeline, generation), _arena_start(lowered, reserved)
-        self._problem = Problem(timeline, generation, costs, encoder, arena)
+        twins = find_twins(timeline.nodes) if len(edges) > 1 else ()
+        self._problem = Problem(timeline, generation, costs, encoder, arena, twins)
         self._menu = Menu(self._problem, pool, fast_bytes != 0, target.constants.bus == 0)
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:

@@ -85,7 +85,7 @@ def _first_plan(
         if costs.weights_bytes[group.first]
         and not (group.rows or group.slice_depth or group.buffered_bits)
         and is_sliceable(problem.timeline.nodes[group.first])
-    )
+    ).difference(*problem.twins)
     demands = list_demands(costs, steps, price)
     size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
     least_gain_cycles = _SPARE_STEP_GAIN * sum([group.cycles for group in groups])

@@ -17,7 +17,7 @@ from ethosuc.npu.arrays import (
     take,
 )
 from ethosuc.npu.blocks.trials import Trials
-from ethosuc.npu.commands import BRICK_DEPTH
+from ethosuc.npu.commands import BRICK_DEPTH, Block
 from ethosuc.npu.cycles.costs import Work, operation_costs
 from ethosuc.npu.cycles.work import Chains, Ports, read_work
 from ethosuc.npu.generation import BlockChoices
@@ -31,6 +31,7 @@ _CONSTANTS_BUS_PRICE = 0.3  # and prefetching is bound by this one.
 _BLOCK_PRICE = 4  # The model has no overhead for a block, but hardware surely has some.
 _CLIPPING_PRICE = 0.15  # A clipped block is too short to hide the fetch of the next.
 _WEIGHT_PRICE = 0.02  # Padding takes flash.
+_MISMATCH_PRICE = 1e12  # A block that cannot share its model's weights is the last resort.
 _BATCH = 4096  # Candidates costed together: few enough to stay in the processor's cache.
 
 
@@ -42,7 +43,11 @@ class _Candidates(NamedTuple):
 
 
 def choose_blocks(
-    hardware: Hardware, ports: Ports, trials: Trials, weights_regions: Sequence[int]
+    hardware: Hardware,
+    ports: Ports,
+    trials: Trials,
+    weights_regions: Sequence[int],
+    models: Sequence[Block] = (),
 ) -> BlockChoices:
     # Only what depends on the weights' region gets a row for each, and is worked out again.
     chains, regions = trials.chains, np.array(weights_regions)[:, None]
@@ -52,6 +57,8 @@ def choose_blocks(
     figures = [_figures(hardware, work, take(candidates, batch)) for batch in batches]
     prices, busy, bus, fill, drain = map(np.hstack, zip(*figures, strict=True))
     prices += _weights_price(hardware, chains)[candidates.trial]
+    if models:
+        prices += _MISMATCH_PRICE * _mismatches(trials, candidates, models)
 
     firsts = candidates.trial.searchsorted(trials.firsts)
     assert (np.diff(firsts, append=len(fill)) > 0).all(), "no block fits the NPU's buffers"
@@ -64,12 +71,25 @@ def choose_blocks(
     return BlockChoices(height, width, depth, style, *cycles)
 
 
+def _weight_order(block: Block) -> tuple[object, ...]:
+    """Return all of a block, but its depth, that decides how weights are stored."""
+    microblock_depth = block.microblock and block.microblock.depth
+    return block.part_kernel_first, microblock_depth, block.fast_weights, block.sparse_weights
+
+
+def _mismatches(trials: Trials, candidates: _Candidates, models: Sequence[Block]) -> Array:
+    """Tell which candidates need their weights in another order than their request's model."""
+    _, orders = distinct(map(_weight_order, (*trials.styles, *models)))
+    request = trials.firsts.searchsorted(candidates.trial, "right") - 1
+    depths = np.array([model.shape.depth for model in models])
+    differs: Array = orders[trials.style[candidates.trial]] != orders[len(trials.styles) + request]
+    differs |= candidates.depth != depths[request]
+    return differs
+
+
 def _best_microblocks(trials: Trials, work: Work) -> Array:
     """Of trials that differ only in the microblock's height and width, keep the least padded."""
-    _, rest = distinct(
-        (style.part_kernel_first, style.microblock and style.microblock.depth, *style[3:])
-        for style in trials.styles
-    )
+    _, rest = distinct(map(_weight_order, trials.styles))
     differs = np.ones(len(trials.style), bool)
     differs[1:] = rest[trials.style[1:]] != rest[trials.style[:-1]]
     differs[trials.firsts] = True

@@ -36,8 +36,10 @@ class U85(Backend):
         return [-1 if is_gather else next(kinds) for is_gather in gathers]
 
     def choose_blocks(
-        self, requests: BlockRequests, weights_regions: Sequence[int]
+        self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
+        if models:  # Only what has weights has a model, so there are no gathers.
+            return super().choose_blocks(requests, weights_regions, models)
         primitives = requests.primitives
         is_gather = np.array([primitive.op is Op.GATHER for primitive in primitives])
         shape = len(weights_regions), len(primitives)
