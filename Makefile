@@ -32,8 +32,9 @@ lint: .venv/installed-dev
 	.venv/bin/lint-imports
 
 # Rewrite the files and manual sections that are made from the source.
-generate: .venv/installed
+generate: .venv/installed-dev
 	.venv/bin/python tools/generate.py
+	.venv/bin/python -m tests.scheduling.test_recorded
 
 # Pin the wheels that the Bazel rules and CMake functions install to their newest releases.
 LOCK := .venv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \

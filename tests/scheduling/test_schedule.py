@@ -12,19 +12,9 @@ from ethosuc.outputs.tflite import write_model
 from ethosuc.scheduling.realise import realise
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
+from tests.support.networks import inverted_residuals
 
 U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
-
-
-def inverted_residuals(size=48):
-    b = ModelBuilder(seed=1)
-    x = b.conv2d(b.input((1, size, size, 3)), 16, kernel=3, stride=2, activation="RELU6")
-    for channels, stride in (16, 1), (24, 2), (24, 1):
-        y = b.conv2d(x, 96, kernel=1, activation="RELU6")
-        y = b.depthwise_conv2d(y, kernel=3, stride=stride, activation="RELU6")
-        y = b.conv2d(y, channels, kernel=1)
-        x = b.add(x, y) if stride == 1 else y
-    return b.build(b.fully_connected(b.mean(x), 10))
 
 
 def through(middle):
