@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
-from ethosuc.records import NamedTuple
 
 Optimise = Literal["Performance", "Size"]
 Runtime = Literal["direct", "tflm"]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import NamedTuple
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.frontends.read import read_model, source_hash
@@ -18,8 +20,6 @@ from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
 from ethosuc.passes.simplify import simplify
 from ethosuc.placement.place import place
-from ethosuc.records import NamedTuple
-from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.scheduling.schedule import schedule, state_sizes
 from ethosuc.target.resolve import resolve_target
 from ethosuc.target.types import Target
@@ -128,7 +128,7 @@ def _finish(
     if isinstance(prepared, LoweredModel):
         compiled = schedule(prepared, target, options, reserved)
     else:
-        from ethosuc.scheduling.adopt import adopt
+        from ethosuc.compiled.precompiled import adopt
 
         compiled = adopt(prepared, target, options)
     files = render(compiled, options, source_hash(model_bytes))

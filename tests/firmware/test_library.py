@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ethosuc.compiled.model import CompiledGraph, CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.read import read_model
 from ethosuc.frontends.tflite.schema import Encoding
@@ -12,7 +13,6 @@ from ethosuc.options import Options
 from ethosuc.outputs.c.library import render_c
 from ethosuc.outputs.tflite import write_model
 from ethosuc.pipeline import compile_bundle
-from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel
 from ethosuc.target.resolve import resolve_target
 from tests.support import firmware_models as models
 from tests.support import rich_models

@@ -2,8 +2,8 @@
 
 import itertools
 
+from ethosuc.compiled.model import CompiledGraph, CompiledModel
 from ethosuc.graph.attributes import Axis, Gelu, SliceMasks, Window
-from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel
 from ethosuc.target.resolve import resolve_target
 from tests.support.builder import ModelBuilder
 

@@ -11,11 +11,11 @@ import os
 import re
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 from zlib import crc32
 
 from ethosuc.errors import EthosucError
 from ethosuc.options import parse_size
-from ethosuc.records import NamedTuple
 
 DEFAULT_SIZE = "1G"
 

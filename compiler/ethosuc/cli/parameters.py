@@ -7,11 +7,10 @@ manual are all made from this table. Run `make generate` after changing it.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
 from ethosuc.options import Emit, Optimise, Runtime, check_name, parse_size
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import ACCELERATORS
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.pipeline import Bundle
-from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import Target
 
 _MOST_OPERATORS = 4

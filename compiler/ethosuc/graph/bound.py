@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
-from ethosuc.records import NamedTuple
 
 _Settings = TypeVar("_Settings")
 

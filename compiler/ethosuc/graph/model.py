@@ -10,13 +10,12 @@ Operators have TFLite's names and operand orders, with these additions:
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ethosuc.graph.attributes import Attributes, Calls
 from ethosuc.graph.dtype import DType
-from ethosuc.records import NamedTuple
 
 ABSENT = -1  # An optional operand that was left out.
 MOST_BYTES = 2**31 - 1  # Of a tensor or an arena: a plan's offsets are int32, whatever the NPU.

@@ -9,8 +9,9 @@ Operators that mean the same as one of TFLite's, such as RESHAPE, take that kind
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.records import NamedTuple
 
 
 class Operand(NamedTuple):

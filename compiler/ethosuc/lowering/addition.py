@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from ethosuc.npu.arrays import ragged
 from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 if TYPE_CHECKING:
     from ethosuc.lowering.builder import Builder

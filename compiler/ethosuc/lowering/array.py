@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Shape, View
-from ethosuc.records import NamedTuple
 
 _Sizes = tuple[int, ...]
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive, Shape, View
-from ethosuc.records import NamedTuple
 
 if TYPE_CHECKING:
     from ethosuc.lowering.addition import Addition

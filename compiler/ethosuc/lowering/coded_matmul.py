@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from ethosuc.npu.mlw.format import MAX_SLICE_INDICES, codes_of
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Primitive
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 # A stream takes a microblock of outputs at a time, and for each of them a run of inputs.
 _RUN = 8

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ethosuc.lowering.sweep import MAX_STRIDE
 from ethosuc.lowering.windows import convolve, pool
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op
 from ethosuc.numerics.fixed_point import Scale
-from ethosuc.records import NamedTuple
 
 _GROUP_DEPTH = 16  # Thinner groups or phases are run several at a time.
 _MAX_PADDED_AVERAGE = 8

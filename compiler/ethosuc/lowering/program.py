@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ethosuc.graph.model import Operator
 from ethosuc.npu.primitives import Primitive, Shape
 from ethosuc.placement.types import PlacedModel
-from ethosuc.records import NamedTuple
 
 
 class Buffer(NamedTuple):

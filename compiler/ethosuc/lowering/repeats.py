@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ethosuc.lowering.array import Array, Move
 from ethosuc.lowering.builder import Builder, Step
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.primitives import Primitive, View
-from ethosuc.records import NamedTuple
 
 _Lowering = TypeVar("_Lowering", bound=Callable[..., "tuple[Array, ...] | None"])
 _SOURCE, *_VIEWS = map(Primitive._fields.index, ("source", "ofm", "ifm", "ifm2", "coded_weights"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from ethosuc.npu.primitives import Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.numerics.sampling import Line
-from ethosuc.records import NamedTuple
 
 
 class Run(NamedTuple):

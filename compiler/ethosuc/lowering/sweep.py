@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.quantization import pick_channels
 from ethosuc.lowering.tiling import MAX_SIZE
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Padding, Primitive
-from ethosuc.records import NamedTuple
 
 MAX_STRIDE = 3
 MAX_DILATION = 2

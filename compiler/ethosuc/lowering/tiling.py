@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.primitives import Shape, View
-from ethosuc.records import NamedTuple
 
 MAX_SIZE = 65536  # Of any axis of a feature map.
 THIN_DEPTH = 8  # Fewer channels leave part of every microblock idle.

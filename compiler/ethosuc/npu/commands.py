@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.npu.primitives import Padding, Primitive, Shape
-from ethosuc.records import NamedTuple
 
 CONSTANTS_REGION = 0
 ARENA_REGION = 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from ethosuc.npu.matrix import Listing, Matrix
 from ethosuc.npu.payload import parse_payload
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.stream import unpack
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 
 _MEMORY_NAMES = {"Sram": "SRAM", "Dram": "DRAM", "OnChipFlash": "flash", "OffChipFlash": "flash"}

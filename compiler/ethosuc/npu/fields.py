@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar, Shape, View
 from ethosuc.npu.registers import UPSCALES, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.records import NamedTuple
 
 LARGEST_SIDE = 65536
 UNARY_OPS = (Op.LRELU, Op.ABS, Op.CLZ, Op.NOT)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ethosuc.npu.commands import Block, Command, EncodedWeights
 from ethosuc.npu.primitives import Op, Primitive
 from ethosuc.npu.u55.variants import VARIANTS
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator, Target
 
 if TYPE_CHECKING:

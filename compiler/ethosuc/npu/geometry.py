@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from ethosuc.npu.registers import (
     Action,
 )
 from ethosuc.npu.registers import CommonRegister as Register
-from ethosuc.records import NamedTuple
 
 
 class Axis(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import Block, Operation
@@ -12,7 +12,6 @@ from ethosuc.npu.cycles.costs import Units
 from ethosuc.npu.geometry import Geometry
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import Primitive
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Memory, Target
 
 Channel = Literal["input", "streamed", "output", "weights", "fast weights", "records"]

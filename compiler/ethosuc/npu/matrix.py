@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array
-from ethosuc.records import NamedTuple
 
 UNUSED = -1  # The action does not read this register; or, in place of a wait, there is none.
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
+from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import ACCELERATORS, Accelerator
 
 MAGIC = b"COP1"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import enum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.arrays import Array
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.records import NamedTuple
 
 CHAINED = -1  # In place of a buffer: the value goes from one link of a chain to the next.
 

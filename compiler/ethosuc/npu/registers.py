@@ -6,8 +6,9 @@ follows. The codes are plain integers because enumerations this large are slow t
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.npu.primitives import Op
-from ethosuc.records import NamedTuple
 
 HAS_PAYLOAD = 0x4000
 STOP_MASK = 0xFFFF

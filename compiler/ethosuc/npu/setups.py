@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.primitives import CHAINED, Primitive, Scalar, View
 from ethosuc.npu.registers import IFM, IFM2, MapRegisters
 from ethosuc.npu.registers import CommonRegister as Register
-from ethosuc.records import NamedTuple
 
 _NOT_SETTINGS = {
     "ofm",

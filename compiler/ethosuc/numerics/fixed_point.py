@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-
-from ethosuc.records import NamedTuple
+from typing import NamedTuple
 
 
 class Scale(NamedTuple):

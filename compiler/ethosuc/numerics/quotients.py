@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.numerics import integer
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 
 class Reciprocals(NamedTuple):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.numerics.elementary import round_half_away
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 _UNIT = 1024  # The integer bilinear kernel works in these parts of a pixel.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ethosuc import __version__
-from ethosuc.scheduling.compiled import CompiledModel
+from ethosuc.compiled.model import CompiledModel
 
 
 def provenance(compiled: CompiledModel, source_sha256: str) -> dict[str, object]:

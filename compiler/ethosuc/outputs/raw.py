@@ -13,10 +13,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
-from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
 _AXES = 6  # Of every shape in the file.
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.options import Options
 from ethosuc.outputs.report import render_json
 from ethosuc.outputs.tflite import write_model
 from ethosuc.outputs.tflite.deployable import deployable_model
-from ethosuc.scheduling.compiled import CompiledModel
 
 
 def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dict[str, bytes]:

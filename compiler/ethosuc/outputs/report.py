@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.model import Tensor
 from ethosuc.options import Options
 from ethosuc.outputs.provenance import provenance
-from ethosuc.scheduling.compiled import CompiledModel
 
 _FORMAT = 1
 

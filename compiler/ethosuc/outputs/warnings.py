@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.options import Options
 from ethosuc.passes.integer_io import float_edges
 from ethosuc.placement.types import Verdict
-from ethosuc.scheduling.compiled import CompiledModel
 
 
 def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:

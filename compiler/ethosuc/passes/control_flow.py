@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from ethosuc.graph.model import Graph, Model, Operator, Tensor
 from ethosuc.graph.uses import consumers, producers
 from ethosuc.numerics.floats import dequantize, quantize
 from ethosuc.passes.editor import Editor
-from ethosuc.records import NamedTuple
 
 
 class _Port(NamedTuple):

@@ -7,13 +7,14 @@ The operators of the detour stay until the removal of dead code finds them unrea
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.graph.calculate import Array, elementwise
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
 from ethosuc.passes.editor import Editor
-from ethosuc.records import NamedTuple
 
 _BYTES = (DType.INT8, DType.UINT8)
 _WIDE = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL)

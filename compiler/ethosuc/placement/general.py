@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.placement.rule import QUANTISED, Rule
-from ethosuc.records import NamedTuple
 
 HOW_TO_QUANTISE = (
     "Quantise weights and activations: in the converter, set optimizations to "

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.records import NamedTuple
 
 Check = Callable[[BoundOperator], Iterable[str]]
 

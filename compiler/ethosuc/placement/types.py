@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.graph.model import Model
-from ethosuc.records import NamedTuple
 
 
 class Segment(NamedTuple):

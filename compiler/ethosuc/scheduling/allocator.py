@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from operator import add
+from typing import NamedTuple
 
 from ethosuc.npu.arrays import columns
 from ethosuc.npu.commands import ALIGNMENT_BYTES
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.homes import occupancy
 
 _CLOSE_ENOUGH = 1.005

@@ -5,13 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
-from ethosuc.graph.model import Operator
-from ethosuc.lowering.program import Job, LoweredModel
-from ethosuc.npu.arrays import round_up
-from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
-from ethosuc.records import NamedTuple
-from ethosuc.scheduling.compiled import (
+from ethosuc.compiled.limits import check_addressable
+from ethosuc.compiled.model import (
     CACHE_LINE_BYTES,
     Allocation,
     CompiledGraph,
@@ -20,7 +17,10 @@ from ethosuc.scheduling.compiled import (
     NpuJob,
     Occupancy,
 )
-from ethosuc.scheduling.limits import check_addressable
+from ethosuc.graph.model import Operator
+from ethosuc.lowering.program import Job, LoweredModel
+from ethosuc.npu.arrays import round_up
+from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.realise import Schedule

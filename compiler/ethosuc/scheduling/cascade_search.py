@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, starts
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Cascades, Stages, possible_overlaps
 from ethosuc.scheduling.columns import NodeColumns, ValueColumns
 from ethosuc.scheduling.homes import LONGEST_CASCADE, Homes

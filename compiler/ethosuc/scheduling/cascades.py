@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, running_sums
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.homes import Homes
 from ethosuc.scheduling.sweep import Sweep, shared_bytes
 from ethosuc.scheduling.timeline import Timeline

@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, least_in_groups, starts, take
 from ethosuc.npu.commands import ARENA_REGION
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling import policy
 from ethosuc.scheduling.cascade_search import find_cascades
 from ethosuc.scheduling.cascades import memory_bytes

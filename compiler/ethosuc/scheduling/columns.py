@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, columns, distinct
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.timeline import Timeline
 
 

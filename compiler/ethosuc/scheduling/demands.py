@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import BREAK, idle_cycles_of
 from ethosuc.scheduling.costs import FRESH_OPERATION_BYTES, TRANSFER_BYTES, Costs
 from ethosuc.scheduling.parts import Part, PartKey, Timing

@@ -6,6 +6,7 @@ Layers and time steps repeat, so a large graph has few forms, and each is worked
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.npu.primitives import (
     Kernel,
@@ -18,7 +19,6 @@ from ethosuc.npu.primitives import (
     View,
     unordered,
 )
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.layout import Access, Extract, Geometry, Storage, Window
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ragged, take
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.group import Group, Groups
 
 # Budgets lie closest together at the small end, where the trade-off is steepest.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, columns, sums_by
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.columns import NodeColumns, ValueColumns
 from ethosuc.scheduling.timeline import Timeline
 

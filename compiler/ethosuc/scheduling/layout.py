@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, BRICK_DEPTH
 from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
 
 _SHORTEST_SEQUENCE = 16
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Chase, Extent, Packing, allocate
 from ethosuc.scheduling.cascades import may_chase, possible_overlaps
 from ethosuc.scheduling.group import Group

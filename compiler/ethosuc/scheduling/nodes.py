@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.lowering.program import Job, Program
 from ethosuc.npu.primitives import Op, Primitive, View
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling import layout
 from ethosuc.scheduling.forms import NO_FORM, Form, Forms
 from ethosuc.scheduling.layout import Storage

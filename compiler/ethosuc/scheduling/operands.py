@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.npu.commands import BRICK_DEPTH, Map
 from ethosuc.npu.primitives import Op, Primitive, Shape
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.forms import Form
 from ethosuc.scheduling.layout import Access
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import insort
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from ethosuc.lowering.program import Buffer, Job, Program
-from ethosuc.records import NamedTuple
 
 # These bound the work for each primitive, so that ordering stays linear in the size of the job.
 _BRANCHES_TRIED = 4

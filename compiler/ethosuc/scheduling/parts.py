@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from ethosuc.npu.arrays import Array, distinct, take
 from ethosuc.npu.commands import Block, EncodedWeights
 from ethosuc.npu.generation import BlockChoices
 from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import BUFFERED, DIRECT, Costs
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.homes import Homes

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.options import Optimise
-from ethosuc.records import NamedTuple
 
 _PERFORMANCE_TOLERANCE = 0.02
 _RESOLUTION_CYCLES = 2000  # The estimates cannot tell schedules apart that are closer than this.

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 from ethosuc.npu.commands import BRICK_DEPTH
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.bus import IdleBus
 from ethosuc.scheduling.costs import REPEAT_OPERATION_BYTES, Costs
 from ethosuc.scheduling.demands import Demand, Demands

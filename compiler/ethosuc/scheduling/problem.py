@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ethosuc.npu.generation import Generation
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.encoding import Encoder
 from ethosuc.scheduling.group import Group

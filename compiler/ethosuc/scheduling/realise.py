@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
 from ethosuc.npu.generation import Stream
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.group import Group
 from ethosuc.scheduling.issue import Issuer
 from ethosuc.scheduling.memory import MemoryPlan, plan_memory

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from operator import attrgetter
 
+from ethosuc.compiled.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
+from ethosuc.compiled.model import CompiledModel, Tradeoff
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
@@ -15,10 +17,8 @@ from ethosuc.scheduling import policy
 from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.choices import Choice, Menu, footprints
 from ethosuc.scheduling.columns import node_columns
-from ethosuc.scheduling.compiled import CompiledModel, Tradeoff
 from ethosuc.scheduling.costs import Costs
 from ethosuc.scheduling.encoding import Encoder
-from ethosuc.scheduling.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
 from ethosuc.scheduling.problem import ArenaStart, Problem
 from ethosuc.scheduling.realise import Layout, lay_out, realise
 from ethosuc.scheduling.timeline import build_timeline

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, columns, round_up
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import allows_bricks
 from ethosuc.scheduling.nodes import Node
 from ethosuc.scheduling.timeline import Timeline, Value

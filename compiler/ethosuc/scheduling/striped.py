@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ragged, running_maxima, running_sums, starts, take
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.cascades import Cascades, memory_bytes
 from ethosuc.scheduling.costs import (
     BUFFERED,

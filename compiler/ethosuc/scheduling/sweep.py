@@ -8,10 +8,10 @@ touches in any buffer move at a constant rate, and ring sizes and overlaps have 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.layout import Access
 from ethosuc.scheduling.timeline import Timeline
 

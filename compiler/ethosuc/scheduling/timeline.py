@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Buffer, Program
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.forms import Forms
 from ethosuc.scheduling.layout import Storage
 from ethosuc.scheduling.nodes import Node, list_nodes

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from operator import itemgetter
+from typing import NamedTuple
 
-from ethosuc.records import NamedTuple
 from ethosuc.scheduling.allocator import Extent
 from ethosuc.scheduling.demands import list_demands
 from ethosuc.scheduling.group import Group

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
 
 Array = np.ndarray[Any, Any]
 

@@ -8,11 +8,11 @@ copy of a byte of the constants, or nothing.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.execute.core import copy
 from ethosuc.simulator.layout import TABLES_REGION, Array, FeatureMap, Span, offsets_of

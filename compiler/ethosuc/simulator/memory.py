@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import TABLES_REGION, Array, FeatureMap, Span, region_name
 

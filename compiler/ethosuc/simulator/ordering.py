@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.primitives import Op, Sampling
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.decode.common import POOLS
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import (

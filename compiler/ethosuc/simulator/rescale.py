@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import Array
 
 Rounding = Literal["double", "natural", "asymmetric", "symmetric", "truncate", "floor"]

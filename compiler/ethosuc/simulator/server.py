@@ -14,11 +14,11 @@ import signal
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.errors import EthosucError
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.decode.common import require
 from ethosuc.simulator.job import Job
 from ethosuc.simulator.layout import TABLES_REGION

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Kernel, Op, Padding, Sampling, Shape, Upscale
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import FeatureMap, Span
 from ethosuc.simulator.rescale import UNIT_RESCALE, Rescale, Rounding
 from ethosuc.simulator.weights.layout import WeightLayout

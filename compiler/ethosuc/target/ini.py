@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
-from ethosuc.records import NamedTuple
 
 SYSTEM_CONFIG = "System_Config"
 MEMORY_MODE = "Memory_Mode"

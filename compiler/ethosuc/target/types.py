@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-from ethosuc.records import NamedTuple
+from typing import Literal, NamedTuple
 
 Family = Literal["u55", "u65", "u85"]
 MemoryKind = Literal["Sram", "Dram", "OnChipFlash", "OffChipFlash"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning

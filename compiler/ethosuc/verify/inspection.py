@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
 from ethosuc.graph.model import Model
 from ethosuc.graph.text import operator_title
 from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.estimate import stream_cycles
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 from ethosuc.verify.compiled_file import (
     CONSTANTS,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.commands import Map, Operation
 from ethosuc.npu.primitives import CHAINED, Shape, View
-from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 from ethosuc.simulator.meaning import Access, Intent, Meaning
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.graph.model import Model
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import (
     ENGINE_NAMES,

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -14,7 +14,6 @@ from ethosuc.cli.decorators import with_parameters
 from ethosuc.cli.inputs import read_file
 from ethosuc.cli.parameters import MEMORY_SYSTEM
 from ethosuc.errors import EthosucError
-from ethosuc.records import NamedTuple
 
 _FIGURES = {
     "SRAM bytes": "sram_bytes",

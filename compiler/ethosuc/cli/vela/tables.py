@@ -7,8 +7,8 @@ import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.model import Model, Tensor
-from ethosuc.scheduling.compiled import CompiledModel
 from ethosuc.target.types import MemoryKind
 
 # Each kind of memory as a column names it, and as a cell does.

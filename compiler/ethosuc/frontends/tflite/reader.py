@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Columns, Table, damaged, root_table
@@ -15,7 +15,6 @@ from ethosuc.frontends.tflite.tensors import read_tensors
 from ethosuc.frontends.tflite.validate import validated
 from ethosuc.graph.attributes import Attributes, Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature
-from ethosuc.records import NamedTuple
 
 _Options = tuple[int, tuple[Any, ...]]  # The type of an option table, and its values by slot.
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from ethosuc.graph.attributes import Activation, PaddingMode
 from ethosuc.graph.dtype import DType
-from ethosuc.records import NamedTuple
 
 # In the order of their codes, here and below.
 OPERATORS = """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ethosuc.graph.attributes import Attributes
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.graph.text import format_tensor
-from ethosuc.records import NamedTuple
 
 NARROW = (DType.INT8, DType.INT16)
 INTEGERS = (*NARROW, DType.INT32)

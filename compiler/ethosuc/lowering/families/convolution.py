@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
-from ethosuc.records import NamedTuple
 
 
 class Layer(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,6 @@ from ethosuc.placement.families.lstm import (
     INPUT_WEIGHTS,
     RECURRENT_WEIGHTS,
 )
-from ethosuc.records import NamedTuple
 
 _GATE_BITS = 12  # Fractional bits of a gate before its sigmoid or tanh; afterwards it has 15.
 _INPUT, _FORGET, _CANDIDATE, _OUTPUT = range(4)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.graph.attributes import Factor
@@ -15,7 +17,6 @@ from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale, rescale_rows
-from ethosuc.records import NamedTuple
 
 # From this many pixels, a depthwise product's speed outweighs fetching its scale records.
 _DEPTHWISE_PIXELS = 128

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +33,6 @@ from ethosuc.npu.primitives import Op, Table
 from ethosuc.numerics import integer
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 _DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
 _SUM_BITS = 12  # Integer bits of the sum of exponentials.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from ethosuc.lowering.quantization import scaled
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
 from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
-from ethosuc.records import NamedTuple
 
 _BINARY = {
     Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum, Op.MAX: np.maximum

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from ethosuc.npu.cycles.costs import Work, operation_costs
 from ethosuc.npu.cycles.work import Chains, Ports, read_work
 from ethosuc.npu.generation import BlockChoices
 from ethosuc.npu.hardware import Hardware, Limits
-from ethosuc.records import NamedTuple
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
 _PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from ethosuc.npu.primitives import Primitive, View
 from ethosuc.npu.registers import BRICKS, OFM, RECORD_BYTES
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
-from ethosuc.records import NamedTuple
 
 
 class Trials(NamedTuple):

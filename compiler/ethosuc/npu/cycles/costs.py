@@ -6,10 +6,11 @@ held as floats, in which they are exact and NumPy divides several times faster.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array
-from ethosuc.records import NamedTuple
 
 
 class Port(NamedTuple):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.matrix import UNUSED, Listing
-from ethosuc.records import NamedTuple
 
 OPERATIONS_IN_FLIGHT = 2
 _NEVER = 2**62

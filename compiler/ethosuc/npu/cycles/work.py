@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ethosuc.npu.geometry import Axis, element_bytes
 from ethosuc.npu.hardware import Channel, Hardware, Links, Operand, Reading
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.registers import BRICKS, IFM, IFM2, OFM, MapRegisters
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Memory, Target
 
 _REGIONS = 8

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,6 @@ from ethosuc.npu.matrix import UNUSED, Listing, Matrix
 from ethosuc.npu.payload import build_payload
 from ethosuc.npu.setups import Setups
 from ethosuc.npu.stream import pack
-from ethosuc.records import NamedTuple
 
 
 class _Operations(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ethosuc.npu.arrays import Array, ceil_div, columns, round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, BRICK_DEPTH, Map
 from ethosuc.npu.matrix import Matrix
 from ethosuc.npu.registers import BRICKS, MapRegisters
-from ethosuc.records import NamedTuple
 
 REGION_SHIFT = 42  # A location is region << REGION_SHIFT | address, so regions never overlap.
 _STRIDE_MASK = 2**40 - 1  # Streams known to work extend the sign this far on the U55 too.

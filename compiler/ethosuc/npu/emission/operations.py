@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,6 @@ from ethosuc.npu.primitives import unordered
 from ethosuc.npu.registers import OFM, TABLE_MEMORY_BYTES, Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.npu.setups import Draft, Setups, set_blocks, set_sizes
-from ethosuc.records import NamedTuple
 
 
 class Encoded(NamedTuple):

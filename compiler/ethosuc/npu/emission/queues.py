@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ethosuc.npu.commands import CONSTANTS_REGION, Command, Operation, Transfer
 from ethosuc.npu.emission.tables import TABLES_REGION, Table, TableUse, place_tables
 from ethosuc.npu.hardware import Hardware
 from ethosuc.npu.primitives import Op
-from ethosuc.records import NamedTuple
 
 
 class Queues(NamedTuple):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
-from ethosuc.records import NamedTuple
 
 TABLES_REGION = 8  # Stands for the NPU's table memory, which has no region of its own.
 _SLOT_BYTES = 256

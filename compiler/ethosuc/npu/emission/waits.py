@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array
 from ethosuc.npu.cycles.timeline import OPERATIONS_IN_FLIGHT
 from ethosuc.npu.matrix import UNUSED
-from ethosuc.records import NamedTuple
 
 
 class Spans(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from ethosuc.npu.mlw.format import (
     MAX_REMAINDER_BITS,
     codes_of,
 )
-from ethosuc.records import NamedTuple
 
 _NEVER_BITS = 1 << 26  # Costs are int32, which serves for rows of up to 65536 codes.
 # Arrays here have up to four axes: divisors, palette sizes, the two orders, and rows.

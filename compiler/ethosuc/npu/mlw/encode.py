@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from ethosuc.npu.mlw.format import (
 from ethosuc.npu.mlw.rounds import Queue, Turns, index_queue, interleave, run_queue
 from ethosuc.npu.mlw.search import CELL
 from ethosuc.npu.mlw.slices import Slices, slice_sections
-from ethosuc.records import NamedTuple
 
 _SECTION_WEIGHTS = MAX_SLICE_INDICES // CELL * CELL
 _BATCH_WEIGHTS = 3 << 18  # Larger batches take more memory, and hardly less time.

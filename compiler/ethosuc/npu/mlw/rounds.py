@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from ethosuc.npu.mlw.format import (
     SHORT_ROUND_DIGITS,
 )
 from ethosuc.npu.mlw.slices import Slices
-from ethosuc.records import NamedTuple
 
 _MAX_LEAD = 8  # Indices wait once they are this far ahead of the runs.
 

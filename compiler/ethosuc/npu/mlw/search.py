@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,6 @@ from ethosuc.npu.mlw.format import (
     ROUND_DIGITS,
     SLICE_HEADER_BITS,
 )
-from ethosuc.records import NamedTuple
 
 CELL = 16
 # Modes below this are plain, with that many remainder bits.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ethosuc.npu.mlw.bits import filling, look_up, spaced
 from ethosuc.npu.mlw.books import Books, joined_codes
 from ethosuc.npu.mlw.format import CODES, FIXED_WIDTH, MAX_TRUNCATED_QUOTIENT, NO_RUNS
 from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, Plan, plan_sections
-from ethosuc.records import NamedTuple
 
 
 class Slices(NamedTuple):

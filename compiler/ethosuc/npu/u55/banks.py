@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, float_up, take
@@ -12,7 +14,6 @@ from ethosuc.npu.registers import Action
 from ethosuc.npu.u55 import registers as codes
 from ethosuc.npu.u55.registers import Register
 from ethosuc.npu.u55.variants import BANK_BYTES, Variant
-from ethosuc.records import NamedTuple
 
 OUTPUT_BANKS = 2
 TABLE_BANKS = 2

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ethosuc.npu.arrays import Array, float_up, take
@@ -14,7 +16,6 @@ from ethosuc.npu.registers import BRICKS, Action
 from ethosuc.npu.u85 import registers as codes
 from ethosuc.npu.u85.registers import Register
 from ethosuc.npu.u85.variants import Variant
-from ethosuc.records import NamedTuple
 
 LARGEST_BLOCK = Shape(128, 128, 1024)
 

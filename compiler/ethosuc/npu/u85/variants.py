@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ethosuc.npu.primitives import Shape
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 TRANSFERS_IN_FLIGHT = 4

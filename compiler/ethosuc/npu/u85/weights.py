@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from ethosuc.npu.weights.assemble import (
 )
 from ethosuc.npu.weights.estimate import STREAM_OVERHEAD_BYTES, estimate_compressed_bytes
 from ethosuc.npu.weights.order import IDLE, Form, Walk, filled, form_of, in_order, sub_kernel_sides
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Accelerator
 
 _DECODER_CHANNELS = 4  # Decoders take a microblock's outputs in turns of this many.

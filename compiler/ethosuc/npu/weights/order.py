@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up
 from ethosuc.npu.primitives import Kernel, Op, Primitive
-from ethosuc.records import NamedTuple
 
 IDLE = -1  # A slot without a tap.
 _SUB_KERNEL_REACH = 8

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.text import banner, file_of
-from ethosuc.scheduling.compiled import CompiledModel
 
 
 def render_bundle(name: str, members: Mapping[str, CompiledModel]) -> dict[str, bytes]:

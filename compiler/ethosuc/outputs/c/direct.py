@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.dtype import DType
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.program import Program
 from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type
-from ethosuc.scheduling.compiled import CompiledModel
 
 _MEMORY = "const ethosuc_memory *memory"
 _PAYLOAD_ALIGNMENT = 16

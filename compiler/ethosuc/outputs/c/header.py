@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.graph.model import Tensor
 from ethosuc.outputs.c.text import ByteArray, banner, braces, describe, quoted, single
-from ethosuc.scheduling.compiled import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.target.types import Memory, Target
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.options import Options
 from ethosuc.outputs.c.header import provenance
 from ethosuc.outputs.c.text import file_of
-from ethosuc.scheduling.compiled import CompiledModel
 
 
 def render_c(

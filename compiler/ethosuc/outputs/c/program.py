@@ -7,13 +7,13 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
-from ethosuc.records import NamedTuple
-from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
 MAX_NESTING = 32
 MAX_STEPS = 200_000

@@ -10,9 +10,9 @@ import zlib
 
 import numpy as np
 
+from ethosuc.compiled.model import CompiledGraph, CompiledModel, NpuJob
 from ethosuc.graph.model import Graph
 from ethosuc.outputs.c.program import resumable, yield_to
-from ethosuc.scheduling.compiled import CompiledGraph, CompiledModel, NpuJob
 from ethosuc.simulator.job import run_job
 
 

@@ -6,13 +6,13 @@ import io
 import math
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from ethosuc import __version__
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
-from ethosuc.records import NamedTuple
 
 _BYTES_PER_LINE = 24
 _LINES_PER_CHUNK = 1024  # Few enough to stay in the processor's cache.

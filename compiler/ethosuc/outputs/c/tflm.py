@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.read import read_model
 from ethosuc.frontends.tflite.detection import DETECTION_CODE
 from ethosuc.graph.attributes import Custom
@@ -10,7 +11,6 @@ from ethosuc.options import Options
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, identifier, string_literal
 from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
-from ethosuc.scheduling.compiled import CompiledModel
 
 # The resolver's methods, where they are not just the operator's name in camel case.
 _BUILTIN_METHODS = {

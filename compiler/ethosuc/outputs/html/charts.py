@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ethosuc.compiled.model import Allocation, Occupancy, Tradeoff
 from ethosuc.outputs.html.markup import Markup, lines, shortened, tag
-from ethosuc.scheduling.compiled import Allocation, Occupancy, Tradeoff
 
 _WIDTH, _HEIGHT = 520, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 498, 22, 212  # Of the plotted area.

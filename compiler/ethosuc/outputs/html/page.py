@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ethosuc import __version__
+from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.text import format_type
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION
 from ethosuc.options import Options
@@ -12,7 +13,6 @@ from ethosuc.outputs.html.charts import address_chart, occupancy_chart, tradeoff
 from ethosuc.outputs.html.markup import Markup, lines, name_of, table, tag
 from ethosuc.outputs.html.style import STYLE
 from ethosuc.placement.types import Verdict
-from ethosuc.scheduling.compiled import CompiledModel
 
 _HEAD = Markup("""
 <meta charset="utf-8">

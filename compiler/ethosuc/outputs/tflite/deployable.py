@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.frontends.precompiled import (
     NPU_OPERATOR,
     PLAN_METADATA,
@@ -19,7 +20,6 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature, Tensor
 from ethosuc.options import VARIABLE_KINDS
 from ethosuc.outputs.provenance import provenance
-from ethosuc.scheduling.compiled import CompiledModel, NpuJob
 
 _NPU_OPTIONS = b"\x01\x04\x01"  # The FlexBuffer integer 1.
 

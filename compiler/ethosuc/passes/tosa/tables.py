@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ethosuc.graph.tosa import Operand, Tosa
 from ethosuc.numerics.integer import Integers
 from ethosuc.passes.tosa.draft import Draft, settings_of
 from ethosuc.passes.tosa.evaluate import ELEMENTWISE, evaluate
-from ethosuc.records import NamedTuple
 
 
 class Chain(NamedTuple):

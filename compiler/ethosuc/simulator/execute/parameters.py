@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.decode.common import RECORD_BYTES
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import Array, Span

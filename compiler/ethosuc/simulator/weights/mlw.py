@@ -6,11 +6,10 @@ NumPy then reads all the values at once.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ethosuc.records import NamedTuple
 from ethosuc.simulator.weights.layout import WeightStreamError
 
 Array = np.ndarray[Any, Any]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import re
+from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.bound import BoundOperator
@@ -12,7 +13,6 @@ from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoKernelError, need
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
-from ethosuc.records import NamedTuple
 
 # Each is imported only if those before it lack the kernel, so the commonest come first.
 FAMILIES = (

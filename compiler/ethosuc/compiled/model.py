@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ethosuc.graph.model import Model, Operator
 from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.commands import Command
 from ethosuc.placement.types import Verdict
-from ethosuc.records import NamedTuple
 from ethosuc.target.types import Target
 
 # Invalidating the cache for memory that ends inside a line would discard a neighbour's data.

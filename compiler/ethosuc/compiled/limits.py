@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import MOST_BYTES
 from ethosuc.options import Options
-from ethosuc.records import NamedTuple
-from ethosuc.scheduling.compiled import CACHE_LINE_BYTES, CompiledModel
 from ethosuc.target.types import Target
 
 # Slices and blocks change how well weights compress, but only a little.

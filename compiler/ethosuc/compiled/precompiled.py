@@ -4,6 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ethosuc.compiled.limits import check_addressable, limits_for, meets, refusal
+from ethosuc.compiled.model import (
+    CACHE_LINE_BYTES,
+    CompiledGraph,
+    CompiledModel,
+    Layer,
+    NpuJob,
+)
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import (
     UNPLANNED,
@@ -28,14 +36,6 @@ from ethosuc.passes.integer_io import float_edges
 from ethosuc.passes.variables import variables_to_state
 from ethosuc.placement.refusals import check_cpu_share, check_names
 from ethosuc.placement.types import Verdict
-from ethosuc.scheduling.compiled import (
-    CACHE_LINE_BYTES,
-    CompiledGraph,
-    CompiledModel,
-    Layer,
-    NpuJob,
-)
-from ethosuc.scheduling.limits import check_addressable, limits_for, meets, refusal
 from ethosuc.target.types import Target
 
 _FROM_SOURCE = "Compile its source model instead."

@@ -1,0 +1,1 @@
+"""A compiled model, whichever compiler made its streams, and the limits that it must meet."""
