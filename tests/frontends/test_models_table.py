@@ -221,12 +221,12 @@ def test_what_is_too_large_is_refused_before_allocating():
 
 
 def test_a_small_file_cannot_unfold_into_a_huge_model():
-    from ethosuc.outputs.tflite.flatbuffer import Builder
+    from ethosuc.outputs.tflite.writer import _Builder
 
-    out = Builder()
+    out = _Builder()
     graph = out.table("r", [out.references([out.table("", [])] * 3000)])
-    root = out.table("I-r", [3, None, out.references([graph] * 3000)])
-    assert "over and over" in refusal(out.finish(root, b"TFL3"))
+    out.Finish(out.table("I-r", [3, None, out.references([graph] * 3000)]), b"TFL3")
+    assert "over and over" in refusal(bytes(out.Output()))
 
 
 @pytest.mark.parametrize("name", ["_split_1_scratch", "_split_1_scratch_fast"])
