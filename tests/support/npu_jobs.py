@@ -4,7 +4,7 @@ import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, Map, Operation, Transfer, WeightsAt
-from ethosuc.npu.generation import BlockRequests, WeightRequest, generation_for
+from ethosuc.npu.generation import BlockRequests, Tiles, WeightRequest, generation_for
 from ethosuc.npu.primitives import CHAINED, ChannelScales, Shape, View
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.job import Job
@@ -85,14 +85,13 @@ class HandJob:
             [own[-1].shape[order.index(axis)] for axis in "HWC"]
             for own, order in zip(maps, orders, strict=True)
         ]
-        requests = BlockRequests(
-            primitives,
+        tiles = Tiles(
             np.transpose(pieces),
             np.transpose([[each.region for each in own] for own in maps]),
             np.transpose([[int(each.stride_brick_bytes > 0) for each in own] for own in maps]),
             np.array(self.generation.estimate_weights_bytes(primitives)),
         )
-        return self.generation.choose_blocks(requests, weights_regions)
+        return self.generation.choose_blocks(BlockRequests(primitives, tiles), weights_regions)
 
     def choice(self, primitive, weights_region=CONSTANTS_REGION):
         """Return one choice, with plain values in its fields, and its block as its style."""

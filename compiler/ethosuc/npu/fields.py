@@ -106,4 +106,4 @@ def broadcast_bits(operand: Shape, result: Shape) -> int:
 
 def is_plain_copy(primitive: Primitive) -> bool:
     """Return whether a SUM_POOL takes each element as it is, with no scale of its own."""
-    return primitive.kernel[:4] == (1, 1, 1, 1) and primitive.channel_scales is None
+    return primitive.kernel.is_pointwise and primitive.channel_scales is None

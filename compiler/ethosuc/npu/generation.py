@@ -60,15 +60,21 @@ def features_for(accelerator: Accelerator, cautious: bool = False) -> Features:
     )
 
 
-class BlockRequests(NamedTuple):
-    """Each asks for the fastest way to run a piece of a primitive. They are the last axis."""
+class Tiles(NamedTuple):
+    """Some rows or channels of each of many primitives. Every array has a column for each."""
 
-    primitives: Sequence[Primitive]
-    pieces: Array  # The height, width and depth of the result, before any reordering.
+    shape: Array  # Rows for the height, width and depth of the result, before any reordering.
     # These have a row for each of `primitive.reads`, then any unused ones, and last the write.
     regions: Array
     bricks: Array
-    weights_bytes: Array  # Estimated, for the piece's channels, scale records included.
+    weights_bytes: Array  # One row: an estimate for the tile's channels, scale records included.
+
+
+class BlockRequests(NamedTuple):
+    """Each primitive asks for the fastest way to run its tile."""
+
+    primitives: Sequence[Primitive]
+    tiles: Tiles
 
 
 class BlockChoices(NamedTuple):
@@ -109,7 +115,7 @@ class Generation(Protocol):
     def choose_blocks(
         self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
-        """Return blocks that are also legal for any piece with fewer rows or channels.
+        """Return blocks that are also legal for any tile with fewer rows or channels.
 
         With `models`, each block reads weights in its model's order, if any block can.
         """

@@ -17,6 +17,21 @@ class Shape(NamedTuple):
     width: int
     depth: int
 
+    @property
+    def plane(self) -> tuple[int, int]:
+        """The height and the width."""
+        return self.height, self.width
+
+
+class ViewGeometry(NamedTuple):
+    """Where the elements of a `View` lie, whatever its buffer and zero point."""
+
+    dtype: DType
+    shape: Shape
+    offset_bytes: int
+    stride_y_bytes: int
+    stride_x_bytes: int
+
 
 class View(NamedTuple):
     """Elements of a buffer, addressed as if it were packed NHWC. Channels are adjacent.
@@ -32,6 +47,12 @@ class View(NamedTuple):
     stride_y_bytes: int
     stride_x_bytes: int
     zero_point: int = 0
+
+    @property
+    def geometry(self) -> ViewGeometry:
+        return ViewGeometry(
+            self.dtype, self.shape, self.offset_bytes, self.stride_y_bytes, self.stride_x_bytes
+        )
 
 
 class Scalar(NamedTuple):
@@ -106,6 +127,23 @@ class Kernel(NamedTuple):
     stride_x: int = 1
     dilation_y: int = 1
     dilation_x: int = 1
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def stride(self) -> tuple[int, int]:
+        return self.stride_y, self.stride_x
+
+    @property
+    def dilation(self) -> tuple[int, int]:
+        return self.dilation_y, self.dilation_x
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the result depends on the same pixel of the input alone."""
+        return self.height == self.width == self.stride_y == self.stride_x == 1
 
     @property
     def reach_y(self) -> int:

@@ -143,7 +143,7 @@ def set_sizes(draft: Draft, sizes: Array, input_depths: Array) -> None:
 def set_blocks(hardware: Hardware, draft: Draft, blocks: Sequence[Block], which: Array) -> None:
     """`which` says which of the blocks each operation has."""
     rows = (
-        (*shape, part_kernel_first, *(microblock or (0, 0))[:2], fast, sparse)
+        (*shape, part_kernel_first, *(microblock.plane if microblock else (0, 0)), fast, sparse)
         for shape, part_kernel_first, microblock, fast, sparse in blocks
     )
     height, width, depth, *style = columns(rows, 8).take(which[draft.owners], axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, Number, ceil_div, take, truncated
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION, Block
-from ethosuc.npu.generation import BlockChoices, BlockRequests, Generation
+from ethosuc.npu.generation import BlockChoices, BlockRequests, Generation, Tiles
 from ethosuc.scheduling.bus import idle_cycles_of
 from ethosuc.scheduling.columns import NodeColumns
 from ethosuc.scheduling.timeline import Timeline
@@ -102,13 +102,13 @@ class Costs:
     def _requests(self, keys: list[int]) -> BlockRequests:
         likes, rows, depths, *regions = np.unravel_index(keys, self._radices)
         shape = self.piece_shape(likes, rows, depths)
-        return BlockRequests(
-            [self._primitives[position] for position in likes.tolist()],
+        tiles = Tiles(
             shape,
             np.array(regions),
             self.nodes.bricks[:, likes],
             self.weights_bytes[likes] * shape[2] // self.nodes.shape[2, likes],
         )
+        return BlockRequests([self._primitives[position] for position in likes.tolist()], tiles)
 
     def piece_shape(self, positions: Array, rows: Array, depths: Array | int = 0) -> Array:
         """Return the height, width and depth of so many rows and channels; 0 is all of them."""

@@ -55,7 +55,8 @@ def _explain(step: Step) -> Iterator[str]:
 def _headline(operation: Operation) -> str:
     parts = [f"{operation.op.name} {describe(operation.shape)}"]
     kernel, padding, upscale = operation.window
-    for name, pair in (("kernel", kernel[:2]), ("stride", kernel[2:4]), ("dilation", kernel[4:])):
+    pairs = {"kernel": kernel.size, "stride": kernel.stride, "dilation": kernel.dilation}
+    for name, pair in pairs.items():
         if pair != (1, 1):
             parts.append(f"{name} {pair[0]}x{pair[1]}")
     if any(padding):

@@ -71,7 +71,9 @@ class MeaningCheck:
             self._memory.view("tags", target)[...] = _tags(written).reshape(target.shape)
         elif source.region == 0:
             first = (_CONSTANTS << _OFFSET_BITS) + source.offset
-            self._memory.view("tags", target)[...] = first + offsets_of(*source[2:4])
+            self._memory.view("tags", target)[...] = first + offsets_of(
+                source.shape, source.strides
+            )
         else:
             copy(transfer, "tags", self._memory)
 

@@ -200,7 +200,7 @@ class OrderingCheck:
         ofm = last.ofm.stored
         assert ofm
         kernel, padding, upscale = link.window
-        pointwise = kernel[:4] == (1, 1, 1, 1) and not any(padding) and upscale == "none"
+        pointwise = kernel.is_pointwise and not any(padding) and upscale == "none"
         if not (link.op.is_elementwise or (link.op in _IN_PLACE_POOLS and pointwise)):
             return False
         if source.shape != last.shape or source.element_bytes != ofm.element_bytes:

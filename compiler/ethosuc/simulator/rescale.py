@@ -40,7 +40,9 @@ class Rescale(NamedTuple):
         return products
 
     def _apply_unbounded(self, values: Array) -> Array:
-        multiplier, shift, offset = (np.asarray(field).astype(object) for field in self[:3])
+        multiplier, shift, offset = (
+            np.asarray(field).astype(object) for field in (self.multiplier, self.shift, self.offset)
+        )
         products = values.astype(object) * multiplier
         if self.negative_offset is not None:
             offset = offset + ((products < 0) * self.negative_offset).astype(object)

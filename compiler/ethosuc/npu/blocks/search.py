@@ -152,7 +152,7 @@ def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Arr
 def _figures(hardware: Hardware, work: Work, candidates: _Candidates) -> tuple[Array, ...]:
     """Return each candidate's price, and then the cycles that `BlockChoices` has."""
     work = take(work, candidates.trial)
-    costs = operation_costs(work, *candidates[1:])
+    costs = operation_costs(work, candidates.height, candidates.width, candidates.depth)
     covered = costs.blocks * candidates.height * candidates.width * candidates.depth
     clipped = np.maximum(
         covered / (_padded_area(work) * np.maximum(work.depth, candidates.depth)) - 1, 0

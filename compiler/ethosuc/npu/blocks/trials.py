@@ -54,8 +54,9 @@ class TrialMaker:
         styles, weight_bits = zip(*offered, strict=True)
         style = offer_of[starts(counts)[kind] + ranks]
 
-        setups, input_depths, write_strides = columns((each[:3] for each in kinds), 3)[:, kind]
-        sizes, regions, bricks, weights_bytes = take(requests[1:], request)
+        facts = ((each.setup, each.input_depth, each.write_stride_bytes) for each in kinds)
+        setups, input_depths, write_strides = columns(facts, 3)[:, kind]
+        sizes, regions, bricks, weights_bytes = take(requests.tiles, request)
         draft = self._setups.draft(setups.tolist())
         set_sizes(draft, sizes, input_depths)
         set_blocks(self._hardware, draft, styles, style)

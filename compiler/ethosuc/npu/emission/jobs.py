@@ -135,7 +135,8 @@ def _by_command(
 ) -> tuple[tuple[int, ...], tuple[str, ...]]:
     """An operation pays for the transfers that it waits for, and the last command for the rest."""
     cycles, bounds = [0] * commands, ["DMA"] * commands
-    for position, share, bound in zip(job.operations_at, *costs[1:], strict=True):
+    shares = zip(job.operations_at, costs.operation_cycles, costs.operation_bounds, strict=True)
+    for position, share, bound in shares:
         cycles[position], bounds[position] = share, bound
     if commands:
         cycles[-1] += costs.cycles - sum(cycles)

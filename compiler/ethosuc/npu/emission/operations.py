@@ -114,7 +114,7 @@ def _set_shapes(
     sizes = np.stack([outputs.height, outputs.width, outputs.depth])
     for index, operation in enumerate(operations):
         primitive = operation.primitive
-        assert not primitive.sampling or operation.writes.shape[:2] == primitive.ofm.shape[:2]
+        assert not primitive.sampling or operation.writes.shape.plane == primitive.ofm.shape.plane
         if primitive.reorder != "HWC":
             sizes[:, index] = unordered(operation.writes.shape, primitive.reorder)
     input_depths = sizes[2].copy()

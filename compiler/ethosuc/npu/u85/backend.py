@@ -47,15 +47,16 @@ class U85(Backend):
         choices = BlockChoices(*(np.empty(shape, kind) for kind in kinds))
         for chosen, choose in (~is_gather, super().choose_blocks), (is_gather, self._gathers):
             if len(at := chosen.nonzero()[0]):
-                some = BlockRequests(list(compress(primitives, chosen)), *take(requests[1:], at))
+                some = BlockRequests(list(compress(primitives, chosen)), take(requests.tiles, at))
                 for field, part in zip(choices, choose(some, weights_regions), strict=True):
                     field[:, at] = part
         return choices
 
     def _gathers(self, requests: BlockRequests, _: Sequence[int]) -> BlockChoices:
         """They are transfers, which have no blocks and no weights."""
-        height, width, depth = requests.pieces
-        sources = [memory_of(self._target, region) for region in requests.regions[0].tolist()]
+        height, width, depth = requests.tiles.shape
+        regions = requests.tiles.regions[0].tolist()
+        sources = [memory_of(self._target, region) for region in regions]
         element_bytes = [primitive.ofm.dtype.size_bytes for primitive in requests.primitives]
         pixel_bytes = np.maximum(depth * element_bytes, [each.burst_bytes for each in sources])
         rates = [self._hardware.channel_bytes_per_cycle("streamed", each) for each in sources]

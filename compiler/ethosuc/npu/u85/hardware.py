@@ -197,7 +197,7 @@ class U85Hardware(Hardware):
 
     def styles(self, primitive: Primitive) -> tuple[tuple[Block, int], ...]:
         op = Op.ADD if copies_by_adding(primitive) else primitive.op
-        has_taps = op is Op.CONV and primitive.kernel[:2] != (1, 1)
+        has_taps = op is Op.CONV and primitive.kernel.size != (1, 1)
         input_bytes = primitive.ifm.dtype.size_bytes
         return _styles(self.variant, op, input_bytes, has_taps, self._formats(primitive))
 

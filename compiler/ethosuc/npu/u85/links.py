@@ -193,7 +193,7 @@ def _check_accumulating(primitive: Primitive) -> None:
     assert (primitive.weights is not None) == (op in (Op.CONV, Op.DEPTHWISE)), op
     assert primitive.weights is None or primitive.channel_scales is not None, op
     if op in (Op.MATMUL, Op.REDUCE_SUM, Op.PASS):
-        assert kernel[:4] == (1, 1, 1, 1) and not any(primitive.padding), kernel
+        assert kernel.is_pointwise and not any(primitive.padding), kernel
     if op is Op.AVERAGE_POOL:
         assert max(kernel.height, kernel.width) <= 8 and primitive.scale == UNIT_SCALE, kernel
     if op is Op.ARG_MAX:

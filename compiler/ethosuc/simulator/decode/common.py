@@ -233,7 +233,7 @@ class Decoder(abc.ABC):
         require(upscale == "none" or stride_y == stride_x == 1, "upscaling needs a stride of 1")
         kernel = Kernel(height + 1, width + 1, stride_y, stride_x, dilation_y, dilation_x)
         if op is Op.REDUCE_SUM:
-            require(kernel[:2] == (1, 1), "REDUCE_SUM needs a 1x1 kernel")
+            require(kernel.size == (1, 1), "REDUCE_SUM needs a 1x1 kernel")
             require(registers[R.OFM_DEPTH_M1] == 0, "REDUCE_SUM needs an OFM depth of 1")
         return Window(kernel, padding, upscale)
 

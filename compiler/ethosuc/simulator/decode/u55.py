@@ -73,7 +73,11 @@ def _masks(accelerator: Accelerator) -> dict[int, int]:
         **dict.fromkeys((R.IFM_IB_END, R.IFM2_IB_START, R.AB_START), 0x3F),
         **dict.fromkeys((R.DMA0_SRC_REGION, R.DMA0_DST_REGION), 0x707),
         # A negative stride may be sign-extended through the parameter.
-        **{code: 2**48 - 1 for each in (IFM, IFM2, OFM) for code in each[7:10]},
+        **{
+            code: 2**48 - 1
+            for each in (IFM, IFM2, OFM)
+            for code in (each.stride_x, each.stride_y, each.stride_c)
+        },
         R.IFM_PRECISION: 0xC34D,
         R.IFM2_PRECISION: 0x4D,
         R.OFM_PRECISION: 0xC147,
@@ -165,7 +169,7 @@ class U55Decoder(Decoder):
                 self.assume("a convolution with OFM_SCALE in place of records")
         elif op not in (Op.MAX_POOL, Op.AVERAGE_POOL):  # Older Velas leave the bit clear in these.
             require(
-                op <= Op.DEPTHWISE or (op is Op.SUM_POOL and window.kernel[:2] == (1, 1)),
+                op <= Op.DEPTHWISE or (op is Op.SUM_POOL and window.kernel.size == (1, 1)),
                 "this pool needs bit 8 of OFM_PRECISION: it cannot take scale records",
             )
             records = self._records(shape.depth)

@@ -201,7 +201,7 @@ class U85Decoder(OperandDecoder):
         if op is Op.MATMUL:
             assert ifm and ifm.stored
             require(accumulators.start != "ifm2", "IFM2 cannot be weights and starting values")
-            require(window.kernel[:2] == (1, 1), "a CONV with IFM2 as weights needs a 1x1 kernel")
+            require(window.kernel.size == (1, 1), "a CONV with IFM2 as weights needs a 1x1 kernel")
             require(self.registers[R.WEIGHT_FORMAT] == 0, "WEIGHT_FORMAT must be 0")
             if shape.height > 1:
                 self.assume("a matrix product whose IFM has several rows")
@@ -228,7 +228,7 @@ class U85Decoder(OperandDecoder):
         if bits == 48 and is_global and operation.scale.multiplier >> 15:
             self.assume("a global multiplier above 15 bits with 48-bit accumulators")
         if op is Op.AVERAGE_POOL:
-            require(max(operation.window.kernel[:2]) <= 8, "an AVERAGE is at most 8x8")
+            require(max(operation.window.kernel.size) <= 8, "an AVERAGE is at most 8x8")
             scale = operation.scale
             require(
                 is_global and scale.multiplier == 1 << scale.shift and start == "nothing",
@@ -246,12 +246,13 @@ class U85Decoder(OperandDecoder):
 
     def _check_arg_max(self, operation: Operation, *, along_y: bool) -> None:
         kernel, padding, _ = operation.window
-        along, across = kernel[:2] if along_y else kernel[1::-1]
+        along, across = kernel.size if along_y else (kernel.width, kernel.height)
         require(across == 1 and along <= 32768, "ARGMAX runs along one axis, of at most 32768")
         require(not any(padding), "ARGMAX cannot be padded")
         require(
             not operation.records
-            and (*operation.scale[:2], operation.rounding) == (1, 16, "floor"),
+            and (operation.scale.multiplier, operation.scale.shift, operation.rounding)
+            == (1, 16, "floor"),
             "ARGMAX needs an OFM_SCALE of 1 with shift 16, rounding down",
         )
         if along_y:

@@ -46,7 +46,7 @@ def check_block(variant: Variant, operation: Operation, microblock: Shape) -> No
     if microblock not in variant.microblocks or not _runs(variant, microblock, operation):
         raise StreamError(f"this NPU cannot run it with the microblock {describe(microblock)}")
     depth_unit = microblock.depth if operation.op in _CONVOLUTIONS else min(microblock.depth, 16)
-    units = (1, 1, depth_unit) if operation.sampling else (*microblock[:2], depth_unit)
+    units = (1, 1, depth_unit) if operation.sampling else (*microblock.plane, depth_unit)
     check_block_size(operation, microblock, units)
     _check_reordered(operation)
     if operation.sampling:
@@ -142,6 +142,6 @@ def _input_unit(variant: Variant, microblock: Shape, slice_bytes: int) -> Shape:
     units = _INPUT_UNITS[variant.macs]
     index = min((slice_bytes > 16) + (slice_bytes > 32), len(units) - 1)
     rows, columns = units[index]
-    if (rows, columns) == (2, 2) and microblock[:2] == (1, 4):
+    if (rows, columns) == (2, 2) and microblock.plane == (1, 4):
         rows, columns = 1, 4
     return Shape(rows, columns, 16 << index)
