@@ -40,7 +40,7 @@ def main(path):
             print(f"{compiler[0]} -O2 compiles model.c in {seconds:.2f} s")
         # Arm's driver and the C library are left out of the image.
         bare = "-nostdlib", "-Wl,--unresolved-symbols=ignore-all,-e,main"
-        for flags in ("-Os", "-O2", "-Os -ffunction-sections -Wl,--gc-sections"):
+        for flags in ("-Os", "-O2", "-Os -ffunction-sections -fdata-sections -Wl,--gc-sections"):
             run(folder, *ARM_GCC, *flags.split(), *includes, *bare, *sources)
             symbols, _ = run(folder, "arm-none-eabi-nm", "-S", "a.out")
             sizes, _ = run(folder, "arm-none-eabi-size", "a.out")

@@ -90,7 +90,7 @@ def test_one_model_builds_for_two_boards_in_one_command(bazel):
 def test_a_cross_build_links_the_users_driver(bazel):
     flags = ["--platforms=//board:an547", "--@rules_ethosu//:driver=//features:driver"]
     bazel("build", "//features:app", *flags)
-    assert "T ethosu_invoke_v3" in run("arm-none-eabi-nm", bazel.bin / "features/app")
+    assert "T ethosu_invoke_async" in run("arm-none-eabi-nm", bazel.bin / "features/app")
 
 
 def test_mistakes_say_what_to_do(bazel):

@@ -1,7 +1,6 @@
 """The generated code as text and as an image: no warnings, and next to no flash."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from tests.support import firmware_models as models
 from tests.support.builder import ModelBuilder
 from tests.support.firmware import (
     CORTEX_M55,
+    MOCK,
     RUNTIME,
     build,
     cc,
@@ -24,7 +24,6 @@ from tests.support.firmware import (
 from tests.support.kernel_cases import FAMILIES, family_model, on_cpu
 from tests.support.tools import require
 
-MOCK = Path(__file__).parent / "mock_driver"
 AWKWARD = 'a */ #error "x" /* ??/\\\né\0 <script>\\'
 
 
@@ -84,15 +83,15 @@ def tool_output(folder, tool):
     return subprocess.check_output([require(f"arm-none-eabi-{tool}"), folder / "a.out"], text=True)
 
 
-def test_a_model_on_the_npu_adds_under_1_kb_of_flash_and_no_ram(tmp_path):
+def test_a_model_on_the_npu_adds_under_1_kb_of_flash_and_16_bytes_of_ram(tmp_path):
     compiled = link_bare(tmp_path, models.plain())
     flash, data, zeros = map(int, tool_output(tmp_path, "size").splitlines()[1].split()[:3])
     assert 0 < flash - compiled.flash_bytes < 1000
-    assert data == 0 <= zeros - compiled.arena_bytes < 4  # The linker pads to a word.
+    assert data == 0 <= zeros - compiled.arena_bytes <= 16
 
 
 def test_only_the_kernels_in_use_are_linked(tmp_path):
     link_bare(tmp_path, models.float_edged())
     local = [line.split()[2] for line in tool_output(tmp_path, "nm").splitlines() if " t " in line]
-    kernels = {name.split("_")[0] for name in local} - {"advance", "begin", "proceed", "resume"}
-    assert kernels - {"ethosuc", "inference"} == {"quantize", "dequantize", "mul"}
+    kernels = {name.split("_")[0] for name in local if name[-1].isdigit() and "." not in name}
+    assert kernels == {"quantize", "dequantize", "mul"}

@@ -217,8 +217,9 @@ def test_the_self_test_passes(model, tmp_path):
 def test_the_self_test_catches_an_npu_that_writes_nothing(tmp_path):
     idle_port = """
     #include "ethosuc/port.h"
-    ethosuc_status ethosuc_port_invoke(ethosuc_run *run) { return (void)run, ETHOSUC_OK; }
-    ethosuc_status ethosuc_port_start(ethosuc_run *run) { return (void)run, ETHOSUC_RUNNING; }
+    ethosuc_status ethosuc_port_start(ethosuc_run *run) { return run->npu = run, ETHOSUC_OK; }
+    void ethosuc_port_stop(ethosuc_run *run) { (void)run; }
+    void ethosuc_port_release(ethosuc_run *run) { (void)run; }
     ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {
       return (void)run, (void)block, ETHOSUC_OK;
     }

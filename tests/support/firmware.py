@@ -18,6 +18,7 @@ from ethosuc.verify.stimuli import make_inputs
 from tests.support.tools import require
 
 RUNTIME = Path(ethosuc.__file__).parent / "runtime"
+MOCK = Path(__file__).parents[1] / "firmware/mock_driver"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WARNINGS = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wundef", "-Werror"
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
@@ -26,6 +27,11 @@ TOOLCHAINS = {
     "host": ("gcc", "-std=c99", "-O1", *SANITIZERS),
     # GNU C lets the compiler fuse multiplications and additions, which kernels must withstand.
     "qemu": ("arm-none-eabi-gcc", "-std=gnu99", "-O2", *CORTEX_M55),
+}
+PORTS = {
+    "simulator": [RUNTIME / "ports/simulator.c"],
+    "mock": [RUNTIME / "ports/ethosu_driver.c", MOCK / "ethosu_driver.c"],
+    None: [],
 }
 QEMU = (
     *("-M", "mps3-an547", "-display", "none", "-monitor", "none", "-serial", "none"),
@@ -94,21 +100,22 @@ def _objects_folder():
 
 
 @functools.cache
-def _object(machine, source):
-    """Compile a source that never changes just once."""
-    path = Path(_objects_folder().name) / f"{machine}_{source.stem}.o"
-    succeed(cc(path.parent, *TOOLCHAINS[machine], "-c", source, "-o", path))
+def _object(machine, source, settings):
+    """Compile a source that never changes just once for each choice of settings."""
+    path = Path(tempfile.mkdtemp(dir=_objects_folder().name)) / f"{source.stem}.o"
+    succeed(cc(path.parent, *TOOLCHAINS[machine], *settings, f"-I{MOCK}", "-c", source, "-o", path))
     return path
 
 
 def build(folder, files, *flags, machine="host", port="simulator"):
-    """Write the files, and link their C into `folder / "program"`. `port` may be None."""
+    """Write the files, and link their C into `folder / "program"`. `port` is a key of PORTS."""
     write(folder, files)
-    fixed = [*sorted(RUNTIME.glob("src/*.c")), *[RUNTIME / f"ports/{port}.c"] * bool(port)]
+    fixed = [*sorted(RUNTIME.glob("src/*.c")), *PORTS[port]]
+    settings = tuple(f for f in flags if str(f).startswith(("-DETHOSU", "-DMOCK_", "-DNPU_")))
     if machine == "qemu":
         fixed.append(EXAMPLES / "board/startup.c")
         flags += "--specs=rdimon.specs", "-nostartfiles", "-T", EXAMPLES / "board/board.ld"
-    objects = [_object(machine, source) for source in fixed]
+    objects = [_object(machine, source, settings) for source in fixed]
     sources = [name for name in files if name.endswith(".c")]
     succeed(cc(folder, *TOOLCHAINS[machine], *flags, *sources, *objects, "-lm", "-o", "program"))
 

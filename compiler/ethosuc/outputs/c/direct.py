@@ -93,14 +93,18 @@ def _edge_type(label: str, dtype: DType) -> str:
 def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
     """Return all payloads, and the table that finds each with its weights."""
     stream, rows = bytearray(), []
-    for job in compiled.jobs:
+    parts: dict[range, int] = {}
+    for number, job in enumerate(compiled.jobs):
         stream += bytes(-len(stream) % _PAYLOAD_ALIGNMENT)
         payload = f"{name}_command_stream + {len(stream)}", len(job.payload)
         weights = f"{name}_weights + {job.constants.start}", len(job.constants)
-        rows.append(braces(payload + weights) + ",")
+        is_clean = f"&weights_are_clean[{parts.setdefault(job.constants, len(parts))}]"
+        rows.append(braces((*payload, *weights, is_clean, number)) + ",")
         stream += job.payload
     # The jobs of a model's other signatures are not run, and may be all that there are.
     table = [
+        f"static bool weights_are_clean[{len(parts)}];",
+        "",
         "static const ethosuc_job jobs[] __attribute__((unused)) = {",
         *indented(rows),
         "};",
@@ -121,10 +125,16 @@ def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
             *indented(body),
             "}",
             "",
-            f"static const ethosuc_model {role} = {{\n    {role}_steps, {needs}}};",
+            f"static const ethosuc_model {role} = {{",
+            f'    {role}_steps, "{name}", {needs},',
+            f"    {f'{name.upper()}_NPU' if _has_jobs(body) else 0}}};",
             "",
         )
     ]
+
+
+def _has_jobs(body: list[str]) -> bool:
+    return any(line.lstrip().startswith("return ethosuc_yield(") for line in body)
 
 
 def _interface(compiled: CompiledModel, program: Program, options: Options) -> list[str]:
@@ -132,6 +142,7 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
     lines = [
         f"ethosuc_status {name}_init({_MEMORY}) {{",
         "  ETHOSUC_TRY(ethosuc_check_memory(&inference, memory));",
+        *["  memset(weights_are_clean, 0, sizeof weights_are_clean);"] * bool(compiled.jobs),
         *indented(_state_resets(compiled)),
         f"  return {'ethosuc_invoke(&setup, memory)' if program.setup else 'ETHOSUC_OK'};",
         "}",

@@ -1,4 +1,4 @@
-/* What every model that ethosuc generates has in common. C99 and C++; no heap, no mutable globals. */
+/* What every model that ethosuc generates has in common. C99 and C++, with no heap. */
 #ifndef ETHOSUC_H
 #define ETHOSUC_H
 
@@ -27,7 +27,8 @@ typedef enum ethosuc_status {
   ETHOSUC_ERROR_INDEX_OUT_OF_RANGE,
   ETHOSUC_ERROR_DIVISION_BY_ZERO,
   ETHOSUC_ERROR_CUSTOM_OPERATOR,
-  ETHOSUC_ERROR_WRONG_ANSWER
+  ETHOSUC_ERROR_WRONG_ANSWER,
+  ETHOSUC_ERROR_NPU_BUSY
 } ethosuc_status;
 
 /* Inline, so that the text costs flash only in firmware that asks for it. */
@@ -48,6 +49,7 @@ static inline const char *ethosuc_status_text(ethosuc_status status) {
   case ETHOSUC_ERROR_DIVISION_BY_ZERO: return "an operator divided an integer by zero";
   case ETHOSUC_ERROR_CUSTOM_OPERATOR: return "a custom operator failed";
   case ETHOSUC_ERROR_WRONG_ANSWER: return "the NPU's answer to the self-test is wrong";
+  case ETHOSUC_ERROR_NPU_BUSY: return "this thread's last inference holds the NPU: finish or abort it";
   }
   return "unknown status";
 }
@@ -60,40 +62,24 @@ typedef struct ethosuc_memory {
   size_t fast_bytes;
 } ethosuc_memory;
 
-/* One run of the NPU. */
-typedef struct ethosuc_job {
-  const uint8_t *payload;
-  size_t payload_bytes;
-  const uint8_t *weights;
-  size_t weights_bytes;
-} ethosuc_job;
-
-enum { ETHOSUC_REGION_WEIGHTS, ETHOSUC_REGION_ARENA, ETHOSUC_REGION_FAST, ETHOSUC_REGIONS };
-
 /* An inference in progress. The driver keeps pointers into it, so it must stay where it is until
- * the inference ends. Its fields belong to the runtime. */
+ * the inference ends. It belongs to the thread that started it, and its fields to the runtime. */
 typedef struct ethosuc_run ethosuc_run;
-
-/* Generated code: works on the CPU from `run->step` on, and returns ETHOSUC_RUNNING where it needs
- * the NPU to run `run->job` before it is called again. */
-typedef ethosuc_status (*ethosuc_program)(ethosuc_run *run);
-
-struct ethosuc_run {
-  uint64_t bases[ETHOSUC_REGIONS];
-  size_t sizes_bytes[ETHOSUC_REGIONS];
-  ethosuc_program program;
-  uint8_t *arena;
-  const ethosuc_job *job; /* Null while none is in flight. */
-  void *npu;              /* For the port. */
-  unsigned step;
-};
 
 /* Returns ETHOSUC_RUNNING at once while the NPU is busy. Otherwise it runs the CPU operators that
  * come next, then starts the next job or returns how the inference ended. */
-ethosuc_status ethosuc_poll(ethosuc_run *run);
+static inline ethosuc_status ethosuc_poll(ethosuc_run *run);
 
 /* Blocks until the inference ends. */
-ethosuc_status ethosuc_wait(ethosuc_run *run);
+static inline ethosuc_status ethosuc_wait(ethosuc_run *run);
+
+/* Stops the inference and frees the NPU, even a hung one. The outputs and the model's state are
+ * left half written, so call the model's init before it runs again. */
+ethosuc_status ethosuc_abort(ethosuc_run *run);
+
+/* Returns a value that differs from one thread to the next. The runtime's own definition is weak,
+ * and knows Zephyr, FreeRTOS, CMSIS-RTOS2 and hosts. Define it for any other RTOS. */
+const void *ethosuc_current_thread(void);
 
 /* What a custom operator is told about one of its tensors, and about itself. */
 typedef struct ethosuc_tensor {
@@ -111,18 +97,65 @@ typedef struct ethosuc_operator {
   size_t options_bytes;
 } ethosuc_operator;
 
-/* The rest serves generated code. */
+/* The rest serves generated code and the ports. */
+
+/* One run of the NPU. */
+typedef struct ethosuc_job {
+  const uint8_t *payload;
+  size_t payload_bytes;
+  const uint8_t *weights;
+  size_t weights_bytes;
+  bool *weights_are_clean; /* Whether the driver's cache hook has seen them since the model's init. */
+  unsigned number;
+} ethosuc_job;
+
+/* Generated code: works on the CPU from `run->step` on, and returns through ethosuc_yield where it
+ * needs the NPU. It is called again once that job has ended. */
+typedef ethosuc_status (*ethosuc_program)(ethosuc_run *run);
 
 typedef struct ethosuc_model {
   ethosuc_program program;
+  const char *name;
   size_t arena_bytes;
   size_t fast_bytes;
+  uint32_t npu; /* Such as ETHOSUC_U55_128, or 0 if the program has no job. */
 } ethosuc_model;
 
+/* The driver's regions. Those after the fast memory are free for the caller's own buffers. */
+enum { ETHOSUC_REGION_WEIGHTS, ETHOSUC_REGION_ARENA, ETHOSUC_REGION_FAST, ETHOSUC_REGIONS = 8 };
+
+struct ethosuc_run {
+  const ethosuc_job *job;
+  const ethosuc_model *model;
+  uint8_t *arena;
+  void *npu;     /* The port's handle while a job is in flight, and otherwise null. */
+  void *context; /* For the program. */
+  unsigned step;
+  int regions;
+  size_t sizes_bytes[ETHOSUC_REGIONS];
+  uint64_t bases[ETHOSUC_REGIONS];
+};
+
+/* The driver passes the run to its hooks ethosu_inference_begin and _end, as their `user_arg`. */
+static inline const char *ethosuc_model_name(const void *user_arg) {
+  return ((const ethosuc_run *)user_arg)->model->name;
+}
+
+static inline unsigned ethosuc_job_number(const void *user_arg) {
+  return ((const ethosuc_run *)user_arg)->job->number;
+}
+
 ethosuc_status ethosuc_check_memory(const ethosuc_model *model, const ethosuc_memory *memory);
-ethosuc_status ethosuc_invoke(const ethosuc_model *model, const ethosuc_memory *memory);
-ethosuc_status ethosuc_start(const ethosuc_model *model, const ethosuc_memory *memory,
-                             ethosuc_run *run);
+
+/* Between this and the first advance, the caller may add regions and a context to the run. */
+ethosuc_status ethosuc_prepare(const ethosuc_model *model, const ethosuc_memory *memory,
+                               ethosuc_run *run);
+
+/* Takes a prepared run to its end or, unless `block`, until it has to wait for the NPU. */
+ethosuc_status ethosuc_advance(ethosuc_run *run, bool block);
+
+/* The same for a run that outlasts the call, and so holds the NPU while its thread does other work. */
+ethosuc_status ethosuc_resume(ethosuc_run *run, bool block);
 
 static inline ethosuc_status ethosuc_yield(ethosuc_run *run, const ethosuc_job *job,
                                            unsigned next_step) {
@@ -136,6 +169,27 @@ static inline ethosuc_status ethosuc_yield(ethosuc_run *run, const ethosuc_job *
     const ethosuc_status ethosuc_result = (call);              \
     if (ethosuc_result != ETHOSUC_OK) return ethosuc_result;   \
   } while (0)
+
+static inline ethosuc_status ethosuc_invoke(const ethosuc_model *model,
+                                            const ethosuc_memory *memory) {
+  ethosuc_run run;
+  ETHOSUC_TRY(ethosuc_prepare(model, memory, &run));
+  return ethosuc_advance(&run, true);
+}
+
+static inline ethosuc_status ethosuc_start(const ethosuc_model *model, const ethosuc_memory *memory,
+                                           ethosuc_run *run) {
+  ETHOSUC_TRY(ethosuc_prepare(model, memory, run));
+  return ethosuc_resume(run, false);
+}
+
+static inline ethosuc_status ethosuc_poll(ethosuc_run *run) {
+  return run->npu ? ethosuc_resume(run, false) : ETHOSUC_ERROR_NOT_STARTED;
+}
+
+static inline ethosuc_status ethosuc_wait(ethosuc_run *run) {
+  return run->npu ? ethosuc_resume(run, true) : ETHOSUC_ERROR_NOT_STARTED;
+}
 
 #ifdef __cplusplus
 }

@@ -10,18 +10,14 @@
 
 #include "ethosuc/port.h"
 
-ethosuc_status ethosuc_port_invoke(ethosuc_run *run) {
-  /* A multi-variant driver reserves nothing here, and picks an NPU from the payload instead. */
-  struct ethosu_driver *const driver = ethosu_reserve_driver();
-  const int result = ethosu_invoke_v3(driver, run->job->payload, (int)run->job->payload_bytes,
-                                      run->bases, run->sizes_bytes, ethosuc_region_count(run), NULL);
-  ethosu_release_driver(driver);
-  return result == 0 ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_FAILED;
-}
+/* Drivers from before April 2022 do not export their reset. */
+static int soft_reset(struct ethosu_driver *) __attribute__((weakref("ethosu_soft_reset")));
+static void handle_interrupt(struct ethosu_driver *) __attribute__((weakref("ethosu_irq_handler")));
 
-/* The asynchronous call does not pick an NPU by itself. */
+/* From 2.0 on, a driver may have several kinds of NPU, and must be told which to reserve. */
 static struct ethosu_driver *reserve_for(const ethosuc_job *job) {
-#ifdef ETHOSU_MULTI_VARIANT
+#if defined(ETHOSU_MULTI_VARIANT) || \
+    (defined(ETHOSU_DRIVER_VERSION_MAJOR) && ETHOSU_DRIVER_VERSION_MAJOR >= 2)
   uint32_t product, log2_macs;
   if (ethosu_get_product_config_from_cop_data(job->payload, (int)job->payload_bytes, &product,
                                               &log2_macs) != 0) {
@@ -34,22 +30,33 @@ static struct ethosu_driver *reserve_for(const ethosuc_job *job) {
 #endif
 }
 
+/* Blocking calls come this way too, since ethosu_invoke_v3 does not tell a refusal from a fault. */
 ethosuc_status ethosuc_port_start(ethosuc_run *run) {
   struct ethosu_driver *const driver = reserve_for(run->job);
+  run->npu = driver;
   if (!driver) return ETHOSUC_ERROR_NO_NPU;
   if (ethosu_invoke_async(driver, run->job->payload, (int)run->job->payload_bytes, run->bases,
-                          run->sizes_bytes, ethosuc_region_count(run), NULL) != 0) {
-    ethosu_release_driver(driver);
+                          run->sizes_bytes, run->regions, run) != 0) {
     return ETHOSUC_ERROR_JOB_REJECTED;
   }
-  run->npu = driver;
-  return ETHOSUC_RUNNING;
+  return ETHOSUC_OK;
 }
 
 ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {
+  const int result = ethosu_wait((struct ethosu_driver *)run->npu, block);
+  return result == 1 ? ETHOSUC_RUNNING : result == 0 ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_FAILED;
+}
+
+/* Releasing a running job would kill it, but can leave the driver's semaphore given, so that the
+ * next job seems to end at once: always before 2023, and since then if the interrupt comes during
+ * the release. So silence the NPU first, and let the job end as one that failed. */
+void ethosuc_port_stop(ethosuc_run *run) {
   struct ethosu_driver *const driver = (struct ethosu_driver *)run->npu;
-  const int result = ethosu_wait(driver, block);
-  if (result == 1) return ETHOSUC_RUNNING;
-  ethosu_release_driver(driver);
-  return result == 0 ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_FAILED;
+  if (!soft_reset || !handle_interrupt) return;
+  soft_reset(driver);
+  if (ethosu_wait(driver, false) == 1) handle_interrupt(driver);
+}
+
+void ethosuc_port_release(ethosuc_run *run) {
+  ethosu_release_driver((struct ethosu_driver *)run->npu);
 }

@@ -3,13 +3,20 @@
  * The server leaves two pipes open in the command that it runs. Every field is a little-endian
  * uint64. A request is a magic number, a count, and that many blocks of (address, size, bytes): the
  * payload, then each region. The reply is blocks to store, ended by (status, 0).
+ *
+ * As under Arm's driver, a job holds an NPU until it is released, and others wait for it.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "ethosuc/port.h"
+
+#if ETHOSUC_HOSTED
+#include <sched.h>
+#endif
 
 #define REQUEST_PATH "/dev/fd/200"
 #define REPLY_PATH "/dev/fd/201"
@@ -17,6 +24,15 @@
 
 enum { NPU_ALIGNMENT = 16, WORD_BYTES = 4 };
 enum { ACTION_CHECK_TARGET = 1, ACTION_COMMANDS = 2, ACTION_PADDING = 5 };
+
+typedef struct simulated_npu {
+  const ethosuc_run *run; /* Null while the NPU is free. */
+  const int *thread;      /* Each has its own errno. */
+  bool polled;
+} simulated_npu;
+
+static simulated_npu npus[ETHOSUC_MOST_NPUS];
+static bool pipes_in_use;
 
 /* Unless the firmware declares its NPU, the simulator becomes whichever a payload names. */
 static bool names_another_npu(const uint8_t *configuration) {
@@ -48,7 +64,7 @@ static bool payload_is_valid(const uint8_t *payload, size_t bytes) {
 }
 
 static bool job_is_valid(const ethosuc_run *run) {
-  for (int region = 0; region < ethosuc_region_count(run); region++) {
+  for (int region = 0; region < run->regions; region++) {
     if (run->bases[region] % NPU_ALIGNMENT != 0) return false;
   }
   return payload_is_valid(run->job->payload, run->job->payload_bytes);
@@ -77,10 +93,10 @@ static bool send_block(int requests, uintptr_t address, size_t bytes) {
 }
 
 static bool send_request(int requests, const ethosuc_run *run) {
-  const int regions = ethosuc_region_count(run);
-  bool sent = send_pair(requests, REQUEST_MAGIC, 1 + (uint64_t)regions) &&
-              send_block(requests, (uintptr_t)run->job->payload, run->job->payload_bytes);
-  for (int region = 0; sent && region < regions; region++) {
+  bool sent = send_pair(requests, REQUEST_MAGIC, 1 + (uint64_t)run->regions) &&
+              send_block(requests, (uintptr_t)run->job->payload, run->job->payload_bytes) &&
+              send_block(requests, (uintptr_t)run->job->weights, run->job->weights_bytes);
+  for (int region = ETHOSUC_REGION_ARENA; sent && region < run->regions; region++) {
     sent = send_block(requests, (uintptr_t)run->bases[region], run->sizes_bytes[region]);
   }
   return sent;
@@ -109,19 +125,59 @@ static ethosuc_status exchange(const ethosuc_run *run) {
   return status;
 }
 
-ethosuc_status ethosuc_port_invoke(ethosuc_run *run) {
-  return job_is_valid(run) ? exchange(run) : ETHOSUC_ERROR_JOB_REJECTED;
+static void let_other_threads_run(void) {
+#if ETHOSUC_HOSTED
+  sched_yield();
+#endif
+}
+
+/* Where a board would hang, a test should end. */
+static void die_of_deadlock(void) {
+  static const char message[] = "ethosuc: deadlock: a thread waits for an NPU that it holds\n";
+  transfer(STDERR_FILENO, true, (uintptr_t)message, sizeof message - 1);
+  _exit(EXIT_FAILURE);
+}
+
+static simulated_npu *reserve(const ethosuc_run *run) {
+  for (;; let_other_threads_run()) {
+    int held_by_this_thread = 0;
+    for (simulated_npu *npu = npus; npu < npus + ETHOSUC_MOST_NPUS; npu++) {
+      if (ethosuc_claim(&npu->run, run)) {
+        ETHOSUC_STORE(npu->thread, &errno);
+        npu->polled = false;
+        return npu;
+      }
+      held_by_this_thread += ETHOSUC_LOAD(npu->thread) == &errno;
+    }
+    if (held_by_this_thread == ETHOSUC_MOST_NPUS) die_of_deadlock();
+  }
 }
 
 ethosuc_status ethosuc_port_start(ethosuc_run *run) {
-  run->npu = NULL;
-  return job_is_valid(run) ? ETHOSUC_RUNNING : ETHOSUC_ERROR_JOB_REJECTED;
+  run->npu = reserve(run);
+  return job_is_valid(run) ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_REJECTED;
 }
 
 /* A job stays busy for one poll, so that firmware which reads outputs too early fails here as it
  * would on a board. */
 ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {
-  if (block || run->npu) return exchange(run);
-  run->npu = run;
-  return ETHOSUC_RUNNING;
+  simulated_npu *const npu = (simulated_npu *)run->npu;
+  ethosuc_status status;
+  if (!block && !npu->polled) {
+    npu->polled = true;
+    return ETHOSUC_RUNNING;
+  }
+  while (__atomic_test_and_set(&pipes_in_use, __ATOMIC_ACQUIRE)) let_other_threads_run();
+  status = exchange(run);
+  __atomic_clear(&pipes_in_use, __ATOMIC_RELEASE);
+  return status;
+}
+
+/* Nothing runs between polls. */
+void ethosuc_port_stop(ethosuc_run *run) { (void)run; }
+
+void ethosuc_port_release(ethosuc_run *run) {
+  simulated_npu *const npu = (simulated_npu *)run->npu;
+  ETHOSUC_STORE(npu->thread, (const int *)NULL);
+  __atomic_store_n(&npu->run, (const ethosuc_run *)NULL, __ATOMIC_RELEASE);
 }

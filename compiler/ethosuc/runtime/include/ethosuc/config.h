@@ -1,6 +1,7 @@
 /* Build-time settings. Define them for the whole firmware, with the compiler's -D:
  *
  *   ETHOSUC_NPU              the board's NPU, such as ETHOSUC_U55_128
+ *   ETHOSUC_NPU_COUNT        how many NPUs of one kind the driver has, if more than one
  *   ETHOSUC_MEMORY_MODE      the board's memory mode, such as ETHOSUC_SHARED_SRAM
  *   ETHOSUC_ALIGNMENT        the data cache's line in bytes, if it is not 32
  *   ETHOSUC_MODEL_SECTION    "name" of the section for weights and command streams
@@ -70,6 +71,10 @@
 #define ETHOSUC_NPU_DIFFERS(npu) (ETHOSUC_NPU != (npu) && ETHOSUC_NPU != ETHOSUC_ANY_NPU)
 #else
 #define ETHOSUC_NPU_DIFFERS(npu) 0
+#endif
+
+#ifndef ETHOSUC_NPU_COUNT
+#define ETHOSUC_NPU_COUNT 1
 #endif
 
 #ifdef ETHOSUC_MEMORY_MODE
