@@ -41,6 +41,7 @@ class Tensor(NamedTuple):
     state: int | None = None
     shape_signature: tuple[int, ...] | None = None
     is_dynamic: bool = False  # Its size depends on values, so `shape` is only a placeholder.
+    is_scratch: bool = False  # A custom operator's input that nothing writes: its working memory.
 
     @property
     def elements(self) -> int:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import damaged
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard, scratch_operands
+from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require
 from ethosuc.frontends.tflite.rules import output_shapes
 from ethosuc.frontends.tflite.tensors import check_shape
-from ethosuc.graph.attributes import Calls
+from ethosuc.graph.attributes import Calls, Custom
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.evaluate import evaluate
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
@@ -34,9 +35,10 @@ def validated(model: Model) -> Model:
         for graph in model.graphs
     ]
     _check_nesting(model.graphs, callers)
-    for graph in model.graphs:
+    graphs = tuple(map(_with_scratch, model.graphs))
+    for graph in graphs:
         _check_order(graph)
-    graphs = tuple(map(_with_shapes, model.graphs))
+    graphs = tuple(map(_with_shapes, graphs))
     for graph, calls in zip(graphs, callers, strict=True):
         for index, callees in calls.items():
             try:
@@ -78,10 +80,35 @@ def _check_nesting(graphs: Sequence[Graph], callers: Sequence[dict[int, tuple[in
         raise EthosucError(f"control flow nests over {_MOST_NESTING} deep\nFlatten the model.")
 
 
+def _with_scratch(graph: Graph) -> Graph:
+    """Mark the inputs of third-party operators that get no value, and that nothing else reads."""
+    unwritten = {i for each in graph.operators if _is_third_party(each) for i in each.inputs}
+    if not unwritten:
+        return graph
+    unwritten -= {ABSENT, *graph.inputs, *graph.outputs}
+    for operator in graph.operators:
+        unwritten -= {*operator.outputs, *(() if _is_third_party(operator) else operator.inputs)}
+    tensors = list(graph.tensors)
+    for index in unwritten:
+        tensor = tensors[index]
+        if tensor.data is None and tensor.state is None and tensor.elements:
+            tensors[index] = tensor._replace(is_scratch=True)
+    return graph._replace(tensors=tuple(tensors))
+
+
+def _is_third_party(operator: Operator) -> bool:
+    settings = operator.attributes
+    return isinstance(settings, Custom) and settings.code not in MICRO_CUSTOM_METHODS
+
+
 def _check_order(graph: Graph) -> None:
     """Check that each tensor gets one value, before it is read."""
     tensors = graph.tensors
-    known = {i for i, t in enumerate(tensors) if t.data is not None or t.state is not None}
+    known = {
+        i
+        for i, t in enumerate(tensors)
+        if t.data is not None or t.state is not None or t.is_scratch
+    }
     for index in graph.inputs:
         if index in known:
             raise damaged(
@@ -142,7 +169,7 @@ def _with_shapes(graph: Graph) -> Graph:
 
 def _form(index: int, tensor: Tensor) -> object:
     """Return what a rule can see of a tensor. Contents, state or many scales make it unique."""
-    _, dtype, shape, quantization, data, state, signature, is_dynamic = tensor
+    _, dtype, shape, quantization, data, state, signature, is_dynamic, _ = tensor
     is_usual = state is None and not (quantization and len(quantization.scales) > 1)
     return dtype if is_usual and data is None else index, data is None, shape, signature, is_dynamic
 

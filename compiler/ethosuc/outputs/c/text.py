@@ -49,8 +49,8 @@ def public_type(dtype: DType) -> str:
 
 
 def qualifier(role: str, tensor: Tensor) -> str:
-    """An operator writes its outputs, and may update an input that is state."""
-    return "const " if role == "in" and tensor.state is None else ""
+    """An operator writes its outputs, and may update an input that is state or scratch."""
+    return "const " if role == "in" and tensor.state is None and not tensor.is_scratch else ""
 
 
 def double(value: float) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.read import read_model
-from ethosuc.frontends.tflite.detection import DETECTION_CODE
+from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
 from ethosuc.options import Options
@@ -18,17 +18,6 @@ _BUILTIN_METHODS = {
     "CUMSUM": "CumSum",
     "PADV2": "PadV2",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
-}
-_SIGNAL_METHODS = (
-    *("Delay", "Energy", "FftAutoScale", "Framer", "Irfft", "OverlapAdd", "PCAN", "Rfft"),
-    *("FilterBank", "FilterBankLog", "FilterBankSpectralSubtraction", "FilterBankSquareRoot"),
-    *("Stacker", "Window"),
-)
-_CUSTOM_METHODS = {
-    "ethos-u": "EthosU",
-    "CIRCULAR_BUFFER": "CircularBuffer",
-    DETECTION_CODE: "DetectionPostprocess",
-    **{f"Signal{method}": method for method in _SIGNAL_METHODS},
 }
 
 
@@ -78,8 +67,8 @@ def _addition(operator: Operator, name: str, factories: dict[str, str]) -> str:
         camel_case = operator.kind.title().replace("_", "")
         return f"Add{_BUILTIN_METHODS.get(operator.kind, camel_case)}()"
     code = operator.attributes.code
-    if code in _CUSTOM_METHODS:
-        return f"Add{_CUSTOM_METHODS[code]}()"
+    if code in MICRO_CUSTOM_METHODS:
+        return f"Add{MICRO_CUSTOM_METHODS[code]}()"
     if code not in factories:
         factories[code] = identifier(f"{name}_register", code, taken=factories.values())
     return f"AddCustom({string_literal(code)}, {factories[code]}())"
