@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
+from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.read import read_model, source_hash
 from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
@@ -114,7 +115,8 @@ def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredMod
     model = read_model(model_bytes)
     if is_compiled(model):
         return model
-    placed = place(simplify(model, options), target, options)
+    with _saying_if_not_quantised(model):
+        placed = place(simplify(model, options), target, options)
     return lower(placed, features_for(target.accelerator, options.cautious))
 
 
@@ -126,13 +128,28 @@ def _finish(
     reserved: tuple[int, int],
 ) -> Compilation:
     if isinstance(prepared, LoweredModel):
-        compiled = schedule(prepared, target, options, reserved)
+        with _saying_if_not_quantised(prepared.placed.model):
+            compiled = schedule(prepared, target, options, reserved)
     else:
         from ethosuc.compiled.precompiled import adopt
 
         compiled = adopt(prepared, target, options)
-    files = render(compiled, options, source_hash(model_bytes))
+    with _saying_if_not_quantised(compiled.model):
+        files = render(compiled, options, source_hash(model_bytes))
     return Compilation(files, warnings_for(compiled, options), compiled)
+
+
+@contextmanager
+def _saying_if_not_quantised(model: Model) -> Iterator[None]:
+    """Put first that a model is not quantised, since that is the likely cause of any refusal."""
+    try:
+        yield
+    except EthosucError as error:
+        cause, advice = not_quantised(model), how_to_quantise(model)
+        if not cause or str(error).startswith(cause):
+            raise
+        first = cause if advice in str(error) else f"{cause} {advice}"
+        raise EthosucError(f"{first}\nAs it is, {error}") from error
 
 
 @contextmanager

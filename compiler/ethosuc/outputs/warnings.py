@@ -3,24 +3,56 @@
 from __future__ import annotations
 
 from ethosuc.compiled.model import CompiledModel
+from ethosuc.frontends.quantising import how_to_quantise, not_quantised
+from ethosuc.frontends.tflite.micro import MICRO_BUILTINS
+from ethosuc.graph.model import Operator
 from ethosuc.options import Options
+from ethosuc.outputs.tflite.encodings import file_kind
 from ethosuc.passes.integer_io import float_edges
-from ethosuc.placement.types import Verdict
+from ethosuc.placement.causes import by_cause, reasons, subject
+from ethosuc.placement.general import NOT_FLOAT
 
 
 def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
     return (
-        *(_explain(verdict, "runs on the CPU") for verdict in compiled.cpu_operators),
+        *_on_cpu(compiled),
+        *_missing_in_tflite_micro(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
         *_unused_fast_memory(compiled, options),
     )
 
 
-def _explain(verdict: Verdict, outcome: str) -> str:
-    lines = (verdict.constraint, verdict.detail, verdict.remedy)
-    title = f"{repr(verdict.operator)[1:-1]} {verdict.name!r} {outcome}"
-    return "\n  ".join((title, *filter(None, lines)))
+def _on_cpu(compiled: CompiledModel) -> list[str]:
+    verdicts, first = compiled.cpu_operators, []
+    if verdicts and (cause := not_quantised(compiled.model)):
+        floats = [verdict for verdict in verdicts if verdict.constraint == NOT_FLOAT]
+        verdicts = tuple(verdict for verdict in verdicts if verdict.constraint != NOT_FLOAT)
+        counted = [f"The CPU runs {subject(floats)}."] if floats else []
+        first.append("\n  ".join((cause, *counted, how_to_quantise(compiled.model))))
+    return first + [
+        "\n  ".join((f"{subject(group)} run{'s' * (len(group) == 1)} on the CPU", *reasons(group)))
+        for group in by_cause(verdicts)
+    ]
+
+
+def _missing_in_tflite_micro(compiled: CompiledModel, options: Options) -> list[str]:
+    steps = (step for graph in compiled.graphs for step in graph.steps)
+    kinds = {file_kind(step) for step in steps if isinstance(step, Operator)}
+    missing = sorted(kinds - MICRO_BUILTINS - {"CUSTOM"})
+    is_direct = "c" in options.emit and options.runtime == "direct"
+    is_written = "tflite" in options.emit or ("c" in options.emit and not is_direct)
+    if not (missing and is_written):
+        return []
+    fix = (
+        "The generated C has what it needs."
+        if is_direct
+        else "Change the model to do without, or try the C of `ethosuc compile --runtime direct`."
+    )
+    return [
+        f"TFLite Micro has no kernel for {', '.join(missing)}, so it cannot run the compiled "
+        f".tflite. {fix}"
+    ]
 
 
 def _inexact(compiled: CompiledModel) -> list[str]:

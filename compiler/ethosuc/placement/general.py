@@ -5,16 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ethosuc.graph.dtype import DType
+from ethosuc.frontends.quantising import FLOATS
 from ethosuc.graph.model import Tensor
 from ethosuc.placement.rule import QUANTISED, Rule
 
-HOW_TO_QUANTISE = (
-    "Quantise weights and activations: in the converter, set optimizations to "
-    "[tf.lite.Optimize.DEFAULT], give a representative_dataset, and set "
-    "target_spec.supported_ops to [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]."
-)
-FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
+# Placement replaces this with advice for the exporter that made the model.
+HOW_TO_QUANTISE = "Quantise weights and activations."
 
 NOT_CONTROL = "The operator must not be control flow."
 NOT_CUSTOM = "The operator must not be a custom one."

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ethosuc.frontends.quantising import FLOATS, how_to_quantise
+from ethosuc.frontends.tflite.detection import DETECTION_CODE
+from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Model
 from ethosuc.npu.generation import features_for
 from ethosuc.options import Options, forced_kinds
 from ethosuc.placement.general import (
-    FLOATS,
     HOW_TO_QUANTISE,
     LISTED,
     NOT_CONTROL,
@@ -65,6 +67,9 @@ def place(model: Model, target: Target, options: Options) -> PlacedModel:
             else:
                 on_cpu.append((node, verdict))
         segments.append(segments_for(graph, sides))
+    if any(verdict.remedy == HOW_TO_QUANTISE for _, verdict in on_cpu):
+        advice = {HOW_TO_QUANTISE: how_to_quantise(model)}
+        on_cpu = [(n, v._replace(remedy=advice.get(v.remedy, v.remedy))) for n, v in on_cpu]
     check_cpu_share(model, on_npu, on_cpu, options)
     return PlacedModel(model, tuple(segments), tuple(v for _, v in on_cpu), tuple(inexact))
 
@@ -84,8 +89,8 @@ def _unsupported(node: BoundOperator, target: Target) -> Verdict:
         return _verdict(node, NOT_CONTROL, [f"it calls graph {n}" for n in operator.calls], remedy)
     tensors = [graph.tensors[t] for t in operator.inputs + operator.outputs if t != ABSENT]
     floats = [tensor for tensor in tensors if tensor.dtype in FLOATS]
-    if operator.kind == "CUSTOM":
-        text, remedy = NOT_CUSTOM, "The firmware must supply its kernel."
+    if isinstance(operator.attributes, Custom):
+        text, remedy = NOT_CUSTOM, _custom_remedy(operator.attributes.code)
     elif floats:
         text, remedy, tensors = NOT_FLOAT, _float_remedy(node), floats
     else:
@@ -93,6 +98,14 @@ def _unsupported(node: BoundOperator, target: Target) -> Verdict:
         remedy = f"`ethosuc operators --accelerator-config {target.accelerator.name}` lists those."
     operands = [f"'{t.name}' is {t.dtype.value} {list(t.shape)}" for t in tensors]
     return _verdict(node, text, operands or [f"it is {operator.kind}"], remedy)
+
+
+def _custom_remedy(code: str) -> str:
+    if code == DETECTION_CODE:
+        return "The generated C and TFLite Micro both have its kernel."
+    if code in MICRO_CUSTOM_METHODS:
+        return "TFLite Micro has its kernel. For --runtime direct, write one in the firmware."
+    return "The firmware must supply its kernel."
 
 
 def _float_remedy(node: BoundOperator) -> str:

@@ -5,23 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.tflite.schema import OPERATORS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Model
 from ethosuc.options import Options, forced_kinds
-from ethosuc.placement.general import FLOATS, HOW_TO_QUANTISE
+from ethosuc.placement.causes import by_cause, reasons, subject
 from ethosuc.placement.types import Verdict
 
-# Operators with weights, and where they have them.
-_LAYERS = {
-    "CONV_2D": 1,
-    "DEPTHWISE_CONV_2D": 1,
-    "FULLY_CONNECTED": 1,
-    "SVDF": 1,
-    "TRANSPOSE_CONV": 1,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": 2,
-}
 _MAX_LISTED = 10
 _ANYWAY = "To compile it for the CPU as it is, pass --cpu-ops all."
 
@@ -61,25 +53,15 @@ def check_cpu_share(
             f"{_listing(on_cpu)}\nChange the model to do without them."
         )
     if options.cpu_ops is None:
-        _check_worthwhile(on_npu, on_cpu)
+        _check_worthwhile(model, on_npu, on_cpu)
     elif options.cpu_ops != "all":
         _check_allowed(on_cpu, options.cpu_ops, forced_kinds(options))
 
 
-def _check_worthwhile(on_npu: Sequence[BoundOperator], on_cpu: OnCpu) -> None:
+def _check_worthwhile(model: Model, on_npu: Sequence[BoundOperator], on_cpu: OnCpu) -> None:
     """Refuse a model that would leave the NPU idle, since that is rarely what was meant."""
-    if any(node.kind in _LAYERS for node in on_npu):
-        return
-    for node, verdict in on_cpu:
-        if node.kind in _LAYERS and node.output().dtype in FLOATS:
-            what = "a float model"
-            if node.input(_LAYERS[node.kind]).dtype not in FLOATS:
-                what = "a dynamic-range model, with only its weights quantised"
-            raise EthosucError(
-                f"this is {what}: {verdict.operator} '{verdict.name}' computes "
-                f"{node.output().dtype.value}, and the NPU has no floating point. "
-                f"{HOW_TO_QUANTISE} {_ANYWAY}"
-            )
+    if on_cpu and (cause := not_quantised(model)):
+        raise EthosucError(f"{cause} {how_to_quantise(model)} {_ANYWAY}")
     if on_cpu and not on_npu:
         raise EthosucError(
             f"no operator of this model can run on the NPU:\n{_listing(on_cpu)}\n{_ANYWAY}"
@@ -98,10 +80,8 @@ def _check_allowed(on_cpu: OnCpu, allowed: Sequence[str], forced: Collection[str
 
 
 def _listing(on_cpu: OnCpu) -> str:
-    lines = [
-        f"  {v.operator} '{v.name}': {v.constraint} Here {v.detail}. {v.remedy}".rstrip()
-        for _, v in on_cpu[:_MAX_LISTED]
-    ]
-    if len(on_cpu) > _MAX_LISTED:
-        lines.append(f"  and {len(on_cpu) - _MAX_LISTED} more.")
+    groups = by_cause(verdict for _, verdict in on_cpu)
+    lines = [f"  {subject(each)}: " + "\n    ".join(reasons(each)) for each in groups[:_MAX_LISTED]]
+    if others := sum(map(len, groups[_MAX_LISTED:])):
+        lines.append(f"  and {others} more.")
     return "\n".join(lines)

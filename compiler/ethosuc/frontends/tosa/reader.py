@@ -72,7 +72,8 @@ def _tensor(table: Table, data: bytes) -> Tensor:
     if code in schema.FLOAT_TYPES:
         raise EthosucError(
             f"tensor {name!r} is {schema.FLOAT_TYPES[code]}, and the NPU has only integers\n"
-            "Quantise the model to int8 or int16, with integer inputs and outputs."
+            "Quantise the model to int8 or int16, with integer inputs and outputs. In ExecuTorch, "
+            "use EthosUQuantizer before lowering."
         )
     if code not in schema.INTEGER_TYPES:
         raise EthosucError(f"tensor {name!r} has the unknown element type {code}\n{_EXPORT}")

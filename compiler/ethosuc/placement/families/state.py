@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ethosuc.frontends.quantising import FLOATS
 from ethosuc.npu.generation import Features
-from ethosuc.placement.general import FLOATS
 from ethosuc.placement.rule import MOVABLE, Rule
 
 
