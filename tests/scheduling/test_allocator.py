@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from ethosuc.scheduling.allocator import Chase, Extent, allocate
+from ethosuc.scheduling.groups.plan import Overlap
+from ethosuc.scheduling.memory.allocator import Extent, allocate
 
 
 def random_extents(rng, count):
@@ -35,18 +36,18 @@ def test_extents_that_are_alive_together_share_no_byte_and_waste_under_two_perce
     assert packing.size_bytes <= 1.02 * peak
 
 
-def test_a_chain_of_chases_changes_direction_instead_of_drifting():
+def test_a_chain_of_overlaps_changes_direction_instead_of_drifting():
     extents = [Extent(1600, step, step + 1) for step in range(8)]
-    chases = [Chase(index, index + 1, 160, -160) for index in range(7)]
-    packing = allocate(extents, chases, 9)
+    overlaps = [Overlap(index, index + 1, 160, -160) for index in range(7)]
+    packing = allocate(extents, overlaps, 9)
     assert packing.size_bytes == 1760
     assert all(abs(a - b) == 160 for a, b in itertools.pairwise(packing.addresses))
 
 
-def test_a_chase_that_cannot_run_upward_keeps_its_result_below_or_apart():
+def test_an_overlap_that_cannot_run_upward_keeps_its_result_below_or_apart():
     extents = [Extent(1600, step, step + 1) for step in range(4)]
-    chases = [Chase(index, index + 1, 160, -1600) for index in range(3)]
-    packing = allocate(extents, chases, 5)
+    overlaps = [Overlap(index, index + 1, 160, -1600) for index in range(3)]
+    packing = allocate(extents, overlaps, 5)
     for source, result in itertools.pairwise(packing.addresses):
         assert source - result >= 160 or source - result <= -1600
 

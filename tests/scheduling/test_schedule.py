@@ -9,7 +9,7 @@ import ethosuc
 from ethosuc.frontends.read import read_model
 from ethosuc.npu.commands import FAST_REGION, Operation, Transfer
 from ethosuc.outputs.tflite import write_model
-from ethosuc.scheduling.realise import realise
+from ethosuc.scheduling.commands.build import build_commands
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.networks import inverted_residuals
@@ -171,12 +171,12 @@ def test_sram_only_does_not_compile_stripes_whose_commands_dwarf_the_limit(monke
     model = b.build(b.conv2d(b.max_pool(x, 3, 1, "SAME"), 1, kernel=3))
     counts = []
 
-    def counting(problem, layout):
-        made = realise(problem, layout)
+    def counting(*arguments):
+        made = build_commands(*arguments)
         counts.append(sum(len(job.commands) for job in made.jobs.values()))
         return made
 
-    monkeypatch.setattr("ethosuc.scheduling.schedule.realise", counting)
+    monkeypatch.setattr("ethosuc.scheduling.schedule.build_commands", counting)
     with pytest.raises(ethosuc.EthosucError, match="needs at least") as refusal:
         compile_for(model, memory_mode="Sram_Only", max_sram=8500)
     assert max(counts) < 1000
@@ -186,7 +186,7 @@ def test_sram_only_does_not_compile_stripes_whose_commands_dwarf_the_limit(monke
 
 @pytest.mark.parametrize("accelerator", [U55, U65, U85])
 @pytest.mark.parametrize("optimise", ["Performance", "Size"])
-def test_layers_of_one_form_keep_their_own_weights_scales_and_tables(accelerator, optimise):
+def test_layers_of_one_pattern_keep_their_own_weights_scales_and_tables(accelerator, optimise):
     b = ModelBuilder(seed=3)
     x = b.input((1, 12, 10, 32))
     for activation in "NONE", "RELU", "RELU6", "NONE":

@@ -3,7 +3,9 @@
 import pytest
 
 from ethosuc.npu.u55.backend import U55 as Backend
-from ethosuc.scheduling import cascade_search, policy, schedule
+from ethosuc.scheduling import schedule, tuning
+from ethosuc.scheduling.groups import cascade_search
+from ethosuc.scheduling.search import policy
 from tests.scheduling.test_schedule import (
     U55,
     U65,
@@ -35,15 +37,18 @@ def repeated_blocks():
 @pytest.mark.parametrize("accelerator", [U55, U85])
 def test_repeated_layers_get_the_cascades_that_they_would_find_themselves(monkeypatch, accelerator):
     def found():
-        calls = spy(monkeypatch, cascade_search, "_grow"), spy(monkeypatch, schedule, "Menu")
+        calls = (
+            spy(monkeypatch, cascade_search, "_grow"),
+            spy(monkeypatch, schedule, "ParetoCurves"),
+        )
         compile_for(repeated_blocks(), accelerator)
         growths = len(calls[0])
-        stages, *others = schedule.Menu(*calls[1][0])._cascades
+        stages, *others = schedule.ParetoCurves(*calls[1][0])._techniques._cascades
         return growths, [each.tolist() for each in (*stages, *others)]
 
     shared_growths, shared = found()
     monkeypatch.setattr(
-        cascade_search, "_likenesses", lambda timeline, *_: range(len(timeline.nodes))
+        cascade_search, "_cache_keys", lambda timeline, *_: range(len(timeline.nodes))
     )
     growths, separate = found()
     assert shared == separate
@@ -71,21 +76,21 @@ def test_under_a_tight_limit_size_falls_back_on_the_spills_that_it_passed_over(
 
 
 def test_a_choice_that_packs_badly_never_gives_way_to_one_that_spills_more(monkeypatch):
-    monkeypatch.setattr(schedule, "_PACKED_WELL", 0)
-    monkeypatch.setattr(schedule, "_NEIGHBOURS", 100)
-    layouts = spy(monkeypatch, schedule, "lay_out")
+    monkeypatch.setattr(tuning, "PACKED_WELL", 0)
+    monkeypatch.setattr(tuning, "NEIGHBOURS", 100)
+    layouts = spy(monkeypatch, schedule, "allocate_schedule")
     compile_for(
         inverted_residuals(), U65, optimise="Size", arena_cache_size=1 << 20, max_flash=1 << 30
     )
     assert len(layouts) > 1
-    assert len({id(candidate.homes) for _, candidate in layouts}) == 1
+    assert len({id(candidate.assignment) for *_, candidate in layouts}) == 1
 
 
 def test_attempts_share_the_weights_that_they_have_encoded(monkeypatch):
     model = inverted_residuals()
     limit_bytes = least_bytes(model) * 3 // 2
     attempts, batches = (
-        spy(monkeypatch, schedule, "realise"),
+        spy(monkeypatch, schedule, "build_commands"),
         spy(monkeypatch, Backend, "encode_weights"),
     )
     compile_for(model, max_sram=limit_bytes)

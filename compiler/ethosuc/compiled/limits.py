@@ -49,7 +49,7 @@ def limits_for(target: Target, options: Options) -> list[Limit]:
     return [Limit(o, measure, what, size) for o, measure, what, size in asked if size is not None]
 
 
-def pool_limit_bytes(limits: Sequence[Limit], target: Target) -> int | None:
+def scarce_limit_bytes(limits: Sequence[Limit], target: Target) -> int | None:
     """Return the tightest limit on the fast memory or, where there is none, on the arena."""
     in_sram = target.fast is not None or target.arena.bus == 0
     measures = ("arena_bytes", "fast_bytes", *(("sram_bytes",) if in_sram else ()))

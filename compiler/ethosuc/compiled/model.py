@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ethosuc.graph.model import Model, Operator
@@ -88,6 +88,7 @@ class CompiledModel(NamedTuple):
     occupancy: tuple[Occupancy, ...] = ()
     tradeoffs: tuple[Tradeoff, ...] = ()
     adopted: Model | None = None  # The source, if that was already compiled: it passes through.
+    format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
 
     @property
     def jobs(self) -> list[NpuJob]:

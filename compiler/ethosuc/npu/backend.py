@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.npu.arrays import Number, distinct, truncated
+from ethosuc.npu.blocks.candidates import CandidateMaker
 from ethosuc.npu.blocks.search import choose_blocks
-from ethosuc.npu.blocks.trials import TrialMaker
 from ethosuc.npu.commands import Block, Command
 from ethosuc.npu.cycles.work import Ports
 from ethosuc.npu.emission.jobs import emit
@@ -21,7 +21,7 @@ class Backend:
         hardware.cautious = cautious
         self._hardware = hardware
         self._setups = Setups(hardware)
-        self._trial_maker = TrialMaker(hardware, self._setups)
+        self._candidate_maker = CandidateMaker(hardware, self._setups)
         self._ports = Ports(hardware)
         constants = hardware.target.constants
         self._transfer_bytes_per_cycle = hardware.channel_bytes_per_cycle("streamed", constants)
@@ -37,8 +37,8 @@ class Backend:
     def choose_blocks(
         self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
-        trials = self._trial_maker.trials(requests)
-        return choose_blocks(self._hardware, self._ports, trials, weights_regions, models)
+        candidates = self._candidate_maker.candidates(requests)
+        return choose_blocks(self._hardware, self._ports, candidates, weights_regions, models)
 
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         return tuple(filter(None, self._hardware.link_tables(primitive)))

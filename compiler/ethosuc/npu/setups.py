@@ -68,7 +68,7 @@ class Setups:
     def number(self, primitive: Primitive) -> int:
         number = self._by_identity.get(id(primitive))
         if number is None:
-            number = self._by_value.setdefault(_essence(primitive), len(self._links))
+            number = self._by_value.setdefault(_cache_key(primitive), len(self._links))
             if number == len(self._links):
                 self._add(self._hardware.links(primitive))
             self._by_identity[id(primitive)] = number
@@ -110,7 +110,7 @@ class Setups:
         )
 
 
-def _essence(primitive: Primitive) -> tuple[object, ...]:
+def _cache_key(primitive: Primitive) -> tuple[object, ...]:
     """Return all of a primitive but where its operands lie and what its weights and table hold."""
     ifm2, table = primitive.ifm2, primitive.table
     return (
@@ -121,7 +121,7 @@ def _essence(primitive: Primitive) -> tuple[object, ...]:
         primitive.weights is None,
         primitive.channel_scales is None,
         table and (table.kind, table.index_type, len(table.entries)),
-        primitive.chain and tuple(map(_essence, primitive.chain)),
+        primitive.chain and tuple(map(_cache_key, primitive.chain)),
     )
 
 

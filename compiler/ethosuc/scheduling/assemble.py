@@ -21,13 +21,15 @@ from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Job, LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
-from ethosuc.scheduling.nodes import Node
+from ethosuc.scheduling.commands.build import Schedule
 from ethosuc.scheduling.problem import Problem
-from ethosuc.scheduling.realise import Schedule
+from ethosuc.scheduling.timeline.timeline import Node
 from ethosuc.target.types import Target
 
 
 class _Source(NamedTuple):
+    """The graph operator that a node is, or helps to compute."""
+
     graph: int
     operator: int  # Its index, if it runs on the NPU; otherwise -1.
     kind: str  # These are empty for what serves no operator.
@@ -47,10 +49,7 @@ def assemble(
     lowered: LoweredModel, target: Target, problem: Problem, schedule: Schedule
 ) -> CompiledModel:
     placed = lowered.placed
-    region_bytes = {
-        **schedule.memory.region_bytes,
-        schedule.candidate.homes.pool: schedule.pool_bytes,
-    }
+    region_bytes = {**schedule.memory.region_bytes, schedule.scarce_region: schedule.scarce_bytes}
     arena_bytes = max(1, problem.arena.planned_address + region_bytes[ARENA_REGION])
     fast_bytes = region_bytes.get(FAST_REGION, 0)
     check_addressable(arena_bytes, fast_bytes, "Make its largest tensors smaller.")
@@ -68,7 +67,14 @@ def assemble(
         _layers(schedule, sources),
         _allocations(problem, schedule),
         _occupancy(problem, schedule, sources),
+        format_schedule=lambda: _text(lowered, problem, schedule),
     )
+
+
+def _text(lowered: LoweredModel, problem: Problem, schedule: Schedule) -> str:
+    from ethosuc.scheduling.text import format_schedule
+
+    return format_schedule(lowered, problem.timeline, schedule)
 
 
 def _graph(
@@ -117,13 +123,12 @@ def _sources(lowered: LoweredModel, nodes: Sequence[Node]) -> list[_Source]:
 
 
 def _layers(schedule: Schedule, sources: Sequence[_Source]) -> tuple[Layer, ...]:
-    tallies = {sources[position]: _Tally() for position in sorted(schedule.parts)}
+    tallies = {sources[position]: _Tally() for position in sorted(schedule.loading.slices)}
     tally_at = list(map(tallies.get, sources))
-    for position, parts in schedule.parts.items():
+    for position, slices in schedule.loading.slices.items():
         if tally := tally_at[position]:
             tally.live_bytes.append(schedule.memory.live_bytes[position])
-            for part in parts:
-                tally.weights_bytes += part.size_bytes
+            tally.weights_bytes += sum([each.size_bytes for each in slices])
     for commands, positions, stream in schedule.jobs.values():
         shares = zip(commands, positions, stream.command_cycles, stream.command_bounds, strict=True)
         for command, position, cycles, bound in shares:
@@ -145,11 +150,12 @@ def _layers(schedule: Schedule, sources: Sequence[_Source]) -> tuple[Layer, ...]
 
 
 def _allocations(problem: Problem, schedule: Schedule) -> tuple[Allocation, ...]:
-    groups, memory = schedule.candidate.groups, schedule.memory
+    groups, memory = schedule.memory.plans, schedule.memory
     step_at = [i for i, group in enumerate(groups) for _ in range(group.first, group.last + 1)]
     # A value that is computed in place shares its memory, and the first gives that its name.
+    rings = {value for value, part in memory.partial.items() if not part.depth}
     names = {
-        placed: problem.timeline.values[value].buffer.name + " (rows)" * (value in memory.rings)
+        placed: problem.timeline.values[value].buffer.name + " (rows)" * (value in rings)
         for value, placed in reversed(list(memory.values.items()))
     }
     names.update(dict.fromkeys(memory.slots, "weights"))
@@ -168,13 +174,10 @@ def _allocations(problem: Problem, schedule: Schedule) -> tuple[Allocation, ...]
 def _occupancy(
     problem: Problem, schedule: Schedule, sources: Sequence[_Source]
 ) -> tuple[Occupancy, ...]:
-    groups, live_bytes = schedule.candidate.groups, schedule.memory.live_bytes
-    in_arena = schedule.candidate.homes.pool == ARENA_REGION
+    groups, live_bytes = schedule.memory.plans, schedule.memory.live_bytes
+    in_arena = schedule.scarce_region == ARENA_REGION
     state_bytes = problem.arena.planned_address if in_arena else 0
-    cycles = [0] * len(sources)
-    for _, positions, stream in schedule.jobs.values():
-        for position, command_cycles in zip(positions, stream.command_cycles, strict=True):
-            cycles[position] += command_cycles
+    cycles = schedule.node_cycles(len(sources))
     each = [
         Occupancy((source.name or source.kind,) if source.kind else (), state_bytes + live, own)
         for source, live, own in zip(sources, live_bytes, cycles, strict=True)

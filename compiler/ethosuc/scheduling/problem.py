@@ -6,35 +6,35 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ethosuc.npu.generation import Generation
-from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.encoding import Encoder
-from ethosuc.scheduling.group import Group
-from ethosuc.scheduling.homes import Homes
-from ethosuc.scheduling.timeline import Timeline
-from ethosuc.scheduling.twins import Twins
+from ethosuc.scheduling.groups.costs import Costs
+from ethosuc.scheduling.groups.plan import GroupPlan
+from ethosuc.scheduling.groups.twins import Twins
+from ethosuc.scheduling.timeline.assignment import MemoryAssignment
+from ethosuc.scheduling.timeline.timeline import Timeline
 
 
 class ArenaStart(NamedTuple):
-    """The start of the arena holds state; what the allocator places comes after it."""
+    """The start of the arena, which holds state. What the allocator places comes after it."""
 
     state: range
-    state_addresses: Mapping[int, int]
+    state_addresses: Mapping[int, int]  # By the state's number.
     planned_address: int
 
 
 class Problem(NamedTuple):
-    """All that stays the same from one attempt at a model to the next."""
+    """All that stays the same from one attempt at scheduling a model to the next."""
 
     timeline: Timeline
     generation: Generation
     costs: Costs
-    encoder: Encoder
     arena: ArenaStart
     twins: Twins
 
 
 class Candidate(NamedTuple):
-    homes: Homes
-    groups: Sequence[Group]
+    """A run of groups that covers the timeline, before anything has an address."""
+
+    assignment: MemoryAssignment
+    plans: Sequence[GroupPlan]
     cycles_per_stream_byte: float  # What a byte of commands must gain to be worth its flash.
-    spare_bytes: int  # How large the pool may grow for the sake of prefetching.
+    spare_bytes: int  # How large the scarce memory may grow for the sake of prefetching.

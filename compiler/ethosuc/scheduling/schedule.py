@@ -6,35 +6,25 @@ import math
 from collections.abc import Sequence
 from operator import attrgetter
 
-from ethosuc.compiled.limits import is_hopeless, limits_for, meets, pool_limit_bytes, refusal
+from ethosuc.compiled.limits import is_hopeless, limits_for, meets, refusal, scarce_limit_bytes
 from ethosuc.compiled.model import CompiledModel, Tradeoff
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Options
-from ethosuc.scheduling import policy
+from ethosuc.scheduling import tuning
 from ethosuc.scheduling.assemble import assemble
-from ethosuc.scheduling.choices import Choice, Menu, footprints
-from ethosuc.scheduling.columns import node_columns
-from ethosuc.scheduling.costs import Costs
-from ethosuc.scheduling.encoding import Encoder
+from ethosuc.scheduling.commands.build import AllocatedSchedule, allocate_schedule, build_commands
+from ethosuc.scheduling.groups.costs import Costs
+from ethosuc.scheduling.groups.twins import find_twins
 from ethosuc.scheduling.problem import ArenaStart, Problem
-from ethosuc.scheduling.realise import Layout, lay_out, realise
-from ethosuc.scheduling.timeline import build_timeline
-from ethosuc.scheduling.twins import find_twins
+from ethosuc.scheduling.search import policy
+from ethosuc.scheduling.search.curves import ParetoCurves, ParetoPoint, footprints
+from ethosuc.scheduling.timeline.columns import node_columns
+from ethosuc.scheduling.timeline.timeline import build_timeline
+from ethosuc.scheduling.weights.slices import Encoder
 from ethosuc.target.types import Target
-
-# What 1% more flash must gain, in percent of the cycles.
-_FLASH_WEIGHTS = {"Performance": 0.1, "Size": 2.0}
-_FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
-# Estimates are good to about these factors; past them, a choice is not worth making real.
-_MEMORY_DOUBT = 1.05
-_CYCLES_DOUBT = 1.2
-_SAVING_DOUBT = 2  # Of flash, against another choice.
-_COMMANDS_DOUBT = 8  # Stripes that differ only in their addresses take few bytes.
-_PACKED_WELL = 1.02
-_NEIGHBOURS = 2
 
 
 def schedule(
@@ -42,7 +32,7 @@ def schedule(
 ) -> CompiledModel:
     """Compile the programs. `reserved` is the arena bytes to leave before and after the state."""
     search = _Search(lowered, target, options, reserved)
-    for flash_weight in _FLASH_WEIGHTS[options.optimise], *_FLASH_WEIGHTS_UNDER_LIMIT:
+    for flash_weight in tuning.FLASH_WEIGHTS[options.optimise], *tuning.FLASH_WEIGHTS_UNDER_LIMIT:
         if compiled := search.best_fit(flash_weight):
             return compiled
         if options.max_flash is None and target.constants.bus != 0:
@@ -55,30 +45,33 @@ def schedule(
 
 
 class _Search:
+    """Builds points of a model's curves, until one meets the limits."""
+
     def __init__(
         self, lowered: LoweredModel, target: Target, options: Options, reserved: tuple[int, int]
     ) -> None:
         self._lowered, self._target, self._options = lowered, target, options
         self.limits = limits_for(target, options)
         self.attempts: list[CompiledModel] = []
-        self._pool_limit_bytes = pool_limit_bytes(self.limits, target)
-        fast_bytes = (self._pool_limit_bytes or 0) if target.fast else None
+        self._scarce_limit_bytes = scarce_limit_bytes(self.limits, target)
+        fast_bytes = (self._scarce_limit_bytes or 0) if target.fast else None
         if fast_bytes == 0 and options.optimise == "Size":
             # With no SRAM to save, the arena is what is made small.
-            fast_bytes = self._pool_limit_bytes = None
+            fast_bytes = self._scarce_limit_bytes = None
         self._fast_bytes = fast_bytes
-        edges = [(graph.inputs, graph.outputs) for graph in lowered.placed.model.graphs]
-        timeline = build_timeline(lowered.programs, edges, target.arena.bus == 0)
+        timeline = build_timeline(lowered, target.arena.bus == 0)
         generation = generation_for(target, options.cautious)
-        pool = ARENA_REGION if fast_bytes is None else FAST_REGION
-        costs = Costs(timeline, node_columns(timeline), generation, target, pool)
-        encoder, arena = Encoder(timeline, generation), _arena_start(lowered, reserved)
-        twins = find_twins(timeline.nodes) if len(edges) > 1 else ()
-        self._problem = Problem(timeline, generation, costs, encoder, arena, twins)
-        self._menu = Menu(self._problem, pool, fast_bytes != 0, target.constants.bus == 0)
+        scarce_region = ARENA_REGION if fast_bytes is None else FAST_REGION
+        costs = Costs(timeline, node_columns(timeline), generation, target, scarce_region)
+        twins = find_twins(timeline.nodes) if len(lowered.programs) > 1 else ()
+        self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), twins)
+        self._encoder = Encoder(self._problem)
+        self._curves = ParetoCurves(
+            self._problem, scarce_region, fast_bytes != 0, target.constants.bus == 0
+        )
 
     def best_fit(self, flash_weight: float) -> CompiledModel | None:
-        """Return the mode's own choice, or under limits the fastest that meets them."""
+        """Return the mode's own point, or under limits the fastest that meets them."""
         curve = self._own_curve(flash_weight)
         own = curve[policy.preferred(footprints(curve), self._options.optimise)]
         best = self._attempt(own, curve) if self._may_fit(own) else None
@@ -86,105 +79,119 @@ class _Search:
             return best
         if best is None and self._may_fit(own) and self._only_flash_is_short():
             # Smaller schedules have more stripes still. The last resort is larger ones.
-            last_resort = flash_weight == _FLASH_WEIGHTS_UNDER_LIMIT[-1]
+            last_resort = flash_weight == tuning.FLASH_WEIGHTS_UNDER_LIMIT[-1]
             excess_bytes = sum(limit.excess_bytes(self.attempts[-1]) for limit in self.limits)
-            most_bytes = own.footprint.flash_bytes - excess_bytes / _SAVING_DOUBT
+            most_bytes = own.footprint.flash_bytes - excess_bytes / tuning.FLASH_SAVING_MARGIN
             larger = [
-                choice
-                for choice in curve
-                if choice.pool_bytes > own.pool_bytes and choice.footprint.flash_bytes <= most_bytes
+                point
+                for point in curve
+                if point.scarce_bytes > own.scarce_bytes
+                and point.footprint.flash_bytes <= most_bytes
             ]
-            fits = (self._attempt(choice, curve) for choice in larger if last_resort)
+            fits = (self._attempt(point, curve) for point in larger if last_resort)
             return next(filter(None, fits), None)
-        # Close rivals are made real as well, lest a smaller limit should find a faster schedule.
-        enough_cycles = own.footprint.cycles * _CYCLES_DOUBT if best else math.inf
-        for choice in self._fallbacks(own, curve, flash_weight):
-            if choice.footprint.cycles > enough_cycles:
+        # Fallbacks that are nearly as fast are built too, lest a smaller limit find a faster one.
+        enough_cycles = own.footprint.cycles * tuning.CYCLES_MARGIN if best else math.inf
+        for point in self._fallbacks(own, curve, flash_weight):
+            if point.footprint.cycles > enough_cycles:
                 break
-            if self._has_too_many_commands(choice):
+            if self._has_too_many_commands(point):
                 continue
-            if self._may_fit(choice) and (compiled := self._attempt(choice, curve)):
+            if self._may_fit(point) and (compiled := self._attempt(point, curve)):
                 best = compiled if best is None or compiled.cycles < best.cycles else best
-                enough_cycles = min(enough_cycles, choice.footprint.cycles * _CYCLES_DOUBT)
+                enough_cycles = min(enough_cycles, point.footprint.cycles * tuning.CYCLES_MARGIN)
         return best
 
-    def _own_curve(self, flash_weight: float) -> list[Choice]:
+    def _own_curve(self, flash_weight: float) -> list[ParetoPoint]:
         if self._options.optimise == "Performance":
-            return self._menu.curve(flash_weight)
+            return self._curves.curve(flash_weight)
         if self._options.max_flash is None:
-            return self._menu.curve_for_size(flash_weight)
-        return self._menu.whole_curve(flash_weight)  # The limit may call for any larger choice.
+            return self._curves.curve_for_size(flash_weight)
+        return self._curves.whole_curve(flash_weight)  # The limit may call for any larger point.
 
     def smallest(self) -> CompiledModel | None:
-        """Try the choice with the least flash, or with the least SRAM if that holds the weights."""
-        curve = self._menu.curve(_FLASH_WEIGHTS_UNDER_LIMIT[-1])
+        """Try the point with the least flash, or with the least SRAM if that holds the weights."""
+        curve = self._curves.curve(tuning.FLASH_WEIGHTS_UNDER_LIMIT[-1])
         measure = "memory_bytes" if self._options.max_flash is None else "flash_bytes"
         return self._attempt(min(curve, key=attrgetter(f"footprint.{measure}")), curve)
 
-    def _fallbacks(self, own: Choice, curve: Sequence[Choice], flash_weight: float) -> list[Choice]:
-        """Return other choices, fastest first. A larger limit never takes one of them away."""
+    def _fallbacks(
+        self, own: ParetoPoint, curve: Sequence[ParetoPoint], flash_weight: float
+    ) -> list[ParetoPoint]:
+        """Return other points, fastest first. A larger limit never takes one of them away."""
         if self._options.optimise == "Size":
-            curve, spilled = self._menu.whole_curve(flash_weight), []
+            curve, spilled = self._curves.whole_curve(flash_weight), []
         else:
-            spilled = self._menu.spilled_curves(flash_weight)
-        curves = [[choice for choice in curve if choice.pool_bytes < own.pool_bytes], *spilled]
-        # With fast memory the mode's own choice meets no rivals, so none may be close to it.
+            spilled = self._curves.spilled_curves(flash_weight)
+        curves = [[point for point in curve if point.scarce_bytes < own.scarce_bytes], *spilled]
+        # With fast memory, the mode's own point is taken as soon as it fits. So no fallback may be
+        # close to it in cycles, or a smaller limit could find a faster schedule.
         least_cycles = 0 if self._fast_bytes is None else own.footprint.cycles
         fallbacks = [
-            choices[index]
-            for choices in curves
-            for index in policy.rungs(footprints(choices), least_cycles)
+            points[index]
+            for points in curves
+            for index in policy.fallbacks(footprints(points), least_cycles)
         ]
-        return sorted(fallbacks, key=lambda choice: choice.footprint.cycles)
+        return sorted(fallbacks, key=lambda point: point.footprint.cycles)
 
     def _only_flash_is_short(self) -> bool:
         others = [limit for limit in self.limits if limit.measure != "flash_bytes"]
         return meets(self.attempts[-1], others)
 
-    def _has_too_many_commands(self, choice: Choice) -> bool:
+    def _has_too_many_commands(self, point: ParetoPoint) -> bool:
         """Where commands lie in SRAM, fine stripes can take far more of it than they save."""
         limit_bytes = self._options.max_sram if self._target.constants.bus == 0 else None
         return limit_bytes is not None and (
-            choice.footprint.flash_bytes > limit_bytes * _COMMANDS_DOUBT
+            point.footprint.flash_bytes > limit_bytes * tuning.COMMANDS_MARGIN
         )
 
-    def _may_fit(self, choice: Choice) -> bool:
+    def _may_fit(self, point: ParetoPoint) -> bool:
+        """Tell whether a point's estimate is near enough to the limit to be worth building."""
         if self._fast_bytes is not None:
-            return choice.pool_bytes <= self._fast_bytes * _MEMORY_DOUBT
-        least_bytes = choice.frontier.points[0].memory_bytes
-        limit_bytes = math.inf if self._pool_limit_bytes is None else self._pool_limit_bytes
-        return choice.pool_bytes <= max(limit_bytes, least_bytes) * _MEMORY_DOUBT
+            return point.scarce_bytes <= self._fast_bytes * tuning.MEMORY_MARGIN
+        least_bytes = point.frontier.points[0].memory_bytes
+        limit_bytes = math.inf if self._scarce_limit_bytes is None else self._scarce_limit_bytes
+        return point.scarce_bytes <= max(limit_bytes, least_bytes) * tuning.MEMORY_MARGIN
 
-    def _attempt(self, choice: Choice, curve: Sequence[Choice]) -> CompiledModel | None:
-        """Make a choice real, and return it if it meets the limits."""
-        made = self._lay_out(choice)
+    def _attempt(self, point: ParetoPoint, curve: Sequence[ParetoPoint]) -> CompiledModel | None:
+        """Build a point, and return it if it meets the limits."""
+        made = self._allocate(point)
         # Some lifetimes just do not pack. A roomier neighbour may then turn out smaller.
-        roomier = [c for c in curve if c.homes is choice.homes and c.pool_bytes > choice.pool_bytes]
-        for other in roomier[:_NEIGHBOURS]:
+        roomier = [
+            c
+            for c in curve
+            if c.assignment is point.assignment and c.scarce_bytes > point.scarce_bytes
+        ]
+        for other in roomier[: tuning.NEIGHBOURS]:
             if (
-                max(other.pool_bytes, max(made.memory.live_bytes)) * _PACKED_WELL
+                max(other.scarce_bytes, max(made.memory.live_bytes)) * tuning.PACKED_WELL
                 >= made.packed_bytes
             ):
                 break
-            if (rival := self._lay_out(other)).packed_bytes < made.packed_bytes:
-                choice, made = other, rival
-        real = realise(self._problem, made)
-        compiled = assemble(self._lowered, self._target, self._problem, real)
+            if (roomy := self._allocate(other)).packed_bytes < made.packed_bytes:
+                point, made = other, roomy
+        built = build_commands(self._problem, self._encoder, made)
+        compiled = assemble(self._lowered, self._target, self._problem, built)
         self.attempts.append(compiled)
         if not meets(compiled, self.limits):
             return None
-        tradeoffs = [Tradeoff(*each.footprint[:2], False) for each in curve if each is not choice]
-        tradeoffs.append(Tradeoff(*choice.footprint[:2], True))
+        others = [each for each in curve if each is not point]
+        tradeoffs = [
+            Tradeoff(each.footprint.memory_bytes, each.footprint.cycles, each is point)
+            for each in (*others, point)
+        ]
         return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
 
-    def _lay_out(self, choice: Choice) -> Layout:
+    def _allocate(self, point: ParetoPoint) -> AllocatedSchedule:
         # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
         spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-        return lay_out(self._problem, choice.candidate(spare_bytes))
+        return allocate_schedule(
+            self._problem, self._encoder, point.candidate(self._problem, spare_bytes)
+        )
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:
-    """Return the arena bytes that each piece of state takes."""
+    """Return the arena bytes that each tile of state takes."""
     sizes: dict[int, int] = {}
     for program in lowered.programs:
         for buffer in program.buffers:

@@ -17,7 +17,7 @@ from ethosuc.npu.arrays import (
     round_up,
     take,
 )
-from ethosuc.npu.blocks.trials import Trials
+from ethosuc.npu.blocks.candidates import BlockCandidates
 from ethosuc.npu.commands import BRICK_DEPTH, Block
 from ethosuc.npu.cycles.costs import Work, operation_costs
 from ethosuc.npu.cycles.work import Chains, Ports, read_work
@@ -32,11 +32,13 @@ _BLOCK_PRICE = 4  # The model has no overhead for a block, but hardware surely h
 _CLIPPING_PRICE = 0.15  # A clipped block is too short to hide the fetch of the next.
 _WEIGHT_PRICE = 0.02  # Padding takes flash.
 _MISMATCH_PRICE = 1e12  # A block that cannot share its model's weights is the last resort.
-_BATCH = 4096  # Candidates costed together: few enough to stay in the processor's cache.
+_BATCH = 4096  # Shapes costed together: few enough to stay in the processor's cache.
 
 
-class _Candidates(NamedTuple):
-    trial: Array  # Never decreases.
+class _Shapes(NamedTuple):
+    """The shapes of block to cost, an entry for each."""
+
+    candidate: Array  # Never decreases.
     height: Array
     width: Array
     depth: Array
@@ -45,29 +47,29 @@ class _Candidates(NamedTuple):
 def choose_blocks(
     hardware: Hardware,
     ports: Ports,
-    trials: Trials,
+    candidates: BlockCandidates,
     weights_regions: Sequence[int],
     models: Sequence[Block] = (),
 ) -> BlockChoices:
     # Only what depends on the weights' region gets a row for each, and is worked out again.
-    chains, regions = trials.chains, np.array(weights_regions)[:, None]
+    chains, regions = candidates.chains, np.array(weights_regions)[:, None]
     work = read_work(hardware, ports, chains, regions, regions)
-    candidates = _candidates(hardware, chains, work, _best_microblocks(trials, work))
-    batches = (slice(at, at + _BATCH) for at in range(0, len(candidates.trial), _BATCH))
-    figures = [_figures(hardware, work, take(candidates, batch)) for batch in batches]
+    shapes = _shapes(hardware, chains, work, _best_microblocks(candidates, work))
+    batches = (slice(at, at + _BATCH) for at in range(0, len(shapes.candidate), _BATCH))
+    figures = [_figures(hardware, work, take(shapes, batch)) for batch in batches]
     prices, busy, bus, fill, drain = map(np.hstack, zip(*figures, strict=True))
-    prices += _weights_price(hardware, chains)[candidates.trial]
+    prices += _weights_price(hardware, chains)[shapes.candidate]
     if models:
-        prices += _MISMATCH_PRICE * _mismatches(trials, candidates, models)
+        prices += _MISMATCH_PRICE * _mismatches(candidates, shapes, models)
 
-    firsts = candidates.trial.searchsorted(trials.firsts)
+    firsts = shapes.candidate.searchsorted(candidates.firsts)
     assert (np.diff(firsts, append=len(fill)) > 0).all(), "no block fits the NPU's buffers"
     best = np.array([least_in_groups(row, firsts) for row in prices])
     rows = np.arange(len(best))[:, None]
-    trial, *sides = take(candidates, best)
+    candidate, *sides = take(shapes, best)
     chosen = *sides, busy[rows, best], bus[rows, best], fill[best], drain[best]
     height, width, depth, *cycles = np.ceil(chosen).astype(np.int64)
-    style = np.fromiter(trials.styles, object)[trials.style[trial]]
+    style = np.fromiter(candidates.styles, object)[candidates.style[candidate]]
     return BlockChoices(height, width, depth, style, *cycles)
 
 
@@ -77,22 +79,24 @@ def _weight_order(block: Block) -> tuple[object, ...]:
     return block.part_kernel_first, microblock_depth, block.fast_weights, block.sparse_weights
 
 
-def _mismatches(trials: Trials, candidates: _Candidates, models: Sequence[Block]) -> Array:
-    """Tell which candidates need their weights in another order than their request's model."""
-    _, orders = distinct(map(_weight_order, (*trials.styles, *models)))
-    request = trials.firsts.searchsorted(candidates.trial, "right") - 1
+def _mismatches(candidates: BlockCandidates, shapes: _Shapes, models: Sequence[Block]) -> Array:
+    """Tell which shapes need their weights in another order than their request's model."""
+    _, orders = distinct(map(_weight_order, (*candidates.styles, *models)))
+    request = candidates.firsts.searchsorted(shapes.candidate, "right") - 1
     depths = np.array([model.shape.depth for model in models])
-    differs: Array = orders[trials.style[candidates.trial]] != orders[len(trials.styles) + request]
-    differs |= candidates.depth != depths[request]
+    differs: Array = (
+        orders[candidates.style[shapes.candidate]] != orders[len(candidates.styles) + request]
+    )
+    differs |= shapes.depth != depths[request]
     return differs
 
 
-def _best_microblocks(trials: Trials, work: Work) -> Array:
-    """Of trials that differ only in the microblock's height and width, keep the least padded."""
-    _, rest = distinct(map(_weight_order, trials.styles))
-    differs = np.ones(len(trials.style), bool)
-    differs[1:] = rest[trials.style[1:]] != rest[trials.style[:-1]]
-    differs[trials.firsts] = True
+def _best_microblocks(candidates: BlockCandidates, work: Work) -> Array:
+    """Of candidates that differ only in the microblock's plane, keep the least padded."""
+    _, rest = distinct(map(_weight_order, candidates.styles))
+    differs = np.ones(len(candidates.style), bool)
+    differs[1:] = rest[candidates.style[1:]] != rest[candidates.style[:-1]]
+    differs[candidates.firsts] = True
     return least_in_groups(_padded_area(work), np.flatnonzero(differs))
 
 
@@ -102,7 +106,7 @@ def _padded_area(work: Work) -> Array:
     return area
 
 
-def _candidates(hardware: Hardware, chains: Chains, work: Work, wanted: Array) -> _Candidates:
+def _shapes(hardware: Hardware, chains: Chains, work: Work, wanted: Array) -> _Shapes:
     """For each width and depth, take the tallest block that fits, and the shortest that keeps the
     MACs busy. Every side is the least that cuts its axis into that many blocks."""
     geometry = chains.reading.geometry
@@ -112,50 +116,50 @@ def _candidates(hardware: Hardware, chains: Chains, work: Work, wanted: Array) -
     by_width, widths = _balanced(geometry.columns.size, limits.width_granule, limits.width)
     width_counts = np.bincount(by_width, minlength=len(geometry.depth))
     pairs, ranks = ragged(width_counts[by_depth])
-    trial, depth = by_depth[pairs], depths[pairs]
-    width = widths[by_width.searchsorted(trial) + ranks]
+    candidate, depth = by_depth[pairs], depths[pairs]
+    width = widths[by_width.searchsorted(candidate) + ranks]
 
-    tallest = hardware.tallest(chains.heads, chains.reading, trial, width, depth)
-    granule = limits.height_granule[trial]
-    most = np.floor(np.minimum(tallest, limits.height[trial]) / granule)
+    tallest = hardware.tallest(chains.heads, chains.reading, candidate, width, depth)
+    granule = limits.height_granule[candidate]
+    most = np.floor(np.minimum(tallest, limits.height[candidate]) / granule)
     fits = np.flatnonzero(most >= 1)
-    trial, width, depth, granule, most = take((trial, width, depth, granule, most), fits)
+    candidate, width, depth, granule, most = take((candidate, width, depth, granule, most), fits)
 
-    granules = np.ceil(work.height[trial] / granule)
+    granules = np.ceil(work.height[candidate] / granule)
     units = work.units
     enough = units.least_step_cycles / np.maximum(units.microblock_cycles, 1)
-    pixels = (enough * units.microblock_height * units.microblock_width)[trial]
+    pixels = (enough * units.microblock_height * units.microblock_width)[candidate]
     least = np.maximum(np.ceil(pixels / (width * granule)), 1)
     tall = np.ceil(granules / np.ceil(granules / most))
     short = np.ceil(granules / np.maximum(np.floor(granules / least), 1))
     which, is_short = np.nonzero(np.stack([tall > 0, short < tall], axis=1))
     height = np.where(is_short, short[which], tall[which]) * granule[which]
-    return _Candidates(trial[which], height, width[which], depth[which])
+    return _Shapes(candidate[which], height, width[which], depth[which])
 
 
 def _depths(depths: Array, limits: Limits) -> tuple[Array, Array]:
     """A block that does not cover the whole depth ends on a brick."""
     step = np.maximum(limits.depth_granule, BRICK_DEPTH)
-    trial, sides = _balanced(depths, step, limits.depth)
+    candidate, sides = _balanced(depths, step, limits.depth)
     whole = np.maximum(round_up(depths, limits.depth_granule), limits.least_depth)
-    return trial, np.minimum(sides, whole[trial])
+    return candidate, np.minimum(sides, whole[candidate])
 
 
 def _balanced(sizes: Array, granules: Array, largest: Array) -> tuple[Array, Array]:
     counts = ceil_div(sizes, granules)
-    trial, ranks = ragged(np.minimum(counts, largest // granules))
-    count, side = counts[trial], ranks + 1.0
+    candidate, ranks = ragged(np.minimum(counts, largest // granules))
+    count, side = counts[candidate], ranks + 1.0
     keep = np.ceil(count / np.ceil(count / side)) == side
-    return trial[keep], (side * granules[trial])[keep]
+    return candidate[keep], (side * granules[candidate])[keep]
 
 
-def _figures(hardware: Hardware, work: Work, candidates: _Candidates) -> tuple[Array, ...]:
+def _figures(hardware: Hardware, work: Work, shapes: _Shapes) -> tuple[Array, ...]:
     """Return each candidate's price, and then the cycles that `BlockChoices` has."""
-    work = take(work, candidates.trial)
-    costs = operation_costs(work, candidates.height, candidates.width, candidates.depth)
-    covered = costs.blocks * candidates.height * candidates.width * candidates.depth
+    work = take(work, shapes.candidate)
+    costs = operation_costs(work, shapes.height, shapes.width, shapes.depth)
+    covered = costs.blocks * shapes.height * shapes.width * shapes.depth
     clipped = np.maximum(
-        covered / (_padded_area(work) * np.maximum(work.depth, candidates.depth)) - 1, 0
+        covered / (_padded_area(work) * np.maximum(work.depth, shapes.depth)) - 1, 0
     )
     busy, constants_bus = costs.busy, costs.bus1 if hardware.target.constants.bus else costs.bus0
     price = busy * (1 + _CLIPPING_PRICE * clipped)

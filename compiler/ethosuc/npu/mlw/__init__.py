@@ -1,6 +1,6 @@
 """The compressed weight format (MLW) that every generation reads, encoded in NumPy.
 
-`encode` cuts streams into sections and works on many sections at once: `books` chooses what
+`encode` cuts streams into sections and works on many sections at once: `codebooks` chooses what
 indices mean, `search` where slices begin, `slices` what each holds, and `rounds` how that is sent.
 Then `encode` lays out the bits.
 

@@ -17,7 +17,7 @@ from ethosuc.npu.mlw.format import (
     MAX_SLICE_INDICES,
     ROUND_DIGITS,
     SLICE_HEADER_BITS,
-    book_header,
+    codebook_header,
     slice_header,
 )
 from ethosuc.npu.mlw.rounds import Queue, Turns, index_queue, interleave, run_queue
@@ -103,8 +103,8 @@ def _pack(slices: Slices, pieces: Array, lead_bits: int) -> list[tuple[memoryvie
     rounds = _rounds(index_queue(slices), run_queue(slices))
     firsts = starts(rounds.counts)
     body_bits = np.add.reduceat(rounds.bits, firsts, dtype=np.int32)
-    book_bits = slices.new_book * slices.books.header_bits[slices.book_numbers]
-    slice_bits = SLICE_HEADER_BITS + book_bits + body_bits
+    codebook_bits = slices.new_codebook * slices.codebooks.header_bits[slices.codebook_numbers]
+    slice_bits = SLICE_HEADER_BITS + codebook_bits + body_bits
     slice_ends, piece_starts, piece_bits = _place(slices, slice_bits, pieces, lead_bits)
     body_starts = slice_ends - body_bits
     places = spaced_starts(rounds.bits, firsts, np.append(body_starts[1:], 0) - slice_ends)
@@ -172,17 +172,19 @@ def _place(
 
 
 def _put_headers(words: Array, places: Array, slices: Slices) -> None:
-    books, numbers = slices.books, slices.book_numbers
+    codebooks, numbers = slices.codebooks, slices.codebook_numbers
     truncated = slices.truncated.astype(np.int64)
     headers = slice_header(slices.run_bits, slices.index_counts, slices.divisors, truncated)
-    book_headers = book_header(books.direct_offsets, books.sizes, books.code_bits)
-    put(words, places, headers | slices.new_book * book_headers[numbers])
+    codebook_headers = codebook_header(
+        codebooks.direct_offsets, codebooks.sizes, codebooks.code_bits
+    )
+    put(words, places, headers | slices.new_codebook * codebook_headers[numbers])
 
-    sizes = books.sizes[numbers] * slices.new_book
+    sizes = codebooks.sizes[numbers] * slices.new_codebook
     owners, entries = (np.arange(MAX_PALETTE) < sizes[:, None]).nonzero()
     numbers, palette_places = numbers[owners], places + (SLICE_HEADER_BITS + BOOK_HEADER_BITS)
-    entry_places = palette_places[owners] + entries * books.code_bits[numbers]
-    put(words, entry_places, books.palettes[numbers, entries])
+    entry_places = palette_places[owners] + entries * codebooks.code_bits[numbers]
+    put(words, entry_places, codebooks.palettes[numbers, entries])
 
 
 def _put_widest_indices(words: Array, places: Array, rounds: _Rounds, slices: Slices) -> None:

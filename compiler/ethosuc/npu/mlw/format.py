@@ -36,8 +36,8 @@ def slice_header(run_bits: Number, indices: Number, divisor: Number, truncated: 
     return header
 
 
-def book_header(direct_offset: Number, palette_size: Number, code_bits: Number) -> Number:
-    """Return what a new book adds to `slice_header`: NEWPAL, DIROFS, PALSIZE and PALBITS."""
+def codebook_header(direct_offset: Number, palette_size: Number, code_bits: Number) -> Number:
+    """Return what a new codebook adds to `slice_header`: NEWPAL, DIROFS, PALSIZE and PALBITS."""
     fields = direct_offset | palette_size - (palette_size > 0) << 5 | code_bits - 2 << 10
     header: Number = 1 << 22 | fields << SLICE_HEADER_BITS
     return header

@@ -12,7 +12,7 @@ from ethosuc.npu.mlw.format import (
     FIXED_WIDTH,
     NO_RUNS,
     SLICE_HEADER_BITS,
-    book_header,
+    codebook_header,
     slice_header,
 )
 
@@ -24,9 +24,9 @@ ENDING = b"\xff" * (ALIGNMENT_BYTES - LEAD_BYTES)
 
 def opening(count: int) -> bytes:
     """Return the headers and the first weight, for a count of weights that is a multiple of 16."""
-    book = book_header(direct_offset=0, palette_size=0, code_bits=8)
+    codebook = codebook_header(direct_offset=0, palette_size=0, code_bits=8)
     first, rest = (
-        slice_header(NO_RUNS, n, FIXED_WIDTH, truncated=0) | book for n in (1, count - 1)
+        slice_header(NO_RUNS, n, FIXED_WIDTH, truncated=0) | codebook for n in (1, count - 1)
     )
     return (first | rest << _HEADER_BITS + 8).to_bytes(LEAD_BYTES + 1, "little")
 

@@ -1,6 +1,6 @@
 """Decides how each cell of 16 weights is coded. A slice begins wherever that changes.
 
-A section has a book for plain slices and, if it has many zeros, another for slices with zero runs.
+A section has a codebook for plain slices and, if it has many zeros, another for zero runs.
 A cell is in one of eleven modes, and the cheapest sequence of modes is a shortest path in which
 every change of mode costs a slice header.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, starts
 from ethosuc.npu.mlw.bits import look_up, spaced
-from ethosuc.npu.mlw.books import Books, choose_books, count_codes
+from ethosuc.npu.mlw.codebooks import Codebooks, choose_codebooks, count_codes
 from ethosuc.npu.mlw.format import (
     CODES,
     FIXED_WIDTH,
@@ -29,7 +29,7 @@ from ethosuc.npu.mlw.format import (
 CELL = 16
 # Modes below this are plain, with that many remainder bits.
 FIXED_MODE = MAX_REMAINDER_BITS + 1
-# From here on, they have zero runs with 0, 1, ... remainder bits, and their book's one divisor.
+# From here on, they have zero runs with 0, 1, ... remainder bits, and their codebook's one divisor.
 RUN_MODE = FIXED_MODE + 1
 _MODES = RUN_MODE + MAX_RUN_REMAINDER_BITS + 1
 
@@ -47,23 +47,23 @@ _SWITCHED = 16
 class Plan(NamedTuple):
     """How some sections are to be coded."""
 
-    books: Books  # The last serves for nothing but zeros.
+    codebooks: Codebooks  # The last serves for nothing but zeros.
     tables: Array  # Their `indices()`.
-    book_numbers: Array  # (2, sections): for plain slices, and for those with runs.
+    codebook_numbers: Array  # (2, sections): for plain slices, and for those with runs.
     cells: Array  # How many, for each section.
     modes: Array  # Of each cell.
 
 
 def plan_sections(codes: Array, sections: Sequence[Array]) -> Plan:
-    """Choose books and modes. `sections` are the consecutive parts of `codes`."""
+    """Choose codebooks and modes. `sections` are the consecutive parts of `codes`."""
     cells = np.array([len(section) // CELL for section in sections])
     histograms = count_codes(sections)
     patterns = np.packbits(codes != 0)  # Which weights of each half of a cell are not zero.
     blank_halves = np.add.reduceat(patterns == 0, 2 * starts(cells), dtype=np.int32)
     sparse = (blank_halves > cells // 256) | (10 * histograms[:, 0] >= cells * CELL)
-    books, book_numbers = _books(histograms, sparse)
-    modes = np.minimum(books.divisors[: len(cells)], FIXED_MODE).astype(np.int8).repeat(cells)
-    plan = Plan(books, books.indices(), book_numbers, cells, modes)
+    codebooks, codebook_numbers = _codebooks(histograms, sparse)
+    modes = np.minimum(codebooks.divisors[: len(cells)], FIXED_MODE).astype(np.int8).repeat(cells)
+    plan = Plan(codebooks, codebooks.indices(), codebook_numbers, cells, modes)
 
     # Without padding, pruning or outliers, a search gains nothing over a single slice.
     searched = sparse | _has_outliers(histograms, plan)
@@ -72,30 +72,33 @@ def plan_sections(codes: Array, sections: Sequence[Array]) -> Plan:
         modes[chosen] = _search(
             [sections[number] for number in numbers.tolist()],
             patterns.view(np.uint16)[chosen],
-            plan._replace(book_numbers=book_numbers[:, numbers], cells=cells[numbers]),
+            plan._replace(codebook_numbers=codebook_numbers[:, numbers], cells=cells[numbers]),
         )
     return plan
 
 
-def _books(histograms: Array, sparse: Array) -> tuple[Books, Array]:
-    """Return the books and `Plan.book_numbers`. Only sparse sections get a second one for runs."""
+def _codebooks(histograms: Array, sparse: Array) -> tuple[Codebooks, Array]:
+    """Return the codebooks and `Plan.codebook_numbers`. Only sparse sections get one for runs."""
     sections = len(histograms)
     counts = np.concatenate([histograms, histograms[sparse], np.zeros((1, CODES), np.int32)])
     # Zeros beyond a bell curve's peak are padding or pruning. They will get slices of their own.
     counts[:sections, 0] = np.minimum(histograms[:, 0], 2 * histograms[:, 1:].max(1) + CELL)
     counts[sections:, 0] = 0
-    # The last book gets a fixed width of two bits, which spares a lone index its round of flags.
+    # The last codebook's fixed width of two bits spares a lone index its round of flags.
     counts[-1, :4] = 1
     numbers = np.array([np.arange(sections)] * 2)
     numbers[1, sparse] = np.arange(sections, len(counts) - 1)
-    return choose_books(counts), numbers
+    return choose_codebooks(counts), numbers
 
 
 def _has_outliers(histograms: Array, plan: Plan) -> Array:
-    """Tell which sections have an index too large for their plain book's divisor."""
+    """Tell which sections have an index too large for their plain codebook's divisor."""
     plain = slice(len(histograms))
-    highest, divisors = (plan.tables[plain] * (histograms > 0)).max(1), plan.books.divisors[plain]
-    fixed_widths = plan.books.fixed_widths[plain]
+    highest, divisors = (
+        (plan.tables[plain] * (histograms > 0)).max(1),
+        plan.codebooks.divisors[plain],
+    )
+    fixed_widths = plan.codebooks.fixed_widths[plain]
     widest = np.where(divisors == FIXED_WIDTH, fixed_widths, divisors + _QUOTIENT_BITS)
     found: Array = highest >> widest > 0
     return found
@@ -110,8 +113,11 @@ def _search(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     plan = plan._replace(cells=plan.cells + spare)
 
     headers = np.array(_NEW_SLICE_BITS)[:, None, None]
-    new_books = plan.books.header_bits[plan.book_numbers][:, None] * [[[0], [1]], [[1], [0]]]
-    switches = (headers + new_books).astype(np.int16).repeat(plan.cells, 2)
+    new_codebooks = plan.codebooks.header_bits[plan.codebook_numbers][:, None] * [
+        [[0], [1]],
+        [[1], [0]],
+    ]
+    switches = (headers + new_codebooks).astype(np.int16).repeat(plan.cells, 2)
     costs, spares = _cell_bits(sections, patterns, plan), (~is_cell).nonzero()[0]
     # The next section starts afresh in any case.
     costs[:, spares] = switches[..., spares] = switches[..., ends] = 0
@@ -122,12 +128,12 @@ def _search(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
 
 def _cell_bits(sections: Sequence[Array], patterns: Array, plan: Plan) -> Array:
     """Return (modes, cells): what each cell takes in each mode."""
-    # An index has one of eight codings: that of each plain mode, and that of the book for runs.
+    # An index has one of eight codings: that of each plain mode, and that of the codebook for runs.
     divisors = np.empty((RUN_MODE + 1, len(sections)), np.int16)
     divisors[:FIXED_MODE] = np.arange(FIXED_MODE)[:, None]
     divisors[FIXED_MODE] = FIXED_WIDTH
-    divisors[RUN_MODE] = plan.books.divisors[plan.book_numbers[1]]
-    widths = plan.books.fixed_widths[plan.book_numbers[[0] * RUN_MODE + [1]]]
+    divisors[RUN_MODE] = plan.codebooks.divisors[plan.codebook_numbers[1]]
+    widths = plan.codebooks.fixed_widths[plan.codebook_numbers[[0] * RUN_MODE + [1]]]
     least_bits = np.where(divisors == FIXED_WIDTH, widths, divisors + 1).astype(np.int16)
 
     first, second = _half_cell_sums(sections, plan.cells, _quotient_bytes(plan))
@@ -159,12 +165,12 @@ def _half_cell_sums(sections: Sequence[Array], cells: Array, quotients: Array) -
 
 def _quotient_bytes(plan: Plan) -> Array:
     """Return (sections, codes, codings): each quotient, capped."""
-    indices = plan.tables[plan.book_numbers]
-    widths = plan.books.fixed_widths[plan.book_numbers, None].astype(np.int16)
+    indices = plan.tables[plan.codebook_numbers]
+    widths = plan.codebooks.fixed_widths[plan.codebook_numbers, None].astype(np.int16)
     too_wide = (indices >= 1 << widths) * np.uint8(MAX_QUOTIENT)
     quotients: Array = _capped_quotients().take(indices[0], axis=0, mode="clip")
     quotients[..., FIXED_MODE] = too_wide[0]
-    divisors = plan.books.divisors[plan.book_numbers[1], None].astype(np.int16)
+    divisors = plan.codebooks.divisors[plan.codebook_numbers[1], None].astype(np.int16)
     quotients[..., RUN_MODE] = np.where(
         divisors == FIXED_WIDTH, too_wide[1], np.minimum(indices[1] >> divisors, MAX_QUOTIENT)
     )
@@ -195,14 +201,14 @@ def _cheapest_path(costs: Array, switches: Array, owners: Array) -> Array:
 
     Viterbi's algorithm is serial, so the cells are cut into short lanes that advance together,
     once the mode in which each lane ends is settled. `switches` is what a new slice costs after
-    each cell, by its book and then by the last one's.
+    each cell, by its codebook and then by the last one's.
     """
     ends = _lane_ends(_bits_around_ends(costs, switches), owners)
 
     # Each lane but the first starts from the end of the one before it.
     ready = np.zeros(costs.shape[1:], np.int64)
-    books, lanes = ends[:-1] // RUN_MODE, np.arange(len(ends) - 1)
-    ready[:RUN_MODE, 1:], ready[RUN_MODE:, 1:] = switches[-1, :, books, lanes].T
+    codebooks, lanes = ends[:-1] // RUN_MODE, np.arange(len(ends) - 1)
+    ready[:RUN_MODE, 1:], ready[RUN_MODE:, 1:] = switches[-1, :, codebooks, lanes].T
     ready[ends[:-1], lanes + 1] = 0
     return _paths(ready, costs, switches, ends).ravel()
 

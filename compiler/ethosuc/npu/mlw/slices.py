@@ -10,7 +10,7 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, starts, take
 from ethosuc.npu.mlw.bits import filling, look_up, spaced
-from ethosuc.npu.mlw.books import Books, joined_codes
+from ethosuc.npu.mlw.codebooks import Codebooks, joined_codes
 from ethosuc.npu.mlw.format import CODES, FIXED_WIDTH, MAX_TRUNCATED_QUOTIENT, NO_RUNS
 from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, Plan, plan_sections
 
@@ -18,15 +18,15 @@ from ethosuc.npu.mlw.search import CELL, FIXED_MODE, RUN_MODE, Plan, plan_sectio
 class Slices(NamedTuple):
     """The plain slices, and after them those with runs, which are few and take more work."""
 
-    books: Books
+    codebooks: Codebooks
     indices: Array  # Of all slices, each filled with zeros to whole octets.
     runs: Array  # Likewise.
     run_counts: Array  # For each slice with runs.
     # One entry for each slice.
     cells: Array  # About where it starts. In the streams, slices go in this order.
     sections: Array
-    book_numbers: Array
-    new_book: Array
+    codebook_numbers: Array
+    new_codebook: Array
     index_counts: Array
     divisors: Array  # Or FIXED_WIDTH.
     truncated: Array
@@ -41,8 +41,8 @@ class _Stretches(NamedTuple):
     sizes: Array  # Its weights, less any zeros that have been split off as runs.
     modes: Array
     sections: Array
-    book_numbers: Array
-    new_book: Array
+    codebook_numbers: Array
+    new_codebook: Array
 
 
 def slice_sections(sections: Sequence[Array]) -> Slices:
@@ -58,7 +58,7 @@ def slice_sections(sections: Sequence[Array]) -> Slices:
     sparse, sparse_indices, runs = _split_off_runs(sparse_codes, sparse, plan)
     plain_indices = _indices(cells.compress(~has_runs, 0).ravel(), plain, plan)
     indices = np.concatenate([*plain_indices, sparse_indices])
-    return _slices(plan.books, indices, runs, plain, sparse)
+    return _slices(plan.codebooks, indices, runs, plain, sparse)
 
 
 def _stretches(plan: Plan) -> _Stretches:
@@ -70,17 +70,19 @@ def _stretches(plan: Plan) -> _Stretches:
     cells = bounds[:-1]
     modes = plan.modes[cells].astype(np.int64)
     sections, kinds = section_ends.searchsorted(cells, "right"), modes // RUN_MODE
-    new_book = _rises(2 * sections + kinds) != 0
-    book_numbers = plan.book_numbers[kinds, sections]
-    return _Stretches(cells, CELL * (bounds[1:] - cells), modes, sections, book_numbers, new_book)
+    new_codebook = _rises(2 * sections + kinds) != 0
+    codebook_numbers = plan.codebook_numbers[kinds, sections]
+    return _Stretches(
+        cells, CELL * (bounds[1:] - cells), modes, sections, codebook_numbers, new_codebook
+    )
 
 
 def _indices(codes: Array, stretches: _Stretches, plan: Plan) -> list[Array]:
     """Return the indices for these plain stretches of `codes`, a section at a time."""
-    opens = (_rises(stretches.book_numbers) != 0).nonzero()[0]
+    opens = (_rises(stretches.codebook_numbers) != 0).nonzero()[0]
     bounds = [*starts(stretches.sizes)[opens].tolist(), len(codes)]
     parts = [codes[start:stop] for start, stop in pairwise(bounds)]
-    return list(map(look_up, plan.tables[stretches.book_numbers[opens]], parts))
+    return list(map(look_up, plan.tables[stretches.codebook_numbers[opens]], parts))
 
 
 def _split_off_runs(
@@ -88,21 +90,23 @@ def _split_off_runs(
 ) -> tuple[_Stretches, Array, Array]:
     """Return the slices that these stretches of `codes` become, their indices and their runs."""
     # A chapter is the slices from one NEWPAL to the next.
-    opens, firsts = stretches.new_book, starts(stretches.sizes)
+    opens, firsts = stretches.new_codebook, starts(stretches.sizes)
     chapters, chapter_starts = opens.cumsum() - 1, firsts[opens]
     is_index = codes != 0
     blank = ~np.logical_or.reduceat(is_index, chapter_starts)
     is_index[chapter_starts[blank]] = True  # A slice needs an index, so the first zero becomes one.
-    book_numbers = np.where(blank[chapters], len(plan.tables) - 1, stretches.book_numbers)
+    codebook_numbers = np.where(blank[chapters], len(plan.tables) - 1, stretches.codebook_numbers)
 
     positions = is_index.nonzero()[0]
     # A run belongs to the index before it. One that straddles two slices goes, with that index,
     # to the slice that is made for longer runs.
     claims = ~is_index[firsts] & (_rises(stretches.modes) > 0)
     counts = _index_counts(positions.searchsorted(firsts), claims, opens, chapters, len(positions))
-    slices = take(stretches._replace(sizes=counts, book_numbers=book_numbers), counts.nonzero()[0])
+    slices = take(
+        stretches._replace(sizes=counts, codebook_numbers=codebook_numbers), counts.nonzero()[0]
+    )
 
-    indices = plan.tables.take((book_numbers * CODES).repeat(counts) + codes.take(positions))
+    indices = plan.tables.take((codebook_numbers * CODES).repeat(counts) + codes.take(positions))
     chapter_ends = np.concatenate([chapter_starts, [len(codes)]])[1:]
     runs = _runs(positions, chapter_ends)
     return slices, _in_octets(indices, counts), _in_octets(runs, counts + opens)
@@ -129,28 +133,30 @@ def _runs(positions: Array, chapter_ends: Array) -> Array:
 
 
 def _slices(
-    books: Books, indices: Array, runs: Array, plain: _Stretches, sparse: _Stretches
+    codebooks: Codebooks, indices: Array, runs: Array, plain: _Stretches, sparse: _Stretches
 ) -> Slices:
-    cells, counts, modes, sections, book_numbers, new_book = map(
+    cells, counts, modes, sections, codebook_numbers, new_codebook = map(
         np.concatenate, zip(plain, sparse, strict=True)
     )
     has_runs = modes >= RUN_MODE
-    divisors = np.where(has_runs, books.divisors[book_numbers], modes + (modes == FIXED_MODE))
+    divisors = np.where(
+        has_runs, codebooks.divisors[codebook_numbers], modes + (modes == FIXED_MODE)
+    )
     fixed_width = divisors == FIXED_WIDTH
     top_quotients = np.maximum.reduceat(indices, starts(counts + filling(counts))) >> divisors
     return Slices(
-        books=books,
+        codebooks=codebooks,
         indices=indices,
         runs=runs,
-        run_counts=sparse.sizes + sparse.new_book,
+        run_counts=sparse.sizes + sparse.new_codebook,
         cells=cells,
         sections=sections,
-        book_numbers=book_numbers,
-        new_book=new_book,
+        codebook_numbers=codebook_numbers,
+        new_codebook=new_codebook,
         index_counts=counts,
         divisors=divisors,
         truncated=~fixed_width & (top_quotients == MAX_TRUNCATED_QUOTIENT),
-        index_bits=np.where(fixed_width, books.fixed_widths[book_numbers], divisors),
+        index_bits=np.where(fixed_width, codebooks.fixed_widths[codebook_numbers], divisors),
         run_bits=np.where(has_runs, modes - RUN_MODE, NO_RUNS),
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ethosuc.npu.arrays import Array, distinct
-from ethosuc.npu.mlw.books import choose_books, count_codes, joined_codes
+from ethosuc.npu.mlw.codebooks import choose_codebooks, count_codes, joined_codes
 from ethosuc.npu.mlw.format import (
     FIXED_WIDTH,
     MAX_REMAINDER_BITS,
@@ -37,10 +37,14 @@ def _profiles(layers: Sequence[Array]) -> Array:
     nonzeros = [int(np.count_nonzero(weights)) for weights in layers]
     histograms = count_codes(joined_codes(list(map(_sample, layers, nonzeros)))[1])
     histograms[:, 0] = 0
-    books = choose_books(histograms)
-    palette_bits = books.sizes * books.code_bits
-    index_bits = (books.index_bits - palette_bits) * nonzeros // np.maximum(histograms.sum(1), 1)
-    zero_bits = np.where(books.divisors == FIXED_WIDTH, books.fixed_widths, books.divisors + 1)
+    codebooks = choose_codebooks(histograms)
+    palette_bits = codebooks.sizes * codebooks.code_bits
+    index_bits = (
+        (codebooks.index_bits - palette_bits) * nonzeros // np.maximum(histograms.sum(1), 1)
+    )
+    zero_bits = np.where(
+        codebooks.divisors == FIXED_WIDTH, codebooks.fixed_widths, codebooks.divisors + 1
+    )
     sizes = [weights.size for weights in layers]
     return np.array([sizes, nonzeros, index_bits + palette_bits, zero_bits], np.int64)
 

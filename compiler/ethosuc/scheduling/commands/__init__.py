@@ -1,0 +1,1 @@
+"""From tiles and addresses to the operations and transfers that a back end encodes."""

@@ -1,0 +1,150 @@
+"""Builds a candidate: first its memory is allocated, and then, if that suits, its commands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
+from ethosuc.npu.generation import Stream
+from ethosuc.scheduling.commands.issue import Issuer
+from ethosuc.scheduling.memory.plan import MemoryPlan, plan_memory
+from ethosuc.scheduling.problem import Candidate, Problem
+from ethosuc.scheduling.weights.buffers import Loading, Slots, plan_loading, reserve_slots
+from ethosuc.scheduling.weights.slices import Encoder, SliceKey, WeightSlices, list_slices
+
+_FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
+
+
+class AllocatedSchedule(NamedTuple):
+    """A candidate with its memory placed, which is the cheaper half of building it."""
+
+    candidate: Candidate
+    slices: WeightSlices
+    slots: Slots
+    memory: MemoryPlan
+
+    @property
+    def packed_bytes(self) -> int:
+        """The size of the scarce memory, before any growth for the sake of prefetching."""
+        return self.memory.region_bytes[self.candidate.assignment.scarce_region]
+
+
+class EmittedJob(NamedTuple):
+    commands: tuple[Command, ...]
+    positions: tuple[int, ...]  # The node that each command serves.
+    stream: Stream
+
+
+class Schedule(NamedTuple):
+    """A candidate that has been built: every job's commands, and all that they refer to."""
+
+    scarce_region: int
+    scarce_bytes: int
+    memory: MemoryPlan
+    loading: Loading
+    jobs: Mapping[tuple[int, int], EmittedJob]  # By graph and step.
+    constants: bytes
+    shared_addresses: Mapping[int, int]  # In the arena, by value.
+
+    def node_cycles(self, positions: int) -> list[int]:
+        """Return each position's share of the jobs' estimated cycles."""
+        cycles = [0] * positions
+        for job in self.jobs.values():
+            for position, share in zip(job.positions, job.stream.command_cycles, strict=True):
+                cycles[position] += share
+        return cycles
+
+
+def allocate_schedule(
+    problem: Problem, encoder: Encoder, candidate: Candidate
+) -> AllocatedSchedule:
+    # Slots need their true sizes. The other weights wait until it is known where to cut them.
+    slices = encoder.encode(list_slices(problem, candidate), only_with_slots=True)
+    slots = reserve_slots(candidate.plans, slices)
+    memory = plan_memory(problem.timeline, candidate.assignment, candidate.plans, slots.extents)
+    return AllocatedSchedule(candidate, slices, slots, memory)
+
+
+def build_commands(problem: Problem, encoder: Encoder, allocated: AllocatedSchedule) -> Schedule:
+    candidate, slices, slots, memory = allocated
+    region = candidate.assignment.scarce_region
+    loading = plan_loading(problem, encoder, candidate, memory, slices, slots)
+    issuer = Issuer(problem, memory)
+    jobs = _emit(problem, _commands(issuer, region, loading))
+    shared_addresses = {
+        index: issuer.address_of(index).address
+        for index, value in enumerate(problem.timeline.values)
+        if value.shared and (value.is_planned or value.buffer.state is not None)
+    }
+    size_bytes = max([allocated.packed_bytes, *(load.end for load in loading.loads.values())])
+    constants = issuer.constants.to_bytes()
+    return Schedule(region, size_bytes, memory, loading, jobs, constants, shared_addresses)
+
+
+def _commands(issuer: Issuer, region: int, loading: Loading) -> list[tuple[int, int, Command]]:
+    """Return each command in order, after the step that it is or follows, and its position."""
+    weights: dict[SliceKey, WeightsAt] = {}
+    shared = _shared_streams(loading.slices)
+    timed: list[tuple[int, int, Command]] = []
+    for index, (position, own, rows) in enumerate(loading.steps):
+        if own is None:
+            continue
+        key, encoded = (position, own.channels.start), own.encoded
+        if encoded is not None and key not in weights:
+            pieces = _stored_pieces(encoded, shared)
+            stored_at = [issuer.constants.add(piece) for piece in pieces]
+            if load := loading.loads.get(key):
+                address = issuer.address(region, load.address)
+                weights[key] = WeightsAt(encoded, region, address)
+                for source, piece in zip(stored_at, pieces, strict=True):
+                    ends = CONSTANTS_REGION, source, region, address
+                    timed.append(
+                        (load.after, position, Transfer(*ends, len(piece), load.held_back))
+                    )
+                    address += len(piece)
+            else:
+                streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
+                weights[key] = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams)
+        timed.append((index, position, issuer.operation(position, own, rows, weights.get(key))))
+    return sorted(timed, key=itemgetter(0))
+
+
+def _emit(
+    problem: Problem, timed: Sequence[tuple[int, int, Command]]
+) -> dict[tuple[int, int], EmittedJob]:
+    job_at = [(node.graph, node.step) for node in problem.timeline.nodes]
+    jobs, positions, commands = [], [], []
+    for job, entries in groupby(timed, key=lambda entry: job_at[entry[1]]):
+        _, job_positions, job_commands = zip(*entries, strict=True)
+        jobs.append(job)
+        positions.append(job_positions)
+        commands.append(job_commands)
+    emitted = problem.generation.emit_jobs(commands)
+    return dict(zip(jobs, map(EmittedJob, commands, positions, emitted), strict=True))
+
+
+def _fingerprint(encoded: EncodedWeights) -> tuple[int, bytes]:
+    return len(encoded.data), encoded.data[-_FINGERPRINT_BYTES:]
+
+
+def _shared_streams(slices: WeightSlices) -> set[tuple[int, bytes]]:
+    """Find weights that come with several sets of scale records, as in an unrolled RNN."""
+    first_seen: dict[tuple[int, bytes], bytes] = {}
+    return {
+        _fingerprint(encoded)
+        for own in slices.values()
+        for each in own
+        if (encoded := each.encoded) and encoded.weight_parts
+        if first_seen.setdefault(_fingerprint(encoded), encoded.data) != encoded.data
+    }
+
+
+def _stored_pieces(encoded: EncodedWeights, shared: set[tuple[int, bytes]]) -> list[bytes]:
+    """Return a slice's data, with shared weights apart from their records to be stored once."""
+    if not encoded.weight_parts or _fingerprint(encoded) not in shared:
+        return [encoded.data]
+    start = encoded.weight_parts[0].start
+    return list(filter(None, (encoded.data[:start], encoded.data[start:])))

@@ -1,0 +1,118 @@
+"""Tiles as operations: every operand at its address, and the constants gathered in one region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from ethosuc.npu.commands import (
+    ALIGNMENT_BYTES,
+    ARENA_REGION,
+    CONSTANTS_REGION,
+    Operation,
+    WeightsAt,
+)
+from ethosuc.npu.primitives import Padding, Primitive
+from ethosuc.scheduling.commands.operands import Location, Operand, map_of, operands_of
+from ethosuc.scheduling.memory.plan import MemoryPlan
+from ethosuc.scheduling.problem import Problem
+from ethosuc.scheduling.timeline.access import AccessPattern
+from ethosuc.scheduling.weights.slices import WeightSlice
+
+
+class Constants:
+    """The contents of region 0. Identical contents are stored once."""
+
+    def __init__(self) -> None:
+        self._addresses: dict[bytes, int] = {}
+        self._size_bytes = 0
+
+    def add(self, data: bytes) -> int:
+        """Return the address of some data, storing it if it is new."""
+        address = self._addresses.get(data)
+        if address is None:
+            address = self._addresses[data] = self._size_bytes
+            self._size_bytes += len(data) + -len(data) % ALIGNMENT_BYTES
+        return address
+
+    def to_bytes(self) -> bytes:
+        return b"".join(data + bytes(-len(data) % ALIGNMENT_BYTES) for data in self._addresses)
+
+
+class _Prepared(NamedTuple):
+    """What all the tiles of one node have in common."""
+
+    operands: Sequence[Operand]
+    locations: Sequence[Location]  # Of each operand's buffer.
+    table_addresses: tuple[int, ...]
+
+
+class Issuer:
+    """Makes the operation for any tile, once memory is planned."""
+
+    def __init__(self, problem: Problem, memory: MemoryPlan) -> None:
+        self.constants = Constants()
+        self._timeline, self._generation = problem.timeline, problem.generation
+        self._arena, self._partial = problem.arena, memory.partial
+        self._locations = {
+            value: Location(placed.region, self.address(placed.region, placed.address))
+            for value, placed in memory.values.items()
+        }
+        self._operands: dict[object, list[Operand]] = {}
+        self._prepared: dict[int, _Prepared] = {}  # By position.
+
+    def address(self, region: int, planned_address: int) -> int:
+        """Return the address in its region of what the allocator has placed."""
+        return planned_address + (self._arena.planned_address if region == ARENA_REGION else 0)
+
+    def address_of(self, value: int) -> Location:
+        if value not in self._locations:
+            buffer = self._timeline.values[value].buffer
+            if buffer.data is not None:
+                self._locations[value] = Location(CONSTANTS_REGION, self.constants.add(buffer.data))
+            elif buffer.state is not None:
+                address = self._arena.state_addresses[buffer.state]
+                self._locations[value] = Location(ARENA_REGION, address)
+        return self._locations[value]
+
+    def operation(
+        self, position: int, own: WeightSlice, rows: range | None, weights: WeightsAt | None
+    ) -> Operation:
+        node, channels = self._timeline.nodes[position], own.channels
+        primitive = node.primitive
+        assert primitive is not None
+        prepared = self._prepared.get(position) or self._prepare(position, primitive, channels)
+        operands, locations, tables = prepared
+        if weights and primitive.coded_weights:
+            weights = weights._replace(streams=self.address_of(node.touches[-2]))
+        maps = tuple(map(map_of, operands, locations, repeat(rows), repeat(channels)))
+        padding = primitive.padding
+        if rows is not None and any(padding):
+            padding = _stripe_padding(padding, node.pattern, rows)
+        return Operation(primitive, own.block, maps[:-1], maps[-1], padding, weights, tables)
+
+    def _prepare(self, position: int, primitive: Primitive, channels: range) -> _Prepared:
+        node = self._timeline.nodes[position]
+        pattern, values = node.pattern, node.operands
+        is_sliced = len(channels) < pattern.shape.depth
+        partial = tuple(map(self._partial.get, values))
+        cache_key = pattern.number, is_sliced, partial
+        if cache_key not in self._operands:
+            self._operands[cache_key] = operands_of(primitive, pattern, is_sliced, partial)
+        locations = list(map(self.address_of, values))
+        tables: tuple[int, ...] = ()
+        if primitive.table or primitive.chain:
+            tables = tuple(map(self.constants.add, self._generation.tables(primitive)))
+        self._prepared[position] = _Prepared(self._operands[cache_key], locations, tables)
+        return self._prepared[position]
+
+
+def _stripe_padding(padding: Padding, pattern: AccessPattern, rows: range) -> Padding:
+    """Return the part of a primitive's padding that the windows of some rows reach."""
+    window = pattern.accesses[0].window
+    before = max(0, window.pad_before - rows.start * window.stride)
+    after = max(0, window.pad_after - (pattern.rows - rows.stop) * window.stride)
+    if pattern.sideways:
+        return Padding(padding.top, before, padding.bottom, after)
+    return Padding(before, padding.left, after, padding.right)

@@ -1,0 +1,1 @@
+"""The techniques for running a stretch of the timeline, what each costs, and its plan of tiles."""

@@ -1,0 +1,280 @@
+"""The geometry of a cascade: consecutive primitives that advance together, a stripe at a time.
+
+A cascade runs in rounds. In round k, a stage makes the result rows from (k - 1) * rows + lead up to
+k * rows + lead, as far as those exist; rounds below 1 fill the pipeline. So the bytes that a round
+touches in any buffer move at a constant rate, and ring sizes and overlaps have closed forms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from ethosuc.npu.arrays import Array, round_up
+from ethosuc.npu.commands import ALIGNMENT_BYTES
+from ethosuc.scheduling.groups.group import Group
+from ethosuc.scheduling.groups.plan import (
+    GroupPlan,
+    Overlap,
+    PartialBuffer,
+    Tile,
+    TileSize,
+    plan_with,
+)
+from ethosuc.scheduling.timeline.access import Access
+from ethosuc.scheduling.timeline.assignment import MemoryAssignment
+from ethosuc.scheduling.timeline.timeline import Timeline
+
+
+class Stage(NamedTuple):
+    """A primitive's pace in a cascade: `rows` in each round, `lead` ahead, `height` in all."""
+
+    position: int
+    rows: int
+    lead: int
+    height: int
+
+    @property
+    def rounds(self) -> range:
+        """The rounds in which it has rows to make."""
+        _, rows, lead, height = self
+        return range(-lead // rows + 1, -((lead - height) // rows) + 1)
+
+
+class ActiveRange:
+    """What round k touches of a buffer: `low_bytes` to `high_bytes`, plus k * `rate_bytes`."""
+
+    __slots__ = ("follows_rows", "high_bytes", "last", "low_bytes", "rate_bytes", "written")
+
+    def __init__(
+        self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool, last: int
+    ) -> None:
+        self.rate_bytes = rate_bytes  # 0 if its accesses do not keep pace with each other.
+        self.low_bytes, self.high_bytes = low_bytes, high_bytes
+        self.follows_rows = follows_rows
+        self.last = last  # The position of the last stage that touches it.
+        self.written = False
+
+    def widen(self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool) -> None:
+        """Take in one more access."""
+        if rate_bytes != self.rate_bytes:
+            self.rate_bytes = 0
+        if low_bytes < self.low_bytes:
+            self.low_bytes = low_bytes
+        if high_bytes > self.high_bytes:
+            self.high_bytes = high_bytes
+        self.follows_rows &= follows_rows
+
+
+class Ring(NamedTuple):
+    """The few rows that are kept of a buffer which lives and dies within the cascade."""
+
+    size_bytes: int
+    phase_bytes: int  # The offset in the whole buffer that is stored first.
+    transient: bool  # Nothing carries over between rounds, so other stages may use its memory.
+
+
+class Cascade:
+    """A cascade that grows backwards from its last primitive."""
+
+    def __init__(self, timeline: Timeline, last: int, rows: int, upward: bool = False) -> None:
+        self._nodes, self._values = timeline.nodes, timeline.values
+        self._pace = rows, timeline.nodes[last].pattern.rows
+        self.upward = upward  # If so, rows and bytes are counted from the far end.
+        self.first = last + 1
+        self.last = last
+        self.stages: list[Stage] = []  # Last first.
+        self.ranges: dict[int, ActiveRange] = {}
+        self._sideways: set[int] = set()
+        self.rings: dict[int, Ring] = {}
+        self.inputs: list[int] = []  # Those that it only reads, and is the last to need.
+        self.outputs: list[int] = []  # Those that it is the first to write, and keeps whole.
+
+    def extend(self) -> bool:
+        """Add the preceding primitive. On False it cannot join, and the cascade is spoilt."""
+        position = self.first - 1
+        node = self._nodes[position]
+        accesses, height = node.pattern.accesses, node.pattern.rows
+        if not height or node.step != self._nodes[self.last].step:
+            return False
+        *reads, write = map(Access.mirrored, accesses) if self.upward else accesses
+        result = node.touches[-1]
+        stage = self._stage(position, height, result, write, reads)
+        if stage is None:
+            return False
+        self._advance(stage, result, write).written = True
+        if result in self.inputs:
+            self.inputs.remove(result)
+        for index, read in enumerate(reads):
+            value = node.touches[index]
+            stored = self._values[value]
+            if stored.last == position and stored.is_planned and value not in self.ranges:
+                self.inputs.append(value)
+            if self._advance(stage, value, read).written:
+                return False  # The later stage would overwrite rows that this one has yet to read.
+        if node.pattern.sideways:
+            self._sideways.update(node.touches)
+        self._size_ring(position, result)
+        self.stages.append(stage)
+        self.first = position
+        return True
+
+    def _stage(
+        self, position: int, height: int, result: int, write: Access, reads: Sequence[Access]
+    ) -> Stage | None:
+        """Set the pace of a new stage: just fast enough for the stages that need its result."""
+        demand = self.ranges.get(result)
+        if demand is None:
+            last_rows, last_height = self._pace
+            rows, lead = (2 * last_rows * height + last_height) // (2 * last_height) or 1, 0
+        elif demand.rate_bytes and demand.follows_rows and write.follows_rows:
+            rows, remainder = divmod(demand.rate_bytes, write.stride_bytes)
+            lead = -((write.start_bytes - demand.high_bytes) // write.stride_bytes)
+            if remainder:
+                return None
+        else:
+            return None
+        if reads and reads[0].window.upscale_bits:
+            # A stripe must start on an even upscaled row.
+            window = reads[0].window
+            upscaled_rows = height - 1 + window.reach - window.pad_before - window.pad_after
+            if rows % 2 or (self.upward and (window.reach % 2 == 0 or upscaled_rows % 2)):
+                return None
+            lead += (lead - window.pad_before) % 2
+        return Stage(position, rows, lead, height)
+
+    def _advance(self, stage: Stage, value: int, access: Access) -> ActiveRange:
+        """Widen a value's active range by what one of a stage's accesses touches in round 0."""
+        start_bytes, stride_bytes = access.start_bytes, access.stride_bytes
+        stride, reach, pad, _, upscale_bits = access.window
+        position, rows, lead, _ = stage
+        rate_bytes = (rows * stride >> upscale_bits) * stride_bytes
+        low_bytes = start_bytes + ((lead - rows) * stride - pad >> upscale_bits) * stride_bytes
+        last_row = (lead - 1) * stride - pad + reach - 1 >> upscale_bits
+        high_bytes = start_bytes + last_row * stride_bytes + access.extent_bytes
+        active = self.ranges.get(value)
+        if active is None:
+            active = ActiveRange(rate_bytes, low_bytes, high_bytes, access.follows_rows, position)
+            self.ranges[value] = active
+        else:
+            active.widen(rate_bytes, low_bytes, high_bytes, access.follows_rows)
+        return active
+
+    def _size_ring(self, position: int, value: int) -> None:
+        """Once a buffer's first writer has joined, keep only its active range if we can."""
+        stored, active = self._values[value], self.ranges[value]
+        if stored.first != position or not stored.is_planned:
+            return
+        transient = active.high_bytes - active.low_bytes <= active.rate_bytes
+        size_bytes = active.rate_bytes if transient else active.high_bytes - active.low_bytes
+        internal = stored.last <= self.last and not stored.shared
+        # A map can wrap round between rows, but not between columns.
+        may_be_ring = active.follows_rows and (transient or value not in self._sideways)
+        if internal and may_be_ring and size_bytes < stored.storage.size_bytes:
+            self.rings[value] = Ring(size_bytes, active.high_bytes, transient)
+        else:
+            self.outputs.append(value)
+
+    def overlaps(self) -> Iterator[tuple[int, int, int]]:
+        """Yield each input and output that can share memory, and how many bytes they can share."""
+        for source in self.inputs:
+            source_bytes = self._values[source].storage.aligned_bytes
+            for result in self.outputs:
+                result_bytes = self._values[result].storage.aligned_bytes
+                shared_bytes = min(
+                    source_bytes, result_bytes - self.clearance_bytes(source, result)
+                )
+                if shared_bytes > 0:
+                    yield source, result, shared_bytes
+
+    def clearance_bytes(self, source: int, result: int) -> int:
+        """Return how far an output must start before an input, to overwrite only its dead bytes."""
+        read, write = self.ranges[source], self.ranges[result]
+        stored = self._values[result]
+        read_rate, write_rate = read.rate_bytes, write.rate_bytes
+        if not (read_rate and write_rate):
+            return stored.storage.aligned_bytes
+        low_bytes = read.low_bytes + (read_rate if read.last < stored.first else 0)
+        high_bytes, size_bytes = write.high_bytes, stored.storage.size_bytes
+        # The gap is concave in k, so it peaks where the input starts to die or the output is full.
+        dying, full = -low_bytes // read_rate, (size_bytes - high_bytes) // write_rate
+        gap_bytes = 0
+        for k in dying, dying + 1, full, full + 1:
+            written_bytes = high_bytes + k * write_rate if k <= full else size_bytes
+            dead_bytes = low_bytes + k * read_rate if k > dying else 0
+            if written_bytes - dead_bytes > gap_bytes:
+                gap_bytes = written_bytes - dead_bytes
+        return round_up(gap_bytes, ALIGNMENT_BYTES)
+
+
+def may_overlap(assignment: MemoryAssignment, source: Array | int, result: Array | int) -> Array:
+    """Tell whether both values lie in the scarce memory, where overlapping them pays."""
+    both: Array = np.minimum(assignment.scarce_bytes[source], assignment.scarce_bytes[result]) > 0
+    return both
+
+
+def plan_cascade(timeline: Timeline, assignment: MemoryAssignment, group: Group) -> GroupPlan:
+    """Return a cascade's plan, top down. It has one direction, so one pair at most can overlap."""
+    downward = _grown(timeline, group, upward=False)
+    assert downward is not None, "the search chose a cascade that cannot run"
+    plan = _plan(timeline, group, downward)
+    pairs = [(s, r, size) for s, r, size in downward.overlaps() if may_overlap(assignment, s, r)]
+    if not pairs:
+        return plan
+    source, result, _ = max(pairs, key=itemgetter(2))
+    stored, made = timeline.values[source].storage, timeline.values[result].storage
+    overlap = Overlap(
+        source, result, downward.clearance_bytes(source, result), -stored.aligned_bytes
+    )
+    upward = _grown(timeline, group, upward=True)
+    if upward is None or not _rings_fit(upward.rings, downward.rings):
+        return plan._replace(overlap=overlap)
+    lead_bytes = made.size_bytes - stored.size_bytes - upward.clearance_bytes(source, result)
+    upward_bytes = max(overlap.upward_bytes, lead_bytes - lead_bytes % ALIGNMENT_BYTES)
+    overlap = overlap._replace(upward_bytes=upward_bytes)
+    return plan._replace(
+        overlap=overlap, bottom_up=lambda: _plan(timeline, group, upward)._replace(overlap=overlap)
+    )
+
+
+def _grown(timeline: Timeline, group: Group, upward: bool) -> Cascade | None:
+    """Return a group's whole cascade, or None if it cannot run in that direction."""
+    cascade = Cascade(timeline, group.last, group.rows, upward)
+    while cascade.first > group.first:
+        if not cascade.extend():
+            return None
+    return cascade
+
+
+def _rings_fit(rings: Mapping[int, Ring], planned: Mapping[int, Ring]) -> bool:
+    return rings.keys() == planned.keys() and all(
+        ring.size_bytes <= planned[value].size_bytes
+        and (ring.transient or not planned[value].transient)
+        for value, ring in rings.items()
+    )
+
+
+def _plan(timeline: Timeline, group: Group, cascade: Cascade) -> GroupPlan:
+    partial = {}
+    for index, (size_bytes, phase_bytes, transient) in cascade.rings.items():
+        value = timeline.values[index]
+        first, last = (value.first, value.last) if transient else (group.first, group.last)
+        phase_bytes = value.storage.size_bytes - phase_bytes if cascade.upward else phase_bytes
+        partial[index] = PartialBuffer(size_bytes, first, last, phase_bytes)
+    sizes = {stage.position: TileSize(stage.rows) for stage in cascade.stages}
+    return plan_with(group, _stripes(cascade), tile_sizes=sizes, partial=partial)
+
+
+def _stripes(cascade: Cascade) -> list[tuple[int, Tile]]:
+    """Return every stage's stripes, round by round."""
+    rounds: dict[int, list[tuple[int, Tile]]] = {}
+    for stage in reversed(cascade.stages):
+        position, rows, lead, height = stage
+        edges = [0, *range(stage.rounds.start * rows + lead, height, rows), height]
+        for k, start, stop in zip(stage.rounds, edges, edges[1:], strict=False):
+            span = range(height - stop, height - start) if cascade.upward else range(start, stop)
+            rounds.setdefault(k, []).append((position, Tile(span)))
+    return [stripe for k in sorted(rounds) for stripe in rounds[k]]

@@ -1,0 +1,1 @@
+"""An address for every buffer that a run of groups needs."""

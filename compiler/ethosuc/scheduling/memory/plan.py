@@ -1,0 +1,112 @@
+"""Addresses for all that a run of groups needs: whole buffers, partial ones and weight buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ethosuc.npu.arrays import round_up
+from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
+from ethosuc.scheduling.groups.plan import GroupPlan, PartialBuffer
+from ethosuc.scheduling.memory.allocator import Extent, Packing, allocate
+from ethosuc.scheduling.timeline.assignment import MemoryAssignment
+from ethosuc.scheduling.timeline.timeline import Timeline
+
+
+class Placed(NamedTuple):
+    """A stretch of memory, from the start of its region's planned part, and when it is needed."""
+
+    region: int
+    address: int
+    size_bytes: int
+    first: int
+    last: int
+
+
+class MemoryPlan(NamedTuple):
+    values: Mapping[int, Placed]
+    slots: Sequence[Placed]  # The weight buffers that were asked for.
+    plans: Sequence[GroupPlan]  # Each in the direction that the addresses need.
+    partial: Mapping[int, PartialBuffer]  # Those of all the plans, by value.
+    region_bytes: Mapping[int, int]
+    live_bytes: Sequence[int]  # In the scarce memory, at each position.
+
+
+def plan_memory(
+    timeline: Timeline,
+    assignment: MemoryAssignment,
+    plans: Sequence[GroupPlan],
+    slots: Sequence[Extent],
+) -> MemoryPlan:
+    """Place every value that the plans use, and the weight buffers in `slots`."""
+    scarce_region, positions = assignment.scarce_region, len(timeline.nodes)
+    partial = _partial_buffers(plans)
+    extents, owners = _value_extents(timeline, plans, partial)
+    is_scarce = (assignment.regions == scarce_region).tolist()
+    scarce = [value for value in extents if is_scarce[value] or value in partial]
+    index_of = {value: index for index, value in enumerate(scarce)}
+    overlaps = [
+        each._replace(source=index_of[owners[each.source]], result=index_of[owners[each.result]])
+        for plan in plans
+        if (each := plan.overlap)
+    ]
+    scarce_extents = [*(extents[value] for value in scarce), *slots]
+    packing = allocate(scarce_extents, overlaps, positions)
+    places = _placed(scarce_region, scarce_extents, packing)
+    placed, region_bytes = (
+        dict(zip(scarce, places, strict=False)),
+        {scarce_region: packing.size_bytes},
+    )
+    if scarce_region != ARENA_REGION:
+        spilled = {value: extent for value, extent in extents.items() if value not in placed}
+        arena = allocate(list(spilled.values()), (), positions)
+        placed.update(zip(spilled, _placed(ARENA_REGION, spilled.values(), arena), strict=True))
+        region_bytes[ARENA_REGION] = arena.size_bytes
+    values = {value: placed[owner] for value, owner in owners.items()}
+    plans = [_directed(plan, values) if plan.overlap else plan for plan in plans]
+    slot_places, partial = places[len(scarce) :], _partial_buffers(plans)
+    return MemoryPlan(values, slot_places, plans, partial, region_bytes, packing.live_bytes)
+
+
+def _partial_buffers(plans: Sequence[GroupPlan]) -> dict[int, PartialBuffer]:
+    return {value: buffer for plan in plans for value, buffer in plan.partial.items()}
+
+
+def _placed(region: int, extents: Iterable[Extent], packing: Packing) -> list[Placed]:
+    places = zip(packing.addresses, extents, strict=True)
+    return [Placed(region, address, *extent) for address, extent in places]
+
+
+def _directed(plan: GroupPlan, values: Mapping[int, Placed]) -> GroupPlan:
+    """Return a plan that overlaps two values, turned bottom up if their addresses need that."""
+    assert plan.overlap
+    source, result = values[plan.overlap.source], values[plan.overlap.result]
+    if -source.size_bytes < source.address - result.address < plan.overlap.downward_bytes:
+        assert plan.bottom_up
+        return plan.bottom_up()
+    return plan
+
+
+def _value_extents(
+    timeline: Timeline, plans: Sequence[GroupPlan], partial: Mapping[int, PartialBuffer]
+) -> tuple[dict[int, Extent], dict[int, int]]:
+    """Return the memory that values need, and for each value the one whose memory it uses."""
+    plan_at = [plan for plan in plans for _ in range(plan.first, plan.last + 1)]
+    owners = {index: index for index, value in enumerate(timeline.values) if value.is_planned}
+    lasts = {}  # Of the values that hand their memory on.
+    for plan in plans:
+        if plan.replaces is not None:
+            result = timeline.nodes[plan.last].touches[-1]
+            owners[result] = owners[plan.replaces]
+            lasts[owners[result]] = timeline.values[result].last
+    extents = {}
+    for index, owner in owners.items():
+        if part := partial.get(index):
+            size_bytes = round_up(part.size_bytes, ALIGNMENT_BYTES)
+            extents[index] = Extent(size_bytes, part.first, part.last)
+        elif index == owner:
+            # A group's nodes take turns, so what one of them needs is needed throughout.
+            value = timeline.values[index]
+            first, last = plan_at[value.first].first, plan_at[lasts.get(index, value.last)].last
+            extents[index] = Extent(value.storage.aligned_bytes, first, last)
+    return extents, owners

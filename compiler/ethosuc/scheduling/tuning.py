@@ -1,0 +1,56 @@
+"""The constants that tune the search. None of them can make a schedule wrong.
+
+Each says what it trades. "The corpus" is its geometric mean on the U55-128, and `Size` and
+`Performance` are the modes. `make generate` shows what a change does to the recorded networks.
+"""
+
+# Which schedule a mode takes.
+
+# `Performance` takes the least memory within this share of the fewest cycles, or within so many
+# cycles, below which the estimates cannot tell schedules apart.
+PERFORMANCE_TOLERANCE = 0.02
+RESOLUTION_CYCLES = 2000
+# `Performance` does not save a byte of SRAM at the cost of more bytes of commands than this.
+FLASH_BYTES_PER_SRAM_BYTE = 2
+# `Size` adds at most this share of the result's cycles or flash, so neither more than doubles.
+MOST_ADDED_SHARE = 0.5
+# What 1% more flash must gain, in percent of the cycles. Fine stripes take many commands.
+FLASH_WEIGHTS = {"Performance": 0.1, "Size": 2.0}
+# The weights to try next, when a schedule breaks a limit that counts its commands.
+FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
+
+# How far the search's estimates are trusted. Wider margins build more schedules under a limit.
+
+MEMORY_MARGIN = 1.05
+CYCLES_MARGIN = 1.2
+FLASH_SAVING_MARGIN = 2  # Of what one schedule saves against another.
+COMMANDS_MARGIN = 8  # Stripes that differ only in their addresses take far less than is assumed.
+FALLBACK_SPACING = 1.04  # The fallbacks under a limit differ by at least this factor in cycles.
+# If a schedule packs worse than this factor above its live bytes, so many roomier ones are tried.
+PACKED_WELL = 1.02
+NEIGHBOURS = 2
+
+# Which groups are offered.
+
+LONGEST_CASCADE = 40  # Primitives. It must stay below the 63 bits of `Group.buffered_bits`.
+LIGHT_MARGIN = 3  # How many primitives a cascade may reach into layers that need little memory.
+SMALLEST_SLICE_BYTES = 1024  # Of weights. Below it, commands and headers are a visible share.
+SPILL_DIVISORS = (2, 8, 32, 2**64)  # Buffers above the largest over each of these may be spilled.
+
+# The budgets for which the shortest path is solved. They lie closest at the small end, where the
+# trade-off is steepest. Finer steps find slightly smaller schedules, in proportionally more time.
+FIRST_BUDGET_STEP = 0.012
+BUDGET_STEP_GROWTH = 1.04
+# A group that fills over this share of the budget pays a surcharge, which rises to the second share
+# of its price. Room to spare makes neighbours easier to pack, and lets weights be fetched early.
+CROWDED_SHARE = 0.75
+CROWDING_SURCHARGE = 0.03
+
+# Prefetching.
+
+# A transfer takes its share of the bus at once, and so delays an operation that needs over this.
+BUSY_SHARE = 0.6
+# Prefetching grows into spare memory in these steps, as long as each gains this share of the
+# cycles. They are fixed, so that a slightly larger limit cannot reshuffle a plan for the worse.
+SPARE_STEPS_BYTES = tuple(kib * 1024 for kib in (8, 32, 128, 256, 384, 512, 1024, 2048, 4096))
+SPARE_STEP_GAIN = 0.015

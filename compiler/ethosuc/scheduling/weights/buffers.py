@@ -1,0 +1,139 @@
+"""The weights' way to the NPU: read where they are stored, or copied to SRAM where that pays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from ethosuc.scheduling import tuning
+from ethosuc.scheduling.groups.channel_slices import is_sliceable
+from ethosuc.scheduling.groups.plan import GroupPlan
+from ethosuc.scheduling.memory.allocator import Extent
+from ethosuc.scheduling.memory.plan import MemoryPlan
+from ethosuc.scheduling.problem import Candidate, Problem
+from ethosuc.scheduling.weights.demands import list_demands
+from ethosuc.scheduling.weights.prefetch import Held, Load, Prefetcher, Room
+from ethosuc.scheduling.weights.slices import Encoder, SliceKey, TileStep, WeightSlices, unroll
+
+
+class Slots(NamedTuple):
+    """Memory reserved for the weights that plans buffer. A node's slices take turns in two."""
+
+    extents: Sequence[Extent]
+    indices: Mapping[SliceKey, int]  # Into `extents`.
+
+
+class Loading(NamedTuple):
+    """Every slice with its true weights, the steps that use them, and the copies among those."""
+
+    slices: WeightSlices
+    steps: Sequence[TileStep]
+    loads: Mapping[SliceKey, Load]
+
+
+def reserve_slots(plans: Sequence[GroupPlan], slices: WeightSlices) -> Slots:
+    extents: list[Extent] = []
+    indices = {}
+    for before, plan in pairwise(plans):
+        for position in plan.buffered_weights:
+            firsts = before.first if plan.loads_early else plan.first, plan.first
+            turns = slices[position][0::2], slices[position][1::2]
+            for first, turn in zip(firsts, turns, strict=True):
+                if turn:
+                    indices.update({(position, each.channels.start): len(extents) for each in turn})
+                    extents.append(Extent(max(each.size_bytes for each in turn), first, plan.last))
+    return Slots(extents, indices)
+
+
+def plan_loading(
+    problem: Problem,
+    encoder: Encoder,
+    candidate: Candidate,
+    memory: MemoryPlan,
+    slices: WeightSlices,
+    slots: Slots,
+) -> Loading:
+    """Encode the slices that have no slot, and decide when and where each slice is copied.
+
+    A first plan, from estimated sizes, shows where to cut weights of which only some channels can
+    come early. The second has the true sizes.
+    """
+    costs, price = problem.costs, candidate.cycles_per_stream_byte
+    if not costs.can_buffer:
+        slices = encoder.encode(slices, only_with_slots=False)
+        return Loading(slices, unroll(memory.plans, slices), {})
+    steps = unroll(memory.plans, slices)
+    room = _room(candidate, memory, slots, steps)
+    size_bytes, loads = _first_plan(problem, candidate, room, steps)
+    slices = encoder.encode(_cut(slices, loads), only_with_slots=False)
+    steps = unroll(memory.plans, slices)
+    room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
+    plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(costs, steps, price))
+    return Loading(slices, steps, plan.loads)
+
+
+def _first_plan(
+    problem: Problem, candidate: Candidate, room: Room, steps: Sequence[TileStep]
+) -> tuple[int, Mapping[SliceKey, Load]]:
+    """Return how large the room is worth making, and the loads in such a room."""
+    costs, plans, price = problem.costs, candidate.plans, candidate.cycles_per_stream_byte
+    cuttable = frozenset(
+        plan.first
+        for plan in plans
+        if costs.weights_bytes[plan.first]
+        and not (plan.tile_sizes or plan.buffered_weights)
+        and is_sliceable(problem.timeline.nodes[plan.first])
+    ).difference(*problem.twins)
+    demands = list_demands(costs, steps, price)
+    size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
+    least_gain_cycles = tuning.SPARE_STEP_GAIN * sum([plan.cycles for plan in plans])
+    most_cycles = sum([each.saved_cycles - demands.transfer_price for each in demands.slices])
+    for spare_bytes in tuning.SPARE_STEPS_BYTES:
+        if best.gain_cycles + least_gain_cycles >= most_cycles:
+            break
+        if room.size_bytes < spare_bytes <= candidate.spare_bytes:
+            larger = room._replace(size_bytes=spare_bytes)
+            plan = Prefetcher(costs, larger, price, cuttable).plan(demands)
+            if plan.gain_cycles > best.gain_cycles + least_gain_cycles:
+                best, size_bytes = plan, spare_bytes
+            if plan.end_bytes < spare_bytes // 2:
+                break
+    return size_bytes, best.loads
+
+
+def _room(
+    candidate: Candidate, memory: MemoryPlan, slots: Slots, steps: Sequence[TileStep]
+) -> Room:
+    """Return the scarce memory as the plan occupies it, with time counted in steps."""
+    # A group's nodes take turns, so what any of them uses is held through all its steps.
+    counts = Counter([step.position for step in steps])
+    bounds = list(accumulate(map(counts.__getitem__, range(len(counts))), initial=0))
+    spans = [
+        (bounds[plan.first], bounds[plan.last + 1] - 1)
+        for plan in candidate.plans
+        for _ in range(plan.first, plan.last + 1)
+    ]
+    scarce_region = candidate.assignment.scarce_region
+    held = [
+        Held(spans[last][1], spans[first][0], address, address + size_bytes)
+        for region, address, size_bytes, first, last in (*memory.slots, *memory.values.values())
+        if region == scarce_region
+    ]
+    by_key = {key: held[index] for key, index in slots.indices.items()}
+    return Room(memory.region_bytes[scarce_region], held, by_key)
+
+
+def _cut(slices: WeightSlices, loads: Mapping[SliceKey, Load]) -> WeightSlices:
+    """Split each slice of which only the first channels are to be loaded."""
+    cut = dict(slices)
+    for (position, _), load in loads.items():
+        whole, *others = slices[position]
+        channels, depth = whole.channels, whole.timed.depth
+        if not others and load.depth < len(channels):
+            cut[position] = [
+                whole._replace(channels=side, size_bytes=whole.size_bytes * len(side) // depth)
+                for side in (channels[: load.depth], channels[load.depth :])
+            ]
+    return cut
