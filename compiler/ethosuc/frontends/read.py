@@ -7,6 +7,7 @@ import io
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.reader import read_tflite
+from ethosuc.frontends.tflite.validate import with_checked_shapes
 from ethosuc.graph.model import Model
 
 _MOST_BYTES = 2**30
@@ -31,6 +32,12 @@ _LOOKALIKES = (
 
 def read_model(data: bytes) -> Model:
     """Return the validated model in a TFLite or TOSA file. Its constants are views of `data`."""
+    model = open_model(data)
+    return model if model.is_tosa else with_checked_shapes(model)
+
+
+def open_model(data: bytes) -> Model:
+    """Return the model in a file before its shapes are checked, since they may be placeholders."""
     if len(data) > _MOST_BYTES:
         raise EthosucError(f"the model has {len(data):,} bytes; the limit is 1 GiB\nShrink it.")
     if data[4:8] == b"TFL3":

@@ -112,6 +112,10 @@ def _calculate(operator: Operator, tensors: Sequence[Tensor], values: list[Array
         if kind == "BROADCAST_ARGS":
             x, y = (np.pad(v, (result.elements - v.size, 0), constant_values=1) for v in (x, y))
             return np.where(x == 1, y, x)
+        if kind == "UNSORTED_SEGMENT_PROD":  # How converters multiply an einsum's open sizes.
+            products, segments = np.ones(result.shape, result.dtype.value), values[1]
+            np.multiply.at(products, segments[segments >= 0], x[segments >= 0])
+            return products
         if kind in _REDUCERS and x.dtype == result.dtype.value and x.size and x.ndim:
             return _REDUCERS[kind](x, tuple({axis % x.ndim for axis in y.ravel().tolist()}))
     # Most models have nothing to calculate, so most compilations need not load this.

@@ -139,6 +139,17 @@ def reduction(operands: Operands) -> list[Shape] | None:
     return [tuple(size for axis, size in enumerate(x) if axis not in reduced)]
 
 
+def segment_product(operands: Operands) -> list[Shape] | None:
+    operands.same_type(0)
+    x, rank = operands.shape(), len(operands.shape(1))
+    require(x[:rank] == operands.shape(1), "its segment numbers do not fit its input")
+    segments, counts = operands.integers(1), operands.integers(2, 1)
+    if counts is None:
+        return None
+    require(max(segments or (), default=-1) < counts[0], "it names a segment past the last")
+    return [(counts[0], *x[rank:])]
+
+
 def arg_extreme(operands: Operands) -> list[Shape] | None:
     operands.sized(1, 1)
     require(operands.outputs[0].dtype in (DType.INT32, DType.INT64), "it gives int32 or int64")

@@ -12,7 +12,7 @@ from ethosuc.frontends.flatbuffer import Columns, Table, damaged, root_table
 from ethosuc.frontends.tflite import schema
 from ethosuc.frontends.tflite.attributes import attributes_of
 from ethosuc.frontends.tflite.tensors import read_tensors
-from ethosuc.frontends.tflite.validate import validated
+from ethosuc.frontends.tflite.validate import with_checked_structure
 from ethosuc.graph.attributes import Attributes, Custom
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature
 
@@ -28,6 +28,7 @@ class _Code(NamedTuple):
 
 
 def read_tflite(data: bytes) -> Model:
+    """Return the model with the shapes that the file has, which are not yet checked."""
     root = root_table(data)
     version = root.scalar(0, "I")
     if version != 3:
@@ -41,7 +42,7 @@ def read_tflite(data: bytes) -> Model:
     root.blob(5, 4)  # Unused, but a cut may have gone through it.
     signatures = tuple(_signature(table, graphs) for table in root.tables(7))
     metadata = _metadata(root.tables(6), buffers, len(data))
-    return validated(Model(graphs, signatures, metadata, root.text(3)))
+    return with_checked_structure(Model(graphs, signatures, metadata, root.text(3)))
 
 
 def _code(table: Table) -> _Code:

@@ -26,9 +26,11 @@ _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     (
         "ABS CAST CEIL COS DEQUANTIZE ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION"
         " LEAKY_RELU LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX NEG QUANTIZE RELU RELU6 RELU_0_TO_1"
-        " RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE",
+        " RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT SQUARE TANH ZEROS_LIKE"
+        " FAKE_QUANT LOCAL_RESPONSE_NORMALIZATION",
         1, 1, 1, arithmetic.unary,
     ),
+    ("CUMSUM REVERSE_SEQUENCE", 2, 2, 1, arithmetic.unary),
     (
         "ADD DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM POW"
         " ATAN2 BITWISE_XOR RIGHT_SHIFT SQUARED_DIFFERENCE SUB",
@@ -46,6 +48,7 @@ _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     ("BATCH_MATMUL", 2, 2, 1, arithmetic.batch_matmul),
     ("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM", 2, 2, 1, arithmetic.reduction),
     ("REDUCE_ALL REDUCE_ANY", 2, 2, 1, arithmetic.reduction),
+    ("UNSORTED_SEGMENT_PROD", 3, 3, 1, arithmetic.segment_product),
     ("ARG_MAX ARG_MIN", 2, 2, 1, arithmetic.arg_extreme),
     ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", 2, 2, 1, arithmetic.resize),
     ("SVDF", 5, 5, 1, arithmetic.svdf),

@@ -24,29 +24,31 @@ _SIZED_BY_VALUES = (
 )  # fmt: skip
 
 
-def validated(model: Model) -> Model:
-    """Return the model with the shapes that its converter left open filled in, or refuse it."""
-    callers = [
-        {
-            index: each.calls
-            for index, each in enumerate(graph.operators)
-            if type(each.attributes) is Calls
-        }
-        for graph in model.graphs
-    ]
-    _check_nesting(model.graphs, callers)
+def with_checked_structure(model: Model) -> Model:
+    """Return the model with its work tensors marked, or refuse its calls or its order."""
+    _check_nesting(model.graphs, list(map(_callers, model.graphs)))
     graphs = tuple(map(_with_scratch, model.graphs))
     for graph in graphs:
         _check_order(graph)
-    graphs = tuple(map(_with_shapes, graphs))
-    for graph, calls in zip(graphs, callers, strict=True):
-        for index, callees in calls.items():
+    return model._replace(graphs=graphs)
+
+
+def with_checked_shapes(model: Model) -> Model:
+    """Return the model with the shapes that its converter left open filled in, or refuse it."""
+    graphs = tuple(map(_with_shapes, model.graphs))
+    for graph in graphs:
+        for index, callees in _callers(graph).items():
             try:
                 operands = Operands(graph.operators[index], graph.tensors)
                 _check_call(operands, [graphs[callee] for callee in callees])
             except MisfitError as error:
                 raise _invalid(graph, index, str(error)) from None
     return model._replace(graphs=graphs)
+
+
+def _callers(graph: Graph) -> dict[int, tuple[int, ...]]:
+    operators = enumerate(graph.operators)
+    return {index: each.calls for index, each in operators if type(each.attributes) is Calls}
 
 
 def _invalid(graph: Graph, index: int, cause: str) -> EthosucError:
@@ -180,7 +182,7 @@ def _true_outputs(operator: Operator, tensors: Sequence[Tensor]) -> dict[int, Te
     shapes = output_shapes(operands)
     changed = {}
     for result in operator.outputs:
-        if _is_open(tensors[result]) and _sizes_follow_values(operands, shapes):
+        if is_open(tensors[result]) and _sizes_follow_values(operands, shapes):
             changed[result] = tensors[result]._replace(is_dynamic=True)
     for result, shape in zip(operator.outputs, shapes or (), strict=False):
         tensor = changed.get(result, tensors[result])
@@ -189,7 +191,7 @@ def _true_outputs(operator: Operator, tensors: Sequence[Tensor]) -> dict[int, Te
     return changed
 
 
-def _is_open(tensor: Tensor) -> bool:
+def is_open(tensor: Tensor) -> bool:
     return -1 in (tensor.shape_signature or ())
 
 
@@ -198,7 +200,7 @@ def _sizes_follow_values(operands: Operands, shapes: list[Shape] | None) -> bool
     inputs = [tensor for tensor in operands.inputs if tensor]
     if operands.kind in ("UNIQUE", "WHERE") or any(tensor.is_dynamic for tensor in inputs):
         return True
-    return shapes is None and operands.kind in _SIZED_BY_VALUES and not any(map(_is_open, inputs))
+    return shapes is None and operands.kind in _SIZED_BY_VALUES and not any(map(is_open, inputs))
 
 
 def _reshaped(tensor: Tensor, shape: Shape, operator: Operator) -> Tensor:
