@@ -25,13 +25,6 @@ def read_tensors(
     tables: Columns, buffers: Sequence[memoryview], state_numbers: Iterator[int]
 ) -> list[Tensor]:
     names, shapes = tables.texts(3), tables.numbers(0, "i")
-    signatures = [signature or None for signature in tables.numbers(7, "i")]
-    # Some tools put an open size's -1 in the shape itself, where converters store a 1.
-    if opened := {shape for shape in set(shapes) if -1 in shape}:
-        signatures = [
-            shape if shape in opened else s for shape, s in zip(shapes, signatures, strict=True)
-        ]
-        shapes = [tuple(1 if size == -1 else size for size in shape) for shape in shapes]
     dtypes = _types(names, tables.scalars(1, "b"), shapes)
     for name in itertools.compress(names, tables.scalars(10, "I")):
         raise EthosucError(
@@ -46,13 +39,12 @@ def read_tensors(
             raise damaged(f"tensor {names[row]!r} refers to buffer {buffer}, of {len(buffers)}")
         # Interpreters ignore what a file holds for a variable. Buffer 0 stands for none.
         if buffer and buffers[buffer] and states[row] is None:
-            if signatures[row] in opened:
-                raise damaged(f"the constant {names[row]!r} has a size of -1")
             sparsity = tables[row].table(6) if row in sparse else None
             contents[row] = _contents(
                 names[row], dtypes[row], shapes[row], buffers[buffer], sparsity
             )
     quantizations = _quantizations(tables, names, shapes)
+    signatures = [signature or None for signature in tables.numbers(7, "i")]
     return list(map(Tensor, names, dtypes, shapes, quantizations, contents, states, signatures))
 
 
