@@ -127,16 +127,44 @@ def _finish(
     options: Options,
     reserved: tuple[int, int],
 ) -> Compilation:
-    if isinstance(prepared, LoweredModel):
-        with _saying_if_not_quantised(prepared.placed.model):
-            compiled = schedule(prepared, target, options, reserved)
-    else:
-        from ethosuc.compiled.precompiled import adopt
-
-        compiled = adopt(prepared, target, options)
+    compiled = _plan(prepared, target, options, reserved)
+    if options.runtime == "tflm" and "c" in options.emit and target.arena.bus == 0:
+        compiled = _with_room_for_interpreter(compiled, prepared, options)
     with _saying_if_not_quantised(compiled.model):
         files = render(compiled, options, source_hash(model_bytes))
     return Compilation(files, warnings_for(compiled, options), compiled)
+
+
+def _plan(
+    prepared: LoweredModel | Model, target: Target, options: Options, reserved: tuple[int, int]
+) -> CompiledModel:
+    if isinstance(prepared, LoweredModel):
+        with _saying_if_not_quantised(prepared.placed.model):
+            return schedule(prepared, target, options, reserved)
+    from ethosuc.compiled.precompiled import adopt
+
+    return adopt(prepared, target, options)
+
+
+def _with_room_for_interpreter(
+    compiled: CompiledModel, prepared: LoweredModel | Model, options: Options
+) -> CompiledModel:
+    """Plan again if TFLite Micro's own data, which share the arena, take it past the limit."""
+    from ethosuc.outputs.c.tflm_arena import interpreter_overhead_bytes
+
+    while (limit_bytes := options.max_sram) is not None:
+        overhead_bytes = interpreter_overhead_bytes(compiled)
+        if compiled.sram_bytes + overhead_bytes <= limit_bytes:
+            break
+        tighter = options._replace(max_sram=limit_bytes - overhead_bytes)
+        try:
+            compiled = _plan(prepared, compiled.target, tighter, (0, 0))
+        except EthosucError as error:
+            raise EthosucError(
+                f"TFLite Micro's own data take up to {overhead_bytes} of the {limit_bytes} bytes "
+                f"of SRAM. Add that to the limits below, or use --runtime direct.\nAs is, {error}"
+            ) from error
+    return compiled
 
 
 @contextmanager

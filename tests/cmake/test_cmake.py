@@ -201,7 +201,7 @@ def test_a_cross_build_links_the_users_driver(project):
     toolchain = f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'examples/board/an547.cmake'}"
     project.configure(driver + KWS, toolchain, "-DETHOSU_PORT=", "-DETHOSU_DRIVER_LIBRARY=driver")
     project.build()
-    assert "U ethosu_invoke_async" in run("arm-none-eabi-nm", project.binary / "libethosuc_runtime.a")
+    assert "U ethosu_wait" in run("arm-none-eabi-nm", project.binary / "libethosuc_runtime.a")
 
 
 def build_examples(source, binary, *words):

@@ -153,9 +153,9 @@ def test_a_multi_variant_driver_gives_each_model_its_own_kind_of_npu(tmp_path):
 @pytest.mark.parametrize("year", [2022, 2025, 2026])
 def test_a_model_runs_again_after_an_abort(year, tmp_path):
     hooks = """
-    static int unfinished;
-    void ethosu_inference_begin(struct ethosu_driver *d, void *u) { (void)d, (void)u, unfinished++; }
-    void ethosu_inference_end(struct ethosu_driver *d, void *u) { (void)d, (void)u, unfinished--; }
+    static int begun;
+    void ethosu_inference_begin(struct ethosu_driver *d, void *u) { (void)d, (void)u, begun++; }
+    void ethosu_inference_end(struct ethosu_driver *d, void *u) { (void)d, (void)u, begun--; }
     """
     body = """
       static const enum mock_behaviour causes[] = {MOCK_HANGS, MOCK_WORKS, MOCK_ENDS_DURING_RESET};
@@ -170,7 +170,7 @@ def test_a_model_runs_again_after_an_abort(year, tmp_path):
         mock_behaviour = MOCK_WORKS;
         REPORT(b_invoke(&b));
       }
-      printf("%d\\n", unfinished);"""
+      printf("%d\\n", begun);"""
     output = lines(tmp_path, body, f"-DMOCK_YEAR={year}", before=hooks)
     assert output == [*[BUSY, OK, NOT_STARTED, OK] * 3, "0"]
 
@@ -209,7 +209,8 @@ def test_the_hooks_know_the_job_and_clean_the_weights_once_for_each_init(tmp_pat
     void ethosu_flush_dcache(const uint64_t *bases, const size_t *sizes, int count) {
       const bool right = bases[0] == (uintptr_t)b_weights && bases[1] == (uintptr_t)b.arena &&
                          sizes[1] == B_ARENA_BYTES && count == 2;
-      printf("%s ", !right ? "wrong" : sizes[0] == B_WEIGHTS_BYTES ? "all" : sizes[0] ? "?" : "arena");
+      const char *const which = sizes[0] == B_WEIGHTS_BYTES ? "all" : sizes[0] ? "some" : "arena";
+      printf("%s ", right ? which : "wrong");
     }
     void ethosu_inference_begin(struct ethosu_driver *d, void *user) {
       (void)d, printf("%s %u\\n", ethosuc_model_name(user), ethosuc_job_number(user));

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ethosuc.errors import EthosucError
 from tests.support import firmware_models as models
 from tests.support.builder import ModelBuilder
 from tests.support.firmware import cc, compile_c, execute, succeed, write
@@ -74,3 +75,36 @@ def test_the_arena_is_enough_and_not_far_more(model, on_cpu):
     arena_bytes = header_number(files, "ARENA_BYTES")
     assert arena_is_enough(files["model.tflite"], arena_bytes)
     assert not arena_is_enough(files["model.tflite"], arena_bytes // 3)
+
+
+# The most that CMSIS-NN's size functions return for each, over releases 5 to 7 and all builds.
+@pytest.mark.parametrize(
+    ("shape", "dtype", "layer", "cmsis_nn_bytes"),
+    [
+        ((1, 12, 12, 2), "int8", lambda b, x: b.depthwise_conv2d(x, 7), 24304),
+        ((1, 6, 6, 1), "int8", lambda b, x: b.depthwise_conv2d(x, multiplier=700), 6364),
+        ((1, 6, 6, 300), "int16", lambda b, x: b.depthwise_conv2d(x), 21608),
+        ((1, 6, 6, 256), "int8", lambda b, x: b.conv2d(x, 8, groups=8), 9216),
+        ((1, 1, 8, 2), "int8", lambda b, x: b.transpose_conv(x, 40, 9, 1), 104960),
+        ((1, 2, 2, 200), "int8", lambda b, x: b.transpose_conv(x, 8, 5), 60032),
+        ((1, 1, 4), "int16", lambda b, x: b.lstm(x, 256), 8 * 8 * 256 + 3 * 2 * 256),
+    ],
+)
+def test_the_arena_has_room_for_cmsis_nn(shape, dtype, layer, cmsis_nn_bytes):
+    b = ModelBuilder()
+    kinds = "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "UNIDIRECTIONAL_SEQUENCE_LSTM"
+    files, _, compiled = compile_c(
+        b.build(layer(b, b.input(shape, dtype))), runtime="tflm", force_cpu=kinds
+    )
+    assert header_number(files, "ARENA_BYTES") > compiled.arena_bytes + cmsis_nn_bytes + 1000
+
+
+def test_the_limit_on_sram_counts_the_interpreter():
+    b = ModelBuilder()
+    model = b.build(b.conv2d(b.conv2d(b.conv2d(b.input((1, 48, 48, 3)), 64), 64), 3))
+    roomy = header_number(compile_c(model, runtime="tflm").files, "ARENA_BYTES")
+    tight = compile_c(model, runtime="tflm", max_sram=roomy - 1).files
+    assert header_number(tight, "ARENA_BYTES") < roomy
+    planned = compile_c(models.plain(), optimise="Size").compiled.arena_bytes
+    with pytest.raises(EthosucError, match="TFLite Micro's own data take up to"):
+        compile_c(models.plain(), runtime="tflm", max_sram=planned // 2)
