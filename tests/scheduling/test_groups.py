@@ -81,35 +81,19 @@ def test_a_pair_keeps_only_a_slice_of_channels():
 
 def test_weights_are_prefetched_into_free_memory():
     b = ModelBuilder(seed=1)
-    x = b.max_pool(b.max_pool(b.input((1, 64, 64, 16)), 8), 3, 1)
-    model = b.build(b.fully_connected(b.reshape(b.max_pool(x, 3, 1), (1, 256)), 16))
+    x = b.max_pool(b.max_pool(b.input((1, 36, 36, 16)), 3), 7, 1, "SAME")
+    model = b.build(b.conv2d(b.max_pool(x, 3), 32, kernel=1))
     assert schedule_of(model) == text("""
            0  edge of graph 0: %0
-        whole 1  live 131,072 B
-           1  %3 = SUM_POOL %0  1x1
-        whole 2  live 131,072 B
-           2  %3 = SUM_POOL %0  1x1
-        whole 3  live 131,072 B
-           3  %3 = SUM_POOL %0  1x1
-        whole 4  live 131,072 B
-           4  %3 = SUM_POOL %0  1x1
-        whole 5  live 131,072 B
-           5  %3 = SUM_POOL %0  1x1
-        whole 6  live 131,072 B
-           6  %3 = SUM_POOL %0  1x1
-        whole 7  live 131,072 B
-           7  %3 = SUM_POOL %0  1x1
-        whole 8  live 131,072 B
-           8  %3 = SUM_POOL %0  1x1
-        whole 9  live 66,560 B
-           9  %2 = MAX_POOL %3  1x64
-        whole 10  live 1,600 B
-          10  %4 = MAX_POOL %2  3x3
-        whole 11  live 832 B
-          11  %5 = MAX_POOL %4  3x3
-        whole 12  live 272 B
-          12  %1 = CONV %5  1x1                         weights: prefetched
-          13  edge of graph 0: %1
+        cascade 1  rows 1  bottom up  live 20,928 B
+           1  %2 = MAX_POOL %0  3x3                     %2: may overlap %0
+        whole 2  live 4,608 B
+           2  %3 = MAX_POOL %2  7x7
+        whole 3  live 2,560 B
+           3  %4 = MAX_POOL %3  3x3
+        whole 4  live 768 B
+           4  %1 = CONV %4  1x1                         weights: prefetched
+           5  edge of graph 0: %1
     """)
 
 

@@ -12,7 +12,7 @@ from ethosuc.outputs.tflite import write_model
 from ethosuc.scheduling.commands.build import build_commands
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
-from tests.support.networks import inverted_residuals
+from tests.support.networks import NETWORKS, inverted_residuals
 
 U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
 
@@ -112,6 +112,15 @@ def test_size_is_smaller_and_performance_is_faster():
     for compiled in fast, small:
         assert compiled.arena_bytes <= 1.02 * max(s.live_bytes for s in compiled.occupancy) + 32
         assert sum(point.chosen for point in compiled.tradeoffs) == 1
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_size_is_never_larger_than_performance_and_both_meet_the_same_limits(network):
+    model = network()
+    fast, small = (compile_for(model, optimise=mode).sram_bytes for mode in ("Performance", "Size"))
+    assert small <= fast
+    assert compile_for(model, max_sram=small).sram_bytes <= small
+    assert least_bytes(model) == least_bytes(model, optimise="Size")
 
 
 @pytest.mark.parametrize("accelerator", [U55, U85])

@@ -3,7 +3,7 @@
 import pytest
 
 from ethosuc.npu.u55.backend import U55 as Backend
-from ethosuc.scheduling import schedule, tuning
+from ethosuc.scheduling import schedule
 from ethosuc.scheduling.groups import cascade_search
 from ethosuc.scheduling.search import policy
 from tests.scheduling.test_schedule import (
@@ -73,17 +73,6 @@ def test_under_a_tight_limit_size_falls_back_on_the_spills_that_it_passed_over(
     full = compile_for(inverted_residuals(96), U65, max_flash=1 << 30, **options)
     monkeypatch.setattr(policy, "slowest_cycles", lambda points: 0)
     assert compile_for(inverted_residuals(96), U65, **options).cycles <= full.cycles
-
-
-def test_a_choice_that_packs_badly_never_gives_way_to_one_that_spills_more(monkeypatch):
-    monkeypatch.setattr(tuning, "PACKED_WELL", 0)
-    monkeypatch.setattr(tuning, "NEIGHBOURS", 100)
-    layouts = spy(monkeypatch, schedule, "allocate_schedule")
-    compile_for(
-        inverted_residuals(), U65, optimise="Size", arena_cache_size=1 << 20, max_flash=1 << 30
-    )
-    assert len(layouts) > 1
-    assert len({id(candidate.assignment) for *_, candidate in layouts}) == 1
 
 
 def test_attempts_share_the_weights_that_they_have_encoded(monkeypatch):

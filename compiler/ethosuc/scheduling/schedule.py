@@ -12,7 +12,7 @@ from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
 from ethosuc.npu.generation import generation_for
-from ethosuc.options import Options
+from ethosuc.options import Optimise, Options
 from ethosuc.scheduling import tuning
 from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.commands.build import AllocatedSchedule, allocate_schedule, build_commands
@@ -32,13 +32,21 @@ def schedule(
 ) -> CompiledModel:
     """Compile the programs. `reserved` is the arena bytes to leave before and after the state."""
     search = _Search(lowered, target, options, reserved)
-    for flash_weight in tuning.FLASH_WEIGHTS[options.optimise], *tuning.FLASH_WEIGHTS_UNDER_LIMIT:
-        if compiled := search.best_fit(flash_weight):
-            return compiled
+    # Each mode's curve has points that the other's lacks. So that both modes meet the same limits,
+    # the other's is tried before anything is refused.
+    own_weight = tuning.FLASH_WEIGHTS[options.optimise]
+    if compiled := search.best_fit(options.optimise, own_weight):
+        return compiled
+    other: Optimise = "Performance" if options.optimise == "Size" else "Size"
+    if compiled := search.best_fit(other, tuning.FLASH_WEIGHTS[other]):
+        return compiled
+    for flash_weight in tuning.FLASH_WEIGHTS_UNDER_LIMIT:
         if options.max_flash is None and target.constants.bus != 0:
             raise refusal(search.attempts, search.limits)  # Fewer commands would not help.
         if search.attempts and is_hopeless(search.attempts[-1], search.limits):
             break
+        if compiled := search.best_fit(options.optimise, flash_weight):
+            return compiled
     if compiled := search.smallest():
         return compiled
     raise refusal(search.attempts, search.limits)
@@ -66,14 +74,17 @@ class _Search:
         twins = find_twins(timeline.nodes) if len(lowered.programs) > 1 else ()
         self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), twins)
         self._encoder = Encoder(self._problem)
+        self._allocated: dict[object, AllocatedSchedule] = {}
         self._curves = ParetoCurves(
             self._problem, scarce_region, fast_bytes != 0, target.constants.bus == 0
         )
 
-    def best_fit(self, flash_weight: float) -> CompiledModel | None:
-        """Return the mode's own point, or under limits the fastest that meets them."""
-        curve = self._own_curve(flash_weight)
-        own = curve[policy.preferred(footprints(curve), self._options.optimise)]
+    def best_fit(self, optimise: Optimise, flash_weight: float) -> CompiledModel | None:
+        """Return a mode's own point, or under limits the fastest that meets them."""
+        curve = self._curve_of(optimise, flash_weight)
+        own = curve[policy.preferred(footprints(curve), optimise)]
+        if optimise == "Size" and flash_weight == tuning.FLASH_WEIGHTS["Size"]:
+            own = self._no_larger_than_performance(own)
         best = self._attempt(own, curve) if self._may_fit(own) else None
         if best and (self._fast_bytes is not None or not self.limits):
             return best
@@ -92,7 +103,7 @@ class _Search:
             return next(filter(None, fits), None)
         # Fallbacks that are nearly as fast are built too, lest a smaller limit find a faster one.
         enough_cycles = own.footprint.cycles * tuning.CYCLES_MARGIN if best else math.inf
-        for point in self._fallbacks(own, curve, flash_weight):
+        for point in self._fallbacks(own, curve, optimise, flash_weight):
             if point.footprint.cycles > enough_cycles:
                 break
             if self._has_too_many_commands(point):
@@ -102,8 +113,8 @@ class _Search:
                 enough_cycles = min(enough_cycles, point.footprint.cycles * tuning.CYCLES_MARGIN)
         return best
 
-    def _own_curve(self, flash_weight: float) -> list[ParetoPoint]:
-        if self._options.optimise == "Performance":
+    def _curve_of(self, optimise: Optimise, flash_weight: float) -> list[ParetoPoint]:
+        if optimise == "Performance":
             return self._curves.curve(flash_weight)
         if self._options.max_flash is None:
             return self._curves.curve_for_size(flash_weight)
@@ -116,10 +127,14 @@ class _Search:
         return self._attempt(min(curve, key=attrgetter(f"footprint.{measure}")), curve)
 
     def _fallbacks(
-        self, own: ParetoPoint, curve: Sequence[ParetoPoint], flash_weight: float
+        self,
+        own: ParetoPoint,
+        curve: Sequence[ParetoPoint],
+        optimise: Optimise,
+        flash_weight: float,
     ) -> list[ParetoPoint]:
         """Return other points, fastest first. A larger limit never takes one of them away."""
-        if self._options.optimise == "Size":
+        if optimise == "Size":
             curve, spilled = self._curves.whole_curve(flash_weight), []
         else:
             spilled = self._curves.spilled_curves(flash_weight)
@@ -153,24 +168,28 @@ class _Search:
         limit_bytes = math.inf if self._scarce_limit_bytes is None else self._scarce_limit_bytes
         return point.scarce_bytes <= max(limit_bytes, least_bytes) * tuning.MEMORY_MARGIN
 
+    def _no_larger_than_performance(self, own: ParetoPoint) -> ParetoPoint:
+        """Return `Size`'s point, or `Performance`'s if that packs smaller.
+
+        The modes weigh flash differently, so each has a curve of its own.
+        """
+        curve = self._curves.curve(tuning.FLASH_WEIGHTS["Performance"])
+        other = curve[policy.preferred(footprints(curve), "Performance")]
+        if other.footprint == own.footprint or not self._may_fit(own):
+            return own
+        if other.footprint.memory_bytes > self._sram_bytes(own) * tuning.MEMORY_MARGIN:
+            return own
+        return min(own, other, key=self._sram_bytes)
+
+    def _sram_bytes(self, point: ParetoPoint) -> int:
+        """Return a point's footprint, with its true packed size in place of the estimate."""
+        return (
+            point.footprint.memory_bytes - point.scarce_bytes + self._allocate(point).packed_bytes
+        )
+
     def _attempt(self, point: ParetoPoint, curve: Sequence[ParetoPoint]) -> CompiledModel | None:
         """Build a point, and return it if it meets the limits."""
-        made = self._allocate(point)
-        # Some lifetimes just do not pack. A roomier neighbour may then turn out smaller.
-        roomier = [
-            c
-            for c in curve
-            if c.assignment is point.assignment and c.scarce_bytes > point.scarce_bytes
-        ]
-        for other in roomier[: tuning.NEIGHBOURS]:
-            if (
-                max(other.scarce_bytes, max(made.memory.live_bytes)) * tuning.PACKED_WELL
-                >= made.packed_bytes
-            ):
-                break
-            if (roomy := self._allocate(other)).packed_bytes < made.packed_bytes:
-                point, made = other, roomy
-        built = build_commands(self._problem, self._encoder, made)
+        built = build_commands(self._problem, self._encoder, self._allocate(point))
         compiled = assemble(self._lowered, self._target, self._problem, built)
         self.attempts.append(compiled)
         if not meets(compiled, self.limits):
@@ -183,15 +202,17 @@ class _Search:
         return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
 
     def _allocate(self, point: ParetoPoint) -> AllocatedSchedule:
-        # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
-        spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-        return allocate_schedule(
-            self._problem, self._encoder, point.candidate(self._problem, spare_bytes)
-        )
+        key = point.frontier, point.column
+        if key not in self._allocated:
+            # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
+            spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
+            candidate = point.candidate(self._problem, spare_bytes)
+            self._allocated[key] = allocate_schedule(self._problem, self._encoder, candidate)
+        return self._allocated[key]
 
 
 def state_sizes(lowered: LoweredModel) -> dict[int, int]:
-    """Return the arena bytes that each tile of state takes."""
+    """Return the arena bytes that each piece of state takes."""
     sizes: dict[int, int] = {}
     for program in lowered.programs:
         for buffer in program.buffers:

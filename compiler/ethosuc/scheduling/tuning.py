@@ -26,9 +26,6 @@ CYCLES_MARGIN = 1.2
 FLASH_SAVING_MARGIN = 2  # Of what one schedule saves against another.
 COMMANDS_MARGIN = 8  # Stripes that differ only in their addresses take far less than is assumed.
 FALLBACK_SPACING = 1.04  # The fallbacks under a limit differ by at least this factor in cycles.
-# If a schedule packs worse than this factor above its live bytes, so many roomier ones are tried.
-PACKED_WELL = 1.02
-NEIGHBOURS = 2
 
 # Which groups are offered.
 
