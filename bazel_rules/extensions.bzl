@@ -1,39 +1,115 @@
-"""The module extension that sets up the compiler's Python."""
+"""The module extension that makes a toolchain for each platform that has a Python."""
 
-load("//bazel_rules/private:repository.bzl", "python_environment")
+load("@platforms//host:constraints.bzl", "HOST_CONSTRAINTS")
+load("//bazel_rules/private:repositories.bzl", "client_python", "interpreter_in_archive", "python_archive", "toolchain_list", "wheels")
+
+# The locks in hermetic/ have wheels for each system on each CPU.
+_SYSTEMS = ["linux", "macos", "windows"]
+_CPUS = ["x86_64", "aarch64"]
 
 _python = tag_class(
-    doc = "Pins the interpreter, in place of the host's. Only the root module's tags count, and " +
-          "of those the first that fits the host.",
+    doc = "Gives the interpreter for execution platforms, as one of `urls`, `interpreter` and " +
+          "`interpreter_path`. Only the root module's tags count, and for each platform the first.",
     attrs = {
-        "urls": attr.string_list(
-            mandatory = True,
-            doc = "An archive of Python 3.11 or later with pip, such as python-build-standalone's.",
-        ),
-        "sha256": attr.string(mandatory = True, doc = "The archive's SHA-256."),
+        "urls": attr.string_list(doc = "An archive of Python 3.11 or later, such as python-build-standalone's."),
+        "sha256": attr.string(doc = "The archive's SHA-256."),
         "strip_prefix": attr.string(default = "python", doc = "The archive's top folder."),
-        "os": attr.string(doc = "The host it is for: `linux`, `macos` or `windows`. Any by default."),
-        "cpu": attr.string(doc = "The host's CPU: `x86_64` or `aarch64`. Any by default."),
+        "interpreter": attr.label(doc = "An interpreter that another module provides."),
+        "files": attr.label_list(doc = "That interpreter's standard library, and whatever else it needs."),
+        "interpreter_path": attr.string(doc = "The absolute path of an interpreter that is installed on the workers."),
+        "version": attr.string(doc = "The version of `interpreter` or `interpreter_path`, such as `3.12`."),
+        "installer": attr.label(
+            doc = "A Python file whose pip installs the wheels, on the client. The default is the " +
+                  "archive for the client, else the client's own Python.",
+        ),
+        "os": attr.string(
+            values = [""] + _SYSTEMS,
+            doc = "The system it is for: `linux`, `macos` or `windows`. The default is the client's " +
+                  "for an archive, and otherwise all.",
+        ),
+        "cpu": attr.string(values = [""] + _CPUS, doc = "The CPU it is for: `x86_64` or `aarch64`. The default is as for `os`."),
     },
 )
 
-def _pinned_archive(module_ctx):
-    tags = [tag for module in module_ctx.modules if module.is_root for tag in module.tags.python]
+def _check(tag):
+    if len([source for source in (tag.urls, tag.interpreter, tag.interpreter_path) if source]) != 1:
+        fail("ethosu.python needs one of `urls`, `interpreter` and `interpreter_path`.")
+    if tag.urls and not tag.sha256:
+        fail("ethosu.python needs both `urls` and `sha256`.")
+    if not tag.urls and not (tag.version.startswith("3.") and tag.version.split(".")[1].isdigit()):
+        fail('ethosu.python needs the interpreter\'s `version`, such as "3.12", to choose wheels for it.')
+
+def _client_platform(module_ctx):
     os = module_ctx.os.name.replace("mac os x", "macos").split(" ")[0]
-    cpu = {"amd64": "x86_64", "arm64": "aarch64"}.get(module_ctx.os.arch, module_ctx.os.arch)
-    for tag in tags:
-        if not tag.urls or not tag.sha256:
-            fail("ethosu.python needs both `urls` and `sha256`.")
-        if tag.os in ("", os) and tag.cpu in ("", cpu):
-            return {"urls": tag.urls, "sha256": tag.sha256, "strip_prefix": tag.strip_prefix}
-    if tags:
-        fail('No ethosu.python tag fits this host. Add one with os = "{}", cpu = "{}".'.format(os, cpu))
-    return {}
+    return os, {"amd64": "x86_64", "arm64": "aarch64"}.get(module_ctx.os.arch, module_ctx.os.arch)
+
+def _tags_by_platform(module_ctx):
+    """Returns the first tag for each (os, cpu) that has one."""
+    client_os, client_cpu = _client_platform(module_ctx)
+    tags = {}
+    for tag in [tag for module in module_ctx.modules if module.is_root for tag in module.tags.python]:
+        _check(tag)
+        systems = [tag.os] if tag.os else [client_os] if tag.urls else _SYSTEMS
+        cpus = [tag.cpu] if tag.cpu else [client_cpu] if tag.urls else _CPUS
+        for platform in [(os, cpu) for os in systems for cpu in cpus]:
+            tags.setdefault(platform, tag)
+    return tags
+
+def _toolchains(name, wheel_attributes, **toolchain_attributes):
+    """Makes the repositories of wheels, and returns the lines of BUILD that declare their toolchains."""
+    lines = []
+    for lock in ("compiler", "verify"):
+        repository = "ethosu_{}_{}".format(lock, name)
+        wheels(name = repository, lock = Label("//:hermetic/{}.txt".format(lock)), **wheel_attributes)
+        own = {"name": name + "." + lock, "packages": ["@{}//:packages".format(repository)], "verify": lock == "verify"}
+        arguments = ["{} = {}".format(key, repr(value)) for key, value in (own | toolchain_attributes).items()]
+        lines.append("ethosu_toolchain({})".format(", ".join(arguments)))
+    return lines
+
+def _archive_repository(os, cpu):
+    return "ethosu_python_{}_{}".format(os, cpu)
+
+def _pinned_toolchains(os, cpu, tag, installer):
+    if tag.urls:
+        archive = _archive_repository(os, cpu)
+        python_archive(name = archive, urls = tag.urls, sha256 = tag.sha256, strip_prefix = tag.strip_prefix, os = os)
+        python = {"interpreter": "@{}//:interpreter".format(archive), "files": ["@{}//:files".format(archive)]}
+        version = {"version_file": "@{}//:version".format(archive)}
+    else:
+        python = {
+            "interpreter": str(tag.interpreter) if tag.interpreter else None,
+            "files": [str(label) for label in tag.files],
+            "interpreter_path": tag.interpreter_path,
+        }
+        version = {"version": ".".join(tag.version.split(".")[:2])}
+    return _toolchains(
+        "{}_{}".format(os, cpu),
+        {"os": os, "cpu": cpu, "installer": tag.installer or installer} | version,
+        exec_compatible_with = ["@platforms//os:" + os, "@platforms//cpu:" + cpu],
+        **python
+    )
 
 def _ethosu_impl(module_ctx):
-    archive = _pinned_archive(module_ctx)
-    python_environment(name = "ethosu_compiler", lock = Label("//:hermetic/compiler.txt"), **archive)
-    python_environment(name = "ethosu_verify", lock = Label("//:hermetic/verify.txt"), **archive)
+    tags, (client_os, client_cpu) = _tags_by_platform(module_ctx), _client_platform(module_ctx)
+    client_tag = tags.get((client_os, client_cpu))
+    installer = None
+    if client_tag and client_tag.urls:
+        installer = "@{}//:{}".format(_archive_repository(client_os, client_cpu), interpreter_in_archive(client_os))
+
+    lines = ['load("@rules_ethosu//bazel_rules/private:toolchain.bzl", "ethosu_toolchain")']
+    for (os, cpu), tag in tags.items():
+        lines += _pinned_toolchains(os, cpu, tag, installer)
+    if not client_tag:
+        client_python(name = "ethosu_python_client")
+        lines += _toolchains(
+            "client",
+            {},
+            interpreter = "@ethosu_python_client//:interpreter",
+            # A worker would run it with its own standard library, if it has one.
+            client_only = True,
+            exec_compatible_with = HOST_CONSTRAINTS,
+        )
+    toolchain_list(name = "ethosu_toolchains", build = "\n".join(lines))
     return module_ctx.extension_metadata(reproducible = True)
 
 ethosu = module_extension(

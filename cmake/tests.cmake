@@ -28,7 +28,8 @@ function(add_ethosu_model_test name)
     if(count GREATER 1)
       set(test "${name}.${member}")
     endif()
-    add_test(NAME "${test}" COMMAND ${ethosuc} verify "${source}" "${folder}/${member}.tflite" ${arg_ARGS})
+    add_test(NAME "${test}" COMMAND ${ethosuc} for-cmake verify "${source}"
+                                    "${folder}/${member}.tflite" ${arg_ARGS})
   endforeach()
 endfunction()
 

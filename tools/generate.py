@@ -7,14 +7,21 @@ import ast
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import get_args
+from unicodedata import ucd_3_2_0
 
+from ethosuc import Options, compile_model, resolve_target
 from ethosuc.cli import parameters
 from ethosuc.cli.parameters import Parameter
+from ethosuc.names import without_accents
+from ethosuc.options import Emit
 from ethosuc.target.types import ACCELERATORS
 
 ROOT = Path(__file__).resolve().parents[1]
-NOTICE = "Made from cli/parameters.py by `make generate`. Do not edit."
+NOTICE = "Made from {} by `make generate`. Do not edit."
+SAMPLE_MODEL = "examples/model/stripes.tflite"
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 # The size of the fast memory is a fact of the board, so an `ethosu_target` takes it too.
@@ -39,6 +46,14 @@ def bazel_type(parameter: Parameter) -> str:
     return "string_list" if is_list(parameter) else "string"
 
 
+@cache
+def extensions_by_format() -> dict[str, list[str]]:
+    """Return the extensions of each format's files, which a compilation shows."""
+    model, target = (ROOT / SAMPLE_MODEL).read_bytes(), resolve_target("ethos-u55-128")
+    results = {name: compile_model(model, target, Options(emit=(name,))) for name in get_args(Emit)}
+    return {name: [Path(file).suffix[1:] for file in r.files] for name, r in results.items()}
+
+
 def bazel_options() -> str:
     def attribute(p: Parameter) -> str:
         extras = {"config": "allow_files = True, ", "accelerator": 'values = [""] + ACCELERATORS, '}
@@ -46,21 +61,59 @@ def bazel_options() -> str:
         return f'    "{short_name(p)}": attr.{bazel_type(p)}({arguments}),\n'
 
     accelerators = "".join(f'    "{name}",\n' for name in ACCELERATORS)
+    constants = {
+        "SWITCHES": [p.name for p in OPTIONS if p.metavar is None],
+        "LISTS": [p.name for p in (*TARGET, *OPTIONS) if is_list(p)],
+        "DEFAULT_FORMATS": Options().emit,
+        "EXTENSIONS": {name: e[0] for name, e in extensions_by_format().items() if name != "c"},
+    }
     return (
-        f'"""{NOTICE}"""\n\nACCELERATORS = [\n{accelerators}]\n\n'
+        f'"""{NOTICE.format("cli/parameters.py")}"""\n\nACCELERATORS = [\n{accelerators}]\n\n'
         f"TARGET_ATTRS = {{\n{''.join(map(attribute, TARGET))}}}\n\n"
-        f"OPTION_ATTRS = {{\n{''.join(map(attribute, OPTIONS))}}}\n"
-    )
+        f"OPTION_ATTRS = {{\n{''.join(map(attribute, OPTIONS))}}}\n\n"
+    ) + "".join(f"{name} = {json.dumps(value)}\n" for name, value in constants.items())
+
+
+def bazel_names() -> str:
+    """Return the rule for C names in Starlark: its own source, less the annotations."""
+    parts = [
+        f'"""{NOTICE.format("ethosuc/names.py")}"""',
+        'load(":unicode.bzl", "checksum", "without_accents")',
+    ]
+    for node in ast.parse(read("compiler/ethosuc/names.py")).body:
+        match node:
+            case ast.FunctionDef(name="c_identifier" | "is_device" | "_is_reserved"):
+                node.returns = None
+                for argument in node.args.args:
+                    argument.annotation = None
+                parts.append(ast.unparse(node))
+            case ast.Assign():
+                parts.append(ast.unparse(node))
+    return "\n\n".join(parts) + "\n"
+
+
+def bazel_accents() -> str:
+    """Return the part of Unicode's tables that bears on a C name, since Starlark has none."""
+    letters_by_spelling: dict[str, list[str]] = {}
+    # Every Python has Unicode 3.2, so the file does not depend on which one makes it.
+    for letter in (c for c in map(chr, range(0x80, 0x10000)) if ucd_3_2_0.name(c, None)):
+        spelling = without_accents(letter)
+        if not spelling or any(map(str.isascii, spelling)):
+            letters_by_spelling.setdefault(spelling, []).append(letter)
+    table = {spelling: " ".join(letters) for spelling, letters in letters_by_spelling.items()}
+    heading = f'"""{NOTICE.format("the Unicode database")}"""'
+    return f"{heading}\n\nLETTERS_BY_SPELLING = {json.dumps(table, ensure_ascii=False)}\n"
 
 
 def cmake_options() -> str:
-    variables = {"ACCELERATORS": list(ACCELERATORS)}
+    variables = {"ACCELERATORS": list(ACCELERATORS), "DEFAULT_FORMATS": list(Options().emit)}
+    variables |= {f"EXTENSIONS_{name}": e for name, e in extensions_by_format().items()}
     for group, members in (("TARGET", TARGET), ("OPTION", CMAKE_OPTIONS)):
         for p in members:
             kind = "SWITCHES" if p.metavar is None else "LISTS" if is_list(p) else "VALUES"
             variables.setdefault(f"{group}_{kind}", []).append(p.name.upper())
     lines = [f'set(_ETHOSUC_{k} "{";".join(v)}" CACHE INTERNAL "")' for k, v in variables.items()]
-    return "\n".join([f"# {NOTICE}", *lines, ""])
+    return "\n".join([f"# {NOTICE.format('cli/parameters.py')}", *lines, ""])
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -148,6 +201,8 @@ def generated_files() -> dict[str, str]:
         for page in ("docs/bazel.md", "docs/cli.md", "docs/cmake.md")
     }
     return pages | {
+        "bazel_rules/private/accents.bzl": bazel_accents(),
+        "bazel_rules/private/names.bzl": bazel_names(),
         "bazel_rules/private/options.bzl": bazel_options(),
         "cmake/private/options.cmake": cmake_options(),
     }

@@ -1,11 +1,5 @@
 #!/bin/sh
-set -e
 runfiles=$0.runfiles
 [ -d "$runfiles" ] || runfiles=$RUNFILES_DIR
-root=$(cd "$runfiles" && pwd)/{workspace}
-
-ethosuc() {
-    "$root"/{python} {python_flags} "$root"/{launcher} "$root"/{site} main "$@"
-}
-
-{commands}
+root=$runfiles/{workspace}
+exec {from_runfiles} "$@"

@@ -1,62 +1,40 @@
 """Rules that run the command line: the tests, and `bazel run`."""
 
 load(":providers.bzl", "EthosuModelInfo")
-load(":toolchain.bzl", "PYTHON_FLAGS", "TOOLCHAIN", "VERIFY_TOOLCHAIN")
+load(":script.bzl", "SCRIPT_ATTRS", "script")
+load(":toolchain.bzl", "TOOLCHAIN", "VERIFY_TOOLCHAIN", "toolchain_of", "wants")
 
-_TEMPLATE = {"_template": attr.label(default = ":command.sh.tpl", allow_single_file = True)}
-
-def _quote(word):
-    return "'" + word.replace("'", "'\\''") + "'"
-
-def _runfile(file):
-    return '"$root"/' + _quote(file.short_path)
-
-def _script(ctx, toolchain_type, commands, runfiles):
-    """Returns the DefaultInfo of a shell script in which `ethosuc` is the toolchain's."""
-    toolchain = ctx.toolchains[toolchain_type]
-    script = ctx.actions.declare_file(ctx.label.name + ".sh")
-    ctx.actions.expand_template(
-        template = ctx.file._template,
-        output = script,
-        is_executable = True,
-        substitutions = {
-            "{workspace}": _quote(ctx.workspace_name),
-            "{python}": _quote(toolchain.python.short_path),
-            "{python_flags}": " ".join(PYTHON_FLAGS),
-            "{launcher}": _quote(toolchain.launcher.short_path),
-            "{site}": _quote(toolchain.site_short_path),
-            "{commands}": "\n".join(commands),
-        },
+def _command_line_rule(toolchain_type):
+    return rule(
+        implementation = lambda ctx: script(ctx, toolchain_of(ctx, toolchain_type), [], ctx.runfiles()),
+        attrs = SCRIPT_ATTRS,
+        executable = True,
+        toolchains = wants(toolchain_type),
     )
-    return DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.runfiles(transitive_files = toolchain.files)))
 
-# Under `bazel run`, paths are relative to where the user stands.
-_COMMAND_LINE = ['cd "${BUILD_WORKING_DIRECTORY:-.}"', 'ethosuc "$@"']
+ethosuc_binary = _command_line_rule(TOOLCHAIN)
+ethosuc_verify_binary = _command_line_rule(VERIFY_TOOLCHAIN)
 
-def _ethosuc_binary_impl(ctx):
-    return _script(ctx, TOOLCHAIN, _COMMAND_LINE, ctx.runfiles())
+def _test_needs(toolchain_type):
+    """Returns the execution groups that give a test the toolchain of the platform it runs on."""
+    return {"test": exec_group(toolchains = wants(toolchain_type))}
 
-def _ethosuc_verify_binary_impl(ctx):
-    return _script(ctx, VERIFY_TOOLCHAIN, _COMMAND_LINE, ctx.runfiles())
-
-ethosuc_binary = rule(_ethosuc_binary_impl, attrs = _TEMPLATE, executable = True, toolchains = [TOOLCHAIN])
-ethosuc_verify_binary = rule(_ethosuc_verify_binary_impl, attrs = _TEMPLATE, executable = True, toolchains = [VERIFY_TOOLCHAIN])
+def _test(ctx, toolchain_type, commands, runfiles):
+    toolchain = toolchain_of(ctx.exec_groups["test"], toolchain_type)
+    return [script(ctx, toolchain, commands, runfiles), testing.ExecutionInfo(toolchain.execution_requirements)]
 
 def _ethosu_model_test_impl(ctx):
     model = ctx.attr.model[EthosuModelInfo]
     if not model.tflite:
         fail("{} compares the compiled .tflite with its source. Add \"tflite\" to the model's emit.".format(ctx.label.name))
-    commands = [
-        'ethosuc verify {} {} "$@"'.format(_runfile(source), _runfile(model.tflite[name]))
-        for name, source in model.source.items()
-    ]
-    return _script(ctx, VERIFY_TOOLCHAIN, commands, ctx.runfiles(model.source.values() + model.tflite.values()))
+    commands = [["verify", source, model.tflite[name]] for name, source in model.source.items()]
+    return _test(ctx, VERIFY_TOOLCHAIN, commands, ctx.runfiles(model.source.values() + model.tflite.values()))
 
 ethosu_model_test = rule(
     doc = "Simulates a compiled model and compares it with the reference interpreter. " +
           "`args` go to `ethosuc verify`.",
     implementation = _ethosu_model_test_impl,
-    attrs = _TEMPLATE | {
+    attrs = SCRIPT_ATTRS | {
         "model": attr.label(
             mandatory = True,
             providers = [EthosuModelInfo],
@@ -64,7 +42,7 @@ ethosu_model_test = rule(
         ),
     },
     test = True,
-    toolchains = [VERIFY_TOOLCHAIN],
+    exec_groups = _test_needs(VERIFY_TOOLCHAIN),
 )
 
 _PLATFORMS = "//command_line_option:platforms"
@@ -76,18 +54,15 @@ def _to_board_impl(settings, attr):
 _to_board = transition(implementation = _to_board_impl, inputs = [_PLATFORMS], outputs = [_PLATFORMS, _PORT])
 
 def _ethosu_firmware_test_impl(ctx):
-    words = [_quote(word) for word in ctx.attr.emulator] + [_runfile(ctx.executable.binary)]
+    command = ["simulate", "--"] + ctx.attr.emulator + [ctx.executable.binary]
     runfiles = ctx.runfiles([ctx.executable.binary]).merge(ctx.attr.binary[0][DefaultInfo].default_runfiles)
-    return [
-        _script(ctx, TOOLCHAIN, ['ethosuc simulate -- {} "$@"'.format(" ".join(words))], runfiles),
-        OutputGroupInfo(binary = depset([ctx.executable.binary])),
-    ]
+    return _test(ctx, TOOLCHAIN, [command], runfiles) + [OutputGroupInfo(binary = depset([ctx.executable.binary]))]
 
 ethosu_firmware_test = rule(
     doc = "Runs a program with the simulator as its NPU, on the host or in an emulator. " +
           "It passes if the program exits with 0.",
     implementation = _ethosu_firmware_test_impl,
-    attrs = _TEMPLATE | {
+    attrs = SCRIPT_ATTRS | {
         "binary": attr.label(
             mandatory = True,
             executable = True,
@@ -98,5 +73,5 @@ ethosu_firmware_test = rule(
         "emulator": attr.string_list(doc = "The command that runs it, up to the binary's path."),
     },
     test = True,
-    toolchains = [TOOLCHAIN],
+    exec_groups = _test_needs(TOOLCHAIN),
 )

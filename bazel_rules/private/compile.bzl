@@ -1,12 +1,10 @@
 """The one action that runs the compiler."""
 
-load(":options.bzl", "OPTION_ATTRS", "TARGET_ATTRS")
+load(":names.bzl", "c_identifier")
+load(":options.bzl", "DEFAULT_FORMATS", "EXTENSIONS", "OPTION_ATTRS", "TARGET_ATTRS")
 load(":providers.bzl", "EthosuModelInfo", "EthosuTargetInfo")
 load(":target.bzl", "resolve_target")
-load(":toolchain.bzl", "PYTHON_FLAGS", "TOOLCHAIN")
-
-_DEFAULT_FORMATS = ["tflite", "c", "json"]
-_EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz"}
+load(":toolchain.bzl", "TOOLCHAIN", "launch", "run_python", "toolchain_of", "wants")
 
 _WORKER = {
     "requires-worker-protocol": "json",
@@ -14,12 +12,6 @@ _WORKER = {
     "supports-workers": "1",
     "worker-key-mnemonic": "Ethosu",
 }
-
-def c_identifier(text):
-    """Returns the name that the command line would give a file with this ASCII stem."""
-    words = "".join([c if c.isalnum() else " " for c in text.elems()]).split(" ")
-    name = "_".join([word for word in words if word])
-    return name if name[:1].isalpha() else ("model_" + name).rstrip("_")
 
 def _dirname(file):
     return file.dirname
@@ -32,7 +24,7 @@ def _sources(ctx):
     for target, given_name in ctx.attr.members.items():
         for file in target.files.to_list():
             name = given_name or c_identifier(file.basename.removesuffix("." + file.extension))
-            if name in sources or name == ctx.attr.c_name:
+            if name.lower() in [taken.lower() for taken in sources.keys() + [ctx.attr.c_name]]:
                 fail("The bundle uses the name '{}' twice. Give srcs as a dict from names to models.".format(name))
             sources[name] = file
     return sources
@@ -53,37 +45,33 @@ def _arguments(ctx, target, sources, output):
         if value == True:
             args.add(flag)
         elif value:
-            args.add("{}={}".format(flag, ",".join(value) if type(value) == "list" else value))
+            args.add_all(value if type(value) == "list" else [value], format_each = flag + "=%s")
     return args
 
 def _compile_impl(ctx):
     target, sources = resolve_target(ctx), _sources(ctx)
-    formats = ctx.attr.emit or _DEFAULT_FORMATS
+    formats = ctx.attr.emit or DEFAULT_FORMATS
     for format in formats:
-        if format != "c" and format not in _EXTENSIONS:
-            fail("emit has '{}'. Choose from: c, {}.".format(format, ", ".join(_EXTENSIONS)))
+        if format != "c" and format not in EXTENSIONS:
+            fail("emit has '{}'. Choose from: c, {}.".format(format, ", ".join(EXTENSIONS)))
 
     # A folder of its own keeps the compiled model apart from a source of the same name.
     def declare(names, extension):
         return {name: ctx.actions.declare_file("{}.ethosu/{}.{}".format(ctx.attr.library, name, extension)) for name in names}
 
-    reports = {format: declare(sources if format in formats else [], extension) for format, extension in _EXTENSIONS.items()}
+    reports = {format: declare(sources if format in formats else [], extension) for format, extension in EXTENSIONS.items()}
     c_names = sources | {ctx.attr.c_name: None} if "c" in formats else []
     headers, code = declare(c_names, "h"), declare(c_names, "c")
     outputs = [file for files in reports.values() + [headers, code] for file in files.values()]
 
-    toolchain = ctx.toolchains[TOOLCHAIN]
-    ctx.actions.run(
-        executable = toolchain.python,
-        arguments = PYTHON_FLAGS + [
-            toolchain.launcher.path,
-            toolchain.site_path,
-            "worker",
-            _arguments(ctx, target, sources, outputs[0]),
-        ],
+    toolchain = toolchain_of(ctx)
+    run_python(
+        ctx,
+        toolchain,
+        [launch(ctx, toolchain, "worker"), _arguments(ctx, target, sources, outputs[0])],
         inputs = sources.values() + target.config,
         outputs = outputs,
-        tools = toolchain.files,
+        tools = toolchain.compile_files,
         toolchain = TOOLCHAIN,
         mnemonic = "EthosuCompile",
         progress_message = "Compiling {} for {}".format(ctx.attr.c_name, target.settings["accelerator"]),
@@ -118,5 +106,5 @@ ethosu_compile = rule(
         "target": attr.label(providers = [EthosuTargetInfo], doc = "An ethosu_target."),
         "_accelerator": attr.label(default = "//:accelerator"),
     },
-    toolchains = [TOOLCHAIN],
+    toolchains = wants(TOOLCHAIN),
 )

@@ -2,8 +2,9 @@
 
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
-load(":compile.bzl", "c_identifier", "ethosu_compile")
-load(":options.bzl", "OPTION_ATTRS", "TARGET_ATTRS")
+load(":compile.bzl", "ethosu_compile")
+load(":names.bzl", "c_identifier", "is_device")
+load(":options.bzl", "LISTS", "OPTION_ATTRS", "SWITCHES", "TARGET_ATTRS")
 load(":providers.bzl", "EthosuModelInfo")
 
 # Attributes of every rule that the targets behind a macro must share with the visible one.
@@ -31,9 +32,9 @@ def _compile_attributes(kwargs):
     attributes = {}
     for name in [name for name in TARGET_ATTRS | OPTION_ATTRS if name in kwargs]:
         value = kwargs.pop(name)
-        if type(value) == "int" and name not in ("exact", "integer_io", "self_test"):
+        if type(value) == "int" and name not in SWITCHES:
             value = str(value)
-        elif type(value) == "string" and name in ("config", "cpu_ops", "emit", "force_cpu"):
+        elif type(value) == "string" and name in LISTS:
             value = value.split(",")
         elif name == "cpu_ops" and value == []:
             value = ["none"]
@@ -41,6 +42,8 @@ def _compile_attributes(kwargs):
     return attributes
 
 def _library(name, models, target, c_name, defines, copts, deps, kwargs):
+    if is_device(name):
+        fail("Windows reserves the name '{0}', and could not make {0}.h. Give the target another name.".format(name))
     attributes = _compile_attributes(kwargs)
     hidden = {key: kwargs[key] for key in _SHARED if key in kwargs}
     hidden |= {"tags": depset(kwargs.get("tags", []) + ["manual"]).to_list(), "visibility": ["//visibility:private"]}

@@ -35,3 +35,8 @@ OPTION_ATTRS = {
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
     "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw. The default is tflite, c and json."),
 }
+
+SWITCHES = ["exact", "integer_io", "cautious", "self_test"]
+LISTS = ["config", "cpu_ops", "force_cpu", "emit"]
+DEFAULT_FORMATS = ["tflite", "c", "json"]
+EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz"}

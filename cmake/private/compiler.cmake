@@ -10,7 +10,7 @@ function(_ethosuc_find_compiler)
   endif()
 
   if(executable)
-    execute_process(COMMAND "${executable}" runtime-dir OUTPUT_VARIABLE runtime
+    execute_process(COMMAND "${executable}" runtime-dir OUTPUT_VARIABLE runtime ENCODING UTF8
                     OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
     set(command "${executable}")
     set(checkout "")
@@ -25,6 +25,22 @@ function(_ethosuc_find_compiler)
   set(ETHOSUC_COMMAND "${command}" CACHE INTERNAL "Runs ethosuc")
   set(ETHOSUC_RUNTIME_DIR "${runtime}" CACHE INTERNAL "The C that firmware links")
   set(_ETHOSUC_CHECKOUT "${checkout}" CACHE INTERNAL "Set if the compiler runs on locked wheels")
+  _ethosuc_watch_compiler("${runtime}/..")
+endfunction()
+
+# Hashes the compiler's files, and has CMake run again when one of them changes.
+function(_ethosuc_watch_compiler package)
+  get_filename_component(package "${package}" ABSOLUTE)
+  file(GLOB_RECURSE files RELATIVE "${package}" "${package}/*")
+  list(FILTER files EXCLUDE REGEX "(^|/)(__pycache__/|\\.)")
+  list(TRANSFORM files PREPEND "${package}/")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(digest "")
+  foreach(file IN LISTS files)
+    file(MD5 "${file}" hash)
+    string(MD5 digest "${digest}${hash}")
+  endforeach()
+  set(_ETHOSUC_DIGEST "${digest}" CACHE INTERNAL "Stands for the compiler's files")
 endfunction()
 
 # Another installation's command may come first on PATH, so ask each where it belongs.
@@ -36,7 +52,7 @@ function(_ethosuc_find_own_executable result cmake_dir)
     foreach(name ethosuc ethosuc.exe)
       get_filename_component(candidate "${folder}/${name}" ABSOLUTE)
       if(EXISTS "${candidate}")
-        execute_process(COMMAND "${candidate}" cmake-dir OUTPUT_VARIABLE own_dir
+        execute_process(COMMAND "${candidate}" cmake-dir OUTPUT_VARIABLE own_dir ENCODING UTF8
                         OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
         if("${own_dir}" STREQUAL "${cmake_dir}")
           set(${result} "${candidate}" PARENT_SCOPE)
@@ -57,8 +73,8 @@ function(_ethosuc_find_python result version_result)
   endif()
   set(probe "import sys\nassert sys.version_info >= (3, 11)\nprint(sys.executable, sys.version, sep=';')")
   foreach(name IN LISTS names)
-    execute_process(COMMAND "${name}" -I -c "${probe}" RESULT_VARIABLE status OUTPUT_VARIABLE answer
-                    ERROR_QUIET)
+    execute_process(COMMAND "${name}" -I -Xutf8 -c "${probe}" RESULT_VARIABLE status
+                    OUTPUT_VARIABLE answer ENCODING UTF8 ERROR_QUIET)
     if(status EQUAL 0)
       list(POP_FRONT answer python)
       file(TO_CMAKE_PATH "${python}" python)
@@ -87,13 +103,13 @@ function(_ethosuc_locked_command result checkout lock_name)
   if(NOT "${installed}" STREQUAL "${lock_hash} ${version}")
     message(STATUS "Installing ethosuc's ${lock_name} wheels in ${folder}")
     file(REMOVE "${stamp}")
-    execute_process(COMMAND "${python}" -I -B "${checkout}/hermetic/install.py" "${lock}"
+    execute_process(COMMAND "${python}" -I -B -Xutf8 "${checkout}/hermetic/install.py" "${lock}"
                             "${folder}/${lock_name}" COMMAND_ERROR_IS_FATAL ANY)
     file(WRITE "${stamp}" "${lock_hash} ${version}")
   endif()
   # The prefix keeps bytecode out of the source tree.
   set(${result} "${python}" -I -S -Xutf8 "-Xpycache_prefix=${folder}/bytecode"
-      "${checkout}/hermetic/launch.py" "${folder}/${lock_name}" main PARENT_SCOPE)
+      "${checkout}/hermetic/launch.py" "${folder}/${lock_name}" -- main PARENT_SCOPE)
 endfunction()
 
 # The reference interpreters are a large download, so only the first test asks for them.

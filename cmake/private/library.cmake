@@ -29,7 +29,7 @@ endfunction()
 
 # Lists the files that the compiler will write into `folder`, given the models' C names.
 function(_ethosuc_outputs result folder c_name members)
-  set(formats tflite c json)
+  set(formats ${_ETHOSUC_DEFAULT_FORMATS})
   if(DEFINED arg_EMIT)
     string(REPLACE "," ";" formats "${arg_EMIT}")
     string(TOLOWER "${formats}" formats)
@@ -41,36 +41,58 @@ function(_ethosuc_outputs result folder c_name members)
       list(APPEND names "${c_name}")
     endif()
     foreach(name IN LISTS names)
-      if(format MATCHES "^c$")
-        list(APPEND outputs "${folder}/${name}.h" "${folder}/${name}.c")
-      elseif(format MATCHES "^raw$")
-        list(APPEND outputs "${folder}/${name}.npz")
-      else()
-        list(APPEND outputs "${folder}/${name}.${format}")
-      endif()
+      foreach(extension IN LISTS _ETHOSUC_EXTENSIONS_${format})
+        list(APPEND outputs "${folder}/${name}.${extension}")
+      endforeach()
     endforeach()
   endforeach()
   list(REMOVE_DUPLICATES outputs)
   set(${result} "${outputs}" PARENT_SCOPE)
 endfunction()
 
-# Adds a step that runs in every build, because build tools look at dates and it looks at content.
-function(_ethosuc_add_compile_step step command inputs outputs)
-  set(request "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${step}.cmake")
-  get_filename_component(package "${ETHOSUC_RUNTIME_DIR}" DIRECTORY)
-  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compile.cmake")
-  set(text "cmake_minimum_required(VERSION 3.20...4.1)\n")
-  foreach(variable command inputs outputs package)
-    string(APPEND text "set(${variable} [==[${${variable}}]==])\n")
-  endforeach()
-  file(WRITE "${request}" "${text}include([==[${script}]==])\n")
+# Build tools compare dates, and so would miss a model that is replaced by an older file. One step
+# for the whole project compares contents, and removes the stamp of each model that has changed.
+function(_ethosuc_add_check folder)
+  file(WRITE "${folder}/steps.txt" "")
+  add_custom_target(ethosuc_check BYPRODUCTS "${folder}/checked" COMMENT "Checking the models" VERBATIM
+                    COMMAND "${CMAKE_COMMAND}" "-Dfolder=${folder}" -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/step.cmake")
+  # Ninja plans a build before it runs any step, except those that the build files depend on.
+  if(CMAKE_GENERATOR MATCHES "Ninja")
+    file(CONFIGURE OUTPUT "${folder}/checked" CONTENT "")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${folder}/checked")
+  endif()
+endfunction()
 
+# Adds the target <name>_compile, which runs the compiler through step.cmake.
+function(_ethosuc_add_compile_step name command inputs outputs)
+  set(folder "${CMAKE_BINARY_DIR}/_ethosuc/steps")
+  if(NOT TARGET ethosuc_check)
+    _ethosuc_add_check("${folder}")
+  endif()
+  file(APPEND "${folder}/steps.txt" "list(APPEND steps ${name})\n")
+
+  set(depends ${inputs} "${folder}/${name}.cmake")
   # A clean removes byproducts, and files under CHECK are not ours to remove.
   if(arg_CHECK)
+    list(APPEND inputs ${outputs})
     set(outputs "")
   endif()
-  add_custom_target(${step} COMMAND "${CMAKE_COMMAND}" -P "${request}" DEPENDS ${inputs}
-                    BYPRODUCTS ${outputs} COMMENT "Checking ${name}" VERBATIM)
+  list(APPEND inputs "${ETHOSUC_RUNTIME_DIR}/../__init__.py")  # It has the version.
+  set(compiler "${_ETHOSUC_DIGEST}")
+  set(request "")
+  foreach(variable command compiler inputs outputs)
+    string(APPEND request "set(${variable} [==[${${variable}}]==])\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "${folder}/${name}.cmake" CONTENT "@request@" @ONLY)
+
+  add_custom_command(OUTPUT "${folder}/${name}.stamp" BYPRODUCTS ${outputs} DEPENDS ${depends}
+                     COMMAND "${CMAKE_COMMAND}" "-Dfolder=${folder}" "-Dstep=${name}"
+                             -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/step.cmake"
+                     COMMENT "Compiling the model ${name}" VERBATIM)
+  add_custom_target(${name}_compile DEPENDS "${folder}/${name}.stamp")
+  if(NOT CMAKE_GENERATOR MATCHES "Ninja")
+    add_dependencies(${name}_compile ethosuc_check)
+  endif()
 endfunction()
 
 # `words` start the command line. `members` and `sources` are the models' C names and files.
@@ -86,9 +108,9 @@ function(_ethosuc_add_library caller name c_name words members sources)
       message(FATAL_ERROR "${caller} would overwrite its source ${source}. Choose another OUTPUT_DIR.")
     endif()
   endforeach()
-  set(command ${ETHOSUC_COMMAND} ${words} ${flags} "--name=${c_name}" "--output-dir=${folder}")
+  set(command ${ETHOSUC_COMMAND} for-cmake ${words} ${flags} "--name=${c_name}" "--output-dir=${folder}")
   list(APPEND inputs ${sources})
-  _ethosuc_add_compile_step(${name}_compile "${command}" "${inputs}" "${outputs}")
+  _ethosuc_add_compile_step(${name} "${command}" "${inputs}" "${outputs}")
 
   set(c_files ${outputs})
   list(FILTER c_files INCLUDE REGEX "\\.[ch]$")

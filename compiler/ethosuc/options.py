@@ -6,6 +6,7 @@ import re
 from typing import Literal, NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
+from ethosuc.names import check_name
 
 Optimise = Literal["Performance", "Size"]
 Runtime = Literal["direct", "tflm"]
@@ -14,13 +15,6 @@ Emit = Literal["tflite", "c", "json", "html", "raw"]
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 
 VARIABLE_KINDS = frozenset(("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"))
-
-# These would clash with the runtime's or the driver's symbols, or hide a header of the C library.
-_RESERVED_NAMES = (
-    "ethosuc ethosu ethosu_driver ethosu_types alloca assert complex ctype endian errno fcntl "
-    "features fenv float inttypes limits locale malloc math memory newlib reent setjmp signal "
-    "stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar"
-)
 
 
 class Options(NamedTuple):
@@ -61,34 +55,6 @@ def parse_size(text: str) -> int:
     mantissa = int(hexadecimal, 16) if hexadecimal else int(whole + fraction)
     scale: int = 10 ** len(fraction)
     return (mantissa << 10 * " kmg".index(unit or " ")) // scale
-
-
-def c_identifier(text: str) -> str:
-    """Return a file's stem as a name that C, a linker script and any file system accept."""
-    spelling, checksum = (text, "") if text.isascii() else _romanised(text)
-    # C reserves names that start with an underscore, and C++ those with two in a row.
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", spelling))
-    if not name[:1].isalpha() or _is_reserved(name):
-        name = f"model_{name}".rstrip("_")
-    return name + checksum
-
-
-def _romanised(text: str) -> tuple[str, str]:
-    """Return a text without its accents, and a suffix that stands for what ASCII still lacks."""
-    import zlib
-    from unicodedata import combining, normalize
-
-    spelling = "".join(letter for letter in normalize("NFKD", text) if not combining(letter))
-    # File systems differ in whether they compose letters.
-    checksum = zlib.crc32(normalize("NFC", text).encode(errors="surrogatepass"))
-    return spelling, "" if spelling.isascii() else f"_{checksum:08x}"
-
-
-def check_name(name: str) -> None:
-    """Refuse a name that cannot start the generated files' names and C symbols."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or _is_reserved(name):
-        cause = "taken by a C library" if _is_reserved(name) else "not a C identifier"
-        raise EthosucError(f"the name {name!r} is {cause}. Use {c_identifier(name)!r}, say.")
 
 
 def check_options(options: Options) -> None:
@@ -134,7 +100,3 @@ def check_options(options: Options) -> None:
 
 def _are_words(value: object) -> bool:
     return isinstance(value, tuple | list) and all(isinstance(word, str) for word in value)
-
-
-def _is_reserved(name: str) -> bool:
-    return name.lower() in _RESERVED_NAMES.split() or name.lower().startswith("ethosuc_")

@@ -89,7 +89,7 @@ def test_a_module_tag_pins_the_interpreter(tmp_path):
         words += ["--repo_env=ETHOSU_PYTHON=/no/python"]
         assert "ETHOSU_PYTHON=/no/python is not one" in bazel(*words, status=1)
         module.write_text(text.replace(digest, "1" * 64))
-        assert "ethosu_compiler" in bazel(*words, status=1)
+        assert "ethosu_python_linux_x86_64" in bazel(*words, status=1)
         module.write_text(text)
         bazel(*words)
         line = "--accelerator-config ethos-u55-128 --emit raw --name raw --output-dir"

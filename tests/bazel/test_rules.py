@@ -6,10 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from ethosuc.names import c_identifier
 from tests.support.bazel import Workspace
 from tests.support.cli import ethosuc
 from tests.support.projects import (
     BOARD_INI,
+    STEMS,
     files_in,
     follow_manual,
     run,
@@ -98,7 +100,22 @@ def test_mistakes_say_what_to_do(bazel):
     assert "//features:kws has no NPU" in log
     assert "--@rules_ethosu//:accelerator=ethos-u55-128" in log
     assert "ethos-u85-2048" in bazel("build", "//features:kws", NO_FLAG + "u55", status=1)
-    assert "--max-sram" in bazel("build", "//features:too_large", status=1)
+    log = bazel("build", "//features:too_large", status=1)
+    assert "max_sram" in log and "--max-sram" not in log
+
+
+def test_files_get_the_command_lines_c_names(bazel):
+    (package := bazel.folder / "names").mkdir()
+    for stem in STEMS:
+        (package / f"{stem}.tflite").write_bytes(small_model())
+    build = 'load("@rules_ethosu//bazel_rules:defs.bzl", "ethosu_bundle")\n'
+    build += 'ethosu_bundle(name = "3-d", srcs = glob(["*.tflite"]))\n'
+    (package / "BUILD.bazel").write_text(build)
+    bazel("build", "//names:3-d", "--output_groups=c_headers")
+    headers = {path.stem for path in bazel.bin.glob("names/3-d.ethosu/*.h")}
+    assert headers == {"model_3_d", *map(c_identifier, STEMS)}
+    with changed(package / "BUILD.bazel", build.replace("3-d", "aux")):
+        assert "Windows reserves the name 'aux'" in bazel("build", "//names:all", status=1)
 
 
 def test_each_reason_to_rebuild_and_not_to(bazel):

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from ethosuc.names import c_identifier
 from tests.support.cli import ethosuc
 from tests.support.projects import (
     BOARD_INI,
     ROOT,
+    STEMS,
     copy_checkout,
     files_in,
     follow_manual,
@@ -76,7 +78,8 @@ def test_each_reason_to_rebuild_and_not_to(tmp_path, cmake, generator):
     body = "add_ethosu_model(kws SRC kws.tflite CONFIG board.ini ${MORE})\n" + APP
     project.configure(body, "-G", generator, "-DETHOSU_ACCELERATOR=ethos-u55-128")
     assert project.rebuilds() == (True, True)
-    assert project.rebuilds() == (False, False)
+    log = project.build()
+    assert ("no work to do" in log) if "Ninja" in generator else not re.search("Compil|Link", log)
 
     (project.source / "kws.tflite").touch()
     project.configure(body)
@@ -99,6 +102,9 @@ def test_each_reason_to_rebuild_and_not_to(tmp_path, cmake, generator):
     assert "error: " in project.build(status=2 if "Make" in generator else 1)
     assert "error: " in project.build(status=2 if "Make" in generator else 1)
     project.replace("kws.tflite", small_model(2))
+    assert project.rebuilds() == (True, False)
+    project.build("--target", "clean")
+    assert project.rebuilds() == (True, True)
     assert project.rebuilds() == (False, False)
     if "Multi" in generator:
         assert "Written in" not in project.build("--config", "Release")
@@ -185,11 +191,31 @@ def test_check_keeps_committed_outputs_fresh(project):
         ("add_ethosu_model_test(t MODEL nothing)", "MODEL must name"),
         (KWS.replace(")", " EMIT c)") + "\nadd_ethosu_model_test(t MODEL kws)", "Add tflite to"),
         (KWS.replace(")", ' OUTPUT_DIR "${CMAKE_SOURCE_DIR}")'), "overwrite its source"),
+        (KWS.replace("(kws", "(aux"), "Windows reserves the name 'aux'"),
         ("set(ETHOSU_PORT uart)\n" + KWS, "Choose simulator, driver or none"),
     ],
 )
 def test_a_mistake_stops_the_configure_step(project, call, words):
     assert words in project.configure(call, status=1)
+
+
+def test_the_compilers_errors_name_keywords(project):
+    project.configure(KWS.replace(")", " ${MORE})"), "-G", "Unix Makefiles", "-DMORE=MAX_SRAM;16")
+    log = project.build(status=2)
+    assert "MAX_SRAM" in log and "--max-sram" not in log
+    project.configure(KWS.replace(")", " EMIT c pdf)"))
+    log = project.build(status=2)
+    assert "'EMIT': 'pdf' is not one of" in log and "Usage" not in log
+
+
+def test_files_get_the_command_lines_c_names(project):
+    for stem in STEMS:
+        (project.source / f"{stem}.tflite").write_bytes(small_model())
+    files = " ".join(f'"{stem}.tflite"' for stem in STEMS)
+    project.configure(f"add_ethosu_bundle(3-d SRCS {files} ACCELERATOR ethos-u55-128)")
+    project.build()
+    headers = {path.stem for path in project.binary.glob("3-d.ethosu/*.h")}
+    assert headers == {"model_3_d", *map(c_identifier, STEMS)}
 
 
 def test_a_cross_build_links_the_users_driver(project):

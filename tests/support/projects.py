@@ -17,6 +17,9 @@ inherit=System_Config.Ethos_U55_High_End_Embedded
 core_clock=400e6
 """
 
+# Files' stems that take each path through the rule for C names.
+STEMS = ["kws-v2", "3d", "math", "aux", "modèle", "cafe\u0301", "Straße", "唤醒", "检测", "检测_v2"]
+
 
 def small_model(seed=1, *, custom=False):
     """A classifier that runs wholly on the NPU, unless it ends in a custom operator."""

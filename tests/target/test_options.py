@@ -3,7 +3,8 @@ import unicodedata
 import pytest
 
 from ethosuc.errors import EthosucError
-from ethosuc.options import Options, c_identifier, check_name, check_options, parse_size
+from ethosuc.names import c_identifier, check_name
+from ethosuc.options import Options, check_options, parse_size
 
 
 @pytest.mark.parametrize("text", ["98304", "96K", "96k", "96KiB", "96 KB", "0x18000", "0.09375M"])
@@ -32,6 +33,9 @@ def test_an_ambiguous_size_is_refused(text):
         ("__x__y", "x_y"),
         ("ethosu", "model_ethosu"),
         ("Features", "model_Features"),
+        ("Aux", "model_Aux"),
+        ("com1", "model_com1"),
+        ("con.v2", "con_v2"),
         ("timeline", "timeline"),
     ],
 )
@@ -54,6 +58,7 @@ def test_stems_that_ascii_cannot_spell_keep_distinct_names():
         {"name": "../kws"},
         {"name": "kws\n"},
         {"name": None},
+        {"name": "NUL"},
         {"optimise": "size"},
         {"max_sram": "96K"},
         {"max_flash": -1},

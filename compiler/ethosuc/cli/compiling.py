@@ -16,7 +16,8 @@ from ethosuc.cli.inputs import load_target, read_model_file
 from ethosuc.cli.output import check_files, write_files
 from ethosuc.cli.parameters import ACCELERATOR, MEMORY_SYSTEM
 from ethosuc.errors import EthosucError
-from ethosuc.options import Options, c_identifier
+from ethosuc.names import c_identifier
+from ethosuc.options import Options
 from ethosuc.target.types import Target
 
 _Compiler = Callable[[Mapping[str, bytes], Target, Options], Entry]

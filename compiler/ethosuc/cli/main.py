@@ -13,7 +13,7 @@ from ethosuc.cli.process import exit_now, exit_status, prepare_to_compile
 
 
 def main() -> NoReturn:
-    if sys.argv[1:2] == ["compile"]:
+    if sys.argv[1:2] == ["compile"] or sys.argv[1:3] == ["for-cmake", "compile"]:
         prepare_to_compile()
         exit_now(run(sys.argv[1:]))
     sys.exit(run(sys.argv[1:]))
@@ -30,6 +30,10 @@ def _dispatch(words: Sequence[str]) -> None:
             run_compile(parsed[0][0], parsed[1])
         case ["bundle", *rest] if (parsed := lean.parse(rest, BUNDLE)) and parsed[0]:
             run_bundle(*parsed)
+        case ["for-cmake", *rest]:
+            from ethosuc.cli.cmake import serve
+
+            sys.exit(serve(rest, run))
         case _:
             from ethosuc.cli.group import group
 

@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
-from ethosuc.options import Emit, Optimise, Runtime, check_name, parse_size
+from ethosuc.names import check_name
+from ethosuc.options import Emit, Optimise, Runtime, parse_size
 from ethosuc.target.types import ACCELERATORS
 
 

@@ -6,12 +6,13 @@ import gc
 import io
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NoReturn, TextIO
 
 from ethosuc.cli.main import run
 from ethosuc.cli.process import exit_now, prepare_to_compile
+from ethosuc.cli.spelling import bazel_attribute, respelled_errors
 
 
 def main() -> NoReturn:
@@ -22,7 +23,7 @@ def main() -> NoReturn:
         serve(sys.stdin.buffer, sys.stdout)
         exit_now(0)
     with open(argument.removeprefix("@"), encoding="utf-8") as file:
-        exit_now(run([line.removesuffix("\n") for line in file]))
+        exit_now(_run([line.removesuffix("\n") for line in file]))
 
 
 def serve(requests: Iterable[bytes], responses: TextIO) -> None:
@@ -31,7 +32,7 @@ def serve(requests: Iterable[bytes], responses: TextIO) -> None:
         request = json.loads(line)
         output = io.StringIO()
         with redirect_stdout(output), redirect_stderr(output):
-            status = run(request.get("arguments", []))
+            status = _run(request.get("arguments", []))
         response = {
             "requestId": request.get("requestId", 0),
             "exitCode": status,
@@ -41,3 +42,8 @@ def serve(requests: Iterable[bytes], responses: TextIO) -> None:
         # Collect while Bazel is busy with the answer. What survives need not be scanned again.
         gc.collect()
         gc.freeze()
+
+
+def _run(words: Sequence[str]) -> int:
+    with respelled_errors(bazel_attribute):
+        return run(words)

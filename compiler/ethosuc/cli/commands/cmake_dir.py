@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 import ethosuc
+from ethosuc.cli.paths import print_path
 
 
 @click.command("cmake-dir")
@@ -15,4 +16,4 @@ def command() -> None:
     package = Path(ethosuc.__file__).resolve().parent
     # A wheel carries the folder inside the package. A checkout has it at the top.
     folder = package / "cmake" if (package / "cmake").is_dir() else package.parents[1] / "cmake"
-    click.echo(folder.as_posix())
+    print_path(folder)

@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 import ethosuc
+from ethosuc.cli.paths import print_path
 
 
 @click.command("runtime-dir")
 def command() -> None:
     """Print the folder of the C that firmware links: include, src and ports."""
-    click.echo((Path(ethosuc.__file__).resolve().parent / "runtime").as_posix())
+    print_path(Path(ethosuc.__file__).resolve().parent / "runtime")
