@@ -11,7 +11,7 @@ export PATH := $(BIN):$(PATH)
 # An editable install has no bytecode of its own, and every start would pay for that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint generate lock clean
+.PHONY: example test lint generate lock release clean
 
 # Compile a model, link it into a host program, and run that with the simulator as its NPU.
 example: .venv/installed
@@ -43,8 +43,12 @@ lock: .venv/installed-dev
 	$(LOCK) --output-file hermetic/compiler.txt
 	$(LOCK) --output-file hermetic/verify.txt --extra verify
 
+# Build the wheel and the Bazel archive of this commit in dist/, the same bytes each time.
+release: .venv/installed-dev
+	.venv/bin/python tools/release.py dist
+
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
 
 .venv/installed: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --editable .

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ethosuc.target.resolve import resolve_target
     from ethosuc.target.types import Target
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Bundle",
     "Compilation",

@@ -4,11 +4,14 @@ import os
 import re
 import runpy
 import sys
+import tarfile
 import tomllib
+from typing import get_args
 
 import pytest
 
 from ethosuc import __version__, resolve_target
+from ethosuc.options import Emit
 from tests.support.cli import ethosuc
 from tests.support.projects import ROOT, copy_checkout, files_in, run, small_model
 from tests.support.tools import require
@@ -20,16 +23,24 @@ def pip(*words):
     return run(sys.executable, "-m", "pip", "--quiet", *words)
 
 
-def wheel_of(checkout):
-    pip("wheel", "--no-deps", "--wheel-dir", checkout / "dist", checkout)
-    return next((checkout / "dist").iterdir())
-
-
-def git_url_of(checkout):
+def commit(checkout):
     git = [require("git"), "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@invalid"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *words)
-    return f"git+{checkout.as_uri()}"
+    return checkout
+
+
+def release(checkout, status=0):
+    return run(sys.executable, checkout / "tools/release.py", checkout / "dist", status=status)
+
+
+def wheel_of(checkout):
+    release(commit(checkout))
+    return next(checkout.glob("dist/*.whl"))
+
+
+def git_url_of(checkout):
+    return f"git+{commit(checkout).as_uri()}"
 
 
 @pytest.mark.parametrize("source_of", [wheel_of, git_url_of])
@@ -62,6 +73,18 @@ def test_an_installed_package_compiles_and_serves_cmake(tmp_path, source_of):
     run("cmake", "--build", tmp_path / "build", "--target", "classifier")
 
 
+def test_a_commit_gives_the_same_release_anywhere(tmp_path):
+    first, second = commit(copy_checkout(tmp_path / "first")), tmp_path / "some where/else"
+    run("git", "clone", "--config=core.autocrlf=true", "--config=tar.umask=077", first, second)
+    (second / "compiler/ethosuc/stray.py").touch()
+    release(first), release(second)
+    assert files_in(first / "dist") == files_in(second / "dist")
+    with tarfile.open(first / f"dist/ethosuc-v{__version__}.tar.gz") as archive:
+        assert f"ethosuc-{__version__}/MODULE.bazel" in archive.getnames()
+    (first / "README.md").write_text("Changed")
+    assert "Commit them first" in release(first, status=1)
+
+
 def test_the_bazel_module_has_the_packages_version():
     assert f'version = "{__version__}"' in (ROOT / "MODULE.bazel").read_text()
 
@@ -77,7 +100,12 @@ def test_the_locks_pin_every_dependency(lock):
 
 def test_generated_files_are_fresh():
     for name, text in runpy.run_path(str(ROOT / "tools/generate.py"))["generated_files"]().items():
-        assert (ROOT / name).read_text() == text, f"{name} is stale: run `make generate`"
+        assert (ROOT / name).read_text("utf-8") == text, f"{name} is stale: run `make generate`"
+
+
+def test_the_bazel_provider_has_a_field_for_each_format():
+    provider = (ROOT / "bazel_rules/private/providers.bzl").read_text()
+    assert all(f'"{name}": ' in provider for name in get_args(Emit) if name != "c")
 
 
 @pytest.mark.parametrize("page", ["cli.md", "migrating.md"])
