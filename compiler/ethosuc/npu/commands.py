@@ -45,6 +45,11 @@ class EncodedWeights(NamedTuple):
     scale_parts: tuple[range, ...]
     weight_count: int  # Values in the streams, padding included.
 
+    @property
+    def streams(self) -> bytes:
+        """The weights without the scale records, which come first."""
+        return self.data[self.weight_parts[0].start :] if self.weight_parts else b""
+
 
 class WeightsAt(NamedTuple):
     encoded: EncodedWeights

@@ -38,3 +38,4 @@ class Candidate(NamedTuple):
     plans: Sequence[GroupPlan]
     cycles_per_stream_byte: float  # What a byte of commands must gain to be worth its flash.
     spare_bytes: int  # How large the scarce memory may grow for the sake of prefetching.
+    fills_spare: bool  # It takes all of that, and not only as much as clearly pays.

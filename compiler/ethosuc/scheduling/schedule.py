@@ -71,7 +71,7 @@ class _Search:
         generation = generation_for(target, options.cautious)
         scarce_region = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, scarce_region)
-        twins = find_twins(timeline.nodes) if len(lowered.programs) > 1 else ()
+        twins = find_twins(timeline.nodes)
         self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), twins)
         self._encoder = Encoder(self._problem)
         self._allocated: dict[object, AllocatedSchedule] = {}
@@ -206,7 +206,7 @@ class _Search:
         if key not in self._allocated:
             # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
             spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-            candidate = point.candidate(self._problem, spare_bytes)
+            candidate = point.candidate(self._problem, spare_bytes, False)
             self._allocated[key] = allocate_schedule(self._problem, self._encoder, candidate)
         return self._allocated[key]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -13,9 +13,8 @@ from ethosuc.scheduling.commands.issue import Issuer
 from ethosuc.scheduling.memory.plan import MemoryPlan, plan_memory
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.weights.buffers import Loading, Slots, plan_loading, reserve_slots
+from ethosuc.scheduling.weights.prefetch import Load
 from ethosuc.scheduling.weights.slices import Encoder, SliceKey, WeightSlices, list_slices
-
-_FINGERPRINT_BYTES = 128  # Weights shorter than this are cheaper to store again than to split.
 
 
 class AllocatedSchedule(NamedTuple):
@@ -62,7 +61,7 @@ def allocate_schedule(
     problem: Problem, encoder: Encoder, candidate: Candidate
 ) -> AllocatedSchedule:
     # Slots need their true sizes. The other weights wait until it is known where to cut them.
-    slices = encoder.encode(list_slices(problem, candidate), only_with_slots=True)
+    slices = encoder.encode(list_slices(problem, candidate), only_final=True)
     slots = reserve_slots(candidate.plans, slices)
     memory = plan_memory(problem.timeline, candidate.assignment, candidate.plans, slots.extents)
     return AllocatedSchedule(candidate, slices, slots, memory)
@@ -73,7 +72,7 @@ def build_commands(problem: Problem, encoder: Encoder, allocated: AllocatedSched
     region = candidate.assignment.scarce_region
     loading = plan_loading(problem, encoder, candidate, memory, slices, slots)
     issuer = Issuer(problem, memory)
-    jobs = _emit(problem, _commands(issuer, region, loading))
+    jobs = _emit(problem, _commands(problem, issuer, region, loading))
     shared_addresses = {
         index: issuer.address_of(index).address
         for index, value in enumerate(problem.timeline.values)
@@ -84,32 +83,48 @@ def build_commands(problem: Problem, encoder: Encoder, allocated: AllocatedSched
     return Schedule(region, size_bytes, memory, loading, jobs, constants, shared_addresses)
 
 
-def _commands(issuer: Issuer, region: int, loading: Loading) -> list[tuple[int, int, Command]]:
+def _commands(
+    problem: Problem, issuer: Issuer, region: int, loading: Loading
+) -> list[tuple[int, int, Command]]:
     """Return each command in order, after the step that it is or follows, and its position."""
     weights: dict[SliceKey, WeightsAt] = {}
-    shared = _shared_streams(loading.slices)
+    shared, copied = _shared_streams(problem, loading.slices), set()
     timed: list[tuple[int, int, Command]] = []
     for index, (position, own, rows) in enumerate(loading.steps):
         if own is None:
             continue
         key, encoded = (position, own.channels.start), own.encoded
         if encoded is not None and key not in weights:
+            load = loading.loads.get(key)
             pieces = _stored_pieces(encoded, shared)
-            stored_at = [issuer.constants.add(piece) for piece in pieces]
-            if load := loading.loads.get(key):
-                address = issuer.address(region, load.address)
-                weights[key] = WeightsAt(encoded, region, address)
-                for source, piece in zip(stored_at, pieces, strict=True):
-                    ends = CONSTANTS_REGION, source, region, address
-                    timed.append(
-                        (load.after, position, Transfer(*ends, len(piece), load.held_back))
-                    )
-                    address += len(piece)
-            else:
-                streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
-                weights[key] = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams)
+            weights[key], transfers = _weights_at(issuer, encoded, pieces, region, load)
+            if load and load not in copied:
+                copied.add(load)
+                timed += [(load.after, position, transfer) for transfer in transfers]
         timed.append((index, position, issuer.operation(position, own, rows, weights.get(key))))
     return sorted(timed, key=itemgetter(0))
+
+
+def _weights_at(
+    issuer: Issuer, encoded: EncodedWeights, pieces: Sequence[bytes], region: int, load: Load | None
+) -> tuple[WeightsAt, list[Transfer]]:
+    """Store a slice's data. Return where it is read from, and the transfers that bring it there."""
+    stored_at = [issuer.constants.add(piece) for piece in pieces]
+    if load is None:
+        streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
+        return WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams), []
+    address = issuer.address(region, load.address)
+    weights, copies = WeightsAt(encoded, region, address), list(zip(stored_at, pieces, strict=True))
+    if load.end - load.address < len(encoded.data):
+        weights = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], (region, address))
+        del copies[0]
+    transfers = []
+    for source, piece in copies:
+        transfers.append(
+            Transfer(CONSTANTS_REGION, source, region, address, len(piece), load.held_back)
+        )
+        address += len(piece)
+    return weights, transfers
 
 
 def _emit(
@@ -126,25 +141,17 @@ def _emit(
     return dict(zip(jobs, map(EmittedJob, commands, positions, emitted), strict=True))
 
 
-def _fingerprint(encoded: EncodedWeights) -> tuple[int, bytes]:
-    return len(encoded.data), encoded.data[-_FINGERPRINT_BYTES:]
-
-
-def _shared_streams(slices: WeightSlices) -> set[tuple[int, bytes]]:
+def _shared_streams(problem: Problem, slices: WeightSlices) -> set[bytes]:
     """Find weights that come with several sets of scale records, as in an unrolled RNN."""
-    first_seen: dict[tuple[int, bytes], bytes] = {}
-    return {
-        _fingerprint(encoded)
-        for own in slices.values()
-        for each in own
-        if (encoded := each.encoded) and encoded.weight_parts
-        if first_seen.setdefault(_fingerprint(encoded), encoded.data) != encoded.data
-    }
+    records: dict[bytes, set[bytes]] = {}
+    for position in chain(*problem.twins):
+        for encoded in filter(None, (each.encoded for each in slices[position])):
+            records.setdefault(encoded.streams, set()).add(encoded.data)
+    return {streams for streams, versions in records.items() if len(versions) > 1}
 
 
-def _stored_pieces(encoded: EncodedWeights, shared: set[tuple[int, bytes]]) -> list[bytes]:
+def _stored_pieces(encoded: EncodedWeights, shared: set[bytes]) -> list[bytes]:
     """Return a slice's data, with shared weights apart from their records to be stored once."""
-    if not encoded.weight_parts or _fingerprint(encoded) not in shared:
-        return [encoded.data]
-    start = encoded.weight_parts[0].start
-    return list(filter(None, (encoded.data[:start], encoded.data[start:])))
+    if shared and (streams := encoded.streams) in shared:
+        return [encoded.data.removesuffix(streams), streams]
+    return [encoded.data]

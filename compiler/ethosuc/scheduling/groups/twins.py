@@ -1,4 +1,4 @@
-"""Makes layers that have the same weights in several graphs read one stored copy of them.
+"""Twins are layers with the same weights, as in an RNN's steps. They read one stored copy.
 
 An encoded stream follows the division into slices, and the depth and style of the block. The search
 chooses those for each layer alone, so twins are brought into line afterwards.
@@ -6,6 +6,7 @@ chooses those for each layer alone, so twins are brought into line afterwards.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -17,15 +18,22 @@ Twins = tuple[tuple[int, ...], ...]  # Positions with equal weights, the largest
 
 
 def find_twins(nodes: Sequence[Node]) -> Twins:
-    pixels, by_weights = {}, defaultdict(list)
+    by_shape, by_weights = defaultdict(list), defaultdict(list)
     for position, node in enumerate(nodes):
         if node.primitive and (weights := node.primitive.weights) is not None:
-            pixels[position] = node.pattern.shape.height * node.pattern.shape.width
-            by_weights[node.primitive.op, weights.shape, weights.tobytes()].append(position)
+            by_shape[node.primitive.op, weights.shape, weights.flat[:8].tobytes()].append(
+                (position, weights)
+            )
+    for cache_key, layers in by_shape.items():
+        # Time steps share one array, which is read once.
+        contents = {id(weights): weights for _, weights in layers if len(layers) > 1}
+        keys = {identity: weights.tobytes() for identity, weights in contents.items()}
+        for position, weights in layers if contents else ():
+            by_weights[cache_key, keys[id(weights)]].append(position)
     return tuple(
-        tuple(sorted(positions, key=lambda position: -pixels[position]))
+        tuple(sorted(positions, key=lambda at: -math.prod(nodes[at].pattern.shape.plane)))
         for positions in by_weights.values()
-        if len({nodes[position].graph for position in positions}) > 1
+        if len(positions) > 1
     )
 
 

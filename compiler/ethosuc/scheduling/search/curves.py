@@ -37,12 +37,14 @@ class ParetoPoint(NamedTuple):
     column: int  # Its budget's place in the frontier.
     cycles_per_stream_byte: float
 
-    def candidate(self, problem: Problem, spare_bytes: int) -> Candidate:
+    def candidate(self, problem: Problem, spare_bytes: int, fills_spare: bool) -> Candidate:
         groups = self.frontier.path(self.column)
         if problem.twins:
             groups = slice_alike(problem.timeline.nodes, problem.twins, groups)
         plans = plan_groups(problem.timeline, self.assignment, groups)
-        return Candidate(self.assignment, plans, self.cycles_per_stream_byte, spare_bytes)
+        return Candidate(
+            self.assignment, plans, self.cycles_per_stream_byte, spare_bytes, fills_spare
+        )
 
 
 class ParetoCurves:

@@ -62,15 +62,15 @@ def plan_loading(
     """
     costs, price = problem.costs, candidate.cycles_per_stream_byte
     if not costs.can_buffer:
-        slices = encoder.encode(slices, only_with_slots=False)
+        slices = encoder.encode(slices, only_final=False)
         return Loading(slices, unroll(memory.plans, slices), {})
     steps = unroll(memory.plans, slices)
     room = _room(candidate, memory, slots, steps)
     size_bytes, loads = _first_plan(problem, candidate, room, steps)
-    slices = encoder.encode(_cut(slices, loads), only_with_slots=False)
+    slices = encoder.encode(_cut(slices, loads), only_final=False)
     steps = unroll(memory.plans, slices)
     room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
-    plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(costs, steps, price))
+    plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(problem, steps, price))
     return Loading(slices, steps, plan.loads)
 
 
@@ -86,7 +86,9 @@ def _first_plan(
         and not (plan.tile_sizes or plan.buffered_weights)
         and is_sliceable(problem.timeline.nodes[plan.first])
     ).difference(*problem.twins)
-    demands = list_demands(costs, steps, price)
+    demands = list_demands(problem, steps, price)
+    if candidate.fills_spare:
+        room = room._replace(size_bytes=max(room.size_bytes, candidate.spare_bytes))
     size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
     least_gain_cycles = tuning.SPARE_STEP_GAIN * sum([plan.cycles for plan in plans])
     most_cycles = sum([each.saved_cycles - demands.transfer_price for each in demands.slices])

@@ -32,7 +32,10 @@ class Held(NamedTuple):
 
 
 class Load(NamedTuple):
-    """A copy of a slice's weights to the scarce memory."""
+    """A copy of a slice's weights to the scarce memory. Twins may share one.
+
+    If it is shorter than the slice's data, it leaves the scale records in the constants.
+    """
 
     after: int  # The step behind which the transfer is issued.
     held_back: bool  # The step before that one needs the bus, and must finish first.
@@ -76,15 +79,17 @@ class Prefetcher:
         loads, gain_cycles = {}, 0
         idle_cycles = list(demands.idle_cycles)
         for demand in demands.slices:
-            key, own, uses = demand.key, demand.slice, demand.uses
+            key, own, uses = demand.keys[0], demand.slice, demand.uses
+            if key in loads:
+                continue
             self._bus.advance(idle_cycles, uses[0])
             if not (own.has_slot or len(uses) > 1 or self._bus.has_time_to_spare):
                 continue
-            slot = self._room.slots.get(key)
+            slot = self._room.slots.get(key) if own.has_slot else None
             gain, offer = self._best_offer(demand, slot, demands.transfer_price)
             gain_cycles += gain
             if offer:
-                loads[key] = self._book(own, uses, slot, *offer)
+                loads.update(dict.fromkeys(demand.keys, self._book(own, uses, slot, *offer)))
                 for rank, use in enumerate(uses if loads[key].depth == len(own.channels) else ()):
                     idle_cycles[use] = demand.idle_cycles[rank]
         return LoadPlan(loads, gain_cycles)
@@ -93,7 +98,7 @@ class Prefetcher:
         self, demand: Demand, slot: Held | None, transfer_price: int
     ) -> tuple[int, _Offer | None]:
         """Return the most that loading all of a slice, or its first channels, can gain, and how."""
-        (position, _), own, uses, _, saved_cycles, load_cycles = demand
+        ((position, _), *_), own, uses, _, saved_cycles, load_cycles = demand
         depth, size_bytes, use = len(own.channels), own.size_bytes, uses[0]
         cuttable = position in self._cuttable
         least_bytes = min(size_bytes, _SMALLEST_HEAD_BYTES) if cuttable else size_bytes

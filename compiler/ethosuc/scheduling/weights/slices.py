@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -135,14 +136,17 @@ class Encoder:
 
     def __init__(self, problem: Problem) -> None:
         self._nodes, self._generation = problem.timeline.nodes, problem.generation
+        self._twins = frozenset(chain(*problem.twins))
         self._known: dict[object, EncodedWeights] = {}
 
-    def encode(self, slices: WeightSlices, only_with_slots: bool) -> WeightSlices:
+    def encode(self, slices: WeightSlices, only_final: bool) -> WeightSlices:
+        """`only_final` passes over the slices that prefetching may yet cut in two."""
         keys, requests = {}, {}
         for position, own in slices.items():
             primitive = self._nodes[position].primitive
             for index, each in enumerate(own if primitive and own[0].size_bytes else ()):
-                if primitive and not each.encoded and (each.has_slot or not only_with_slots):
+                is_wanted = not only_final or each.has_slot or position in self._twins
+                if primitive and not each.encoded and is_wanted:
                     # Only a block's depth and style decide the order of its weights.
                     order = each.block._replace(shape=Shape(0, 0, each.block.shape.depth))
                     key = keys[position, index] = position, each.channels, order
