@@ -28,6 +28,8 @@ OPTION_ATTRS = {
     "max_flash": attr.string(doc = "Fit the constants and command streams in this size, or fail."),
     "cpu_ops": attr.string_list(doc = "The operators that may stay on the CPU: none, all, or their names. By default any may, with a warning, provided that the NPU gets some work."),
     "force_cpu": attr.string_list(doc = "Builtin operators to leave on the CPU as they are, although the NPU could run them or the compiler could remove them. Naming one of a variable's operators keeps them all."),
+    "input_shape": attr.string_list(doc = "The shape of an input whose size the model leaves open. With several such, name each."),
+    "signature": attr.string_list(doc = "Keep only these signatures. The default is all."),
     "exact": attr.bool(doc = "Put operators that the NPU cannot compute bit-exactly on the CPU."),
     "integer_io": attr.bool(doc = "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales."),
     "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
@@ -37,6 +39,6 @@ OPTION_ATTRS = {
 }
 
 SWITCHES = ["exact", "integer_io", "cautious", "self_test"]
-LISTS = ["config", "cpu_ops", "force_cpu", "emit"]
+LISTS = ["config", "cpu_ops", "force_cpu", "input_shape", "signature", "emit"]
 DEFAULT_FORMATS = ["tflite", "c", "json"]
 EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz"}

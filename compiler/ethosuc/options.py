@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
@@ -13,6 +14,7 @@ Runtime = Literal["direct", "tflm"]
 Emit = Literal["tflite", "c", "json", "html", "raw"]
 
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
+_SHAPE_FORMS = "an input's shape, such as 1x96x96x3 or image=1x96x96x3"
 
 VARIABLE_KINDS = frozenset(("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"))
 
@@ -34,6 +36,8 @@ class Options(NamedTuple):
     self_test: bool = False
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
     cautious: bool = False
+    input_shape: tuple[str, ...] = ()  # Each as on the command line: "image=1x96x96x3".
+    signature: tuple[str, ...] = ()  # The keys of those to keep; none keeps all.
 
 
 def forced_kinds(options: Options) -> frozenset[str]:
@@ -57,6 +61,29 @@ def parse_size(text: str) -> int:
     return (mantissa << 10 * " kmg".index(unit or " ")) // scale
 
 
+def split_input_shapes(texts: Sequence[str]) -> tuple[str, ...]:
+    """Return each `[NAME=]1x96x96x3` in texts that may list several, with commas between."""
+    size = "[1-9][0-9]{0,9}"
+    # A name may hold anything, commas too, so an entry ends only after its sizes.
+    entry = re.compile(rf"((?:.+?=)??{size}(?:x{size})*)(?:,|\Z)", re.DOTALL)
+    for text in texts:
+        if not text or entry.sub("", text):
+            raise EthosucError(f"{text!r} is not {_SHAPE_FORMS}.")
+    return tuple(dict.fromkeys(found for text in texts for found in entry.findall(text)))
+
+
+def parse_input_shapes(texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """Return the shapes by their inputs' names. One that has no name is under ""."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for entry in split_input_shapes(texts):
+        name, _, sizes = entry.rpartition("=")
+        if name in shapes:
+            which = f"for {name!r}" if name else "with no name"
+            raise EthosucError(f"there are two input shapes {which}. Each is {_SHAPE_FORMS}.")
+        shapes[name] = tuple(map(int, sizes.split("x")))
+    return shapes
+
+
 def check_options(options: Options) -> None:
     """Refuse values that the command line could not have produced, and options that clash."""
     if not isinstance(options, Options):
@@ -77,6 +104,8 @@ def check_options(options: Options) -> None:
             "None, 'all' or a tuple of names",
         ),
         ("force_cpu", _are_words(options.force_cpu), "a tuple of names"),
+        ("input_shape", _are_words(options.input_shape), "a tuple such as ('image=1x96x96x3',)"),
+        ("signature", _are_words(options.signature), "a tuple of keys"),
         ("exact", isinstance(options.exact, bool), switch),
         ("cautious", isinstance(options.cautious, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
@@ -91,6 +120,7 @@ def check_options(options: Options) -> None:
         if not valid:
             raise EthosucError(f"{field} is {getattr(options, field)!r}. It must be {expected}.")
     check_name(options.name)
+    parse_input_shapes(options.input_shape)
     if options.self_test and options.runtime == "tflm":
         raise EthosucError(
             "--self-test needs --runtime direct, since TFLite Micro runs the jobs itself. "

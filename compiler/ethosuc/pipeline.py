@@ -10,13 +10,15 @@ from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
 from ethosuc.frontends.quantising import how_to_quantise, not_quantised
-from ethosuc.frontends.read import read_model, source_hash
+from ethosuc.frontends.read import open_model, source_hash
+from ethosuc.frontends.settle import settled
 from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import prepare_heap
 from ethosuc.npu.generation import features_for
-from ethosuc.options import Options, check_options
+from ethosuc.options import Options, check_options, parse_input_shapes
+from ethosuc.outputs.entry_points import entry_points
 from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
 from ethosuc.passes.simplify import simplify
@@ -61,20 +63,28 @@ def compile_model(
     model_bytes, target = _contents(model_bytes), _resolved(target)
     options = Options() if options is None else options
     check_options(options)
-    return _finish(model_bytes, _prepare(model_bytes, target, options), target, options, (0, 0))
+    prepare_heap()
+    prepared = _prepare(open_model(model_bytes), target, options)
+    return _finish(model_bytes, prepared, target, options, (0, 0))
 
 
 def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: Options) -> Bundle:
     """Compile models, given by name, to take turns in one arena that keeps each one's state."""
+    from ethosuc.frontends.members import member_options
     from ethosuc.outputs.c.bundle import render_bundle
 
     models, target = {name: _contents(data) for name, data in models.items()}, _resolved(target)
     check_options(options)
     _check_members(models, options)
-    prepared = {}
+    prepare_heap()
+    sources, prepared = {}, {}
     for name, model_bytes in models.items():
         with _naming(name):
-            prepared[name] = _prepare(model_bytes, target, options._replace(name=name))
+            sources[name] = open_model(model_bytes)
+    own_options = member_options(sources, options)
+    for name, source in sources.items():
+        with _naming(name):
+            prepared[name] = _prepare(source, target, own_options[name])
     states_bytes = [
         sum(state_sizes(model).values()) if isinstance(model, LoweredModel) else 0
         for model in prepared.values()
@@ -83,15 +93,14 @@ def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: O
     for index, (name, model) in enumerate(prepared.items()):
         reserved = sum(states_bytes[:index]), sum(states_bytes[index + 1 :])
         with _naming(name):
-            members[name] = _finish(
-                models[name], model, target, options._replace(name=name), reserved
-            )
+            members[name] = _finish(models[name], model, target, own_options[name], reserved)
     compiled = {name: member.compiled for name, member in members.items()}
     files = {file: data for member in members.values() for file, data in member.files.items()}
     if "c" in options.emit:
         files.update(render_bundle(options.name, compiled))
     warnings = [f"{name}: {text}" for name, member in members.items() for text in member.warnings]
     bundle = Bundle(files, tuple(warnings), compiled)
+    _check_prefixes(compiled, own_options, options.name)
     _check_together(bundle, options)
     return bundle
 
@@ -109,10 +118,9 @@ def _resolved(target: Target | str) -> Target:
     return target if isinstance(target, Target) else resolve_target(target)
 
 
-def _prepare(model_bytes: bytes, target: Target, options: Options) -> LoweredModel | Model:
+def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | Model:
     """Take a model up to scheduling. One that is already compiled is returned as it is."""
-    prepare_heap()
-    model = read_model(model_bytes)
+    model = settled(model, options.signature, parse_input_shapes(options.input_shape))
     if is_compiled(model):
         return model
     with _saying_if_not_quantised(model):
@@ -200,6 +208,19 @@ def _check_members(models: Mapping[str, bytes], options: Options) -> None:
             other = taken[name.upper()]
             raise EthosucError(f"{name!r} and {other!r} would give the same C macros. Rename one.")
         taken[name.upper()] = name
+
+
+def _check_prefixes(
+    members: Mapping[str, CompiledModel], options: Mapping[str, Options], bundle: str
+) -> None:
+    owners = {bundle.upper(): bundle}
+    for name, member in members.items():
+        for entry in entry_points(member.model, options[name]):
+            if (owner := owners.setdefault(entry.prefix.upper(), name)) != name:
+                raise EthosucError(
+                    f"{name!r} and {owner!r} would both have C names that start with "
+                    f"{entry.prefix}_, since one is a signature's. Rename one."
+                )
 
 
 def _check_together(bundle: Bundle, options: Options) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from ethosuc.cli.vela import flags
-from ethosuc.cli.vela.main import run as run_vela_front
+from ethosuc.cli.vela import main as vela_main
+from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Fused
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
@@ -30,7 +31,7 @@ def project(tmp_path, monkeypatch):
 
 
 def ours(*words):
-    return ethosuc(*words, entry=run_vela_front)
+    return ethosuc(*words, entry=vela_main.command)
 
 
 def vela(*words):
@@ -154,6 +155,21 @@ def test_a_cop2_file_is_refused_by_name():
     status, _, stderr = ours("output/my net.v2_vela.tflite")
     assert status == 1
     assert "compiled with --cop-format COP2" in stderr
+
+
+@pytest.mark.parametrize(("form", "suffix"), [("raw", "npz"), ("tflite", "tflite")])
+def test_in_process_a_refusal_raises_and_leaves_no_earlier_output(form, suffix):
+    words = ["my net.v2.tflite", "--output-format", form]
+    output = Path(f"output/my net.v2_vela.{suffix}")
+    for refused in ["--arena-cache-size=16"], ["--cpu-tensor-alignment=3"]:
+        assert vela_main.run(words) == 0
+        assert ours(*words, *refused).status == 1
+        assert output.exists()
+        with pytest.raises(EthosucError):
+            vela_main.run(words + refused)
+        assert not output.exists()
+    with pytest.raises(SystemExit, match="2"):
+        vela_main.run(["--nonsense"])
 
 
 def test_the_listing_flags_need_no_network():

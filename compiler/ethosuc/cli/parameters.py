@@ -11,7 +11,14 @@ from typing import NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
 from ethosuc.names import check_name
-from ethosuc.options import Emit, Optimise, Runtime, parse_size
+from ethosuc.options import (
+    Emit,
+    Optimise,
+    Runtime,
+    parse_input_shapes,
+    parse_size,
+    split_input_shapes,
+)
 from ethosuc.target.types import ACCELERATORS
 
 
@@ -66,6 +73,17 @@ def _cpu_operators(text: str) -> str | tuple[str, ...]:
     if names[0].lower() == "all":
         return "all"
     return () if names[0].lower() == "none" else names
+
+
+def _input_shapes(text: str) -> tuple[str, ...]:
+    parse_input_shapes([text])
+    return tuple(sorted(split_input_shapes([text])))
+
+
+def _signature_keys(text: str) -> tuple[str, ...]:
+    if not (keys := _words(text)):
+        raise EthosucError(f"{text!r} is not a list such as prefill,decode.")
+    return keys
 
 
 def _name(text: str) -> str:
@@ -142,6 +160,15 @@ OPTIONS = (
         "the compiler could remove them. Naming one of a variable's operators keeps them all.",
         "OP,...",
         lambda text: _words(text.upper()),
+    ),
+    Parameter(
+        "input_shape",
+        "The shape of an input whose size the model leaves open. With several such, name each.",
+        "[NAME=]1x96x96x3,...",
+        _input_shapes,
+    ),
+    Parameter(
+        "signature", "Keep only these signatures. The default is all.", "KEY,...", _signature_keys
     ),
     Parameter("exact", "Put operators that the NPU cannot compute bit-exactly on the CPU."),
     Parameter(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from ethosuc.compiled.model import CompiledModel
+from ethosuc.compiled.model import CompiledModel, NpuJob
+from ethosuc.outputs.entry_points import jobs_of
 from ethosuc.pipeline import Bundle
 from ethosuc.target.types import Target
 
@@ -17,19 +18,35 @@ def model_summary(name: str, compiled: CompiledModel) -> str:
     target = compiled.target
     state = f", of which state {len(compiled.state):,}" if compiled.state else ""
     fast = f"; fast memory {compiled.fast_bytes:,}" if target.fast else ""
-    milliseconds = 1000 * compiled.cycles / target.clock_hz
-    jobs = len(compiled.jobs)
     cpu = f"; CPU's constants {compiled.cpu_data_bytes:,}" if compiled.cpu_data_bytes else ""
     rows = {
         "SRAM": f"{compiled.sram_bytes:,} bytes "
         f"(arena {compiled.arena_bytes:,} in {target.arena.kind}{state}{fast})",
         "Flash": f"{compiled.flash_bytes:,} bytes "
         f"(weights {len(compiled.constants):,}; commands {compiled.command_stream_bytes:,}{cpu})",
-        "NPU": f"{jobs} job{'s' * (jobs != 1)}, an estimated {compiled.cycles:,} cycles "
-        f"({milliseconds:.3f} ms at {target.clock_hz / 1e6:g} MHz)",
+        **_npu_rows(compiled),
         "CPU": _cpu_operators(compiled),
     }
     return _table(name, target, rows)
+
+
+def _npu_rows(compiled: CompiledModel) -> dict[str, str]:
+    """An inference runs one signature, so each of several has its own row."""
+    signatures, clock_hz = compiled.model.signatures, compiled.target.clock_hz
+    if len(signatures) < 2:
+        return {"NPU": _npu_work(compiled.jobs, clock_hz)}
+    return {
+        f"NPU, {ascii(each.key)[1:-1]}": _npu_work(jobs_of(compiled, each.graph), clock_hz)
+        for each in signatures
+    }
+
+
+def _npu_work(jobs: Sequence[NpuJob], clock_hz: float) -> str:
+    cycles = sum(job.cycles for job in jobs)
+    return (
+        f"{len(jobs)} job{'s' * (len(jobs) != 1)}, an estimated {cycles:,} cycles "
+        f"({1000 * cycles / clock_hz:.3f} ms at {clock_hz / 1e6:g} MHz)"
+    )
 
 
 def bundle_summary(name: str, target: Target, bundle: Bundle) -> str:

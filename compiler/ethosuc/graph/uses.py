@@ -40,6 +40,17 @@ def entry_graphs(model: Model) -> list[int]:
     return [number for number in range(len(model.graphs)) if number not in called]
 
 
+def called_graphs(model: Model, callers: Iterable[int]) -> set[int]:
+    """Return the graphs that these may run, directly or not."""
+    called: set[int] = set()
+    pending = list(callers)
+    for number in pending:
+        callees = {callee for each in model.graphs[number].operators for callee in each.calls}
+        pending += callees - called
+        called |= callees
+    return called
+
+
 def unused_state_numbers(model: Model) -> Iterator[int]:
     used = (t.state for graph in model.graphs for t in graph.tensors if t.state is not None)
     return itertools.count(max(used, default=-1) + 1)

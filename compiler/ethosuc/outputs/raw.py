@@ -60,6 +60,12 @@ def _only_job(compiled: CompiledModel) -> NpuJob:
     steps = [step for graph in compiled.graphs for step in graph.steps]
     if len(steps) == len(compiled.graphs) == 1 and isinstance(steps[0], NpuJob):
         return steps[0]
+    if len({signature.graph for signature in compiled.model.signatures}) > 1:
+        keys = ", ".join(repr(signature.key) for signature in compiled.model.signatures)
+        raise EthosucError(
+            f"the raw format holds one NPU job, but this model has the signatures {keys}. "
+            "Choose one with --signature."
+        )
     kinds = dict.fromkeys(repr(verdict.operator)[1:-1] for verdict in compiled.cpu_operators)
     cause = f"leaves {', '.join(kinds)} on the CPU" if kinds else f"has {len(steps)} jobs"
     is_edges = kinds and kinds.keys() <= {"QUANTIZE", "DEQUANTIZE"}

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
 from ethosuc.compiled.model import CompiledModel
-from ethosuc.graph.model import Tensor
+from ethosuc.graph.model import Signature, Tensor
 from ethosuc.options import Options
+from ethosuc.outputs.entry_points import entry_points, jobs_of
 from ethosuc.outputs.provenance import provenance
 
 _FORMAT = 1
 
 
 def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -> bytes:
-    graph, offsets = compiled.model.graphs[0], compiled.graphs[0].offsets
+    inputs, outputs = _edges(compiled, 0)
     report = {
         "format": _FORMAT,
         "name": options.name,
@@ -32,8 +33,9 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
         "flash_bytes": compiled.flash_bytes,
         "estimated_cycles": compiled.cycles,
         "npu_jobs": len(compiled.jobs),
-        "inputs": [json.dumps(_tensor(graph.tensors[i], offsets.get(i))) for i in graph.inputs],
-        "outputs": [json.dumps(_tensor(graph.tensors[i], offsets.get(i))) for i in graph.outputs],
+        "inputs": list(map(json.dumps, inputs)),
+        "outputs": list(map(json.dumps, outputs)),
+        "signatures": list(map(json.dumps, _signatures(compiled, options))),
         "layers": _records(compiled.layers),
         "cpu_operators": _records(compiled.cpu_operators),
         "inexact_operators": _records(compiled.inexact_operators),
@@ -42,6 +44,34 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
     }
     entries = ",\n".join(f'  "{key}": {_row_a_line(value)}' for key, value in report.items())
     return f"{{\n{entries}\n}}\n".encode()
+
+
+def _signatures(compiled: CompiledModel, options: Options) -> Iterator[dict[str, object]]:
+    prefixes = {entry.signature: entry.prefix for entry in entry_points(compiled.model, options)}
+    for signature in compiled.model.signatures:
+        jobs = jobs_of(compiled, signature.graph)
+        inputs, outputs = _edges(compiled, signature.graph, signature)
+        yield {
+            "key": signature.key,
+            "prefix": prefixes.get(signature, None if signature.graph else options.name),
+            "estimated_cycles": sum(job.cycles for job in jobs),
+            "npu_jobs": len(jobs),
+            "inputs": inputs,
+            "outputs": outputs,
+        }
+
+
+def _edges(
+    compiled: CompiledModel, number: int, signature: Signature | None = None
+) -> Iterator[list[dict[str, object]]]:
+    """Yield a graph's inputs, then its outputs, each with its name in the signature as `key`."""
+    graph, offsets = compiled.model.graphs[number], compiled.graphs[number].offsets
+    for side in ("inputs", "outputs"):
+        keys = {index: {"key": key} for key, index in getattr(signature, side, ())}
+        yield [
+            keys.get(index, {}) | _tensor(graph.tensors[index], offsets.get(index))
+            for index in getattr(graph, side)
+        ]
 
 
 def _tensor(tensor: Tensor, offset: int | None) -> dict[str, object]:

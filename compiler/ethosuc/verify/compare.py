@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ethosuc.graph.model import Model, Tensor
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
+from ethosuc.verify.as_compiled import source_as_compiled
 from ethosuc.verify.compiled_file import check_compiled, provenance_of
 from ethosuc.verify.interpreter import Engine, InterpreterError
 from ethosuc.verify.reference import Call, start_reference
@@ -73,8 +75,13 @@ def verify(
 
     `inputs` replaces the made-up ones: for each inference, arrays for the compiled model.
     """
-    models = _read("SOURCE", source), _read("COMPILED", compiled)
-    if source == compiled or (is_compiled(models[0]) and not is_compiled(models[1])):
+    is_same_file, digest = source == compiled, source_hash(source)
+    with _naming("COMPILED"):
+        compiled_model = read_model(compiled)
+    with _naming("SOURCE"):
+        source = source_as_compiled(source, compiled_model)
+        models = read_model(source), compiled_model
+    if is_same_file or (is_compiled(models[0]) and not is_compiled(models[1])):
         raise EthosucError(
             "SOURCE and COMPILED are the same file, or in the wrong order. Give the model that was "
             "compiled, then the .tflite that was made from it."
@@ -91,7 +98,7 @@ def verify(
             for entry in entries
         ]
         runner = Runner(models[1], meanings, reference)
-        return _compare(source, models, calls, runner, reference, progress)
+        return _compare(source, digest, models, calls, runner, reference, progress)
 
     try:
         return attempt(positive=False)
@@ -104,15 +111,17 @@ def verify(
             raise refusal from None
 
 
-def _read(role: str, data: bytes) -> Model:
+@contextmanager
+def _naming(role: str) -> Iterator[None]:
     try:
-        return read_model(data)
+        yield
     except EthosucError as error:
         raise EthosucError(f"{role}: {error}") from None
 
 
 def _compare(
     source: bytes,
+    digest: str,
     models: tuple[Model, Model],
     calls: Sequence[tuple[_Entry, Sequence[Array]]],
     runner: Runner,
@@ -140,7 +149,6 @@ def _compare(
     jobs = runner.jobs
     assumptions = {what: where for job in jobs[::-1] for what, where in job.assumptions.items()}
     record = provenance_of(models[1])
-    digest = source_hash(source)
     return Verification(
         reference,
         jobs[0].accelerator.name if jobs else "",

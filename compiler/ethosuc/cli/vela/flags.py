@@ -52,11 +52,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         given.network or given.supported_ops_report or given.list_config_files or given.list_configs
     ):
         parser.error("give the NETWORK to compile")
+    return given
+
+
+def check_fixed(given: argparse.Namespace) -> None:
     for flag, (default, reason) in FIXED.items():
         if (value := _value(given, flag)) != default:
             shown = flag if value is True else f"{flag} {value}"
             raise EthosucError(f"{shown} is not supported. {reason} Leave the flag out.")
-    return given
 
 
 def inert_flags(given: argparse.Namespace) -> list[str]:
@@ -96,6 +99,10 @@ def _parser() -> argparse.ArgumentParser:
         ("--force-symmetric-int-weights", "refused if it would change the model"),
     ):
         add(flag, action="store_true", help=text)
+
+    own = parser.add_argument_group("not in Vela; as in `ethosuc compile`")
+    own.add_argument("--input-shape", action="append", default=[], metavar="[NAME=]1x96x96x3")
+    own.add_argument("--signature", action="append", default=[], metavar="KEY,...")
 
     others = parser.add_argument_group("only with Vela's default")
     for flag, (default, reason) in FIXED.items():

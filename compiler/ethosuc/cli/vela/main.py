@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from ethosuc.cli.compiling import print_warnings
@@ -29,15 +30,44 @@ _DEFAULTS = {
 
 def main() -> NoReturn:
     prepare_to_compile()
-    exit_now(run(sys.argv[1:]))
+    exit_now(command(sys.argv[1:]))
 
 
-def run(words: Sequence[str]) -> int:
+def command(words: Sequence[str]) -> int:
     """Run one command line in this process, and return its exit status."""
     return exit_status(lambda: _dispatch(flags.parse(words)))
 
 
+def run(words: Sequence[str]) -> int:
+    """Stand in for Vela's `main`: return 0, or raise `EthosucError`, or `SystemExit` for usage.
+
+    Its callers ignore the result and read the output by name, so a failure also removes that.
+    """
+    given = flags.parse(words)
+    try:
+        _dispatch(given)
+    except BaseException:
+        if given.network:
+            _remove_earlier_output(given)
+        raise
+    return 0
+
+
+def _remove_earlier_output(given: argparse.Namespace) -> None:
+    suffix = ".npz" if given.output_format == "raw" else ".tflite"
+    path = os.path.join(given.output_dir, f"{_network_name(given)}_vela{suffix}")
+    with suppress(OSError):
+        if not (os.path.exists(given.network) and os.path.samefile(path, given.network)):
+            os.remove(path)
+
+
+def _network_name(given: argparse.Namespace) -> str:
+    name: str = os.path.splitext(os.path.basename(given.network))[0]
+    return name
+
+
 def _dispatch(given: argparse.Namespace) -> None:
+    flags.check_fixed(given)
     if given.supported_ops_report:
         _write_operator_report()
     elif given.list_config_files:
@@ -76,6 +106,8 @@ def _options(given: argparse.Namespace) -> Options:
         cpu_ops="all",
         force_cpu=tuple(filter(None, ",".join(given.ignore_ops).upper().split(","))),
         runtime="tflm",
+        input_shape=tuple(given.input_shape),
+        signature=tuple(filter(None, ",".join(given.signature).split(","))),
         emit=(given.output_format,),
     )
 
@@ -83,12 +115,12 @@ def _options(given: argparse.Namespace) -> Options:
 def _compile(given: argparse.Namespace) -> None:
     from ethosuc.cli.summary import model_summary
     from ethosuc.cli.vela import tables
-    from ethosuc.frontends.read import read_model
+    from ethosuc.frontends.read import open_model
     from ethosuc.pipeline import compile_model
 
     target, options = _target(given), _options(given)
     model_bytes = read_model_file(given.network)
-    source = read_model(model_bytes)
+    source = open_model(model_bytes)
     for tensor in tables.weight_tensors(source) if given.force_symmetric_int_weights else ():
         if (
             tensor.dtype.value != "uint8"
@@ -103,7 +135,7 @@ def _compile(given: argparse.Namespace) -> None:
         options = options._replace(force_cpu=())
     result = compile_model(model_bytes, target, options)
 
-    network = os.path.splitext(os.path.basename(given.network))[0]
+    network = _network_name(given)
     files = {
         f"{network}_vela{os.path.splitext(name)[1]}": data for name, data in result.files.items()
     }

@@ -81,6 +81,12 @@ def check_sized(model: Model, shapes: Mapping[tuple[int, int], Shape]) -> None:
     )
 
 
+def fits(target: Input, shape: Shape) -> bool:
+    """Tell whether a shape differs from an input's only where that is open."""
+    pairs = zip(target.declared, shape, strict=False)
+    return len(shape) == len(target.declared) and all(own in (-1, size) for own, size in pairs)
+
+
 def _named(inputs: list[Input], name: str) -> list[Input]:
     named = [each for each in inputs if name in each.names]
     if not named:
@@ -105,9 +111,7 @@ def _meant(rest: list[Input], inputs: list[Input]) -> list[Input]:
 
 def _check_fit(target: Input, shape: Shape) -> None:
     declared = target.declared
-    if len(shape) != len(declared) or any(
-        fixed not in (-1, size) for fixed, size in zip(declared, shape, strict=True)
-    ):
+    if not fits(target, shape):
         fix = (
             f"Only each -1 may change, as in {_example(target, is_named=True)}."
             if -1 in declared

@@ -10,6 +10,7 @@ from ethosuc.frontends.precompiled import PLAN_METADATA, is_compiled, offline_pl
 from ethosuc.frontends.tflite.schema import Encoding
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Graph, Model, Operator, Signature
+from ethosuc.graph.uses import called_graphs
 
 _DEFAULT_KEY = "serving_default"
 
@@ -31,23 +32,14 @@ def with_signatures(model: Model, signatures: Sequence[Signature]) -> Model:
         return model._replace(signatures=tuple(signatures))
     first = signatures[0].graph
     # No operator may call a model's first graph, so one that is also called is there twice.
-    order = [first, *sorted(_called(model, signatures) | ({s.graph for s in signatures} - {first}))]
+    entries = {signature.graph for signature in signatures}
+    order = [first, *sorted(called_graphs(model, entries) | (entries - {first}))]
     numbers = {old: new for new, old in enumerate(order)}
     return model._replace(
         graphs=tuple(_renumbered(model.graphs[old], numbers) for old in order),
         signatures=tuple(each._replace(graph=order.index(each.graph)) for each in signatures),
         metadata=_with_plan_in_order(model, order) if is_compiled(model) else model.metadata,
     )
-
-
-def _called(model: Model, signatures: Sequence[Signature]) -> set[int]:
-    called: set[int] = set()
-    pending = [signature.graph for signature in signatures]
-    for number in pending:
-        callees = {callee for each in model.graphs[number].operators for callee in each.calls}
-        pending += callees - called
-        called |= callees
-    return called
 
 
 def _renumbered(graph: Graph, numbers: Mapping[int, int]) -> Graph:

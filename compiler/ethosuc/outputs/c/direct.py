@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Model
 from ethosuc.options import Options
 from ethosuc.outputs.c import header
 from ethosuc.outputs.c.program import Program
-from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type
+from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type, quoted
+from ethosuc.outputs.entry_points import EntryPoint, entry_points
 
 _MEMORY = "const ethosuc_memory *memory"
 _PAYLOAD_ALIGNMENT = 16
@@ -18,14 +20,17 @@ def direct_library(
 ) -> tuple[list[str], list[str | ByteArray]]:
     """Return the header and the source."""
     name = options.name
-    program = Program(compiled, name)
+    entries = entry_points(compiled.model, options)
+    program = Program(compiled, name, dict.fromkeys(entry.graph for entry in entries))
     stream, jobs = _jobs(compiled, name)
-    programs = {"inference": program.inference, "setup": program.setup}
+    programs = {_role(graph): body for graph, body in program.inferences.items()}
+    programs["setup"] = program.setup
     if options.self_test:
         from ethosuc.outputs.c.self_test import self_test_program
 
         programs["self_test"] = self_test_program(compiled)
     code = [*jobs, *_programs(programs, name), *_interface(compiled, program, options)]
+    code += [line for entry in entries for line in _entry_definitions(compiled, program, entry)]
     runtime = [*program.includes, *["self_test"] * options.self_test]
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
     includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
@@ -53,7 +58,6 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
             WEIGHTS_BYTES=len(compiled.constants),
             NPU_JOBS=len(compiled.jobs),
         ),
-        *header.edge_counts(name, compiled),
         "",
         f"extern const uint8_t {name}_command_stream[];",
         f"extern const uint8_t {name}_weights[];",
@@ -62,15 +66,6 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
         "",
         "/* Checks the memory's sizes and alignment, and resets the model's state. */",
         f"ethosuc_status {name}_init({_MEMORY});",
-        "",
-        "/* Runs one inference. It may overwrite the inputs, and inputs may overwrite outputs. */",
-        f"ethosuc_status {name}_invoke({_MEMORY});",
-        "",
-        "/* The same without blocking: start, then poll while the result is ETHOSUC_RUNNING. */",
-        f"ethosuc_status {name}_start({_MEMORY}, ethosuc_run *run);",
-        f"static inline ethosuc_status {name}_poll(ethosuc_run *run) {{",
-        "  return ethosuc_poll(run);",
-        "}",
     ]
     if options.self_test:
         lines += [
@@ -78,12 +73,48 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
             f"/* Runs each NPU job on a pattern and checks its answer; then calls {name}_init. */",
             f"ethosuc_status {name}_self_test({_MEMORY});",
         ]
-    for label, _, tensor in header.edges(compiled):
-        lines += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
-        lines.append(f"{_edge_type(label, tensor.dtype)}{name}_{label}({_MEMORY});")
+    for entry in entry_points(compiled.model, options):
+        lines += _entry_declarations(compiled, entry)
     if program.user_functions.prototypes:
         lines += ["", "/* Custom operators, for the firmware to define. */"]
     return [*lines, *program.user_functions.prototypes]
+
+
+def _entry_declarations(compiled: CompiledModel, entry: EntryPoint) -> list[str]:
+    prefix = entry.prefix
+    lines = [
+        "",
+        *_invoke_comment(compiled.model, entry),
+        f"ethosuc_status {prefix}_invoke({_MEMORY});",
+        "",
+        "/* The same without blocking: start, then poll while the result is ETHOSUC_RUNNING. */",
+        f"ethosuc_status {prefix}_start({_MEMORY}, ethosuc_run *run);",
+        f"static inline ethosuc_status {prefix}_poll(ethosuc_run *run) {{",
+        "  return ethosuc_poll(run);",
+        "}",
+        "",
+        *header.edge_counts(prefix, compiled, entry.graph),
+    ]
+    for label, _, tensor in header.edges(compiled, entry.graph):
+        lines += ["", *header.tensor_facts(f"{prefix}_{label}", tensor)]
+        lines.append(f"{_edge_type(label, tensor.dtype)}{prefix}_{label}({_MEMORY});")
+    return lines
+
+
+def _invoke_comment(model: Model, entry: EntryPoint) -> list[str]:
+    if len(model.signatures) < 2:
+        effect = "It may overwrite the inputs, and inputs may overwrite outputs."
+        return [f"/* Runs one inference. {effect} */"]
+    key = (entry.signature or model.signatures[0]).key
+    return [
+        f"/* Runs the signature {quoted(key)}. All signatures share the arena and the state, so it",
+        " * may overwrite the inputs and outputs of any, and inputs may overwrite outputs. */",
+    ]
+
+
+def _role(graph: int) -> str:
+    """Return the name of the `ethosuc_model` that runs a graph."""
+    return f"inference{graph or ''}"
 
 
 def _edge_type(label: str, dtype: DType) -> str:
@@ -101,7 +132,7 @@ def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
         is_clean = f"&weights_are_clean[{parts.setdefault(job.constants, len(parts))}]"
         rows.append(braces((*payload, *weights, is_clean, number)) + ",")
         stream += job.payload
-    # The jobs of a model's other signatures are not run, and may be all that there are.
+    # The jobs of a graph that has no signature and no caller may be all that there are.
     table = [
         f"static bool weights_are_clean[{len(parts)}];",
         "",
@@ -146,14 +177,6 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
         *indented(_state_resets(compiled)),
         f"  return {'ethosuc_invoke(&setup, memory)' if program.setup else 'ETHOSUC_OK'};",
         "}",
-        "",
-        f"ethosuc_status {name}_invoke({_MEMORY}) {{",
-        "  return ethosuc_invoke(&inference, memory);",
-        "}",
-        "",
-        f"ethosuc_status {name}_start({_MEMORY}, ethosuc_run *run) {{",
-        "  return ethosuc_start(&inference, memory, run);",
-        "}",
     ]
     if options.self_test:
         lines += [
@@ -163,14 +186,29 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
             f"  return {name}_init(memory);",
             "}",
         ]
-    for label, index, tensor in header.edges(compiled):
+    return lines
+
+
+def _entry_definitions(compiled: CompiledModel, program: Program, entry: EntryPoint) -> list[str]:
+    prefix, role = entry.prefix, _role(entry.graph)
+    lines = [
+        "",
+        f"ethosuc_status {prefix}_invoke({_MEMORY}) {{",
+        f"  return ethosuc_invoke(&{role}, memory);",
+        "}",
+        "",
+        f"ethosuc_status {prefix}_start({_MEMORY}, ethosuc_run *run) {{",
+        f"  return ethosuc_start(&{role}, memory, run);",
+        "}",
+    ]
+    for label, index, tensor in header.edges(compiled, entry.graph):
         kind = _edge_type(label, tensor.dtype)
         lines += [
             "",
-            f"{kind}{name}_{label}({_MEMORY}) {{",
+            f"{kind}{prefix}_{label}({_MEMORY}) {{",
             "  uint8_t *const arena = (uint8_t *)memory->arena;",
             *["  (void)arena;"] * (tensor.data is not None),
-            f"  return ({kind}){program.address(0, index)};",
+            f"  return ({kind}){program.address(entry.graph, index)};",
             "}",
         ]
     return lines

@@ -125,18 +125,18 @@ def npu_array(name: str, data: bytes, target: Target) -> ByteArray:
     return ByteArray(f"const uint8_t {name}[ETHOSUC_PADDED({len(data)} + 1)] {placement}", data)
 
 
-def edges(compiled: CompiledModel) -> list[tuple[str, int, Tensor]]:
-    """Return the model's inputs and outputs: a label such as `input0`, the index, the tensor."""
-    graph = compiled.model.graphs[0]
+def edges(compiled: CompiledModel, number: int = 0) -> list[tuple[str, int, Tensor]]:
+    """Return a graph's inputs and outputs: a label such as `input0`, the index, the tensor."""
+    graph = compiled.model.graphs[number]
     return [
-        (f"{role}{number}", index, graph.tensors[index])
+        (f"{role}{position}", index, graph.tensors[index])
         for role, indices in (("input", graph.inputs), ("output", graph.outputs))
-        for number, index in enumerate(indices)
+        for position, index in enumerate(indices)
     ]
 
 
-def edge_counts(name: str, compiled: CompiledModel) -> list[str]:
-    graph = compiled.model.graphs[0]
+def edge_counts(name: str, compiled: CompiledModel, number: int = 0) -> list[str]:
+    graph = compiled.model.graphs[number]
     return defines(name, INPUT_COUNT=len(graph.inputs), OUTPUT_COUNT=len(graph.outputs))
 
 

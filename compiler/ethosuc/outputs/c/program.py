@@ -6,7 +6,7 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
@@ -22,7 +22,8 @@ MAX_STEPS = 200_000
 class Program:
     """Writes the functions' bodies, and collects what they refer to."""
 
-    def __init__(self, compiled: CompiledModel, name: str) -> None:
+    def __init__(self, compiled: CompiledModel, name: str, graphs: Iterable[int]) -> None:
+        """`graphs` are those that the firmware runs."""
         self.constants: list[ByteArray] = []
         self.kernels: list[str] = []
         self.user_functions = UserFunctions(name)
@@ -33,7 +34,7 @@ class Program:
         self._kernel_names: dict[object, str] = {}
         self._setup_graphs: list[int] = []
         self._steps = self._resume_points = 0
-        self.inference = resumable(self._graph(0, 0))
+        self.inferences = {graph: resumable(self._graph(graph, 0)) for graph in graphs}
         # Writing one of these graphs may add another to the list.
         setup = [line for graph in self._setup_graphs for line in self._graph(graph, 1)]
         self.setup = resumable(setup) if setup else []

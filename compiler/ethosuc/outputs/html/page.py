@@ -139,9 +139,14 @@ def _bar(value: int, most: int) -> Markup:
 
 
 def _interface(compiled: CompiledModel) -> Markup:
-    graph = compiled.model.graphs[0]
-    rows = []
-    for role, indices in (("input", graph.inputs), ("output", graph.outputs)):
+    model, rows = compiled.model, []
+    labels = {each.graph: f"{each.key}: " for each in model.signatures if model.signatures[1:]}
+    sides = [
+        (model.graphs[number], f"{label}{role}", getattr(model.graphs[number], f"{role}s"))
+        for number, label in (labels or {0: ""}).items()
+        for role in ("input", "output")
+    ]
+    for graph, role, indices in sides:
         for position, tensor in enumerate(graph.tensors[index] for index in indices):
             grid = (f"{tensor.scale:.7g}", tensor.zero_point) if tensor.quantization else ("", "")
             described = name_of(tensor.name), format_type(tensor), *grid, tensor.size_bytes
