@@ -17,6 +17,7 @@ from tests.support.projects import (
     run,
     small_model,
 )
+from tests.support.signatures import three_open_signatures
 
 # One server at a time is all that a small machine can bear.
 pytestmark = pytest.mark.xdist_group("bazel")
@@ -50,6 +51,20 @@ def test_the_examples_pass_on_the_host_and_under_qemu(bazel, accelerator):
 def test_a_tosa_model_builds_and_verifies(bazel):
     assert "1 test passes" in bazel("test", "//features:tosa_test", "//features:pair")
     assert "second_invoke" in (bazel.bin / "features/pair.ethosu/second.h").read_text()
+
+
+def test_lists_of_shapes_and_signatures_reach_the_compiler(bazel):
+    package = bazel.folder / "open"
+    package.mkdir()
+    (package / "net.tflite").write_bytes(three_open_signatures())
+    (package / "BUILD.bazel").write_text(
+        'load("@rules_ethosu//bazel_rules:defs.bzl", "ethosu_model")\n'
+        'ethosu_model(name = "net", src = "net.tflite", signature = ["b", "c"],\n'
+        '    input_shape = ["b=1x5x5x3", "c=1x7x7x3"])\n'
+    )
+    bazel("build", "//open:net")
+    sides = re.findall(r"(\w+)_INPUT0_DIM1 (\d)", (bazel.bin / "open/net.h").read_text())
+    assert sides == [("NET", "5"), ("NET_B", "5"), ("NET_C", "7")]
 
 
 def test_attributes_give_the_command_lines_bytes_in_a_worker_and_in_a_sandbox(bazel, tmp_path):

@@ -20,6 +20,7 @@ from tests.support.projects import (
     small_model,
     small_tosa_model,
 )
+from tests.support.signatures import three_open_signatures
 from tests.support.tools import require
 
 MAIN = '#include "kws.h"\nint main(void) { return kws_init(0) == ETHOSUC_OK; }\n'
@@ -272,3 +273,16 @@ def test_the_manual(tmp_path):
     follow_manual("cmake.md", tmp_path / "app")
     assert (tmp_path / "app/fetched/app").exists()
     assert (tmp_path / "app/fetched/_ethosuc/compiler/numpy").exists()
+
+
+def test_lists_of_shapes_and_signatures_add_up(project):
+    (project.source / "open.tflite").write_bytes(three_open_signatures())
+    project.configure("""
+        add_ethosu_model(open SRC open.tflite ACCELERATOR ethos-u55-128 OUTPUT_DIR out
+            SIGNATURE b SIGNATURE c INPUT_SHAPE b=1x5x5x3 c=1x7x7x3 EMIT c EMIT tflite)
+        add_ethosu_model_test(open_test MODEL open)
+    """)
+    project.build()
+    sides = re.findall(r"(\w+)_INPUT0_DIM1 (\d)", (project.binary / "out/open.h").read_text())
+    assert sides == [("OPEN", "5"), ("OPEN_B", "5"), ("OPEN_C", "7")]
+    assert "0 tests failed out of 1" in run("ctest", "--test-dir", project.binary)
