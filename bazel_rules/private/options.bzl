@@ -23,7 +23,7 @@ TARGET_ATTRS = {
 }
 
 OPTION_ATTRS = {
-    "optimise": attr.string(doc = "Performance (the default) takes the least SRAM within 2% of the fastest schedule. Size takes the least SRAM that is worth its cycles and flash."),
+    "optimise": attr.string(doc = "Performance (the default) takes the least SRAM within 2% or 2,000 cycles of the fastest schedule. Size takes the least SRAM that is worth its cycles and flash. Speed turns all the SRAM that a limit allows into speed."),
     "max_sram": attr.string(doc = "Fit in this much SRAM, or fail. 98304, 96K and 96KiB are the same size."),
     "max_flash": attr.string(doc = "Fit the constants and command streams in this size, or fail."),
     "cpu_ops": attr.string_list(doc = "The operators that may stay on the CPU: none, all, or their names. By default any may, with a warning, provided that the NPU gets some work."),

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 from ethosuc.errors import EthosucError
 from ethosuc.names import check_name
 
-Optimise = Literal["Performance", "Size"]
+Optimise = Literal["Performance", "Size", "Speed"]
 Runtime = Literal["direct", "tflm"]
 Emit = Literal["tflite", "c", "json", "html", "raw"]
 

@@ -102,7 +102,7 @@ def test_a_cpu_operator_is_a_step_of_its_own():
     model = b.build(b.max_pool(b.quantize(b.input((1, 4, 4, 16), "float32"))))
     assert schedule_of(model) == text("""
            0  edge of graph 0: %0
-           1  CPU QUANTIZE %0, %2
+           1  CPU QUANTIZE %0, %2                       %2: may overlap %0
         whole 2  live 320 B
            2  %1 = MAX_POOL %2  2x2
            3  edge of graph 0: %1

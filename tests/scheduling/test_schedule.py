@@ -3,16 +3,18 @@
 import itertools
 import re
 
+import numpy as np
 import pytest
 
 import ethosuc
+from ethosuc.errors import UsageError
 from ethosuc.frontends.read import read_model
 from ethosuc.npu.commands import FAST_REGION, Operation, Transfer
 from ethosuc.outputs.tflite import write_model
 from ethosuc.scheduling.commands.build import build_commands
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
-from tests.support.networks import NETWORKS, inverted_residuals
+from tests.support.networks import NETWORKS, inverted_residuals, recurrent, separable_stack
 
 U55, U65, U85 = "ethos-u55-128", "ethos-u65-256", "ethos-u85-256"
 
@@ -121,6 +123,65 @@ def test_size_is_never_larger_than_performance_and_both_meet_the_same_limits(net
     assert small <= fast
     assert compile_for(model, max_sram=small).sram_bytes <= small
     assert least_bytes(model) == least_bytes(model, optimise="Size")
+
+
+@pytest.mark.parametrize("network", [separable_stack, recurrent])
+@pytest.mark.parametrize(("accelerator", "mode"), [(U55, None), (U65, "Dedicated_Sram")])
+def test_speed_turns_the_limit_into_fewer_cycles(network, accelerator, mode):
+    options = {"max_sram": 100_000, "memory_mode": mode}
+    usual = compile_for(network(), accelerator, **options)
+    fast = assert_exact(network(), accelerator, optimise="Speed", **options).compiled
+    assert fast.sram_bytes <= 100_000
+    assert fast.cycles < usual.cycles * (0.9 if accelerator == U55 else 1.001)
+
+
+def test_speed_loads_an_rnns_weights_once_even_where_its_steps_have_their_own_scales():
+    b = ModelBuilder(seed=5)
+    x, weights = b.input((1, 96)), b.random_constant((96, 96), zero_point=0, scale=0.002)
+    for _ in range(8):
+        x = b.fully_connected(x, 96, weights=weights)
+    compiled = assert_exact(b.build(x), optimise="Speed", max_sram=12_000).compiled
+    assert 6000 < sum(each.size_bytes for each in commands(compiled, Transfer)) < 96 * 96
+    assert compiled.cycles < 3 * 96 * 96
+
+
+def test_speed_needs_a_limit():
+    with pytest.raises(UsageError, match="Add --max-sram"):
+        compile_for(recurrent(), optimise="Speed")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_float_edges_are_converted_in_place(dtype):
+    b = ModelBuilder(seed=6)
+    x = b.quantize(b.input((1, 16, 16, 5), "float32"), dtype)
+    model = b.build(b.dequantize(b.max_pool(x, 3, 1, "SAME")), b.dequantize(b.max_pool(x)))
+    assert assert_exact(model, wholly_on_npu=False).compiled.arena_bytes <= 5 * 16 * 16 * 5
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_tflite_micro_itself_converts_in_place(dtype):
+    runtime = pytest.importorskip("tflite_micro").runtime
+    b = ModelBuilder(seed=7)
+    source = b.build((b.dequantize if dtype == "int8" else b.quantize)(b.input((1, 999), dtype)))
+    options = ethosuc.Options(cpu_ops="all", force_cpu=("QUANTIZE", "DEQUANTIZE"))
+    result, outputs = ethosuc.compile_model(source, U55, options), []
+    assert result.compiled.arena_bytes < 4100
+    for model in source, result.files["model.tflite"]:
+        interpreter = runtime.Interpreter.from_bytes(model)
+        interpreter.set_input(np.linspace(-3, 3, 999).astype(dtype)[None], 0)
+        interpreter.invoke()
+        outputs.append(interpreter.get_output(0))
+    np.testing.assert_array_equal(*outputs)
+
+
+def test_a_few_channels_past_a_slice_are_not_taken_to_be_cheap():
+    b = ModelBuilder(seed=8)
+    model = b.build(b.conv2d(b.conv2d(b.conv2d(b.input((1, 64, 64, 2)), 17), 17), 1))
+    slow_flash = ethosuc.resolve_target("ethos-u55-64", system_config="Ethos_U55_Deep_Embedded")
+    compiled = ethosuc.compile_model(model, slow_flash).compiled
+    assert compiled.arena_bytes < 64 * 64 * 17 / 2
+    (estimate,) = (point.cycles for point in compiled.tradeoffs if point.chosen)
+    assert estimate == pytest.approx(compiled.cycles, 0.05)
 
 
 @pytest.mark.parametrize("accelerator", [U55, U85])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from ethosuc import __version__
-from ethosuc.errors import EthosucError
+from ethosuc.errors import EthosucError, UsageError
 
 
 def exit_status(action: Callable[[], object]) -> int:
@@ -25,6 +25,9 @@ def exit_status(action: Callable[[], object]) -> int:
         return 130
     except BrokenPipeError:  # The reader, `head` say, has seen enough.
         return 1
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     except (EthosucError, OSError) as error:
         message = str(error)
     except MemoryError:

@@ -34,6 +34,21 @@ def consumers(graph: Graph) -> list[list[int]]:
     return readers
 
 
+def converts_in_order(graph: Graph, operator: Operator) -> bool:
+    """Tell whether an operator converts between floats and bytes, so that it can work in place.
+
+    Our kernels and TFLite Micro's go from the first element to the last, and C lets bytes alias
+    anything.
+    """
+    if operator.kind not in ("QUANTIZE", "DEQUANTIZE"):
+        return False
+    tensors = graph.tensors[operator.inputs[0]], graph.tensors[operator.outputs[0]]
+    return sorted(tensor.dtype.value for tensor in tensors) in (
+        ["float32", "int8"],
+        ["float32", "uint8"],
+    )
+
+
 def entry_graphs(model: Model) -> list[int]:
     """Return the graphs that no operator runs, so that only the caller can."""
     called = {n for graph in model.graphs for each in graph.operators for n in each.calls}

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from ethosuc.compiled.limits import is_hopeless, limits_for, meets, refusal, scarce_limit_bytes
-from ethosuc.compiled.model import CompiledModel, Tradeoff
+from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel, Tradeoff
+from ethosuc.errors import UsageError
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
@@ -32,6 +33,15 @@ def schedule(
 ) -> CompiledModel:
     """Compile the programs. `reserved` is the arena bytes to leave before and after the state."""
     search = _Search(lowered, target, options, reserved)
+    if options.optimise != "Speed":
+        return _fitting(search, target, options)
+    # Prefetching can make a smaller schedule the faster, so both ends of the curve are built.
+    modest = _fitting(search, target, options._replace(optimise="Performance"))
+    return min(modest, search.fastest() or modest, key=attrgetter("cycles"))
+
+
+def _fitting(search: _Search, target: Target, options: Options) -> CompiledModel:
+    """Return the mode's schedule or else the best that meets the limits, or refuse the model."""
     # Each mode's curve has points that the other's lacks. So that both modes meet the same limits,
     # the other's is tried before anything is refused.
     own_weight = tuning.FLASH_WEIGHTS[options.optimise]
@@ -62,6 +72,11 @@ class _Search:
         self.limits = limits_for(target, options)
         self.attempts: list[CompiledModel] = []
         self._scarce_limit_bytes = scarce_limit_bytes(self.limits, target)
+        if options.optimise == "Speed" and self._scarce_limit_bytes is None:
+            raise UsageError(
+                "--optimise Speed uses all the SRAM that it is allowed, and so needs a limit. "
+                "Add --max-sram, or choose Performance."
+            )
         fast_bytes = (self._scarce_limit_bytes or 0) if target.fast else None
         if fast_bytes == 0 and options.optimise == "Size":
             # With no SRAM to save, the arena is what is made small.
@@ -119,6 +134,16 @@ class _Search:
         if self._options.max_flash is None:
             return self._curves.curve_for_size(flash_weight)
         return self._curves.whole_curve(flash_weight)  # The limit may call for any larger point.
+
+    def fastest(self) -> CompiledModel | None:
+        """Return the fastest point that fits, if it has not been built already."""
+        curve = self._curves.curve(tuning.FLASH_WEIGHTS["Performance"])
+        for point in reversed(curve):
+            if (point.frontier, point.column) in self._allocated:
+                return None
+            if self._may_fit(point) and (compiled := self._attempt(point, curve)):
+                return compiled
+        return None
 
     def smallest(self) -> CompiledModel | None:
         """Try the point with the least flash, or with the least SRAM if that holds the weights."""
@@ -201,12 +226,20 @@ class _Search:
         ]
         return compiled._replace(tradeoffs=tuple(sorted(tradeoffs)))
 
+    def _spare_bytes(self) -> int:
+        """Return how large the scarce memory may grow for the sake of prefetching."""
+        limit_bytes = (self._scarce_limit_bytes or 0) // CACHE_LINE_BYTES * CACHE_LINE_BYTES
+        if self._fast_bytes is not None:
+            # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
+            return limit_bytes * (self._options.optimise != "Size")
+        state_bytes = self._problem.arena.planned_address
+        return (limit_bytes - state_bytes) * (self._options.optimise == "Speed")
+
     def _allocate(self, point: ParetoPoint) -> AllocatedSchedule:
         key = point.frontier, point.column
         if key not in self._allocated:
-            # Memory that is dedicated to the NPU is there to be used, unless size is the aim.
-            spare_bytes = (self._fast_bytes or 0) * (self._options.optimise == "Performance")
-            candidate = point.candidate(self._problem, spare_bytes, False)
+            is_speed = self._options.optimise == "Speed"
+            candidate = point.candidate(self._problem, self._spare_bytes(), is_speed)
             self._allocated[key] = allocate_schedule(self._problem, self._encoder, candidate)
         return self._allocated[key]
 

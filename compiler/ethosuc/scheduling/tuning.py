@@ -47,6 +47,11 @@ CROWDING_SURCHARGE = 0.03
 
 # A transfer takes its share of the bus at once, and so delays an operation that needs over this.
 BUSY_SHARE = 0.6
+# What a cycle of the bus is worth, if it is freed by not reading the same weights again.
+FREED_BUS_WORTH = 0.25
+# How many buffers a load may look back over for room: usually, and under `Speed`.
+OBSTACLES_PASSED = 48
+OBSTACLES_PASSED_FOR_SPEED = 1000
 # Prefetching grows into spare memory in these steps, as long as each gains this share of the
 # cycles. They are fixed, so that a slightly larger limit cannot reshuffle a plan for the worse.
 SPARE_STEPS_BYTES = tuple(kib * 1024 for kib in (8, 32, 128, 256, 384, 512, 1024, 2048, 4096))

@@ -117,10 +117,15 @@ class Arena:
         place = self._places[key]
         return Region(self._store, place.start, place.stop - place.start)
 
-    def check_apart(self, inputs: list[Key], outputs: list[Key], operator: str) -> None:
+    def check_apart(
+        self, inputs: list[Key], outputs: list[Key], operator: str, in_order: bool
+    ) -> None:
+        """An operator that works `in_order` may write over the elements that it has read."""
         for read, written in itertools.product(inputs, outputs):
             first, second = self.place(read), self.place(written)
             if not first or not second or (operator == "RESHAPE" and first == second):
+                continue
+            if in_order and second.start <= first.start and second.stop <= first.stop:
                 continue
             if max(first.start, second.start) < min(first.stop, second.stop):
                 raise PlanError(

@@ -11,6 +11,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_state_guard
 from ethosuc.graph.model import Model, Operator
 from ethosuc.graph.text import operator_title
+from ethosuc.graph.uses import converts_in_order
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.job import Job, Progress
 from ethosuc.simulator.layout import TABLES_REGION, Array
@@ -143,6 +144,7 @@ class Runner:
                 [(graph, index) for index in kernel.inputs],
                 [(graph, index) for index in operator.outputs],
                 name,
+                converts_in_order(self._model.graphs[graph], operator),
             )
         kernel = self._kernels[key]
         outputs = kernel.run(self._read(graph, kernel.inputs, name))

@@ -7,7 +7,13 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ethosuc.npu.commands import CONSTANTS_REGION, Command, EncodedWeights, Transfer, WeightsAt
+from ethosuc.npu.commands import (
+    CONSTANTS_REGION,
+    Command,
+    EncodedWeights,
+    Transfer,
+    WeightsAt,
+)
 from ethosuc.npu.generation import Stream
 from ethosuc.scheduling.commands.issue import Issuer
 from ethosuc.scheduling.memory.plan import MemoryPlan, plan_memory
@@ -100,30 +106,36 @@ def _commands(
             weights[key], transfers = _weights_at(issuer, encoded, pieces, region, load)
             if load and load not in copied:
                 copied.add(load)
-                timed += [(load.after, position, transfer) for transfer in transfers]
+                timed += [(after, position, transfer) for after, transfer in transfers]
         timed.append((index, position, issuer.operation(position, own, rows, weights.get(key))))
     return sorted(timed, key=itemgetter(0))
 
 
 def _weights_at(
     issuer: Issuer, encoded: EncodedWeights, pieces: Sequence[bytes], region: int, load: Load | None
-) -> tuple[WeightsAt, list[Transfer]]:
-    """Store a slice's data. Return where it is read from, and the transfers that bring it there."""
+) -> tuple[WeightsAt, list[tuple[int, Transfer]]]:
+    """Store a slice's data. Return where it is read from, and each transfer with its step."""
     stored_at = [issuer.constants.add(piece) for piece in pieces]
     if load is None:
         streams = (CONSTANTS_REGION, stored_at[1]) if len(pieces) > 1 else None
         return WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], streams), []
     address = issuer.address(region, load.address)
-    weights, copies = WeightsAt(encoded, region, address), list(zip(stored_at, pieces, strict=True))
+    weights, copies = (
+        WeightsAt(encoded, region, address),
+        list(zip(stored_at, map(len, pieces), strict=True)),
+    )
     if load.end - load.address < len(encoded.data):
         weights = WeightsAt(encoded, CONSTANTS_REGION, stored_at[0], (region, address))
         del copies[0]
     transfers = []
-    for source, piece in copies:
-        transfers.append(
-            Transfer(CONSTANTS_REGION, source, region, address, len(piece), load.held_back)
-        )
-        address += len(piece)
+    for after, held_back, left_bytes in load.chunks:
+        while left_bytes:
+            source, size_bytes = copies[0][0], min(left_bytes, copies[0][1])
+            transfer = Transfer(CONSTANTS_REGION, source, region, address, size_bytes, held_back)
+            transfers.append((after, transfer))
+            address, left_bytes = address + size_bytes, left_bytes - size_bytes
+            rest_bytes = copies[0][1] - size_bytes
+            copies[:1] = [(source + size_bytes, rest_bytes)] if rest_bytes else []
     return weights, transfers
 
 

@@ -31,6 +31,7 @@ from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.storage import allows_bricks
 from ethosuc.scheduling.timeline.timeline import Node, Timeline, Value
 
+_MICROBLOCK_DEPTH = 8  # The usual one.
 _CHANNELWISE = (Op.DEPTHWISE, Op.MAX_POOL, Op.AVERAGE_POOL, Op.SUM_POOL)
 
 
@@ -164,8 +165,17 @@ class PairGroups:
         all_depth = self._costs.nodes.shape[2, positions]
         cycles, _ = self._costs.operation_time(choices, FRESH_OPERATION_BYTES)
         stalled_cycles = ceil_div(all_depth, depths) * (choices.fill_cycles + choices.drain_cycles)
-        totals: Array = (cycles * all_depth // depths + stalled_cycles // 2)[DIRECT]
+        totals: Array = (_all_slices_cycles(cycles, depths, all_depth) + stalled_cycles // 2)[
+            DIRECT
+        ]
         return totals
+
+
+def _all_slices_cycles(slice_cycles: Array, depth: Array, all_depth: Array) -> Array:
+    """Scale one slice's cycles to all the channels. The last few cost a whole microblock."""
+    microblocks, all_microblocks = (ceil_div(n, _MICROBLOCK_DEPTH) for n in (depth, all_depth))
+    cycles: Array = slice_cycles * all_microblocks // microblocks
+    return cycles
 
 
 def streamed(
@@ -184,8 +194,9 @@ def streamed(
     stream_bytes = FRESH_OPERATION_BYTES + (slices - 1) * 2 * REPEAT_OPERATION_BYTES
     early_cycles = costs.transfer_cycles(slice_bytes)
     later_cycles = early_cycles * (all_depth - depth) // depth + costs.fetch_cycles(stream_bytes)
-    last_cycles = slice_cycles * (all_depth - (slices - 1) * depth) // depth
-    run_cycles = np.maximum(slice_cycles * all_depth // depth, later_cycles + last_cycles)
+    all_cycles = _all_slices_cycles(slice_cycles, depth, all_depth)
+    last_cycles = all_cycles - (slices - 1) * slice_cycles
+    run_cycles = np.maximum(all_cycles, later_cycles + last_cycles)
     return Groups(
         first=at,
         last=at,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ethosuc.npu.arrays import take
+from ethosuc.npu.arrays import round_up, take
+from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.generation import BlockChoices
 from ethosuc.scheduling.groups.channel_slices import Slicings, streamed
 from ethosuc.scheduling.groups.costs import (
@@ -15,7 +16,7 @@ from ethosuc.scheduling.groups.costs import (
     stall_cycles,
 )
 from ethosuc.scheduling.groups.group import Group, Groups, joined
-from ethosuc.scheduling.groups.plan import WHOLE_TILE, GroupPlan, plan_with
+from ethosuc.scheduling.groups.plan import WHOLE_TILE, GroupPlan, Overlap, plan_with
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.timeline import Timeline
 
@@ -57,5 +58,13 @@ class WholeGroups:
 
 
 def plan_whole(timeline: Timeline, assignment: MemoryAssignment, group: Group) -> GroupPlan:
-    source = assignment.overwritten.item(group.first)
-    return plan_with(group, [(group.first, WHOLE_TILE)], replaces=source if source >= 0 else None)
+    node, source = timeline.nodes[group.first], assignment.overwritten.item(group.first)
+    operations = [(group.first, WHOLE_TILE)]
+    if source < 0 or node.primitive:
+        return plan_with(group, operations, replaces=source if source >= 0 else None)
+    # A conversion goes from the first element to the last. So a narrower result can start where
+    # its source does, and a wider one can end there.
+    stored, made = (timeline.values[value].storage for value in node.touches)
+    lead_bytes = round_up(max(made.size_bytes - stored.size_bytes, 0), ALIGNMENT_BYTES)
+    overlap = Overlap(source, node.touches[-1], lead_bytes, -stored.aligned_bytes)
+    return plan_with(group, operations, overlap=overlap)

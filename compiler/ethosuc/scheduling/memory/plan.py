@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
-from ethosuc.scheduling.groups.plan import GroupPlan, PartialBuffer
+from ethosuc.scheduling.groups.plan import GroupPlan, Overlap, PartialBuffer
 from ethosuc.scheduling.memory.allocator import Extent, Packing, allocate
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.timeline import Timeline
@@ -43,28 +43,23 @@ def plan_memory(
     partial = _partial_buffers(plans)
     extents, owners = _value_extents(timeline, plans, partial)
     is_scarce = (assignment.regions == scarce_region).tolist()
-    scarce = [value for value in extents if is_scarce[value] or value in partial]
-    index_of = {value: index for index, value in enumerate(scarce)}
     overlaps = [
-        each._replace(source=index_of[owners[each.source]], result=index_of[owners[each.result]])
+        each._replace(source=owners[each.source], result=owners[each.result])
         for plan in plans
         if (each := plan.overlap)
     ]
-    scarce_extents = [*(extents[value] for value in scarce), *slots]
-    packing = allocate(scarce_extents, overlaps, positions)
-    places = _placed(scarce_region, scarce_extents, packing)
-    placed, region_bytes = (
-        dict(zip(scarce, places, strict=False)),
-        {scarce_region: packing.size_bytes},
-    )
+    # Slots are numbered after the values.
+    slot_extents = dict(enumerate(slots, len(timeline.values)))
+    scarce = {v: extent for v, extent in extents.items() if is_scarce[v] or v in partial}
+    placed, packing = _place(scarce_region, scarce | slot_extents, overlaps, positions)
+    region_bytes = {scarce_region: packing.size_bytes}
     if scarce_region != ARENA_REGION:
-        spilled = {value: extent for value, extent in extents.items() if value not in placed}
-        arena = allocate(list(spilled.values()), (), positions)
-        placed.update(zip(spilled, _placed(ARENA_REGION, spilled.values(), arena), strict=True))
-        region_bytes[ARENA_REGION] = arena.size_bytes
+        spilled = {value: extent for value, extent in extents.items() if value not in scarce}
+        in_arena, arena = _place(ARENA_REGION, spilled, overlaps, positions)
+        placed, region_bytes[ARENA_REGION] = placed | in_arena, arena.size_bytes
     values = {value: placed[owner] for value, owner in owners.items()}
     plans = [_directed(plan, values) if plan.overlap else plan for plan in plans]
-    slot_places, partial = places[len(scarce) :], _partial_buffers(plans)
+    slot_places, partial = [placed[slot] for slot in slot_extents], _partial_buffers(plans)
     return MemoryPlan(values, slot_places, plans, partial, region_bytes, packing.live_bytes)
 
 
@@ -72,9 +67,19 @@ def _partial_buffers(plans: Sequence[GroupPlan]) -> dict[int, PartialBuffer]:
     return {value: buffer for plan in plans for value, buffer in plan.partial.items()}
 
 
-def _placed(region: int, extents: Iterable[Extent], packing: Packing) -> list[Placed]:
-    places = zip(packing.addresses, extents, strict=True)
-    return [Placed(region, address, *extent) for address, extent in places]
+def _place(
+    region: int, extents: Mapping[int, Extent], overlaps: Sequence[Overlap], positions: int
+) -> tuple[dict[int, Placed], Packing]:
+    """Allocate some values in one region, with those of the overlaps that are between them."""
+    index_of = {value: index for index, value in enumerate(extents)}
+    own = [
+        each._replace(source=index_of[each.source], result=index_of[each.result])
+        for each in overlaps
+        if each.source in extents
+    ]
+    packing = allocate(list(extents.values()), own, positions)
+    places = zip(extents.items(), packing.addresses, strict=True)
+    return {value: Placed(region, address, *extent) for (value, extent), address in places}, packing
 
 
 def _directed(plan: GroupPlan, values: Mapping[int, Placed]) -> GroupPlan:

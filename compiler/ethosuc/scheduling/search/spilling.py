@@ -45,32 +45,37 @@ class MemoryAssigner:
         scarce_bytes = values.aligned_bytes * (values.is_planned & (regions == scarce_region))
         live_bytes = occupancy(scarce_bytes, values.first, values.last, count)
         entry_bytes = occupancy(scarce_bytes, values.first + 1, values.last, count)
+        overwritten = self._overwritten(regions, scarce_bytes)
+        least_bytes = self._least_bytes(scarce_bytes, overwritten[1])
         # Leave a margin for weight buffers. Hardly any schedule saves more than 15 parts in 16.
-        floor_bytes = max(self._least_bytes(scarce_bytes) * 7 // 8, int(live_bytes.max()) // 16)
+        floor_bytes = max(least_bytes * 7 // 8, int(live_bytes.max()) // 16)
         sizes = scarce_bytes, live_bytes, entry_bytes, floor_bytes
-        return MemoryAssignment(scarce_region, regions, *sizes, self._overwritten(regions))
+        return MemoryAssignment(scarce_region, regions, *sizes, *overwritten)
 
-    def _least_bytes(self, scarce_bytes: Array) -> int:
+    def _least_bytes(self, scarce_bytes: Array, overwritten_bytes: Array) -> int:
         """Return how much of the scarce memory no cascade can save."""
         values, count = self._values, self._positions
         positions, touched = self._outside_npu
         crossing = occupancy(scarce_bytes * self._is_whole, values.first + 1, values.last, count)
-        return int(max(crossing.max(), sums_by(positions, scarce_bytes[touched], count).max()))
+        on_cpu = sums_by(positions, scarce_bytes[touched], count) - overwritten_bytes
+        return int(max(crossing.max(), on_cpu.max()))
 
-    def _overwritten(self, regions: Array) -> Array:
-        """Return, for each position, the input that its result replaces, or -1."""
+    def _overwritten(self, regions: Array, scarce_bytes: Array) -> tuple[Array, Array]:
+        """Return, for each position, the input that its result replaces or -1, and the saving."""
         _, sources, results = self._in_place
-        positions, sources, _ = self._in_place[:, regions[sources] == regions[results]]
-        overwritten = np.full(self._positions, -1)
-        overwritten[positions[::-1]] = sources[::-1]  # Of several, the first stays.
-        return overwritten
+        # Of several at one position, the first is written last, and stays.
+        at, sources, results = self._in_place[:, regions[sources] == regions[results]][:, ::-1]
+        overwritten, saved_bytes = np.full(self._positions, -1), np.zeros(self._positions, np.int64)
+        overwritten[at] = sources
+        saved_bytes[at] = np.minimum(scarce_bytes[sources], scarce_bytes[results])
+        return overwritten, saved_bytes
 
 
 def _in_place(timeline: Timeline) -> Iterator[tuple[int, int, int]]:
     """Yield positions, each with a dying input and the result that could replace it."""
     values = timeline.values
     for position, node in enumerate(timeline.nodes):
-        in_place, touches = node.pattern.in_place, node.touches
+        in_place, touches = (0,) if node.converts_in_order else node.pattern.in_place, node.touches
         if not in_place or values[touches[-1]].first != position:
             continue
         for read in in_place if values[touches[-1]].is_planned else ():

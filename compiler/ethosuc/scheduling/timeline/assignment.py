@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ethosuc.npu.arrays import Array, sums_by
 
 
@@ -23,11 +21,12 @@ class MemoryAssignment(NamedTuple):
     entry_bytes: Array  # Alive on the way into each position.
     floor_bytes: int  # Below this, a position has room to spare whatever the schedule.
     overwritten: Array  # At each position: a dying input that the result can replace, or -1.
+    overwritten_bytes: Array  # How much of the scarce memory that saves.
 
     @property
     def alone_bytes(self) -> Array:
         """What each node needs of the scarce memory if it runs on its own, but for weights."""
-        needed_bytes: Array = self.live_bytes - np.append(self.scarce_bytes, 0)[self.overwritten]
+        needed_bytes: Array = self.live_bytes - self.overwritten_bytes
         return needed_bytes
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.model import Graph, Operator
+from ethosuc.graph.uses import converts_in_order
 from ethosuc.lowering.program import Buffer, Job, LoweredModel, Program
 from ethosuc.npu.primitives import Primitive
 from ethosuc.scheduling.timeline.access import NO_PATTERN, AccessPattern, AccessPatterns
@@ -27,6 +28,7 @@ class Node(NamedTuple):
     touches: tuple[int, ...]
     primitive: Primitive | None = None
     pattern: AccessPattern = NO_PATTERN
+    converts_in_order: bool = False  # It is a CPU operator whose result may overlap its source.
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -92,7 +94,9 @@ def _list_nodes(
     yield Node(number, -1, values_of(*graph.inputs))
     for index, step in enumerate(program.steps):
         if not isinstance(step, Job):
-            yield Node(number, index, values_of(*step.inputs, *step.outputs))
+            touched = values_of(*step.inputs, *step.outputs)
+            in_order = len(touched) == 2 and converts_in_order(graph, step)
+            yield Node(number, index, touched, converts_in_order=in_order)
             continue
         touches = [[view.buffer for view in (*each.needs, each.writes)] for each in step.primitives]
         for at in order_for_memory(step, program, touches):

@@ -87,8 +87,6 @@ def _first_plan(
         and is_sliceable(problem.timeline.nodes[plan.first])
     ).difference(*problem.twins)
     demands = list_demands(problem, steps, price)
-    if candidate.fills_spare:
-        room = room._replace(size_bytes=max(room.size_bytes, candidate.spare_bytes))
     size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
     least_gain_cycles = tuning.SPARE_STEP_GAIN * sum([plan.cycles for plan in plans])
     most_cycles = sum([each.saved_cycles - demands.transfer_price for each in demands.slices])
@@ -124,7 +122,11 @@ def _room(
         if region == scarce_region
     ]
     by_key = {key: held[index] for key, index in slots.indices.items()}
-    return Room(memory.region_bytes[scarce_region], held, by_key)
+    room = Room(memory.region_bytes[scarce_region], held, by_key)
+    if not candidate.fills_spare:
+        return room
+    size_bytes = max(room.size_bytes, candidate.spare_bytes)
+    return room._replace(size_bytes=size_bytes, most_obstacles=tuning.OBSTACLES_PASSED_FOR_SPEED)
 
 
 def _cut(slices: WeightSlices, loads: Mapping[SliceKey, Load]) -> WeightSlices:

@@ -3,63 +3,59 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
-_SPELLS_TRIED = 6
 BREAK = -1  # In place of a step's idle cycles: it lies between jobs, when nothing is under way.
 
 
-class IdleBus:
-    """The steps so far, as spells in which the bus has time to spare, and who has booked it."""
+class Spell(NamedTuple):
+    """Idle cycles of the bus, in consecutive steps from `step` on."""
 
-    def __init__(self) -> None:
+    step: int
+    cycles: int
+
+
+class IdleBus:
+    """The time that the steps so far leave the bus idle, which loads book in order."""
+
+    def __init__(self, spell_price_cycles: int) -> None:
+        """Each spell needs a transfer of its own, which costs `spell_price_cycles` of it."""
+        self.earliest = 0  # The first step during which another transfer may start.
+        self._spell_price_cycles = self._owed_cycles = spell_price_cycles
+        self._is_busy: list[bool] = []
         self._idle_before = [0]  # Cycles, for each step.
-        self._spells: deque[list[int]] = deque(maxlen=_SPELLS_TRIED)  # Starts and stops.
         self._booked = 0  # Idle cycles that are used, or past.
-        self.earliest = 0  # The first step during which another transfer may run.
 
     def advance(self, idle_cycles: Sequence[int], stop: int) -> None:
         """Take in the steps before `stop`. `idle_cycles` has an entry for every step."""
-        before, spells = self._idle_before, self._spells
-        for step in range(len(before) - 1, stop):
-            idle = idle_cycles[step]
-            if idle == BREAK:
-                self.earliest, idle = step + 1, 0
-                spells.clear()
-            elif idle and spells and spells[0][1] == step:
-                spells[0][1] += 1
-            elif idle:
-                spells.appendleft([step, step + 1])
-            before.append(before[-1] + idle)
+        for step in range(len(self._is_busy), stop):
+            cycles = idle_cycles[step]
+            if cycles == BREAK:
+                self.earliest = step + 1
+            self._is_busy.append(cycles <= 0)
+            self._idle_before.append(self._idle_before[-1] + max(cycles - self._owed_cycles, 0))
+            owed_cycles = max(self._owed_cycles - cycles, 0)
+            self._owed_cycles = owed_cycles if cycles > 0 else self._spell_price_cycles
 
     def is_busy(self, step: int) -> bool:
         """Tell whether a step leaves the bus no time for a transfer."""
-        return self._idle_before[step + 1] == self._idle_before[step]
+        return self._is_busy[step]
 
-    @property
-    def has_time_to_spare(self) -> bool:
-        return self._booked < self._idle_before[-1] > self._idle_before[self.earliest]
+    def cycles_from(self, step: int) -> int:
+        """Return the idle cycles that are left in this step and the later ones."""
+        return self._idle_before[-1] - max(self._idle_before[step], self._booked)
 
-    def chances(self, start: int) -> list[tuple[int, int]]:
-        """Return steps from `start` on, latest first, with the idle cycles that follow unbroken."""
-        before, booked, chances = self._idle_before, self._booked, []
-        for step, stop in self._spells:
-            if stop <= start:
-                break
-            if step < start:
-                step = start
-            chances.append(
-                (step, before[stop] - (before[step] if before[step] > booked else booked))
-            )
-        return chances
-
-    def book(self, step: int, cycles: int) -> None:
-        """Give the idle time from a step on to a transfer that takes so many cycles."""
-        before = self._idle_before
-        self._booked = max(self._booked, before[step])
-        for start, stop in self._spells:
-            if start <= step < stop and before[stop] > self._booked:
-                self._booked = min(self._booked + cycles, before[stop])
-        under_way = bisect_right(before, self._booked, hi=len(before) - 1) - 1
-        self.earliest = max(step, under_way)
+    def book(self, first_step: int, cycles: int) -> list[Spell]:
+        """Take up to so many of the earliest idle cycles from `first_step` on."""
+        before, spells = self._idle_before, []
+        self._booked = max(self._booked, before[first_step])
+        end = min(self._booked + cycles, before[-1])
+        while self._booked < end:
+            step = last = bisect_right(before, self._booked) - 1
+            while before[last + 1] < end and not self._is_busy[last + 1]:
+                last += 1
+            spells.append(Spell(step, min(before[last + 1], end) - self._booked))
+            self._booked += spells[-1].cycles
+        self.earliest = max(first_step, bisect_right(before, self._booked, hi=len(before) - 1) - 1)
+        return spells

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from ethosuc.scheduling import tuning
 from ethosuc.scheduling.groups.costs import (
     FRESH_OPERATION_BYTES,
     TRANSFER_BYTES,
@@ -48,6 +49,8 @@ def list_demands(
     for key, (own, indices) in uses.items():
         saved_cycles = (own.direct.cycles - own.buffered.cycles) * len(indices) * len(own.channels)
         saved_cycles //= own.timed.depth
+        reread_cycles = own.direct.constants_bus_cycles * (len(indices) - 1)
+        saved_cycles += int(tuning.FREED_BUS_WORTH * reread_cycles)
         if own.has_slot or saved_cycles > transfer_price:
             idle = [_idle_cycles(own, steps[at].rows, own.buffered, fetch_cycles) for at in indices]
             load_cycles = costs.transfer_cycles(own.size_bytes)

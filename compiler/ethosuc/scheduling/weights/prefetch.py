@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from ethosuc.npu.commands import BRICK_DEPTH
-from ethosuc.scheduling.groups.costs import REPEAT_OPERATION_BYTES, Costs
-from ethosuc.scheduling.weights.bus import IdleBus
+from ethosuc.npu.commands import ALIGNMENT_BYTES, BRICK_DEPTH
+from ethosuc.scheduling import tuning
+from ethosuc.scheduling.groups.costs import REPEAT_OPERATION_BYTES, TRANSFER_BYTES, Costs
+from ethosuc.scheduling.weights.bus import IdleBus, Spell
 from ethosuc.scheduling.weights.demands import Demand, Demands
 from ethosuc.scheduling.weights.slices import SliceKey, WeightSlice
 
-_OBSTACLES_PASSED = 48  # Bounds the work for each load.
 _SMALLEST_HEAD_BYTES = 512
 _CUT_BYTES = 3 * REPEAT_OPERATION_BYTES  # One more operation, and one more stream header.
 
@@ -31,17 +31,24 @@ class Held(NamedTuple):
     end: int
 
 
+class Chunk(NamedTuple):
+    """One transfer of a load."""
+
+    after: int  # The step behind which it is issued.
+    held_back: bool  # The step before that one needs the bus, and must finish first.
+    size_bytes: int
+
+
 class Load(NamedTuple):
     """A copy of a slice's weights to the scarce memory. Twins may share one.
 
     If it is shorter than the slice's data, it leaves the scale records in the constants.
     """
 
-    after: int  # The step behind which the transfer is issued.
-    held_back: bool  # The step before that one needs the bus, and must finish first.
     address: int
     end: int
     depth: int  # How many of the slice's channels it brings.
+    chunks: tuple[Chunk, ...]
 
 
 class Room(NamedTuple):
@@ -50,6 +57,7 @@ class Room(NamedTuple):
     size_bytes: int
     held: Sequence[Held]
     slots: Mapping[SliceKey, Held]  # Those of `held` that await a slice, by its key.
+    most_obstacles: int = tuning.OBSTACLES_PASSED  # How many of `held` a load may look back over.
 
 
 class LoadPlan(NamedTuple):
@@ -71,7 +79,7 @@ class Prefetcher:
         self._cuttable = cuttable  # Positions of which just the first channels may be loaded.
         self._waiting = sorted(room.held, key=attrgetter("first"), reverse=True)
         self._held: list[Held] = []
-        self._bus = IdleBus()
+        self._bus = IdleBus(costs.transfer_cycles(0) + int(cycles_per_stream_byte * TRANSFER_BYTES))
         cut_cycles = costs.fetch_cycles(_CUT_BYTES) + int(cycles_per_stream_byte * _CUT_BYTES)
         self._cut_price = 2 * cut_cycles
 
@@ -83,7 +91,7 @@ class Prefetcher:
             if key in loads:
                 continue
             self._bus.advance(idle_cycles, uses[0])
-            if not (own.has_slot or len(uses) > 1 or self._bus.has_time_to_spare):
+            if not (own.has_slot or len(uses) > 1 or self._bus.cycles_from(self._bus.earliest)):
                 continue
             slot = self._room.slots.get(key) if own.has_slot else None
             gain, offer = self._best_offer(demand, slot, demands.transfer_price)
@@ -113,17 +121,16 @@ class Prefetcher:
                 most = depth * room_bytes * 15 // 16 // size_bytes // BRICK_DEPTH * BRICK_DEPTH
                 if not fits and saved_cycles * most // depth - head_price < best_gain:
                     break  # Earlier openings are smaller still.
-            at_once = start if start >= use else use - 1, 0
-            for step, idle_cycles in at_once, *self._bus.chances(start):
-                late_cycles = load_cycles - idle_cycles if idle_cycles < load_cycles else 0
-                if fits and whole_gain - late_cycles >= best_gain:
-                    best_gain, best = whole_gain - late_cycles, (step, gaps, depth)
-                if most and idle_cycles > 0:
-                    head = depth * idle_cycles // load_cycles // BRICK_DEPTH * BRICK_DEPTH
-                    head = head if head < most else most
-                    gain = saved_cycles * head // depth - head_price
-                    if 0 < head < depth and gain >= best_gain:
-                        best_gain, best = gain, (step, gaps, head)
+            idle_cycles = self._bus.cycles_from(start)
+            gain = whole_gain - max(load_cycles - idle_cycles, 0)
+            if fits and gain >= best_gain:
+                best_gain, best = gain, (start, gaps, depth)
+            head = min(depth * idle_cycles // load_cycles // BRICK_DEPTH * BRICK_DEPTH, most)
+            if (
+                0 < head < depth
+                and (gain := saved_cycles * head // depth - head_price) >= best_gain
+            ):
+                best_gain, best = gain, (start, gaps, head)
         return best_gain, best
 
     def _openings(
@@ -142,7 +149,7 @@ class Prefetcher:
             last, first, address, end = held
             if first > last_use or held is slot:
                 continue
-            if last < start and passed > _OBSTACLES_PASSED:
+            if last < start and passed > self._room.most_obstacles:
                 earliest = self._bus.earliest = last + 1
                 break
             for low, high in gaps:
@@ -169,12 +176,23 @@ class Prefetcher:
         size_bytes = own.size_bytes * depth // len(own.channels)
         size_bytes += -size_bytes % 16
         address = _place_in(gaps, size_bytes, slot)
-        self._held.append(Held(uses[-1], start, address, address + size_bytes))
-        self._bus.book(start, self._costs.transfer_cycles(size_bytes))
-        held_back = (
-            start < uses[0] and self._bus.is_busy(start - 1) and not self._bus.is_busy(start)
-        )
-        return Load(min(start, uses[0] - 1), held_back, address, address + size_bytes, depth)
+        cycles = self._costs.transfer_cycles(size_bytes)
+        spells = self._bus.book(start, cycles) or [Spell(max(start, uses[0] - 1), 0)]
+        self._held.append(Held(uses[-1], spells[0].step, address, address + size_bytes))
+        chunks = tuple(self._chunks(spells, size_bytes, cycles, uses[0]))
+        return Load(address, address + size_bytes, depth, chunks)
+
+    def _chunks(
+        self, spells: Sequence[Spell], size_bytes: int, cycles: int, use: int
+    ) -> Iterator[Chunk]:
+        """Share a load that takes so many cycles among spells. The last has all that is late."""
+        bus, left_bytes = self._bus, size_bytes
+        for spell in spells:
+            share_bytes = size_bytes * spell.cycles // cycles // ALIGNMENT_BYTES * ALIGNMENT_BYTES
+            if chunk_bytes := left_bytes if spell is spells[-1] else share_bytes:
+                step, left_bytes = spell.step, left_bytes - chunk_bytes
+                held_back = step < use and bus.is_busy(step - 1) and not bus.is_busy(step)
+                yield Chunk(min(step, use - 1), held_back, chunk_bytes)
 
 
 def _place_in(gaps: Sequence[tuple[int, int]], size_bytes: int, slot: Held | None) -> int:
