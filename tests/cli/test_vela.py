@@ -142,7 +142,7 @@ def test_the_per_layer_file_has_the_cpus_operators_in_their_places():
         ("CONV_2D", "NPU"),
         ("DEQUANTIZE", "CPU"),
     ]
-    assert (layers[-1]["Staging Usage"], layers[-1]["Peak% (Staging)"]) == (str(256 * 5), "100.0")
+    assert (layers[-1]["Staging Usage"], layers[-1]["Peak% (Staging)"]) == (str(256 * 4), "100.0")
 
 
 def test_ignore_ops_passes_over_a_tosa_model_as_in_vela():

@@ -167,7 +167,7 @@ def test_tflite_micro_itself_converts_in_place(dtype):
     result, outputs = ethosuc.compile_model(source, U55, options), []
     assert result.compiled.arena_bytes < 4100
     for model in source, result.files["model.tflite"]:
-        interpreter = runtime.Interpreter.from_bytes(model)
+        interpreter = runtime.Interpreter.from_bytes(model, arena_size=20_000)
         interpreter.set_input(np.linspace(-3, 3, 999).astype(dtype)[None], 0)
         interpreter.invoke()
         outputs.append(interpreter.get_output(0))

@@ -124,8 +124,8 @@ OPTIONS = (
     Parameter(
         "optimise",
         "Performance (the default) takes the least SRAM within 2% or 2,000 cycles of the fastest "
-        "schedule. Size takes the least SRAM that is worth its cycles and flash. Speed turns all the "
-        "SRAM that a limit allows into speed.",
+        "schedule. Size takes the least SRAM that is worth its cycles and flash. Speed turns all "
+        "the SRAM that a limit allows into speed.",
         "|".join(get_args(Optimise)),
         lambda text: _pick(text, get_args(Optimise)),
     ),

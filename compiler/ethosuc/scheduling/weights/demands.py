@@ -19,7 +19,7 @@ from ethosuc.scheduling.weights.slices import SliceKey, TileStep, Timing, Weight
 
 
 class Demand(NamedTuple):
-    """Weights that may be worth copying to the scarce memory, for one slice or for its twins too."""
+    """Weights that may be worth copying to the scarce memory, for a slice or for its twins too."""
 
     keys: Sequence[SliceKey]
     slice: WeightSlice  # The first of them. Its size is that of what would be copied.
@@ -65,7 +65,7 @@ def list_demands(
 
 
 def _shared(problem: Problem, singles: Sequence[Demand]) -> Iterator[Demand]:
-    """Yield a demand for each stream of weights that several nodes of a job read, as an RNN's do."""
+    """Yield a demand for each stream of weights that several nodes of one job read."""
     twins, nodes = set(chain(*problem.twins)), problem.timeline.nodes
     by_stream: dict[object, list[Demand]] = {}
     for demand in singles:
