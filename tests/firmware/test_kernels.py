@@ -52,7 +52,8 @@ def test_every_kernel_has_a_case():
     tested = {op.kind for name in FAMILIES for op in family_model(name).graphs[0].operators}
     # These have state, so whole models test them.
     kinds = {kind for family in catalogue.FAMILIES for kind in catalogue.kernels_of(family)}
-    assert kinds - tested == {"SVDF", "READ_STATE", "WRITE_STATE"}
+    variables = {"READ_STATE", "WRITE_STATE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
+    assert kinds - tested == {"SVDF", *variables}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_every_kernel_has_a_case():
         lambda b, x: b.tile(x, (1, 2, 1, 1)),
         lambda b, x: b.space_to_depth(b.reshape(x, (0, 4, 4, 1))),
         lambda b, x: b.gather(x, [0, 1], axis=1),
-        lambda b, x: b.mean(x, keep_dims=True),
+        lambda b, x: b.mean(x, keep_dims=True, scale=x.scale, zero_point=x.zero_point),
         lambda b, x: b.resize_nearest(x, (8, 8)),
     ],
 )

@@ -34,12 +34,15 @@ def test_every_pair_of_bytes(dtype, seed):
     )
 
 
-def test_scales_at_which_the_reference_is_undefined_stay_on_the_cpu():
-    def make(b, x, y):
-        return b.binary("DIV", x, b.unary("EXP", y, zero_point=-128), scale=1.0)
-
-    (compilation,) = check_operator(make, (4, 4), (4, 4), on=GENERATIONS[:1], wholly_on_npu=False)
-    assert [verdict.operator for verdict in compilation.compiled.cpu_operators] == ["DIV"]
+@pytest.mark.parametrize("factor", [0.01, 1, 20])
+def test_scales_at_which_the_reference_shifts_too_far(factor):
+    dividends = every_value("int8")
+    specs = [{"shape": values.shape, "zero_point": -3} for values in (dividends, dividends.T)]
+    check_operator(
+        lambda b, x, y: b.binary("DIV", x, y, scale=x.scale / y.scale / factor / 1.0137),
+        *specs,
+        inputs=[[dividends, dividends.T]],
+    )
 
 
 @pytest.mark.parametrize("kind", ["DIV", "FLOOR_DIV"])

@@ -35,7 +35,7 @@ def test_lstm_with_memory_to_spare_for_several_steps(units):
         (1, {"memory": 8, "state_dtype": "int8"}),
         (2, {"rank": 2, "memory": 3}),
         (2, {"rank": 2, "memory": 3, "state_dtype": "int8"}),
-        (2, {"memory": 40, "overflows": True, "scale": 0.004}),
+        (2, {"memory": 40, "overflows": True, "scale": 0.001}),
         (1, {"memory": 1, "bias": False}),
     ],
 )

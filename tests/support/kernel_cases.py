@@ -49,7 +49,7 @@ def arithmetic(b):
     b.binary("DIV", _positive(b, (9, 4), "int8"), divisors, **_FINE["int8"])
     b.binary("DIV", b.constant([[0]], "int8", scale=0.02), divisors, **_FINE["int8"])
     for kind in ("FLOOR_DIV", "FLOOR_MOD"):
-        b.binary(kind, b.input((9, 4), "int16"), b.constant([-7, 1, 3, 99], "int16", scale=0.1))
+        b.binary(kind, b.input((9, 4), "int16", scale=0), b.constant([-7, 1, 3, 99], "int16"))
     b.prelu(b.input((1, 3, 3, 4), "float32"), b.constant([[[0.1, -0.2, 0.3, 2]]], "float32"))
     one = b.input((), "int32")
     b.add(one, one)
@@ -89,7 +89,7 @@ def functions(b):
         x = b.input((1, 1500), dtype)
         kinds = ["RELU", "RELU6", "LOGISTIC", "TANH"]
         kinds += ["HARD_SWISH", "RELU_N1_TO_1", "RELU_0_TO_1"] * (dtype != "int16")
-        kinds += ["ABS", "EXP", "GELU", "NEG"] * (dtype != "uint8") + ["ELU"] * (dtype == "int8")
+        kinds += ["ABS", "EXP", "GELU"] * (dtype != "uint8") + ["ELU"] * (dtype == "int8")
         for kind in kinds:
             b.unary(kind, x)
         b.leaky_relu(x, 0.3)

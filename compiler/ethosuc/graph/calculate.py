@@ -9,7 +9,10 @@ import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
+from ethosuc.graph.semantics.clamps import REAL_RANGES
 from ethosuc.numerics import floats
+from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, quantize_scale
+from ethosuc.numerics.integer import rescale
 
 Array = Any
 
@@ -69,6 +72,10 @@ def _convert(kind: str, x: Array, source: Tensor, result: Tensor) -> Array:
             fits = (whole >= result.dtype.minimum) & (whole < result.dtype.maximum + 1)
             return x if result.dtype.is_integer and fits.all() else None
         return x if x.dtype.kind in "biuf" else None
+    if kind == "QUANTIZE" and source.has_one_scale and result.has_one_scale:
+        levels = x.astype(np.int64) - source.zero_point
+        steps = rescale(levels, quantize_scale(source.scale / result.scale)) + result.zero_point
+        return steps.clip(result.dtype.minimum, result.dtype.maximum)
     stored, real = (source, result) if kind == "DEQUANTIZE" else (result, source)
     if real.dtype is not DType.FLOAT32:
         return None
@@ -99,9 +106,15 @@ def _real(operator: Operator, *values: Array) -> Array:
     settings: Any = operator.attributes
     match kind:
         case "ADD" | "DIV" | "MUL" | "SUB":
-            limits = floats.ACTIVATION_RANGES.get(settings.activation)
             result = x / y if kind == "DIV" else _ARITHMETIC[kind](x, y)
+            # Even with no activation a kernel clamps, so that infinities become finite.
+            result = floats.clamp(result, -LARGEST_FLOAT32, LARGEST_FLOAT32)
+            limits = REAL_RANGES.get(settings.activation)
+            if settings.activation == "NONE":
+                return result
             return floats.clamp(result, *limits) if limits else None
+        case _ if kind in REAL_RANGES:
+            return floats.clamp(x, *REAL_RANGES[kind])
         case "FLOOR_DIV" if y.all():
             return np.floor(x.astype(np.float64) / y.astype(np.float64))
         case "FLOOR_MOD":

@@ -18,7 +18,7 @@ _OPAQUE = (DType.BFLOAT16, DType.INT4, DType.STRING, DType.RESOURCE, DType.VARIA
 _OF_SHAPES: dict[str, Callable[[Tensor, Tensor], Array]] = {
     "RANK": lambda x, _: len(x.shape),
     "SHAPE": lambda x, _: x.shape,
-    "ZEROS_LIKE": lambda x, y: None if y.zero_point else np.zeros(x.shape, y.dtype.value),
+    "ZEROS_LIKE": lambda x, y: np.full(x.shape, y.zero_point),
 }
 _REDUCERS: dict[str, Callable[..., Array]] = {
     "REDUCE_MAX": np.max,
@@ -57,7 +57,7 @@ def evaluate(operator: Operator, tensors: Sequence[Tensor]) -> list[Array] | Non
 
 
 def _move(operator: Operator, inputs: list[Tensor], outputs: list[Tensor]) -> list[Array] | None:
-    """These copy stored values whatever the scales say. Only a concatenation may rescale."""
+    """Return the outputs of an operator that only moves stored values, if this is one."""
     values: list[Array] = [tensor.data for tensor in inputs]
     settings: Any = operator.attributes
     x, y, shape = values[0], values[-1], outputs[0].shape
@@ -82,7 +82,7 @@ def _move(operator: Operator, inputs: list[Tensor], outputs: list[Tensor]) -> li
         case "PACK":
             return [np.stack(values, settings.axis)]
         case "PAD" | "PADV2" if x.ndim:
-            filler = y.reshape(()) if len(values) == 3 else outputs[0].pad_value
+            filler = y.reshape(()) if len(values) == 3 else outputs[0].zero_point
             return [np.pad(x, values[1].reshape(-1, 2), constant_values=filler)]
         case "REVERSE_V2":
             return [np.flip(x, numbers(1))]

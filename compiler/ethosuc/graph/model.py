@@ -68,9 +68,9 @@ class Tensor(NamedTuple):
         return self.quantization.zero_points[0] if self.quantization else 0
 
     @property
-    def pad_value(self) -> int:
-        """What PAD fills it with by default. TFLite Micro takes an int16 zero point to be 0."""
-        return 0 if self.dtype is DType.INT16 else self.zero_point
+    def reach(self) -> int:
+        """The largest magnitude that an element can have once its zero point is removed."""
+        return max(self.zero_point - self.dtype.minimum, self.dtype.maximum - self.zero_point)
 
 
 class Operator(NamedTuple):

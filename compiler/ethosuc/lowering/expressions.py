@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -84,12 +83,6 @@ def levels(x: Array | Tensor) -> Integers:
     """Return every value of the type of `x`, in order, less the zero point."""
     lowest = x.dtype.minimum - x.zero_point
     return np.arange(lowest, lowest + 256**x.dtype.size_bytes, dtype=np.int64)
-
-
-def byte_levels(tensors: Sequence[Tensor]) -> Integers:
-    """Return the `levels` of 8-bit tensors, a row for each."""
-    lowest = np.array([x.dtype.minimum - x.zero_point for x in tensors], np.int64)
-    return lowest[:, None] + np.arange(256)
 
 
 def map_bytes(builder: Builder, out: Array, x: Array, stored: Integers) -> None:

@@ -2,42 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from ethosuc.graph.model import Tensor
 from ethosuc.npu.primitives import ChannelScales, Rounding
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
-
-_LIMITS = {
-    "RELU": (0.0, None),
-    "RELU6": (0.0, 6.0),
-    "RELU_0_TO_1": (0.0, 1.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
-}
-
-
-def float32_ratio(numerator: float, denominator: float) -> float:
-    """Divide as kernels do that never leave single precision."""
-    # Rounding a double-precision quotient of two floats again gives the correctly rounded float.
-    return float(np.float32(max(-3e38, min(numerator / denominator, 3e38))))
-
-
-def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
-    """Return the least and greatest stored values that an activation lets through."""
-    lowest, highest = tensor.dtype.minimum, tensor.dtype.maximum
-    if activation == "NONE":
-        return lowest, highest
-
-    def stored(real: float) -> int:
-        steps = math.floor(abs(float32_ratio(real, tensor.scale)) + 0.5) if real else 0
-        return max(lowest, min(tensor.zero_point + (steps if real > 0 else -steps), highest))
-
-    low, high = _LIMITS[activation]
-    return stored(low), highest if high is None else stored(high)
 
 
 def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Integers:

@@ -20,12 +20,12 @@ def dequantize(stored: Floats, scale: float, zero_point: int) -> Floats:
 
 
 def quantize(real: Floats, scale: float, zero_point: int, dtype: str) -> Floats:
+    """Return the nearest stored values. Too large a value saturates."""
     with np.errstate(all="ignore"):
         steps = elementary.round_half_away(real / np.float32(scale))
-    # C leaves NaN and overflow undefined. This is what the reference's x86 builds make of them.
-    whole = np.where(np.abs(steps) < 2**31, steps, -(2**31)).astype(np.int64)
-    wrapped = (whole + zero_point).astype(np.int32)
-    return np.asarray(wrapped.clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    # NaN has no right value. The reference's x86 builds take it for -2^31, and wrap.
+    stored = np.nan_to_num(steps, nan=2**30 if zero_point < 0 else -(2**30)).astype(np.float64)
+    return np.asarray((stored + zero_point).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
 def power(base: Floats, exponent: Floats) -> Floats:
@@ -49,15 +49,6 @@ def clamp(x: Floats, low: float, high: float) -> Floats:
     return np.where(x < low, np.float32(low), np.where(x > high, np.float32(high), x))
 
 
-_LARGEST = 3.4028234663852886e38
-# Even with no activation a kernel clamps, so that infinities become finite.
-ACTIVATION_RANGES = {
-    "NONE": (-_LARGEST, _LARGEST),
-    "RELU": (0.0, _LARGEST),
-    "RELU6": (0.0, 6.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
-}
-
 FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "CEIL": np.ceil,
     "COS": single(elementary.cos),
@@ -67,10 +58,6 @@ FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "HARD_SWISH": lambda x: x * clamp(x + np.float32(3), 0, 6) / np.float32(6),
     "LOG": single(elementary.log),
     "LOGISTIC": _logistic,
-    "RELU": lambda x: clamp(x, 0, np.inf),
-    "RELU6": lambda x: clamp(x, 0, 6),
-    "RELU_0_TO_1": lambda x: clamp(x, 0, 1),
-    "RELU_N1_TO_1": lambda x: clamp(x, -1, 1),
     "ROUND": np.rint,
     "RSQRT": lambda x: _ONE / np.sqrt(x),
     "SIGN": lambda x: (x > 0).astype(np.float32) - (x < 0),

@@ -58,7 +58,10 @@ def wrap(values: Integers) -> Integers:
 
 
 def rescale(values: Integers, scale: Scale) -> Integers:
-    """Multiply by a scale from `quantize_scale`, rounding twice as TFLite does."""
+    """Multiply by a scale from `quantize_scale`, rounding twice as TFLite does.
+
+    Where TFLite would wrap, the result is 2^30 or more from zero, and has the right sign.
+    """
     return rescale_each(values, scale.multiplier, scale.shift)
 
 
@@ -70,7 +73,7 @@ def rescale_rows(values: Integers, scales: Sequence[Scale]) -> Integers:
 
 def rescale_each(values: Integers, multipliers: Integers | int, shifts: Integers | int) -> Integers:
     """As `rescale`, with multipliers and shifts that are broadcast over the values."""
-    lifted = wrap(np.asarray(values, np.int64) << np.maximum(31 - shifts, 0))
+    lifted = shift_left(np.asarray(values, np.int64), np.minimum(np.maximum(31 - shifts, 0), 31))
     return shift_right(high_product(lifted, multipliers), np.maximum(shifts - 31, 0))
 
 

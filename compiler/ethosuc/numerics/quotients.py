@@ -18,17 +18,13 @@ class Reciprocals(NamedTuple):
     shift: int  # Products are rounded with halves up.
 
 
-def _quotients(dividends: Integers, divisors: Integers, scale: Scale) -> Integers | None:
-    """Return the kernel's results, with a row for each divisor.
-
-    Return None if the kernel would shift by more than 31 bits, which C leaves undefined.
-    """
+def _quotients(dividends: Integers, divisors: Integers, scale: Scale) -> Integers:
+    """Return the kernel's results, as (divisors, dividends). A shift of over 31 bits gives 0."""
     inverses, bits = integer.reciprocal(np.abs(divisors)[:, None])
     x = np.where(divisors < 0, -1, 1)[:, None] * dividends
     headroom = 31 - integer.bit_length(np.where(x < 0, ~x, x))
     unscaled = integer.high_product(integer.high_product(x << headroom, inverses), scale.multiplier)
-    shifts = scale.shift - 31 + bits + headroom
-    return integer.shift_right(unscaled, shifts) if shifts.max() <= 31 else None
+    return integer.shift_right(unscaled, scale.shift - 31 + bits + headroom)
 
 
 @functools.lru_cache(maxsize=16)
@@ -38,8 +34,6 @@ def find_reciprocals(
     """Return multipliers that give the kernel's clamped result for all pairs, if there are any."""
     x, divisors = np.arange(256) + least_dividend, np.arange(256) + least_divisor
     quotients = _quotients(x, divisors, scale)
-    if quotients is None:
-        return None
     x, wanted = x[x != 0], quotients[:, x != 0].clip(*clamp)
     # The kernel takes 1 / 0 as about -1.41. No multiplier need be larger than one that saturates.
     shift = 31 - math.frexp(min(scale.multiplier / 2**scale.shift * 1.5, 257))[1]

@@ -118,7 +118,7 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     if operator.kind not in (*_MIXERS, "DEPTHWISE_CONV_2D"):
         is_kept = operator.kind in _KEEP_SILENCE and x.quantization == y.quantization
         if operator.kind == "PAD":  # A third input would be its filler.
-            is_kept = is_kept and len(operator.inputs) <= 2 and y.pad_value == y.zero_point
+            is_kept = is_kept and len(operator.inputs) <= 2
         return silent & is_kept
     weights, channels = tensors[operator.inputs[1]], y.shape[-1]
     assert weights.data is not None

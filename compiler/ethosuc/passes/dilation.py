@@ -50,8 +50,6 @@ def _fuse(editor: Editor, first: Operator, convolution: Operator, last: Operator
     if (margins == np.stack([reach // 2, reach - reach // 2], axis=1)).all():
         window = window._replace(padding="SAME")
     elif margins.any():
-        if tensors[x].pad_value != tensors[x].zero_point:
-            return False
         amounts = np.pad(margins, ((1, 1), (0, 0))).astype(np.int32)
         shape = tuple((amounts.sum(axis=1) + tensors[x].shape).tolist())
         operands = x, editor.constant(f"{tensors[x].name}/padding", amounts)

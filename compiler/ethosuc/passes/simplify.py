@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Graph, Model
+from ethosuc.graph.semantics.errata import erratum_for
 from ethosuc.options import VARIABLE_KINDS, Options, forced_kinds
 from ethosuc.passes.dead_channels import drop_dead_channels
 from ethosuc.passes.dead_code import remove_dead_operators
@@ -23,6 +25,16 @@ def simplify(model: Model, options: Options) -> Model:
 
         model = _each(model, isolate_state)
     model = _each(model, widen_int4_weights)
+    if len(model.graphs) > 1 or any(
+        each.kind == "VAR_HANDLE" for each in model.graphs[0].operators
+    ):
+        from ethosuc.passes.crossings import check_crossings
+
+        check_crossings(model)
+    if any(map(_needs_restating, model.graphs)):
+        from ethosuc.passes.restate import restate
+
+        model = _each(model, restate)
     if forced := forced_kinds(options):
         model = _rewrite_all_but(forced, model, options)
     else:
@@ -68,6 +80,11 @@ def _rewrite(model: Model) -> Model:
 
 def _each(model: Model, rewrite: Callable[[Graph], Graph]) -> Model:
     return model._replace(graphs=tuple(map(rewrite, model.graphs)))
+
+
+def _needs_restating(graph: Graph) -> bool:
+    nodes = (BoundOperator(graph, operator) for operator in graph.operators)
+    return any(erratum_for(node, only_restating=True) for node in nodes)
 
 
 def _has_detour(graph: Graph) -> bool:

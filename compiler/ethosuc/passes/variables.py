@@ -87,6 +87,12 @@ def _backed(graph: Graph, names: _Handles, states: Mapping[VariableName, Tensor]
     return editor.finish()
 
 
+def variable_accesses(model: Model) -> dict[VariableName, list[Tensor]]:
+    """Return the values that each variable gives and takes; nothing if that cannot be known."""
+    handles = _resolve_handles(model)
+    return _accesses(model.graphs, handles) if handles else {}
+
+
 def _accesses(
     graphs: Sequence[Graph], handles: Sequence[_Handles]
 ) -> dict[VariableName, list[Tensor]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ethosuc.graph.semantics.errata import ERRATA, Erratum
 from ethosuc.npu.generation import Features, features_for
 from ethosuc.placement.general import (
     LISTED,
@@ -23,11 +24,20 @@ on the CPU, with a warning that quotes the first constraint it broke. Rank, batc
 and size are free unless a constraint below limits them.
 
 Results equal those of TFLite Micro's reference kernels bit for bit, or LiteRT's where TFLite Micro
-has no kernel. The exceptions are marked **Inexact**; `--exact` leaves those on the CPU.
+has no kernel, except [where those stray](#where-the-references-stray). Cases marked **Inexact** are
+right too, but round otherwise; `--exact` leaves them on the CPU.
 
 Before placement, constants and shape arithmetic are folded, resource variables become state
 (READ_STATE, WRITE_STATE), and float functions between DEQUANTIZE and QUANTIZE on 8 bits become a
 TABLE. The bodies of WHILE and IF are compiled like the main graph."""
+_ERRATA_INTRODUCTION = """\
+An operator means its definition on real numbers. In the cases below a reference kernel refuses, or
+strays from that by more than its rounding. The NPU and the generated C then give the right result,
+and `ethosuc verify` expects it. Scales count as different once they move some value by a whole
+step. 32-bit integers and the operand of a CAST are plain numbers, a bias has the scale of its sums,
+and int16 tables interpolate as the references' do."""
+_ERRATA_HEADING = "| Operators | Case | The reference | Instead |\n|---|---|---|---|"
+_FAULTY: dict[object, str] = {("tflm",): "TFLite Micro ", ("litert",): "LiteRT "}
 
 
 def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
@@ -48,6 +58,9 @@ def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
         "## General constraints",
         "They apply to the outputs and the data inputs, in this order.",
         "\n".join(f"{number}. {text}" for number, text in enumerate(general, 1)),
+        "## Where the references stray",
+        _ERRATA_INTRODUCTION,
+        "\n".join([_ERRATA_HEADING, *map(_erratum_row, ERRATA)]),
         "## TFLite",
         *_sections([kind for kind in FAMILY_OF if not kind.startswith(_TOSA)], names),
     ]
@@ -56,6 +69,12 @@ def operators_markdown(accelerators: Sequence[Accelerator]) -> str:
 
         blocks += ["## TOSA", INTRODUCTION.strip(), *_sections(tosa, names)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _erratum_row(erratum: Erratum) -> str:
+    fault = _FAULTY.get(erratum.faulty, "") + erratum.fault
+    cells = ", ".join(sorted(erratum.kinds)), erratum.case, fault, erratum.remedy.value
+    return f"| {' | '.join(cells)} |"
 
 
 def _sections(kinds: Sequence[str], names: Mapping[str, Features]) -> Iterator[str]:

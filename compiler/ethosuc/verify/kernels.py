@@ -1,38 +1,54 @@
-"""Runs one CPU operator, as a model of its own, in the first interpreter that takes it."""
+"""Runs one CPU operator, as a model of its own, in the first interpreter that takes it.
+
+Where `graph/semantics/errata.py` says that the interpreters stray, their result is corrected.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
+from ethosuc.graph.semantics.errata import Erratum, Remedy, data_positions, erratum_for
 from ethosuc.graph.text import operator_title
 from ethosuc.outputs.tflite import write_model
+from ethosuc.passes.restate import restate
 from ethosuc.simulator.layout import Array
+from ethosuc.verify.definition import exact_steps, in_floats, real_values
 from ethosuc.verify.interpreter import (
     Engine,
     InterpreterError,
     Session,
     installed_engines,
 )
+from ethosuc.verify.repairs import REPAIRS
+
+# How far from the definition a kernel may round or interpolate, as a share of its result's range.
+_APPROXIMATION = 2**-7
+
+
+class Correction(NamedTuple):
+    """An operator whose right result differed from the reference's, for some input."""
+
+    kind: str
+    name: str  # Its first output's.
+    fault: str  # Continues "the reference ...", as in "wraps at 32 bits".
 
 
 def engines_for(graph: Graph, operator: Operator, wanted: Engine | None) -> tuple[Engine, ...]:
     """Return the interpreters that may judge an operator, in the order to try them."""
-    engines = installed_engines(wanted)
-    if operator.kind == "SVDF" and graph.tensors[operator.inputs[4]].dtype is DType.INT8:
-        return installed_engines("tflm")  # LiteRT would read that state as int16.
-    return ("litert",) if "litert" in engines and _tflm_is_faulty(graph, operator) else engines
+    engines, erratum = installed_engines(wanted), erratum_for(BoundOperator(graph, operator))
+    sound = tuple(engine for engine in engines if erratum and engine not in erratum.faulty)
+    return sound or engines
 
 
-def _tflm_is_faulty(graph: Graph, operator: Operator) -> bool:
-    """Return whether TFLite Micro's kernel uses a parameter that it never sets."""
-    if operator.kind == "SPACE_TO_BATCH_ND":
-        paddings = graph.tensors[operator.inputs[-1]].data
-        return paddings is None or bool(paddings.any())
-    return operator.kind == "GREATER" and graph.tensors[operator.inputs[0]].dtype is DType.INT16
+def can_run_whole(model: Model, engine: Engine) -> bool:
+    """Tell whether one interpreter is right on every operator of a model, for any input."""
+    nodes = (BoundOperator(graph, each) for graph in model.graphs for each in graph.operators)
+    return not any(engine in erratum.faulty for erratum in filter(None, map(erratum_for, nodes)))
 
 
 def ample_arena_bytes(model: Model) -> int:
@@ -42,14 +58,29 @@ def ample_arena_bytes(model: Model) -> int:
     return min(2**20 + 1024 * len(tensors) + 16 * elements, 2**31 - 1)
 
 
+def _slack_steps(node: BoundOperator, erratum: Erratum) -> float:
+    """Return how far from its definition an operator's result may be, in its own steps."""
+    y = node.output()
+    if erratum.remedy is Remedy.OTHER_REFERENCE:  # That one is not at hand.
+        return 0.5
+    # Two remedies round first to a scale that may be coarser than the result's.
+    inner_scale = 2**-7 if erratum.remedy is Remedy.OWN_SCALE else 0.0
+    if erratum.remedy is Remedy.RESCALE:
+        inner_scale = node.input(data_positions(node)[0]).scale
+    return 1 + inner_scale / y.scale + _APPROXIMATION * (y.dtype.maximum - y.dtype.minimum)
+
+
 class Kernel:
     """A variable that the operator updates is both an input and an output."""
 
     def __init__(self, graph: Graph, operator: Operator, wanted: Engine | None) -> None:
-        self._graph = graph
-        self._operator = operator
+        self._graph, self._operator, self._wanted = graph, operator, wanted
+        self._node = BoundOperator(graph, operator)
         self._engines = list(engines_for(graph, operator, wanted))
         self._sessions: dict[object, Session] = {}
+        self._stand_ins: dict[object, tuple[Graph, list[Kernel]]] = {}
+        self._erratum = erratum_for(self._node)
+        self.corrections: set[Correction] = set()
         operands = [index for index in dict.fromkeys(operator.inputs) if index != ABSENT]
         self.inputs = [index for index in operands if graph.tensors[index].data is None]
         variables = [index for index in self.inputs if graph.tensors[index].state is not None]
@@ -60,6 +91,76 @@ class Kernel:
         return self._engines[0]
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        erratum = self._erratum
+        if erratum is None or self.engine not in erratum.faulty:
+            return self._interpret(inputs)
+        if erratum.remedy.restates:
+            self._note(erratum)
+            return self._held_to_definition(inputs, self._run_as(restate, inputs), erratum)
+        if self._node.kind in REPAIRS:
+            return self._repaired(inputs, erratum)
+        return self._held_to_definition(inputs, self._interpret(inputs), erratum)
+
+    def _note(self, erratum: Erratum) -> None:
+        self.corrections.add(Correction(self._node.kind, self._node.output().name, erratum.fault))
+
+    def _held_to_definition(
+        self, inputs: Sequence[Array], results: Sequence[Array], erratum: Erratum
+    ) -> Sequence[Array]:
+        """Replace the values of the first result that rounding cannot explain."""
+        y, (first, *others) = self._node.output(), results
+        has_state = len(self.outputs) > len(self._operator.outputs)
+        if erratum.remedy.restates and (has_state or not y.has_one_scale):
+            return results  # Errors that build up in a state, and near ties, have no such bound.
+        reals = map(real_values, inputs, (self._graph.tensors[index] for index in self.inputs))
+        exact = exact_steps(self._run_as(in_floats, list(reals))[0], y).reshape(first.shape)
+        exact = exact.clip(y.dtype.minimum, y.dtype.maximum)
+        is_wrong = np.abs(exact - first) > _slack_steps(self._node, erratum)
+        if is_wrong.any():
+            self._note(erratum)
+        return [np.where(is_wrong, np.rint(exact), first).astype(first.dtype), *others]
+
+    def _repaired(self, inputs: Sequence[Array], erratum: Erratum) -> list[Array]:
+        """Return the interpreter's results, but for the elements that it gets wrong."""
+        node, tensors = self._node, self._graph.tensors
+        known: dict[int, Any] = {index: tensors[index].data for index in node.operator.inputs}
+        known.update(zip(self.inputs, inputs, strict=True))
+        values = [known[index] for index in node.operator.inputs]
+        patches = REPAIRS[node.kind](node, values)
+        if node.kind == "SOFTMAX":  # A flat row would abort the interpreter, so it gets a peak.
+            dtype, classes = node.input().dtype, np.arange(inputs[0].shape[-1])
+            peak = np.where(classes, dtype.minimum, dtype.maximum).astype(dtype.value)
+            inputs = [np.where(np.isnan(patches[0]), inputs[0], peak)]
+        try:
+            theirs = self._interpret(inputs)
+        except InterpreterError:
+            if any(np.isnan(patch).any() for patch in patches):
+                raise
+            theirs = [np.full(tensors[index].shape, np.nan) for index in self.outputs]
+        results = []
+        for index, patch, old in zip(self.outputs, patches, theirs, strict=True):
+            patch = patch.reshape(old.shape)
+            new = np.where(np.isnan(patch), old, patch)
+            if (new != old).any():
+                self._note(erratum)
+            results.append(new.astype(tensors[index].dtype.value))
+        return results
+
+    def _run_as(self, rewrite: Callable[[Graph], Graph], inputs: Sequence[Array]) -> list[Array]:
+        """Run the operators that a rewrite makes of this one."""
+        shapes = tuple(value.shape for value in inputs)
+        if (rewrite, shapes) not in self._stand_ins:
+            graph = rewrite(self._alone(shapes).graphs[0])
+            kernels = [Kernel(graph, each, self._wanted) for each in graph.operators]
+            self._stand_ins[rewrite, shapes] = graph, kernels
+        graph, kernels = self._stand_ins[rewrite, shapes]
+        values = dict(zip(graph.inputs, inputs, strict=True))
+        for kernel in kernels:
+            results = kernel.run([values[index] for index in kernel.inputs])
+            values.update(zip(kernel.outputs, results, strict=True))
+        return [values[index] for index in graph.outputs]
+
+    def _interpret(self, inputs: Sequence[Array]) -> Sequence[Array]:
         shapes = tuple(value.shape for value in inputs)
         refusals = []
         for engine in list(self._engines):

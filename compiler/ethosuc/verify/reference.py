@@ -16,7 +16,7 @@ from ethosuc.verify.interpreter import (
     Session,
     installed_engines,
 )
-from ethosuc.verify.kernels import ample_arena_bytes, engines_for
+from ethosuc.verify.kernels import ample_arena_bytes, can_run_whole
 from ethosuc.verify.run import Runner
 
 
@@ -46,11 +46,7 @@ def start_reference(
         return lambda: Expected("SOURCE in the simulator", outputs_of_source)
     engine = installed_engines(wanted)[0]
     # An interpreter is given only the first graph to run.
-    if any(call.graph for call in calls) or any(
-        engines_for(graph, operator, wanted)[0] != engine
-        for graph in model.graphs
-        for operator in graph.operators
-    ):
+    if any(call.graph for call in calls) or not can_run_whole(model, engine):
         return lambda: _operator_by_operator(model, calls, wanted)
     session = Session(engine, source, len(model.graphs[0].outputs), ample_arena_bytes(model))
     outputs = session.start([call.inputs for call in calls])
@@ -70,4 +66,8 @@ def _operator_by_operator(model: Model, calls: Sequence[Call], wanted: Engine | 
     runner = Runner(model, engine=wanted)
     outputs = [runner.invoke(inputs, graph) for graph, inputs in calls]
     names = [name for engine, name in ENGINE_NAMES.items() if engine in runner.engines]
-    return Expected(" and ".join(names) or ENGINE_NAMES[installed_engines(wanted)[0]], outputs)
+    reference = " and ".join(names) or ENGINE_NAMES[installed_engines(wanted)[0]]
+    faults = dict.fromkeys(f"{each.kind} {each.fault}" for each in runner.corrections)
+    if faults:
+        reference += f" (corrected where its {', and its '.join(faults)})"
+    return Expected(reference, outputs)

@@ -31,7 +31,7 @@ from ethosuc.verify.compiled_file import (
     provenance_of,
 )
 from ethosuc.verify.interpreter import Engine
-from ethosuc.verify.kernels import Kernel
+from ethosuc.verify.kernels import Correction, Kernel
 
 _MAX_ITERATIONS = 100_000
 
@@ -79,6 +79,11 @@ class Runner:
     def engines(self) -> set[Engine]:
         """The interpreters that have run its CPU operators."""
         return {kernel.engine for kernel in self._kernels.values()}
+
+    @property
+    def corrections(self) -> list[Correction]:
+        """The CPU operators that the interpreters got wrong, in the order that they ran."""
+        return [each for kernel in self._kernels.values() for each in kernel.corrections]
 
     def invoke(
         self, inputs: Sequence[Array], graph: int = 0, progress: Progress | None = None

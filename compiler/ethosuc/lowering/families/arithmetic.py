@@ -8,12 +8,12 @@ from typing import Any
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.clamps import activation_range
 from ethosuc.lowering.addition import addition_fields
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import border
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.pointwise import Operand, elementwise, operand
-from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import quantize_scale
 
@@ -96,7 +96,7 @@ def _abs(builder: Builder, node: BoundOperator) -> None:
 
 
 def _neg(builder: Builder, node: BoundOperator) -> None:
-    """Negate the stored values as LiteRT does, so that the least one wraps round to itself."""
+    """Negate plain integers as C does, so that the least one wraps round to itself."""
     x = builder.peek(node).with_zero_point(0)
     negated = builder.temporary(x.shape, DType.INT32, like=x)
     elementwise(builder, Op.SUB, negated, Scalar(x.dtype, 0), x)

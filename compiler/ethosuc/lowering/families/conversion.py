@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.clamps import activation_range
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.borders import fill
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.pointwise import Operand, convert, elementwise
-from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
 
@@ -59,15 +59,9 @@ def _takes_zero_point(builder: Builder, array: Array) -> bool:
 
 
 def _relu(builder: Builder, node: BoundOperator) -> None:
-    x, kind = builder.peek(node), node.kind
-    out = builder.result(node, like=x)
-    if kind == "RELU6" and x.dtype is not DType.UINT8:
-        # TFLite Micro clamps the stored values, and takes no notice of the output's quantisation.
-        clamp = activation_range(kind, node.input())
-        convert(builder, out.with_zero_point(0), x.with_zero_point(0), clamp=clamp)
-    else:
-        scale = _scale(node.input().scale / node.output().scale)
-        convert(builder, out, x, scale=scale, clamp=activation_range(kind, node.output()))
+    x, scale = builder.peek(node), _scale(node.input().scale / node.output().scale)
+    clamp = activation_range(node.kind, node.output())
+    convert(builder, builder.result(node, like=x), x, scale=scale, clamp=clamp)
 
 
 def _cast(builder: Builder, node: BoundOperator) -> None:

@@ -12,11 +12,18 @@ import numpy as np
 from ethosuc.graph.attributes import Fused, Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.sums import (
+    WEIGHTS,
+    bias_position,
+    data_position,
+    has_64_bit_sums,
+    weight_levels,
+)
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.layers import convolve_groups, convolve_transposed
 from ethosuc.lowering.quantization import (
-    activation_range,
     plain_scales,
     quantize_scales,
     with_biases,
@@ -26,7 +33,7 @@ from ethosuc.lowering.windows import dense, kernel_of, padding_before, unpadded_
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.numerics.integer import Integers
-from ethosuc.placement.families.convolution import WEIGHTS, bias_position, data_position
+from ethosuc.placement.families.convolution import outgrows_32_bits
 
 
 class Layer(NamedTuple):
@@ -58,20 +65,16 @@ def _weight_scales(node: BoundOperator) -> tuple[float, ...]:
 
 @contextmanager
 def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> Iterator[Layer]:
-    weights, output, values = node.input(WEIGHTS), node.output(), node.constant(WEIGHTS)
-    # TFLite's int8 convolutions take no notice of a zero point in their weights.
-    is_dense, is_unsigned = node.kind == "FULLY_CONNECTED", not output.dtype.signed
-    if weights.zero_point and (is_unsigned or (is_dense and len(_weight_scales(node)) == 1)):
-        values = values.astype(np.int16) - weights.zero_point
+    output, values = node.output(), weight_levels(node, node.constant(WEIGHTS))
     if node.has_input(position := bias_position(node)):
         biases = node.constant(position).ravel()
     else:
-        biases = np.zeros(output.shape[-1], np.int32 if settings.int32_sums else np.int64)
-    is_wide = output.dtype.size_bytes == 2
-    reduced = is_wide and biases.itemsize == 8
+        biases = np.zeros(output.shape[-1], np.int64)
+    is_wide, is_limited = output.dtype.size_bytes == 2, builder.features.wide_multiplier_bits < 31
+    reduced = has_64_bit_sums(node) or (is_limited and outgrows_32_bits(node))
     scales = with_biases(biases, *builder.batched(node, _multipliers), reduced)
     rounds_once = reduced
-    if is_dense and is_unsigned:
+    if node.kind == "FULLY_CONNECTED" and not output.dtype.signed:
         # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.
         rounds_once, scales = True, scales._replace(multipliers=scales.multipliers | 1)
     fields: dict[str, Any] = {
@@ -79,7 +82,7 @@ def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> I
         "rounding": "natural" if rounds_once else "double",
     }
     out = builder.result(node)
-    if not is_wide or reduced or builder.features.wide_multiplier_bits >= 31:
+    if not is_wide or reduced or not is_limited:
         yield Layer(out, values, scales, {**fields, "wide_accumulators": is_wide})
         return
     # Wide sums cannot take a full multiplier here, so they pass through memory to be rescaled.

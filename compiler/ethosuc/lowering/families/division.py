@@ -5,11 +5,11 @@ from __future__ import annotations
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.clamps import activation_range
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute, fraction_product, rescale_words
 from ethosuc.lowering.pointwise import convert
-from ethosuc.lowering.quantization import activation_range
 from ethosuc.npu.primitives import Op, Scalar, Table
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.placement.families.division import reciprocals_for

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.functions import byte_tables, word_knots
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import (
-    byte_levels,
     compute,
     fraction_product,
     look_up_bytes,
@@ -21,19 +19,14 @@ from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.roots import inverse_square_root
 from ethosuc.npu.primitives import Op, OperandScales, Table
 from ethosuc.numerics import activations, tables
-from ethosuc.numerics.elementary import round_half_away
 from ethosuc.numerics.fixed_point import Scale
-from ethosuc.numerics.integer import Integers
-from ethosuc.placement.families.functions import evaluate, float_steps
-
-_f32 = np.float32
 
 
 def _function(builder: Builder, node: BoundOperator) -> None:
     x, kind = builder.peek(node), node.kind
     out = builder.result(node, like=x)
     if x.dtype.size_bytes == 1:
-        look_up_bytes(builder, out, x, builder.batched(node, _entries, _method))
+        look_up_bytes(builder, out, x, builder.batched(node, _entries, _input_type))
     elif kind == "RSQRT":
         _word_rsqrt(
             builder, out, x, activations.rsqrt_scale(node.input().scale, node.output().scale)
@@ -57,59 +50,13 @@ def _entries(nodes: list[BoundOperator]) -> list[bytes]:
 
 
 def _settings(node: BoundOperator) -> object:
-    """Return all that an operator's table depends on, apart from its kind and method."""
+    """Return all that an operator's table depends on, apart from its kind and input type."""
     x, y, operator = node.input(), node.output(), node.operator
     return x.quantization, y.quantization, y.dtype, operator.attributes, operator.inputs[1:]
 
 
-def _method(node: BoundOperator) -> tuple[DType, bool]:
-    """Return the input's type, and whether the reference's curve is its fixed-point one."""
-    dtype = node.input().dtype
-    # TFLite Micro refuses a LOGISTIC with another zero point, and LiteRT computes it in floats.
-    is_usual = node.kind != "LOGISTIC" or node.output().zero_point == -128
-    return dtype, dtype is DType.INT8 and is_usual
-
-
-def byte_tables(nodes: Sequence[BoundOperator]) -> Integers:
-    """Return what 8-bit operators of one kind and method store for each input, in order."""
-    inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
-    every, scales = byte_levels(inputs), [x.scale for x in inputs]
-    zero_points = np.array([[y.zero_point] for y in outputs])
-    dtype, is_fixed_point = _method(nodes[0])
-    match nodes[0].operator.kind:
-        case "TABLE":
-            stored = np.array([node.constant(1).ravel() for node in nodes], np.int64)
-        case "LOGISTIC" if is_fixed_point:
-            stored = activations.logistic(every, scales) - 128
-        case "TANH" if is_fixed_point:
-            stored = activations.tanh(every, scales)
-        case "HARD_SWISH":
-            output_scales = [y.scale for y in outputs]
-            stored = (
-                activations.hard_swish(every, scales, output_scales, dtype is DType.UINT8)
-                + zero_points
-            )
-        case "RSQRT":
-            factors = list(map(activations.rsqrt_scale, scales, [y.scale for y in outputs]))
-            stored = activations.rsqrt(every, factors) + zero_points
-        case kind:
-            steps = np.nan_to_num([float_steps(node) for node in nodes]).clip(-512, 512)
-            whole = steps if kind == "SQRT" else round_half_away(steps)  # SQRT truncates.
-            stored = whole.astype(np.int64) + zero_points
-    lowest, highest = np.array([[y.dtype.minimum, y.dtype.maximum] for y in outputs]).T[..., None]
-    return np.asarray(np.minimum(np.maximum(stored, lowest), highest))
-
-
-def word_knots(node: BoundOperator) -> Integers:
-    """Return the 513 values that an int16 operator interpolates between."""
-    input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
-    with np.errstate(all="ignore"):
-        return tables.interpolation_knots(
-            lambda values: evaluate(node, values),
-            float(input_scale * _f32(-32768)),
-            float(input_scale * _f32(32767)),
-            float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
-        )
+def _input_type(node: BoundOperator) -> DType:
+    return node.input().dtype
 
 
 def _word_rsqrt(builder: Builder, out: Array, x: Array, scale: Scale) -> None:

@@ -62,7 +62,7 @@ def _pad(builder: Builder, node: BoundOperator) -> None:
         builder.bind(node, x)
         return
     before = tuple(node.constant(1)[:, 0].tolist())
-    value = int(node.constant(2).flat[0]) if node.has_input(2) else output.pad_value
+    value = int(node.constant(2).flat[0]) if node.has_input(2) else output.zero_point
     builder.padded[node.operator.outputs[0]] = Padded(
         x, before, value, lambda: pad(builder, x, before, output.shape, value)
     )

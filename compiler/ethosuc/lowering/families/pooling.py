@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ethosuc.graph.attributes import Window
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.semantics.clamps import activation_range
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.layers import average_pool
-from ethosuc.lowering.quantization import activation_range
 from ethosuc.lowering.windows import kernel_of, padding_before, pool, unpadded_input
 from ethosuc.npu.primitives import Kernel, Op
 

@@ -9,9 +9,10 @@ import numpy as np
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.functions import byte_levels
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
-from ethosuc.lowering.expressions import byte_levels, compute, levels, map_bytes
+from ethosuc.lowering.expressions import compute, levels, map_bytes
 from ethosuc.lowering.pointwise import convert
 from ethosuc.lowering.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Op, Scalar

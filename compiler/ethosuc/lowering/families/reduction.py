@@ -6,6 +6,7 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import compute
@@ -13,7 +14,7 @@ from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.reduce import as_columns, extreme, mirrored, total
 from ethosuc.lowering.windows import dense, pool
 from ethosuc.npu.primitives import Kernel, Op, OperandScales
-from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
 
 # Keys are made for this many elements at a time, so that they take little memory.
@@ -24,22 +25,6 @@ _POOLS = {
     "REDUCE_ANY": Op.MAX_POOL,
     "REDUCE_ALL": Op.MIN_POOL,
 }
-
-
-def reduced_axes(node: BoundOperator) -> set[int]:
-    return {int(axis) % max(len(node.input().shape), 1) for axis in node.constant(1).flat}
-
-
-def reduction_scale(node: BoundOperator) -> Scale:
-    """Return what a MEAN or SUM multiplies its sums by."""
-    x, y = node.input(), node.output()
-    scale = UNIT_SCALE if x.dtype is DType.INT32 else quantize_scale(x.scale / y.scale)
-    if node.kind == "SUM":
-        return scale
-    # TFLite folds the division into the multiplier, rounding down.
-    count = x.elements // y.elements
-    extra = min(count.bit_length() - 1, 32, 62 - scale.shift)
-    return Scale((scale.multiplier << extra) // count, scale.shift + extra)
 
 
 def _reduce(builder: Builder, node: BoundOperator) -> None:

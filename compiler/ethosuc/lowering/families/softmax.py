@@ -15,6 +15,7 @@ import numpy as np
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS
 from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.expressions import (
@@ -25,6 +26,7 @@ from ethosuc.lowering.expressions import (
     row_sums,
     words,
 )
+from ethosuc.lowering.pointwise import reduce_sum
 from ethosuc.lowering.quantization import plain_scales
 from ethosuc.lowering.reduce import row_maxima
 from ethosuc.lowering.repeats import repeatable
@@ -35,7 +37,6 @@ from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 
 _DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
-_SUM_BITS = 12  # Integer bits of the sum of exponentials.
 # From this size, a second table costs less than shifting the first one's results and keeping them.
 _TWO_TABLES_ELEMENTS = 1024
 
@@ -107,7 +108,7 @@ def _two_classes(builder: Builder, out: Array, x: Array, exponentials: Integers)
     """
     if out.dtype.size_bytes > 1:
         return False
-    terms = integer.shift_right(exponentials, _SUM_BITS)
+    terms = integer.shift_right(exponentials, SOFTMAX_SUM_BITS)
     multipliers, shifts = integer.reciprocal(terms + terms[-1])
     pairs = np.stack([exponentials, np.full(256, exponentials[-1])])
     smaller, larger = integer.shift_right(integer.high_product(pairs, multipliers), shifts + 4)
@@ -135,19 +136,40 @@ def _softmax_8_bit(builder: Builder, out: Array, x: Array, exponentials: Integer
 
     if x.elements < _TWO_TABLES_ELEMENTS:
         numerators = look_up(exponentials)
-        terms = fraction_product(builder, numerators, constants.one, _SUM_BITS)
-        inverse, power = _reciprocal(builder, row_sums(builder, terms), *constants)
+        terms = fraction_product(builder, numerators, constants.one, SOFTMAX_SUM_BITS)
+        inverse, power = _reciprocal_of_sums(builder, terms, constants)
     else:
-        terms = look_up(integer.shift_right(exponentials, _SUM_BITS))
-        inverse, power = _reciprocal(builder, row_sums(builder, terms), *constants)
+        terms = look_up(integer.shift_right(exponentials, SOFTMAX_SUM_BITS))
+        inverse, power = _reciprocal_of_sums(builder, terms, constants)
         numerators = look_up(exponentials)
     shares = fraction_product(builder, numerators, inverse, 30)
-    shift = 31 + _SUM_BITS - 8 * out.dtype.size_bytes
+    shift = 31 + SOFTMAX_SUM_BITS - 8 * out.dtype.size_bytes
     if out.dtype is DType.INT16:  # Its zero point is beyond what the output stage adds.
         shares = fraction_product(builder, shares, power, shift)
         compute(builder, Op.ADD, shares, out.zero_point, out.with_zero_point(0))
     else:
         fraction_product(builder, shares, power, shift, out)
+
+
+def _reciprocal_of_sums(
+    builder: Builder, terms: Array, constants: _Constants
+) -> tuple[Array, Array]:
+    """Return `_reciprocal` of the sums along the last axis, even if they would pass 32 bits."""
+    depth, most = terms.shape[-1], 2**SOFTMAX_SUM_BITS - 1
+    if depth <= most:
+        return _reciprocal(builder, row_sums(builder, terms), *constants)
+    length = -(-depth // -(-depth // most))
+    parts = builder.temporary((*terms.shape[:-1], -(-depth // length)), DType.INT32)
+    for index, start in enumerate(range(0, depth, length)):
+        part = terms.slice(-1, start, min(length, depth - start))
+        reduce_sum(builder, parts.slice(-1, index, 1), part)
+    # A 32nd of the sum fits, and tells how many low bits to drop. Below 2^30 none is dropped.
+    rough = row_sums(builder, fraction_product(builder, parts, constants.one, 5))
+    excess = compute(builder, Op.SUB, 7, compute(builder, Op.CLZ, rough))
+    dropped = compute(builder, Op.MAX, excess, 0)
+    sums = row_sums(builder, compute(builder, Op.SHR, parts, dropped, rounding="natural"))
+    inverse, power = _reciprocal(builder, sums, *constants)
+    return compute(builder, Op.SHR, inverse, dropped, rounding="natural"), power
 
 
 def _normaliser(builder: Builder, sums: Array, one: Term = 1) -> Array:

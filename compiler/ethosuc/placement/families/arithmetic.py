@@ -51,6 +51,8 @@ def rules(features: Features) -> dict[str, Rule]:
         "MAXIMUM": extreme,
         "MINIMUM": extreme,
         "MUL": Rule(INTEGERS, (*binary, factors_below(14, _product_factor)), (0, 1), note=note),
-        "NEG": Rule(signed, (same_type(0),), quantised=False, note="Negates the stored values."),
+        "NEG": Rule(
+            signed, (same_type(0),), quantised=False, note="A quantised NEG runs as a MUL."
+        ),
         "SUB": additive,
     }

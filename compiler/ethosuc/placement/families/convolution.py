@@ -5,11 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from ethosuc.graph.attributes import Fused, Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import (
+    WEIGHTS,
+    bias_position,
+    channel_axis,
+    data_position,
+    has_64_bit_sums,
+    largest_sum,
+    largest_weighted_sum,
+)
 from ethosuc.npu.generation import Features
 from ethosuc.placement.general import HOW_TO_QUANTISE
 from ethosuc.placement.limits import factors_below
@@ -23,21 +30,8 @@ from ethosuc.placement.rule import (
     same_type,
 )
 
-WEIGHTS = 1
 _MAX_VARIABLE_SIDE = 32768
 _MAX_WEIGHT_SUM = 127 * 2**16
-
-
-def data_position(node: BoundOperator) -> int:
-    return 2 if node.kind == "TRANSPOSE_CONV" else 0
-
-
-def bias_position(node: BoundOperator) -> int:
-    return 3 if node.kind == "TRANSPOSE_CONV" else 2
-
-
-def _channel_axis(node: BoundOperator) -> int:
-    return 3 if node.kind == "DEPTHWISE_CONV_2D" else 0
 
 
 @constraint("Weights must be int8, or uint8 with uint8 data.", HOW_TO_QUANTISE)
@@ -50,14 +44,14 @@ def weight_type(node: BoundOperator) -> Iterator[str]:
 @constraint("Weights must have one finite scale, or if int8 one for each output channel.")
 def weight_scales(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
-    scales = weights.quantization.scales if weights.quantization else ()
-    channels = weights.shape[_channel_axis(node)] if weights.dtype is DType.INT8 else 1
+    scales, zero_points, _ = weights.quantization or ((), (), 0)
+    channels = weights.shape[channel_axis(node)] if weights.dtype is DType.INT8 else 1
     if len(scales) not in (1, channels):
         yield f"'{weights.name}' has {len(scales)} scales"
     elif not (min(scales) >= 0 and sum(scales) < math.inf):
         yield f"'{weights.name}' has scale {next(s for s in scales if not 0 <= s < math.inf):g}"
-    elif not weights.dtype.minimum <= weights.zero_point <= weights.dtype.maximum:
-        yield f"'{weights.name}' has zero point {weights.zero_point}"
+    elif not weights.dtype.minimum <= min(zero_points) <= max(zero_points) <= weights.dtype.maximum:
+        yield f"'{weights.name}' has zero point {max(zero_points, key=abs)}"
 
 
 @constraint("The bias must be int32 or, with int16 data, int64 within 40 bits.")
@@ -91,10 +85,9 @@ def kernel_size(node: BoundOperator) -> Iterator[str]:
 @constraint(f"The magnitudes of one output channel's weights may sum to at most {_MAX_WEIGHT_SUM}.")
 def weight_sum(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
-    channels = weights.shape[_channel_axis(node)]
+    channels = weights.shape[channel_axis(node)]
     if weights.data is not None and weights.data.size * 255 > _MAX_WEIGHT_SUM * channels:
-        rows = weights.data.reshape(channels, -1)
-        largest = max(int(np.abs(row.astype(np.int16) - weights.zero_point).sum()) for row in rows)
+        largest = largest_weighted_sum(node) // node.input(data_position(node)).reach
         if largest > _MAX_WEIGHT_SUM:
             yield f"those of '{weights.name}' sum to {largest}"
 
@@ -120,6 +113,21 @@ def variable_weights(node: BoundOperator) -> Iterator[str]:
             yield f"'{weights.name}' has shape {list(weights.shape)}, '{x.name}' {list(x.shape)}"
 
 
+def outgrows_32_bits(node: BoundOperator) -> bool:
+    """Tell whether an int16 layer's sums can pass the 32 bits that the references give them."""
+    is_narrow = node.output().dtype is DType.INT16 and not has_64_bit_sums(node)
+    return is_narrow and largest_sum(node) >= 2**31
+
+
+@constraint(
+    "With int16 data and an int32 bias, sums that can pass 32 bits are rescaled as they are with "
+    "an int64 bias. They never wrap, but a result can be 2 steps from the reference's."
+)
+def _full_multiplier(node: BoundOperator) -> Iterator[str]:
+    if outgrows_32_bits(node):
+        yield f"those of '{node.output().name}' can reach {largest_sum(node)}"
+
+
 def _largest_factor(node: BoundOperator) -> list[float]:
     quantization = node.input(WEIGHTS).quantization
     assert quantization is not None
@@ -139,7 +147,8 @@ def rules(features: Features) -> dict[str, Rule]:
             weight_sum,
             factors_below(14, _largest_factor),
         )
-        return Rule(QUANTISED, constraints, data_inputs=(data,))
+        exactness = () if features.wide_multiplier_bits >= 31 else (_full_multiplier,)
+        return Rule(QUANTISED, constraints, data_inputs=(data,), exactness=exactness)
 
     sliding = rule(0, constant_inputs("weights and bias", WEIGHTS, 2), kernel_size)
     return {

@@ -32,9 +32,8 @@ def reciprocals_for(node: BoundOperator) -> Reciprocals | None:
 
 
 @constraint(
-    "For 8 bits, the dividend's scale over the other two must be large enough that the reference "
-    "kernel's shift is defined (64 or more always is), and one 32-bit multiplier for "
-    "each divisor must give all its quotients."
+    "For 8 bits, the dividend's scale over the other two must be within 2^-16 and 2^16, and one "
+    "32-bit multiplier for each divisor must give all its quotients."
 )
 def _has_reciprocals(node: BoundOperator) -> Iterator[str]:
     if node.output().dtype is not DType.INT32 and reciprocals_for(node) is None:

@@ -6,42 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.functions import float_steps
 from ethosuc.npu.generation import Features
-from ethosuc.numerics import floats
-from ethosuc.numerics.elementary import Floats
-from ethosuc.placement.limits import factors_below
 from ethosuc.placement.rule import EIGHT_BIT, QUANTISED, Rule, constraint, same_type
-
-
-def evaluate(node: BoundOperator, x: Floats) -> Floats:
-    """Apply an operator to float32 values, as the kernel that fills its table does."""
-    exp, one, y = floats.FUNCTIONS["EXP"], np.float32(1), node.output()
-    match node.kind:
-        case "ELU":
-            return np.where(x < 0, exp(x) - one, x)
-        case "GELU":
-            return floats.gelu(x, node.attributes(Gelu).approximate)
-        case "LOG":
-            lowest = np.float32(y.dtype.minimum - y.zero_point) * np.float32(y.scale)
-            return np.where(x > 0, floats.FUNCTIONS["LOG"](x), lowest)
-        case "LOGISTIC":
-            return np.asarray(one / (one + exp(-x)))
-        case kind:
-            return floats.FUNCTIONS[kind](x)
-
-
-def float_steps(node: BoundOperator) -> Floats:
-    """Return such a kernel's result for every 8-bit input, in output steps and not yet rounded."""
-    x, output_scale = node.input(), np.float32(node.output().scale)
-    stored = np.arange(x.dtype.minimum, x.dtype.maximum + 1)
-    with np.errstate(all="ignore"):
-        results = evaluate(node, floats.dequantize(stored, x.scale, x.zero_point))
-        if node.kind == "SQRT":
-            return np.asarray(results / output_scale)
-        return np.asarray(results * (np.float32(1) / output_scale))
 
 
 @constraint("The scale of an int16 input must be at most 4.")
@@ -77,7 +46,6 @@ def _host_independent(node: BoundOperator) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     common = (same_type(0),)
-    ratio = factors_below(7, lambda node: [node.input().scale / node.output().scale])
     return {
         "TABLE": Rule(
             EIGHT_BIT,
@@ -88,8 +56,6 @@ def rules(features: Features) -> dict[str, Rule]:
         "TANH": Rule(QUANTISED, (*common, _curve_scale), exactness=(_host_independent,)),
         **dict.fromkeys(("EXP", "LOG"), Rule(QUANTISED, common)),
         "GELU": Rule(QUANTISED, common, exactness=(_host_independent,)),
-        "ELU": Rule(EIGHT_BIT, (same_type(0),)),
-        "HARD_SWISH": Rule(EIGHT_BIT, (same_type(0), ratio)),
+        **dict.fromkeys(("ELU", "HARD_SWISH", "SQRT"), Rule(EIGHT_BIT, common)),
         "RSQRT": Rule(QUANTISED, (*common, _root_scale)),
-        "SQRT": Rule(EIGHT_BIT, (same_type(0),)),
     }

@@ -20,13 +20,6 @@ def _alike(node: BoundOperator) -> Iterator[str]:
         yield ", ".join(f"'{tensor.name}' is {tensor.dtype.value}" for tensor in (a, b, y))
 
 
-@constraint("The scales of 8- and 16-bit operands must be below 1, as the reference requires.")
-def _small_scales(node: BoundOperator) -> Iterator[str]:
-    for tensor in (node.input(0), node.input(1)):
-        if tensor.dtype in QUANTISED and not tensor.scale < 1:
-            yield f"'{tensor.name}' has scale {tensor.scale:g}"
-
-
 @constraint("int16 operands must have the same scale and zero point.")
 def _one_int16_scale(node: BoundOperator) -> Iterator[str]:
     a, b = node.input(0), node.input(1)
@@ -46,7 +39,7 @@ def rules(features: Features) -> dict[str, Rule]:
     return {
         **dict.fromkeys(
             _COMPARISONS,
-            Rule(compared, (_alike, _small_scales, _one_int16_scale), data_inputs=(0, 1)),
+            Rule(compared, (_alike, _one_int16_scale), data_inputs=(0, 1)),
         ),
         **dict.fromkeys(
             ("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"), Rule((DType.BOOL,), data_inputs=None)

@@ -15,9 +15,8 @@ def _square_factor(node: BoundOperator) -> list[float]:
 
 def rules(features: Features) -> dict[str, Rule]:
     squares = same_type(0, 1), factors_below(15, _square_factor)
-    note = "A result past 32 bits saturates, where the reference overflows."
     return {
-        "SQUARED_DIFFERENCE": Rule(QUANTISED, squares, data_inputs=(0, 1), note=note),
+        "SQUARED_DIFFERENCE": Rule(QUANTISED, squares, data_inputs=(0, 1)),
         # The sum of squares must stay below 2^29.
         "L2_NORMALIZATION": Rule(EIGHT_BIT, (same_type(0), last_axis_within(8192))),
     }

@@ -28,7 +28,4 @@ def _sharpness(node: BoundOperator) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     constraints = _output_type, last_axis_within(65536), _sharpness
-    note = (
-        "As in the reference, a row's 8-bit exponentials must sum to under 4096 times the largest."
-    )
-    return {"SOFTMAX": Rule(QUANTISED, constraints, note=note, int16_zero_points=True)}
+    return {"SOFTMAX": Rule(QUANTISED, constraints, int16_zero_points=True)}

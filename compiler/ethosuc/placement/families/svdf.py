@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ethosuc.graph.attributes import Svdf
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import largest_sum
 from ethosuc.npu.generation import Features
 from ethosuc.placement.families.lstm import MAX_CHANNELS, misfits, unfit_state
 from ethosuc.placement.limits import factors_below
@@ -40,11 +41,21 @@ def _factors(node: BoundOperator) -> list[float]:
     return [x.scale * features.scale / state.scale, state.scale * times.scale / node.output().scale]
 
 
+@constraint(
+    "If a sum can pass 32 bits, one of 2^22 * (255 - rank * memory) must saturate the result."
+)
+def _saturates_first(node: BoundOperator) -> Iterator[str]:
+    terms = node.input(2).elements // node.output().shape[1]
+    if largest_sum(node) >= 2**31 and _factors(node)[1] * 2**22 * (255 - terms) < 256:
+        yield f"'{node.output().name}' has scale {node.output().scale:g}"
+
+
 def rules(features: Features) -> dict[str, Rule]:
     constraints = (
         same_type(0),
         constant_inputs("weights and biases", 1, 2, 3),
         _operands,
         factors_below(8, _factors),
+        _saturates_first,
     )
     return {"SVDF": Rule((DType.INT8, DType.INT16), constraints, (0, 1, 2, STATE))}

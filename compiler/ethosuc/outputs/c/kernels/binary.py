@@ -17,6 +17,7 @@ from ethosuc.outputs.c.kernels.loops import (
     is_quantised,
     need,
     need_types,
+    needs_long_sums,
     rescaled,
     stored,
     sweep,
@@ -129,13 +130,16 @@ def _add(node: BoundOperator) -> Lines:
 def _squared_difference(node: BoundOperator) -> Lines:
     bits, unit = 0 if node.input().dtype == DType.INT16 else 7, _common_unit(node)
     scale = quantize_scale(unit * unit / (4**bits * node.output().scale))
-    return [*_on_one_scale(node, bits, unit), rescaled("(x - y) * (x - y)", scale)]
+    is_long = needs_long_sums(node)
+    square = rescaled(f"{'(int64_t)' * is_long}(x - y) * (x - y)", scale, is_long)
+    return [*_on_one_scale(node, bits, unit), square]
 
 
 def _product(node: BoundOperator) -> str:
     a, b = node.input(0), node.input(1)
     scale = quantize_scale(a.scale * b.scale / node.output().scale)
-    return rescaled(f"{centred('a', a)} * {centred('b', b)}", scale)
+    is_long = needs_long_sums(node)
+    return rescaled(f"{'(int64_t)' * is_long}{centred('a', a)} * {centred('b', b)}", scale, is_long)
 
 
 def _prelu(node: BoundOperator) -> Lines:
@@ -163,7 +167,8 @@ _QUANTISED: dict[str, Kernel] = {
 
 def _compare(node: BoundOperator) -> Lines:
     relation = _COMPARISONS[node.kind]
-    if is_quantised(node.input()):
+    a, b = node.input(0), node.input(1)
+    if is_quantised(a) and a.quantization != b.quantization:
         return _pairs(node, f"x {relation} y", *_on_one_scale(node, _COMPARISON_BITS, 1))
     return _pairs(node, f"a {relation} b")
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ethosuc.errors import EthosucError
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Operator
+from ethosuc.graph.semantics.errata import Remedy, erratum_for
 from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoKernelError, need
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
@@ -85,6 +86,13 @@ def _body(node: BoundOperator, user_functions: UserFunctions) -> tuple[Lines, st
         if is_detection(node):
             return detection(node), "detection"
         return user_functions.call(node), "arithmetic"
+    # Only a model that came compiled still has such an operator. Our RELU6 and PAD are right.
+    erratum = erratum_for(node, only_restating=True)
+    if erratum and erratum.remedy not in (Remedy.RELU_FIRST, Remedy.FILLER):
+        raise EthosucError(
+            f"{node.kind} {node.output().name!r} stays on the CPU, where the reference "
+            f"{erratum.fault} ({erratum.case}). Compile the source of this model instead."
+        )
     for family in FAMILIES:
         if kernel := kernels_of(family).get(node.kind):
             if family not in _SCALE_FREE:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ethosuc.graph.attributes import Fused, MatMul, Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import has_64_bit_sums
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     NARROW,
@@ -18,6 +19,7 @@ from ethosuc.outputs.c.kernels.loops import (
     loop,
     need,
     need_types,
+    needs_long_sums,
     stored,
     subscript,
     sweep,
@@ -42,13 +44,11 @@ class _Sum:
         data, weights, out = node.input(source), node.input(1), node.output()
         narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
         need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
-        settings = node.operator.attributes
-        has_narrow_bias = isinstance(settings, Window | Fused) and settings.int32_sums
         if node.has_input(self._bias):
-            bias = node.input(self._bias)
-            need_types(bias, among=_BIAS_TYPES[data.dtype])
-            has_narrow_bias = bias.dtype == DType.INT32
-        self._wide = data.dtype == DType.INT16 and not has_narrow_bias
+            need_types(node.input(self._bias), among=_BIAS_TYPES[data.dtype])
+        self._wide = has_64_bit_sums(node)
+        self._long = data.dtype != DType.FLOAT32 and not self._wide and needs_long_sums(node)
+        self._offsets = weights.quantization.zero_points if weights.quantization else (0,)
         self._scales: Sequence[Scale] = ()
         if data.dtype != DType.FLOAT32:
             factors = weights.quantization.scales if weights.quantization else (1.0,)
@@ -61,17 +61,18 @@ class _Sum:
         if len(self._scales) <= 1:
             return []
         multipliers, shifts = zip(*self._scales, strict=True)
-        return table("multipliers", "int32_t", multipliers) + table("shifts", "int8_t", shifts)
+        lines = table("multipliers", "int32_t", multipliers) + table("shifts", "int8_t", shifts)
+        return lines + table("offsets", "int16_t", self._offsets) * (len(set(self._offsets)) > 1)
 
     def start(self) -> str:
-        return f"{'int64_t' if self._wide else 'int32_t' if self._scales else 'float'} sum = 0;"
+        whole = "int64_t" if self._wide or self._long else "int32_t"
+        return f"{whole if self._scales else 'float'} sum = 0;"
 
     def add(self, data_at: str, weight_at: str) -> Lines:
         data = centred(f"in{self._source}[{data_at}]", self._node.input(self._source))
-        weight, weights = f"in1[{weight_at}]", self._node.input(1)
-        # TFLite's int8 convolutions take no notice of a zero point in their weights.
-        if weights.dtype == DType.UINT8 or ("CONV" not in self._kind and not self._scales[1:]):
-            weight = centred(weight, weights)
+        weight = centred(f"in1[{weight_at}]", self._node.input(1))
+        if len(set(self._offsets)) > 1:
+            weight = f"(in1[{weight_at}] - offsets[c])"
         return [f"sum += {data} * {weight};"]
 
     def store(self, at: str) -> str:
@@ -89,7 +90,7 @@ class _Sum:
         elif self._scales:
             multiplier, shift = self._scales[0]
             scale = "multipliers[c], shifts[c]" if self._scales[1:] else f"{multiplier}, {shift}"
-            total = f"ethosuc_rescale{'_wide' * self._wide}({total}, {scale})"
+            total = f"ethosuc_rescale{'_wide' * self._wide}{'_long' * self._long}({total}, {scale})"
         return f"out0[{at}] = {stored(total, out, self._activation)};"
 
 
@@ -196,7 +197,8 @@ def _pool(node: BoundOperator) -> Lines:
     assert window.size
     kind, real = node.kind, data.dtype == DType.FLOAT32
     need_types(data, out, among=(DType.FLOAT32,) if kind == "L2_POOL_2D" else _TYPES)
-    number = "float" if real else "int32_t"
+    is_long = not real and kind == "AVERAGE_POOL_2D" and needs_long_sums(node)
+    number = "float" if real else "int64_t" if is_long else "int32_t"
     value = f"const {number} value = in0[{subscript(data.shape, 'n', 'iy', 'ix', 'c')}];"
     if kind == "MAX_POOL_2D":
         start = [f"{number} most = {'-INFINITY' if real else 'INT32_MIN'};"]
@@ -204,7 +206,8 @@ def _pool(node: BoundOperator) -> Lines:
     else:
         start = [f"{number} sum = 0, count = 0;"]
         step = [f"sum += value{' * value' * (kind == 'L2_POOL_2D')};", "count++;"]
-        result = "sum / count" if real else "ethosuc_divide_rounding(sum, count)"
+        quotient = f"ethosuc_divide_rounding{'64' * is_long}(sum, count)"
+        result = "sum / count" if real else quotient
         result = f"sqrtf({result})" if kind == "L2_POOL_2D" else result
     result = stored(centred(result, out), out, window.activation)
     store = f"out0[{subscript(out.shape, *'nyxc')}] = {result};"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.semantics.clamps import REAL_RANGES, activation_range
+from ethosuc.graph.semantics.sums import largest_sum
 from ethosuc.lowering.array import Array, packed_strides
-from ethosuc.lowering.quantization import activation_range
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.outputs.c.text import c_type, indented, integer, plus, single
 
@@ -19,12 +19,6 @@ Kernel: TypeAlias = Callable[[BoundOperator], Lines]
 
 NARROW = (DType.INT8, DType.UINT8, DType.INT16)
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
-_REAL_RANGES = {
-    "RELU": (0, math.inf),
-    "RELU6": (0, 6),
-    "RELU_N1_TO_1": (-1, 1),
-    "RELU_0_TO_1": (0, 1),
-}
 
 
 class NoKernelError(Exception):
@@ -108,13 +102,19 @@ def centred(value: str, tensor: Tensor) -> str:
     return f"({value}{plus(-tensor.zero_point)})" if tensor.zero_point else value
 
 
-def rescaled(value: str, scale: Scale) -> str:
-    return f"ethosuc_rescale({value}, {scale.multiplier}, {scale.shift})"
+def rescaled(value: str, scale: Scale, is_long: bool = False) -> str:
+    """Return the product of a value and a scale. `is_long` is for an int64_t value."""
+    return f"ethosuc_rescale{'_long' * is_long}({value}, {scale.multiplier}, {scale.shift})"
+
+
+def needs_long_sums(node: BoundOperator) -> bool:
+    """Tell whether what a quantised operator rescales can be too large for an int32_t."""
+    return largest_sum(node) >= 2**31
 
 
 def stored(value: str, tensor: Tensor, activation: str = "NONE") -> str:
     """Return a centred result with its activation and zero point applied, in the tensor's type."""
-    need(activation == "NONE" or activation in _REAL_RANGES, f"with a fused {activation}")
+    need(activation == "NONE" or activation in REAL_RANGES, f"with a fused {activation}")
     dtype, zero_point = tensor.dtype, tensor.zero_point
     if dtype in NARROW:
         low, high = activation_range(activation, tensor)
@@ -122,8 +122,8 @@ def stored(value: str, tensor: Tensor, activation: str = "NONE") -> str:
         return f"({c_type(dtype)})({clamped}{plus(zero_point)})"
     if activation == "NONE":
         return value
-    least, most = _REAL_RANGES[activation]
+    least, most = REAL_RANGES[activation]
     if dtype == DType.FLOAT32:
         return f"ethosuc_clampf({value}, {single(least)}, {single(most)})"
     limit = integer(int(min(most, dtype.maximum)))
-    return f"({c_type(dtype)})ethosuc_clamp64({value}, {least}, {limit})"
+    return f"({c_type(dtype)})ethosuc_clamp64({value}, {int(least)}, {limit})"

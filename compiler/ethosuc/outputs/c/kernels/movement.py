@@ -96,7 +96,7 @@ def _pad(node: BoundOperator) -> Lines:
     for axis, before in enumerate(need_constant(node, 1)[::2]):
         need(0 <= before <= inside.shape[axis] - shape[axis], "whose shapes disagree")
         inside = inside.slice(axis, before, shape[axis])
-    value = "in2[0]" if node.has_input(2) else node.output().pad_value
+    value = "in2[0]" if node.has_input(2) else node.output().zero_point
     return _fill(node, value) + _copy(inside, elements(shape))
 
 
@@ -132,7 +132,7 @@ def _join(node: BoundOperator) -> Lines:
     for n, part in enumerate(_parts(elements(out.shape), settings.axis, sizes)):
         tensor = inputs[n]
         same = (tensor.scale, tensor.zero_point) == (out.scale, out.zero_point)
-        # Only uint8 is ever rescaled; the reference copies other types as they are.
+        # Parts of other types were rescaled beforehand.
         if same or stacks or out.dtype != DType.UINT8 or not is_quantised(tensor):
             lines += _copy(part, elements(part.shape), origin=f"in{n}")
         else:
@@ -214,7 +214,7 @@ KERNELS: dict[str, Kernel] = {
     "SPACE_TO_DEPTH": _viewing(_space_to_depth),
     "DEPTH_TO_SPACE": _viewing(_depth_to_space),
     "FILL": lambda node: _fill(node, "in1[0]"),
-    "ZEROS_LIKE": lambda node: _fill(node, 0),
+    "ZEROS_LIKE": lambda node: _fill(node, node.output().zero_point),
     "SHAPE": _shape,
     "MIRROR_PAD": _mirror_pad,
     **dict.fromkeys(("PAD", "PADV2"), _pad),

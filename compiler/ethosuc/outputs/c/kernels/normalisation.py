@@ -7,6 +7,7 @@ import math
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     NARROW,
@@ -23,7 +24,6 @@ from ethosuc.outputs.c.text import c_type, plus, single, table
 
 _BYTES = (DType.INT8, DType.UINT8)
 _LEAST_FACTOR = 2**-26  # The step of the differences that are exponentiated.
-_SUM_BITS = 12  # Integer bits of a sum of 8-bit exponentials.
 
 
 def _rows(node: BoundOperator, *passes: str | Lines) -> Lines:
@@ -56,13 +56,14 @@ def _softmax(node: BoundOperator) -> Lines:
     if x.dtype == DType.INT16:
         return _softmax_of_words(node, beta * x.scale)
     need(beta * x.scale > _LEAST_FACTOR, "with so small a scale")
-    lowest, extra_bits = out.dtype.minimum, _SUM_BITS - 1 - 8 * out.dtype.size_bytes
+    lowest, extra_bits = out.dtype.minimum, SOFTMAX_SUM_BITS - 1 - 8 * out.dtype.size_bytes
     share = "ethosuc_high_product(inverse, exponentials[most - x[i]])"
     return _with_exponentials(
         node,
         beta * x.scale,
         "const int32_t inverse = ethosuc_reciprocal(sum);",
-        f"const int shift = ethosuc_bit_length(sum){plus(extra_bits)};",
+        f"const int shift = ethosuc_bit_length(sum){' + dropped' * _is_long(node)}"
+        f"{plus(extra_bits)};",
         [
             f"const int32_t share = ethosuc_shift_right({share}, shift);",
             f"y[i] = ({c_type(out.dtype)})(ethosuc_clamp(share, 0, {out.dtype.maximum - lowest})"
@@ -71,14 +72,29 @@ def _softmax(node: BoundOperator) -> Lines:
     )
 
 
+def _is_long(node: BoundOperator) -> bool:
+    """Tell whether the sum of a row's 8-bit exponentials can pass 32 bits."""
+    return math.prod(node.input().shape[-1:]) >= 1 << SOFTMAX_SUM_BITS
+
+
 def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines) -> Lines:
-    """As `_after_maximum`, once `sum` is that of the `exponentials` of distances from `most`."""
+    """As `_after_maximum`, once `sum` is that of the `exponentials` of distances from `most`.
+
+    For a long row, `sum` lacks its `dropped` lowest bits.
+    """
     from ethosuc.lowering.families.softmax import exponentials_for
 
-    term = f"ethosuc_shift_right(exponentials[most - x[i]], {_SUM_BITS})"
-    total = [f"sum = (int32_t)ethosuc_clamp64((int64_t)sum + {term}, 0, INT32_MAX);"]
+    term = f"ethosuc_shift_right(exponentials[most - x[i]], {SOFTMAX_SUM_BITS})"
+    total: list[str | Lines] = [[f"sum += {term};"]]
+    if _is_long(node):
+        total = [
+            "int64_t whole = 0;",
+            [f"whole += {term};"],
+            "const int dropped = ethosuc_bit_length((int32_t)(whole >> 31));",
+            "sum = (int32_t)(whole >> dropped);",
+        ]
     entries = table("exponentials", "int32_t", exponentials_for([factor])[0, ::-1].tolist())
-    return entries + _after_maximum(node, total, *passes)
+    return entries + _after_maximum(node, *total, *passes)
 
 
 def _softmax_of_words(node: BoundOperator, factor: float) -> Lines:

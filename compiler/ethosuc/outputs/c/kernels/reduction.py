@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.lowering.families.reduction import reduced_axes, reduction_scale
+from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.outputs.c.kernels.loops import (
     NARROW,
     Kernel,
@@ -19,6 +19,7 @@ from ethosuc.outputs.c.kernels.loops import (
     need,
     need_constant,
     need_types,
+    needs_long_sums,
     rescaled,
     stored,
     sweep,
@@ -53,8 +54,10 @@ def _total(node: BoundOperator) -> Lines:
     if x.dtype in NARROW:
         need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
         need(x.elements, "on an empty tensor")
-        result = stored(rescaled("total", reduction_scale(node)), out)
-        return _reduce(node, ["int32_t total = 0;"], [f"total += {centred('value', x)};"], result)
+        is_long = needs_long_sums(node)
+        result = stored(rescaled("total", reduction_scale(node), is_long), out)
+        start = f"int{64 if is_long else 32}_t total = 0;"
+        return _reduce(node, [start], [f"total += {centred('value', x)};"], result)
     # Unsigned arithmetic wraps round, as the reference's does in practice.
     number, result = (
         ("float", "total") if x.dtype == DType.FLOAT32 else ("uint64_t", "(int64_t)total")

@@ -5,21 +5,22 @@ from __future__ import annotations
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
-from ethosuc.numerics.fixed_point import Scale, in_float32, quantize_scale
+from ethosuc.graph.semantics.sums import svdf_factor
+from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     Lines,
     centred,
     loop,
     need_types,
+    needs_long_sums,
     rescaled,
     stored,
 )
-from ethosuc.outputs.c.text import c_type, plus
 
 
 def _scale(values: Tensor, weights: Tensor, result: Tensor) -> Scale:
-    return quantize_scale(in_float32(in_float32(values.scale * weights.scale) / result.scale))
+    return quantize_scale(svdf_factor(values, weights, result))
 
 
 def _svdf(node: BoundOperator) -> Lines:
@@ -28,19 +29,18 @@ def _svdf(node: BoundOperator) -> Lines:
     need_types(times, state, among=[DType.INT8, DType.INT16])
     (batch, units), (filters, memory), depth = out.shape, times.shape, x.shape[-1]
     span = filters // units * memory  # Of the state, for one unit.
-    # The reference adds the zero point after it clamps, and lets the sum wrap round.
-    feature = stored(rescaled("sum", _scale(x, features, state)), state._replace(quantization=None))
-    newest = f"({c_type(state.dtype)})({feature}{plus(state.zero_point)})"
+    newest = stored(rescaled("sum", _scale(x, features, state)), state)
     remember = [
         "int32_t sum = 0;",
         *loop([f"sum += {centred(f'in0[n * {depth} + k]', x)} * in1[f * {depth} + k];"], k=depth),
         f"in4[(n * {filters} + f) * {memory} + {memory - 1}] = {newest};",
     ]
     past = centred(f"in4[(n * {units} + u) * {span} + k]", state)
-    result = stored(rescaled("(int32_t)sum", _scale(state, times, out)), out)
+    is_long = needs_long_sums(node)
+    result = stored(rescaled("sum", _scale(state, times, out), is_long), out)
     weigh = [
-        f"uint32_t sum = {'(uint32_t)in3[u]' if node.has_input(3) else 0};",
-        *loop([f"sum += (uint32_t)({past} * in2[u * {span} + k]);"], k=span),
+        f"int{64 if is_long else 32}_t sum = {'in3[u]' if node.has_input(3) else 0};",
+        *loop([f"sum += {past} * in2[u * {span} + k];"], k=span),
         f"out0[n * {units} + u] = {result};",
     ]
     return [

@@ -70,7 +70,7 @@ def _function(node: BoundOperator) -> Lines:
     if x.dtype == DType.FLOAT32:
         is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
         return _each(node, _APPROXIMATE_GELU if is_approximate else _FLOAT[kind])
-    if not is_quantised(x) or kind == "NEG":
+    if not is_quantised(x):
         need(kind in _INTEGER, f"on {x.dtype.value}")
         return _each(node, f"({c_type(x.dtype)})({_INTEGER[kind]})")
     if kind == "ABS":
@@ -81,14 +81,14 @@ def _function(node: BoundOperator) -> Lines:
 
 
 def _on_bytes(node: BoundOperator) -> Lines:
-    from ethosuc.lowering.families.functions import byte_tables
+    from ethosuc.graph.semantics.functions import byte_tables
 
     entries = table("entries", c_type(node.output().dtype), byte_tables([node])[0].tolist())
     return entries + _each(node, f"entries[x{plus(-node.input().dtype.minimum)}]")
 
 
 def _on_words(node: BoundOperator) -> Lines:
-    from ethosuc.lowering.families.functions import word_knots
+    from ethosuc.graph.semantics.functions import word_knots
     from ethosuc.numerics.activations import curve_scale
     from ethosuc.numerics.sigmoid_table import SIGMOID_TABLE
 
@@ -128,8 +128,7 @@ def _rectifier(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, *NARROW))
     kind = node.kind
-    # TFLite Micro's RELU6 takes no notice of the output's quantisation.
-    if x.dtype == DType.FLOAT32 or (kind == "RELU6" and x.dtype != DType.UINT8):
+    if x.dtype == DType.FLOAT32 or (x.scale, x.zero_point) == (out.scale, out.zero_point):
         return _each(node, stored(centred("x", x), x, kind))
     return _each(node, stored(_requantised(node, centred("x", x)), out, kind))
 
@@ -151,9 +150,10 @@ def _quantize(node: BoundOperator) -> Lines:
     need(0 < x.scale < math.inf and 0 < out.scale < math.inf, "with these scales")
     if x.dtype != DType.FLOAT32:
         value = _requantised(node, centred("x", x))
-        return _each(
-            node, stored(value, out) if out.dtype in NARROW else value + plus(out.zero_point)
-        )
+        if out.dtype in NARROW or not out.zero_point:
+            return _each(node, stored(value, out))
+        total = f"(int64_t){value}{plus(out.zero_point)}"
+        return _each(node, f"(int32_t)ethosuc_clamp64({total}, INT32_MIN, INT32_MAX)")
     need(out.dtype in NARROW, f"from float32 to {out.dtype.value}")
     low, high = out.dtype.minimum - out.zero_point, out.dtype.maximum - out.zero_point
     steps = f"ethosuc_round(x / {single(out.scale)}, {low}, {high})"

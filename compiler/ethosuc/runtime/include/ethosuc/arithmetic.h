@@ -1,5 +1,5 @@
-/* The scalar arithmetic of generated CPU kernels, exact to TFLite's reference kernels. Everything
- * is inline, so firmware holds only what its models use. */
+/* The scalar arithmetic of generated CPU kernels, exact to TFLite's reference kernels, but
+ * saturating where they wrap. Everything is inline, so firmware holds only what its models use. */
 #ifndef ETHOSUC_ARITHMETIC_H
 #define ETHOSUC_ARITHMETIC_H
 
@@ -51,6 +51,10 @@ static inline int32_t ethosuc_divide_rounding(int32_t x, int32_t divisor) {
   return (x > 0 ? x + divisor / 2 : x - divisor / 2) / divisor;
 }
 
+static inline int32_t ethosuc_divide_rounding64(int64_t x, int64_t divisor) {
+  return (int32_t)((x > 0 ? x + divisor / 2 : x - divisor / 2) / divisor);
+}
+
 /* The quotient rounded down, and the remainder that goes with it. The divisor is not 0. */
 static inline int64_t ethosuc_floor_mod(int64_t x, int64_t divisor) {
   const int64_t rest = divisor == -1 ? 0 : x % divisor;
@@ -88,13 +92,27 @@ static inline int32_t ethosuc_shift_left(int32_t x, int bits) {
 /* x * multiplier / 2^shift, rounded twice. */
 static inline int32_t ethosuc_rescale(int32_t x, int32_t multiplier, int shift) {
   if (shift >= 31) return ethosuc_shift_right(ethosuc_high_product(x, multiplier), shift - 31);
-  return shift < 0 ? 0 : ethosuc_high_product((int32_t)((uint32_t)x << (31 - shift)), multiplier);
+  if (shift < 0) return x > 0 ? INT32_MAX : x < 0 ? INT32_MIN : 0;
+  const int64_t product = ((int64_t)x * multiplier + ((1 << shift) >> 1)) >> shift;
+  return (int32_t)ethosuc_clamp64(product, INT32_MIN, INT32_MAX);
+}
+
+/* The same for a value of up to 47 bits, which the reference would wrap. */
+static inline int32_t ethosuc_rescale_long(int64_t x, int32_t multiplier, int shift) {
+  if (shift <= 31) {
+    return ethosuc_rescale((int32_t)ethosuc_clamp64(x, INT32_MIN, INT32_MAX), multiplier, shift);
+  }
+  const int64_t low = ((x & 0xffff) * multiplier + (1 << 30)) >> 16;
+  const int64_t product = ((x >> 16) * multiplier + low) >> 15;
+  const int64_t rounded = (product + ((int64_t)1 << (shift - 32)) - (product < 0)) >> (shift - 31);
+  return (int32_t)ethosuc_clamp64(rounded, INT32_MIN, INT32_MAX);
 }
 
 /* The same for the 48-bit sums of 16-bit operators: 16 bits of the multiplier, rounded once. */
 static inline int32_t ethosuc_rescale_wide(int64_t x, int32_t multiplier, int shift) {
   const int64_t narrow = multiplier < 0x7fff0000 ? (multiplier + 0x8000) >> 16 : 0x7fff;
-  return (int32_t)((x * narrow + ((int64_t)1 << (shift - 17))) >> (shift - 16));
+  const int64_t product = (x * narrow + ((int64_t)1 << (shift - 17))) >> (shift - 16);
+  return (int32_t)ethosuc_clamp64(product, INT32_MIN, INT32_MAX);
 }
 
 /* How many bits a value that is not negative needs. */
@@ -115,18 +133,13 @@ static inline int32_t ethosuc_reciprocal(int32_t x) {
   return ethosuc_shift_left(r, 1);
 }
 
-/* (x / divisor) * multiplier / 2^shift. Division by zero saturates.
- *
- * For results near zero the reference shifts by 32 bits or more, which C leaves undefined. An Arm
- * core then gives one step either side of zero, and so does this.
- */
+/* (x / divisor) * multiplier / 2^shift. Division by zero saturates. */
 static inline int32_t ethosuc_quotient(int32_t x, int32_t divisor, int32_t multiplier, int shift) {
   if (divisor == 0) return x > 0 ? INT32_MAX : x < 0 ? INT32_MIN : 0;
   const int32_t top = divisor < 0 ? -x : x, bottom = divisor < 0 ? -divisor : divisor;
   const int headroom = 31 - ethosuc_bit_length(top < 0 ? ~top : top);
   const int32_t raw = ethosuc_rescale(top, ethosuc_reciprocal(bottom), 31 - headroom);
   shift += ethosuc_bit_length(bottom) - 1 + headroom;
-  if (shift - 31 >= 32) return raw < 0 ? -1 : 1;
   return ethosuc_rescale(raw, multiplier, shift);
 }
 

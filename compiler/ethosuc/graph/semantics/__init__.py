@@ -1,0 +1,1 @@
+"""What TFLite's quantised operators compute. Lowerings and C kernels both ask here."""

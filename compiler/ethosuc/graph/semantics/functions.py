@@ -1,0 +1,95 @@
+"""The tables by which TFLite computes quantised functions of one value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ethosuc.graph.attributes import Gelu
+from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Tensor
+from ethosuc.numerics import activations, floats, tables
+from ethosuc.numerics.elementary import Floats, round_half_away
+from ethosuc.numerics.integer import Integers
+
+_f32 = np.float32
+
+
+def byte_levels(tensors: Sequence[Tensor]) -> Integers:
+    """Return every value of some 8-bit tensors less their zero points, as (tensors, 256)."""
+    lowest = np.array([x.dtype.minimum - x.zero_point for x in tensors], np.int64)
+    return lowest[:, None] + np.arange(256)
+
+
+def _in_floats(node: BoundOperator, x: Floats) -> Floats:
+    """Apply an operator to float32 values, as the kernel that fills its table does."""
+    exp, one, y = floats.FUNCTIONS["EXP"], _f32(1), node.output()
+    match node.kind:
+        case "ELU":
+            return np.where(x < 0, exp(x) - one, x)
+        case "GELU":
+            return floats.gelu(x, node.attributes(Gelu).approximate)
+        case "LOG":
+            lowest = _f32(y.dtype.minimum - y.zero_point) * _f32(y.scale)
+            return np.where(x > 0, floats.FUNCTIONS["LOG"](x), lowest)
+        case "LOGISTIC":
+            return np.asarray(one / (one + exp(-x)))
+        case kind:
+            return floats.FUNCTIONS[kind](x)
+
+
+def float_steps(node: BoundOperator) -> Floats:
+    """Return a float kernel's 256 results for an 8-bit input, in output steps and not rounded."""
+    x, output_scale = node.input(), _f32(node.output().scale)
+    stored = np.arange(x.dtype.minimum, x.dtype.maximum + 1)
+    with np.errstate(all="ignore"):
+        results = _in_floats(node, floats.dequantize(stored, x.scale, x.zero_point))
+        if node.kind == "SQRT":
+            return np.asarray(results / output_scale)
+        return np.asarray(results * (_f32(1) / output_scale))
+
+
+def byte_tables(nodes: Sequence[BoundOperator]) -> Integers:
+    """Return what 8-bit operators of one kind and type store for each input, as (nodes, 256)."""
+    inputs, outputs = [node.input() for node in nodes], [node.output() for node in nodes]
+    every, scales, dtype = byte_levels(inputs), [x.scale for x in inputs], inputs[0].dtype
+    output_scales, zero_points = [y.scale for y in outputs], [[y.zero_point] for y in outputs]
+    match nodes[0].kind:
+        case "TABLE":
+            stored = np.array([node.constant(1).ravel() for node in nodes], np.int64)
+        case "LOGISTIC" if dtype is DType.INT8:
+            stored = activations.logistic(every, scales) - 128
+        case "TANH" if dtype is DType.INT8:
+            stored = activations.tanh(every, scales)
+        case "HARD_SWISH":
+            is_litert = dtype is DType.UINT8
+            stored = activations.hard_swish(every, scales, output_scales, is_litert) + zero_points
+        case "RSQRT":
+            factors = list(map(activations.rsqrt_scale, scales, output_scales))
+            stored = activations.rsqrt(every, factors) + zero_points
+        case kind:
+            steps = np.nan_to_num([float_steps(node) for node in nodes]).clip(-512, 512)
+            whole = steps if kind == "SQRT" else round_half_away(steps)  # SQRT truncates.
+            stored = whole.astype(np.int64) + zero_points
+    lowest, highest = np.array([[y.dtype.minimum, y.dtype.maximum] for y in outputs]).T[..., None]
+    return np.asarray(np.minimum(np.maximum(stored, lowest), highest))
+
+
+def word_knots(node: BoundOperator) -> Integers:
+    """Return the 513 values that an int16 operator interpolates between."""
+    input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
+    with np.errstate(all="ignore"):
+        return tables.interpolation_knots(
+            lambda values: _in_floats(node, values),
+            float(input_scale * _f32(-32768)),
+            float(input_scale * _f32(32767)),
+            float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
+        )
+
+
+def has_steep_knots(node: BoundOperator) -> bool:
+    """Tell whether two neighbouring knots of an int16 operator differ by more than int16 holds."""
+    is_gentle = node.kind == "GELU" and node.input().scale < 64 * node.output().scale
+    return not is_gentle and bool(np.abs(np.diff(word_knots(node))).max() > DType.INT16.maximum)
