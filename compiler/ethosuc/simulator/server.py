@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import signal
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -23,9 +22,9 @@ from ethosuc.simulator.decode.common import require
 from ethosuc.simulator.job import Job
 from ethosuc.simulator.layout import TABLES_REGION
 from ethosuc.simulator.memory import Region, Store
+from ethosuc.simulator.program import run_program
 from ethosuc.target.types import Accelerator
 
-REQUEST_FD, REPLY_FD = 200, 201
 MAGIC = 0x3153554F48544521
 _PAIR = struct.Struct("<2Q")
 _MAX_BLOCK_BYTES = 2**31
@@ -53,40 +52,15 @@ class Server:
 
     def run(self, command: Sequence[str]) -> int:
         """Serve a command until it ends, and return its exit status as a shell would."""
-        if not hasattr(os, "posix_spawnp"):
-            raise EthosucError("simulate needs Linux or macOS. On Windows, run it under WSL.")
         (requests, their_requests), (their_replies, replies) = os.pipe(), os.pipe()
         # A daemon, since something that the command started may keep the pipes open after it.
         threading.Thread(target=self._serve, args=(requests, replies), daemon=True).start()
-        try:
-            process = os.posix_spawnp(
-                command[0],
-                list(command),
-                os.environ,
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, their_requests, REQUEST_FD),
-                    (os.POSIX_SPAWN_DUP2, their_replies, REPLY_FD),
-                ],
-                setsigdef=[signal.SIGPIPE],
-            )
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            raise EthosucError(f"cannot run '{command[0]}': {cause}. Check its path.") from None
-        finally:
-            os.close(their_requests)
-            os.close(their_replies)
-        try:
-            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
-        except BaseException:
-            os.kill(process, signal.SIGKILL)
-            os.waitpid(process, 0)
-            raise
-        return status if status >= 0 else 128 - status
+        return run_program(command, their_requests, their_replies)
 
     def _serve(self, request_fd: int, reply_fd: int) -> None:
         # Closing both ends on the way out unblocks a program that is waiting for us.
         with (
-            contextlib.suppress(EOFError, BrokenPipeError),
+            contextlib.suppress(EOFError, OSError),  # On Windows a closed pipe is EINVAL.
             open(request_fd, "rb", buffering=0) as requests,
             open(reply_fd, "wb") as replies,
         ):

@@ -14,12 +14,13 @@
 
 #include "ethosuc/port.h"
 
-#if ETHOSUC_HOSTED
+#ifdef _WIN32
+#include <io.h>
+#include <windows.h>
+#elif ETHOSUC_HOSTED
 #include <sched.h>
 #endif
 
-#define REQUEST_PATH "/dev/fd/200"
-#define REPLY_PATH "/dev/fd/201"
 #define REQUEST_MAGIC UINT64_C(0x3153554f48544521)
 
 enum { NPU_ALIGNMENT = 16, WORD_BYTES = 4 };
@@ -111,11 +112,29 @@ static ethosuc_status receive_reply(int replies) {
   return ETHOSUC_ERROR_NO_NPU;
 }
 
+#ifdef _WIN32
+/* No path leads to an inherited pipe here, so the environment has its handle. */
+static int open_pipe(bool sending) {
+  const char *const number = getenv(sending ? "ETHOSUC_REQUEST_HANDLE" : "ETHOSUC_REPLY_HANDLE");
+  const HANDLE self = GetCurrentProcess();
+  HANDLE copy;
+  if (!number || !DuplicateHandle(self, (HANDLE)(intptr_t)atol(number), self, &copy, 0, FALSE,
+                                  DUPLICATE_SAME_ACCESS)) {
+    return -1;
+  }
+  return _open_osfhandle((intptr_t)copy, O_BINARY | (sending ? O_WRONLY : O_RDONLY));
+}
+#else
+static int open_pipe(bool sending) {
+  return sending ? open("/dev/fd/200", O_WRONLY) : open("/dev/fd/201", O_RDONLY);
+}
+#endif
+
 static ethosuc_status exchange(const ethosuc_run *run) {
   ethosuc_status status = ETHOSUC_ERROR_NO_NPU;
-  const int replies = open(REPLY_PATH, O_RDONLY);
+  const int replies = open_pipe(false);
   if (replies >= 0) {
-    const int requests = open(REQUEST_PATH, O_WRONLY);
+    const int requests = open_pipe(true);
     if (requests >= 0) {
       if (send_request(requests, run)) status = receive_reply(replies);
       close(requests);
@@ -126,7 +145,9 @@ static ethosuc_status exchange(const ethosuc_run *run) {
 }
 
 static void let_other_threads_run(void) {
-#if ETHOSUC_HOSTED
+#ifdef _WIN32
+  SwitchToThread();
+#elif ETHOSUC_HOSTED
   sched_yield();
 #endif
 }
