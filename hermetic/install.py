@@ -55,6 +55,7 @@ def requirements_for(lock: str, platform: Platform, version: str) -> str:
     environment = {
         "sys_platform": platform.sys_platform,
         "platform_machine": platform.machine,
+        "platform_version": "",
         "python_version": version,
         "python_full_version": f"{version}.0",
     }

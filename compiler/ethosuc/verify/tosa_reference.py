@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib.metadata
 import json
+import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,10 +51,11 @@ def run_tosa_reference(source: bytes, inputs: Sequence[Array]) -> list[Array]:
 
 def _program() -> str:
     # Found through the package, since a build system puts no scripts on the PATH.
-    package = importlib.util.find_spec("tosa_tools")
-    for folder in (package and package.submodule_search_locations) or ():
-        if (program := Path(folder, "bin", "tosa_reference_model")).exists():
-            return str(program)
+    name = "tosa_reference_model.exe" if sys.platform == "win32" else "tosa_reference_model"
+    for package in importlib.metadata.distributions(name="tosa_tools"):
+        for folder in ("tosa_tools/bin", "bin"):  # Release 2026.5 has the second.
+            if os.path.exists(program := str(package.locate_file(f"{folder}/{name}"))):
+                return program
     raise EthosucError(
         "verifying a TOSA model needs the TOSA reference model. "
         "In ethosuc's checkout, run: pip install '.[verify]'"
