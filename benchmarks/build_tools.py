@@ -1,7 +1,7 @@
-"""Time the cache and the Bazel worker beside Vela: `build_tools.py CORPUS [--no-bazel]`.
+"""Time the cache and the build rules beside Vela: `build_tools.py CORPUS [--only PART]`.
 
 Run it on a quiet machine, with `ethosuc` and `vela` installed beside this Python. Times are the
-least wall-clock time of several runs of the whole command.
+least wall-clock time of several runs of the whole command, with the rivals taking turns.
 """
 
 import argparse
@@ -52,6 +52,14 @@ filegroup(name = "ethosuc", srcs = NAMES, output_group = "c_sources")
 ]
 filegroup(name = "vela", srcs = [name + "_vela" for name in NAMES])
 """
+CMAKE_LISTS = f"""\
+cmake_minimum_required(VERSION 3.20)
+project(benchmark C)
+find_package(ethosuc REQUIRED)
+foreach(name {BUILT})
+  add_ethosu_model(${{name}} SRC ${{name}}.tflite ACCELERATOR ethos-u55-128 NO_CACHE)
+endforeach()
+"""
 
 
 def run(*command: object) -> None:
@@ -60,15 +68,19 @@ def run(*command: object) -> None:
         sys.exit(result.stdout + result.stderr)
 
 
-def best_seconds(command: list[object], runs: int, prepare: Callable[[], object]) -> float:
-    """An untimed first run warms the caches and the workers."""
-    times = []
-    for _ in range(runs + 1):
+def best_seconds(
+    commands: list[list[object]], runs: int, prepare: Callable[[], object]
+) -> list[float]:
+    """Return each command's best time. An untimed first round warms the caches and the workers."""
+
+    def seconds(command: list[object]) -> float:
         prepare()
         start = time.perf_counter()
         run(*command)
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+        return time.perf_counter() - start
+
+    rounds = [[seconds(command) for command in commands] for _ in range(runs + 1)]
+    return [min(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def time_cache_hits(networks: Path) -> None:
@@ -80,8 +92,8 @@ def time_cache_hits(networks: Path) -> None:
     for name in CACHED.split():
         model = networks / f"{name}.tflite"
         ours = [PROGRAMS / "ethosuc", "compile", model, NPU, "--cache-dir=cache"]
-        vela_seconds = best_seconds([PROGRAMS / "vela", model, NPU], 5, remove_outputs)
-        hit_seconds = best_seconds(ours, 5, remove_outputs)
+        vela = [PROGRAMS / "vela", model, NPU]
+        vela_seconds, hit_seconds = best_seconds([vela, ours], 5, remove_outputs)
         ratios.append(vela_seconds / hit_seconds)
         print(
             f"| {name} | {1000 * vela_seconds:.0f} | {1000 * hit_seconds:.0f} | {ratios[-1]:.1f} |"
@@ -89,7 +101,7 @@ def time_cache_hits(networks: Path) -> None:
     print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.1f} |")
 
 
-def time_worker(networks: Path) -> None:
+def time_bazel(networks: Path) -> None:
     def remove_outputs() -> None:
         """Bazel then runs the actions again. `bazel clean` would stop its workers too."""
         for path in [*Path().glob("bazel-bin/*.ethosu/*"), *Path().glob("bazel-bin/*_vela.tflite")]:
@@ -97,36 +109,50 @@ def time_worker(networks: Path) -> None:
 
     Path("MODULE.bazel").write_text(MODULE)
     Path("BUILD.bazel").write_text(BUILD)
-    for name in BUILT.split():
-        shutil.copyfile(networks / f"{name}.tflite", f"{name}.tflite")
     bazel = ROOT / ".ci/bazel"
+    builds = {
+        "Genrules that call Vela": [":vela"],
+        "Sandboxed actions, with no worker": [":ethosuc", "--strategy=EthosuCompile=sandboxed"],
+        "Warm workers": [":ethosuc"],
+    }
+    copy_networks(networks)
     try:
-        vela, ours = (
-            best_seconds([bazel, "build", goal], 3, remove_outputs)
-            for goal in (":vela", ":ethosuc")
-        )
+        times = best_seconds([[bazel, "build", *w] for w in builds.values()], 6, remove_outputs)
     finally:
         run(bazel, "clean", "--expunge")
-    print(
-        f"\n{len(BUILT.split())} models in Bazel on {os.cpu_count()} cores: {vela:.2f} s by "
-        f"genrules that call Vela, {ours:.2f} s by warm workers, which also write C. "
-        f"Ratio {vela / ours:.1f}."
-    )
+    print(f"\n| {len(BUILT.split())} networks in Bazel, {os.cpu_count()} cores | Seconds | Ratio |")
+    print("| --- | ---: | ---: |")
+    for title, seconds in zip(builds, times, strict=True):
+        print(f"| {title} | {seconds:.2f} | {times[0] / seconds:.2f} |")
+
+
+def time_cmake(networks: Path) -> None:
+    Path("CMakeLists.txt").write_text(CMAKE_LISTS)
+    copy_networks(networks)
+    run("cmake", "-G", "Ninja", "-B", "build", f"-Dethosuc_DIR={ROOT / 'cmake'}")
+    (seconds,) = best_seconds([["ninja", "-C", "build"]], 5, lambda: None)
+    megabytes = sum(path.stat().st_size for path in Path().glob("*.tflite")) / 1e6
+    print(f"\nAn unchanged CMake build of them ({megabytes:.0f} MB): {1000 * seconds:.0f} ms")
+
+
+def copy_networks(networks: Path) -> None:
+    for name in BUILT.split():
+        shutil.copyfile(networks / f"{name}.tflite", f"{name}.tflite")
 
 
 def main() -> None:
+    parts = {"cache": time_cache_hits, "bazel": time_bazel, "cmake": time_cmake}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="the folder that holds networks/")
-    parser.add_argument("--no-bazel", action="store_true")
+    parser.add_argument("--only", choices=parts, action="append", help="the default is all")
     given = parser.parse_args()
     networks = given.corpus.resolve() / "networks"
     # pip does this for a wheel, and has done it for Vela.
     compileall.compile_dir(ROOT / "compiler", quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        time_cache_hits(networks)
-        if not given.no_bazel:
-            time_worker(networks)
+        for part in given.only or parts:
+            parts[part](networks)
 
 
 if __name__ == "__main__":
