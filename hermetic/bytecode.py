@@ -35,15 +35,8 @@ def compile_modules(sources: Iterable[Path]) -> Modules:
 def import_compiler(modules: Modules) -> list[Path]:
     """Return the files of the standard library that every compilation imports."""
     sys.meta_path.insert(0, BytecodeImporter(modules))
-    try:
-        import_module("ethosuc.cli.worker")
-        import_module("ethosuc.pipeline")
-    except ImportError as error:
-        sys.exit(
-            f"Python {platform.python_version()} on {sys.platform} {platform.machine()} cannot run "
-            "ethosuc with these packages. Check the version, os and cpu that its toolchain or its "
-            f"ethosu.python tag states. The cause: {error}"
-        )
+    import_module("ethosuc.cli.worker")
+    import_module("ethosuc.pipeline")
     specs = [getattr(module, "__spec__", None) for module in sys.modules.values()]
     library = [
         spec for spec in specs if spec and spec.name.split(".")[0] in sys.stdlib_module_names
@@ -59,8 +52,15 @@ def main() -> None:
     parser.add_argument("--library", action="store_true", help="add the standard library's part")
     given = parser.parse_args()
     add_packages(given.packages)
-    modules = compile_modules(source.absolute() for source in given.sources)
-    library = import_compiler(modules)
+    try:
+        modules = compile_modules(source.absolute() for source in given.sources)
+        library = import_compiler(modules)
+    except (ImportError, SyntaxError) as error:
+        sys.exit(
+            f"Python {platform.python_version()} on {sys.platform} {platform.machine()} cannot run "
+            "ethosuc with these packages. Check the version, os and cpu that its toolchain or its "
+            f"ethosu.python tag states. The cause: {error}"
+        )
     if given.library:
         modules |= compile_modules(sorted(library))
     given.output.write_bytes(marshal.dumps(modules))

@@ -4,9 +4,12 @@ load(":providers.bzl", "EthosuModelInfo")
 load(":script.bzl", "SCRIPT_ATTRS", "script")
 load(":toolchain.bzl", "TOOLCHAIN", "VERIFY_TOOLCHAIN", "toolchain_of", "wants")
 
+def _command_line(ctx, toolchain):
+    return script(ctx, toolchain, [], ctx.runfiles(transitive_files = toolchain.all_files))
+
 def _command_line_rule(toolchain_type):
     return rule(
-        implementation = lambda ctx: script(ctx, toolchain_of(ctx, toolchain_type), [], ctx.runfiles()),
+        implementation = lambda ctx: _command_line(ctx, toolchain_of(ctx, toolchain_type)),
         attrs = SCRIPT_ATTRS,
         executable = True,
         toolchains = wants(toolchain_type),
@@ -19,8 +22,7 @@ def _test_needs(toolchain_type):
     """Returns the execution groups that give a test the toolchain of the platform it runs on."""
     return {"test": exec_group(toolchains = wants(toolchain_type))}
 
-def _test(ctx, toolchain_type, commands, runfiles):
-    toolchain = toolchain_of(ctx.exec_groups["test"], toolchain_type)
+def _test(ctx, toolchain, commands, runfiles):
     return [script(ctx, toolchain, commands, runfiles), testing.ExecutionInfo(toolchain.execution_requirements)]
 
 def _ethosu_model_test_impl(ctx):
@@ -28,7 +30,9 @@ def _ethosu_model_test_impl(ctx):
     if not model.tflite:
         fail("{} compares the compiled .tflite with its source. Add \"tflite\" to the model's emit.".format(ctx.label.name))
     commands = [["verify", source, model.tflite[name]] for name, source in model.source.items()]
-    return _test(ctx, VERIFY_TOOLCHAIN, commands, ctx.runfiles(model.source.values() + model.tflite.values()))
+    toolchain = toolchain_of(ctx.exec_groups["test"], VERIFY_TOOLCHAIN)
+    runfiles = ctx.runfiles(model.source.values() + model.tflite.values(), transitive_files = toolchain.all_files)
+    return _test(ctx, toolchain, commands, runfiles)
 
 ethosu_model_test = rule(
     doc = "Simulates a compiled model and compares it with the reference interpreter. " +
@@ -55,8 +59,10 @@ _to_board = transition(implementation = _to_board_impl, inputs = [_PLATFORMS], o
 
 def _ethosu_firmware_test_impl(ctx):
     command = ["simulate", "--"] + ctx.attr.emulator + [ctx.executable.binary]
-    runfiles = ctx.runfiles([ctx.executable.binary]).merge(ctx.attr.binary[0][DefaultInfo].default_runfiles)
-    return _test(ctx, TOOLCHAIN, [command], runfiles) + [OutputGroupInfo(binary = depset([ctx.executable.binary]))]
+    toolchain = toolchain_of(ctx.exec_groups["test"])
+    runfiles = ctx.runfiles([ctx.executable.binary], transitive_files = toolchain.files)
+    runfiles = runfiles.merge(ctx.attr.binary[0][DefaultInfo].default_runfiles)
+    return _test(ctx, toolchain, [command], runfiles) + [OutputGroupInfo(binary = depset([ctx.executable.binary]))]
 
 ethosu_firmware_test = rule(
     doc = "Runs a program with the simulator as its NPU, on the host or in an emulator. " +

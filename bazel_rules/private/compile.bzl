@@ -71,7 +71,7 @@ def _compile_impl(ctx):
         [launch(ctx, toolchain, "worker"), _arguments(ctx, target, sources, outputs[0])],
         inputs = sources.values() + target.config,
         outputs = outputs,
-        tools = toolchain.compile_files,
+        tools = toolchain.files,
         toolchain = TOOLCHAIN,
         mnemonic = "EthosuCompile",
         progress_message = "Compiling {} for {}".format(ctx.attr.c_name, target.settings["accelerator"]),

@@ -33,7 +33,7 @@ def script(ctx, toolchain, commands, runfiles):
       ctx: Of a rule with SCRIPT_ATTRS.
       toolchain: For the platform that will run it.
       commands: Lists of strings and Files, to each of which its arguments are added. With none, it is `ethosuc` itself.
-      runfiles: What the commands need.
+      runfiles: What the commands need, the toolchain's files among them.
 
     Returns:
       A DefaultInfo.
@@ -57,5 +57,4 @@ def script(ctx, toolchain, commands, runfiles):
             "{up_to_execution_root}": "\\".join([".."] * executable.path.count("/")),
         },
     )
-    own = ctx.runfiles([commands_file], transitive_files = toolchain.all_files)
-    return DefaultInfo(executable = executable, runfiles = runfiles.merge(own))
+    return DefaultInfo(executable = executable, runfiles = runfiles.merge(ctx.runfiles([commands_file])))

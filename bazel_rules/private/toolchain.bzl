@@ -38,7 +38,7 @@ def package_folders(paths):
     return depset([_package_folder(path) for path in paths]).to_list()
 
 def launch(ctx, toolchain, entry):
-    """Returns the arguments with which `run_python` starts a module of ethosuc.cli, given `compile_files`."""
+    """Returns the arguments with which `run_python` starts a module of ethosuc.cli, given `files`."""
     args = ctx.actions.args().add(toolchain.launcher).add(toolchain.bytecode)
     return args.add_all(package_folders([file.path for file in toolchain.packages])).add("--", entry)
 
@@ -64,8 +64,8 @@ def _environment_impl(ctx):
         bytecode = bytecode,
         # One file stands for each folder of packages.
         packages = {_package_folder(file.path): file for file in packages}.values(),
-        # Compiling needs no sources. `verify` starts a second Python, which does.
-        compile_files = depset([bytecode] + data, transitive = [interpreter]),
+        # `files` has no sources. Only `verify`, for its second Python, and the cache's key need those.
+        files = depset([bytecode] + data, transitive = [interpreter]),
         all_files = depset([bytecode], transitive = [everything]),
         is_windows = ctx.target_platform_has_constraint(ctx.attr._windows[platform_common.ConstraintValueInfo]),
         execution_requirements = {"no-remote-exec": "1"} if ctx.attr.client_only else {},

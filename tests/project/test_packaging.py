@@ -13,7 +13,7 @@ import pytest
 from ethosuc import __version__, resolve_target
 from ethosuc.options import Emit
 from tests.support.cli import ethosuc
-from tests.support.projects import ROOT, copy_checkout, files_in, run, small_model
+from tests.support.projects import ROOT, copy_checkout, files_in, run, small_model, small_tosa_model
 from tests.support.tools import require
 
 COMPILE = ("compile", "--accelerator-config=ethos-u55-128", "--emit=tflite,c,json,html,raw")
@@ -71,6 +71,13 @@ def test_an_installed_package_compiles_and_serves_cmake(tmp_path, source_of):
         in (tmp_path / "build/CMakeCache.txt").read_text()
     )
     run("cmake", "--build", tmp_path / "build", "--target", "classifier")
+
+
+def test_verify_works_with_the_oldest_tosa_tools(tmp_path):
+    (tmp_path / "net.tosa").write_bytes(small_tosa_model())
+    ethosuc(*COMPILE, tmp_path / "net.tosa", "--output-dir", tmp_path)
+    command = [require("python-oldest"), "-B", "-m", "ethosuc", "verify", "net.tosa", "net.tflite"]
+    assert "Bit-exact" in run(*command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "compiler")})
 
 
 def test_a_commit_gives_the_same_release_anywhere(tmp_path):

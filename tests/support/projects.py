@@ -54,7 +54,8 @@ def run(*command, status=0, cwd=None, env=None):
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        encoding="utf-8",
+        errors="replace",
         timeout=900,
     )
     assert result.returncode == status, result.stdout[-6000:]
