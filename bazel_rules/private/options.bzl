@@ -16,6 +16,7 @@ ACCELERATORS = [
 
 TARGET_ATTRS = {
     "accelerator": attr.string(values = [""] + ACCELERATORS, doc = "The NPU: ethos-u55-32, ethos-u55-64, ethos-u55-128, ethos-u55-256, ethos-u65-256, ethos-u65-512, ethos-u85-128, ethos-u85-256, ethos-u85-512, ethos-u85-1024, ethos-u85-2048."),
+    "board": attr.string(doc = "Sets the NPU, memories, ports, limits and sections at once, and other options override it. It is a name from `ethosuc boards`, or your own board's .ini file."),
     "config": attr.label_list(allow_files = True, doc = "A Vela ini file that defines system configs and memory modes. Arm's are built in."),
     "system_config": attr.string(doc = "The clock and memories around the NPU. The default depends on the NPU."),
     "memory_mode": attr.string(doc = "What lies in which memory: Shared_Sram, Sram_Only, Dedicated_Sram or an ini file's own. The default is Dedicated_Sram on a U65, else Shared_Sram."),

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
+from ethosuc.compiled.fit import fit, with_board_limits
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
@@ -101,7 +103,7 @@ def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: O
     warnings = [f"{name}: {text}" for name, member in members.items() for text in member.warnings]
     bundle = Bundle(files, tuple(warnings), compiled)
     _check_prefixes(compiled, own_options, options.name)
-    _check_together(bundle, options)
+    _check_together(bundle, with_board_limits(next(iter(compiled.values())), options))
     return bundle
 
 
@@ -135,16 +137,19 @@ def _finish(
     options: Options,
     reserved: tuple[int, int],
 ) -> Compilation:
-    compiled = _plan(prepared, target, options, reserved)
+    interpreter_bytes = None
     if options.runtime == "tflm" and "c" in options.emit and target.arena.bus == 0:
-        compiled = _with_room_for_interpreter(compiled, prepared, options)
+        from ethosuc.outputs.c.tflm_arena import interpreter_overhead_bytes
+
+        interpreter_bytes = interpreter_overhead_bytes
+    compiled = fit(partial(_plan, prepared, target, reserved), options, interpreter_bytes)
     with _saying_if_not_quantised(compiled.model):
         files = render(compiled, options, source_hash(model_bytes))
     return Compilation(files, warnings_for(compiled, options), compiled)
 
 
 def _plan(
-    prepared: LoweredModel | Model, target: Target, options: Options, reserved: tuple[int, int]
+    prepared: LoweredModel | Model, target: Target, reserved: tuple[int, int], options: Options
 ) -> CompiledModel:
     if isinstance(prepared, LoweredModel):
         with _saying_if_not_quantised(prepared.placed.model):
@@ -152,27 +157,6 @@ def _plan(
     from ethosuc.compiled.precompiled import adopt
 
     return adopt(prepared, target, options)
-
-
-def _with_room_for_interpreter(
-    compiled: CompiledModel, prepared: LoweredModel | Model, options: Options
-) -> CompiledModel:
-    """Plan again if TFLite Micro's own data, which share the arena, take it past the limit."""
-    from ethosuc.outputs.c.tflm_arena import interpreter_overhead_bytes
-
-    while (limit_bytes := options.max_sram) is not None:
-        overhead_bytes = interpreter_overhead_bytes(compiled)
-        if compiled.sram_bytes + overhead_bytes <= limit_bytes:
-            break
-        tighter = options._replace(max_sram=limit_bytes - overhead_bytes)
-        try:
-            compiled = _plan(prepared, compiled.target, tighter, (0, 0))
-        except EthosucError as error:
-            raise EthosucError(
-                f"TFLite Micro's own data take up to {overhead_bytes} of the {limit_bytes} bytes "
-                f"of SRAM. Add that to the limits below, or use --runtime direct.\nAs is, {error}"
-            ) from error
-    return compiled
 
 
 @contextmanager

@@ -97,7 +97,7 @@ def test_init_checks_the_callers_buffers(tmp_path):
         ("CONFIG_ETHOS_U65_256", "compiled for ethos-u55-128"),
         ("ETHOSU85 ETHOSU_MACS=128", "compiled for ethos-u55-128"),
         ("ETHOSUC_MEMORY_MODE=ETHOSUC_SRAM_ONLY", "compiled for Shared_Sram"),
-        ("NPU_REGIONCFG_0=1", "NPU_REGIONCFG_0 chooses the other port"),
+        ("NPU_QCONFIG=1 NPU_REGIONCFG_0=1", None),
         ("NPU_REGIONCFG_1=2", "NPU_REGIONCFG_1 chooses the other port"),
         ("ETHOSUC_ALIGNMENT=8", "at least the 16 bytes"),
         ('ETHOSUC_LINKER_FRAGMENT ETHOSUC_ARENA_SECTION="x"', "not both"),

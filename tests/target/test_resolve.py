@@ -178,7 +178,7 @@ def test_an_inherit_loop_is_refused():
 
 
 def test_memories_that_the_npu_cannot_use_are_refused():
-    assert "cannot write" in refusal(resolve_target, "ethos-u55-64", memory_mode="Dedicated_Sram")
+    assert "OffChipFlash" in refusal(resolve_target, "ethos-u55-64", memory_mode="Dedicated_Sram")
     assert "Ethos-U65" in refusal(resolve_target, "ethos-u55-64", (), "Ethos_U65_High_End")
     assert "OffChipFlash" in refusal(resolve_target, "ethos-u65-256", (), "Ethos_U65_Embedded")
     inherited = BOARD.replace("core_clock=400e6", "inherit=System_Config.Ethos_U65_Mid_End")

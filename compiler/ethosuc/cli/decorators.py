@@ -29,7 +29,8 @@ def _option(parameter: Parameter) -> Callable[[_Function], _Function]:
         return click.option(parameter.flag, is_flag=True, help=parameter.help)
 
     def convert(context: click.Context, option: click.Parameter, given: Any) -> object:
-        if not given and parameter.if_missing:
+        # click deals with the options that were given before those that were not.
+        if not given and parameter.if_missing and not context.params.get(parameter.unless or ""):
             raise click.MissingParameter(parameter.if_missing, context, option)
         try:
             return parameter.value(given)
@@ -41,5 +42,6 @@ def _option(parameter: Parameter) -> Callable[[_Function], _Function]:
         metavar=parameter.metavar,
         multiple=True,
         callback=convert,
-        help=parameter.help + ("  [required]" if parameter.if_missing else ""),
+        help=parameter.help
+        + ("  [required]" if parameter.if_missing and not parameter.unless else ""),
     )

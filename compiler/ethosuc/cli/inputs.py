@@ -52,10 +52,18 @@ def read_configs(paths: Sequence[str]) -> list[tuple[str, bytes]]:
     ]
 
 
+def is_board_file(board: str) -> bool:
+    """Tell a path from a built-in board's name, whatever files happen to exist."""
+    return any(character in board for character in "./\\")
+
+
 def load_target(
-    accelerator_config: str,
+    accelerator_config: str | None = None,
     config: Sequence[str] = (),
     system_config: str | None = None,
     memory_mode: str | None = None,
+    board: str | None = None,
 ) -> Target:
-    return resolve_target(accelerator_config, read_configs(config), system_config, memory_mode)
+    own = (board, read_file(board, "board file", 1)) if board and is_board_file(board) else None
+    configs = read_configs(config)
+    return resolve_target(accelerator_config, configs, system_config, memory_mode, own or board)

@@ -30,7 +30,7 @@ def parse(
             given[parameter.name].append(text)
         else:
             return None
-    if any(p.if_missing and not given[p.name] for p in parameters):
+    if any(p.if_missing and not (given[p.name] or given.get(p.unless or "")) for p in parameters):
         return None
     try:
         return arguments, {

@@ -31,6 +31,7 @@ class Parameter(NamedTuple):
     convert: Callable[[str], object] = str  # Raises EthosucError for wrong usage.
     repeats: bool = False
     if_missing: str | None = None  # Makes it required, and says what to give.
+    unless: str | None = None  # The option that makes a required one needless.
 
     @property
     def flag(self) -> str:
@@ -96,10 +97,19 @@ ACCELERATOR = Parameter(
     f"The NPU: {', '.join(ACCELERATORS)}.",
     "NPU",
     lambda text: _pick(text, ACCELERATORS),
-    if_missing=f"Choose from: {', '.join(ACCELERATORS)}.",
+    if_missing=f"Give --board, or choose from: {', '.join(ACCELERATORS)}.",
+    unless="board",
+)
+
+BOARD = Parameter(
+    "board",
+    "Sets the NPU, memories, ports, limits and sections at once, and other options override it. "
+    "It is a name from `ethosuc boards`, or your own board's .ini file.",
+    "NAME",
 )
 
 MEMORY_SYSTEM = (
+    BOARD,
     Parameter(
         "config",
         "A Vela ini file that defines system configs and memory modes. Arm's are built in.",

@@ -62,7 +62,10 @@ def bundle_summary(name: str, target: Target, bundle: Bundle) -> str:
 
 
 def _table(name: str, target: Target, rows: Mapping[str, str]) -> str:
-    title = f"{name} for {target.accelerator.name} ({target.system_config}, {target.memory_mode})"
+    npu = f"{target.board.name}'s " if target.board else ""
+    title = (
+        f"{name} for {npu}{target.accelerator.name} ({target.system_config}, {target.memory_mode})"
+    )
     width = max(map(len, rows))
     return "\n".join([title, *(f"  {label:{width}}  {text}" for label, text in rows.items())])
 

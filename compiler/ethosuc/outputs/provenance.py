@@ -16,5 +16,6 @@ def provenance(compiled: CompiledModel, source_sha256: str) -> dict[str, object]
             "system_config": target.system_config,
             "memory_mode": target.memory_mode,
             "clock_hz": target.clock_hz,
+            **({"board": target.board.name} if target.board else {}),
         },
     }

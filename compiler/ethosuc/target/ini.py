@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 
 SYSTEM_CONFIG = "System_Config"
 MEMORY_MODE = "Memory_Mode"
+VELA_KINDS = (SYSTEM_CONFIG, MEMORY_MODE)
 
 
 class Setting(NamedTuple):
@@ -21,7 +23,7 @@ class Setting(NamedTuple):
 
 
 class Section(NamedTuple):
-    kind: str  # SYSTEM_CONFIG or MEMORY_MODE.
+    kind: str  # Such as SYSTEM_CONFIG.
     name: str
     settings: dict[str, Setting]  # By key in lower case.
 
@@ -31,8 +33,8 @@ class Section(NamedTuple):
         return f"{self.kind}.{self.name}".lower()
 
 
-def read_ini(file_name: str, data: bytes) -> list[Section]:
-    """Return a file's sections, in order.
+def read_ini(file_name: str, data: bytes, kinds: Sequence[str] = VELA_KINDS) -> list[Section]:
+    """Return a file's sections, in order. Each must be of one of the `kinds`.
 
     `configparser` forgets line numbers and joins an indented key to the value above it.
     """
@@ -45,19 +47,18 @@ def read_ini(file_name: str, data: bytes) -> list[Section]:
         if "\0" in raw:
             raise EthosucError(f"{file_name} is binary or UTF-16. Save the ini file as UTF-8.")
         if line.startswith("["):
-            section = _read_heading(line, where)
+            section = _read_heading(line, where, kinds)
             section = sections.setdefault(section.heading, section)
         elif line and section is None:
             raise EthosucError(
                 f"{where}: {line[:60]!r} comes before any section. Start with "
-                f"[{SYSTEM_CONFIG}.NAME] or [{MEMORY_MODE}.NAME], and comments with ';'."
+                f"{_headings(kinds)}, and comments with ';'."
             )
         elif line and section is not None:
             _add_setting(section, _read_setting(line, where))
     if not sections:
         raise EthosucError(
-            f"{file_name} has no [{SYSTEM_CONFIG}.NAME] or [{MEMORY_MODE}.NAME] section. "
-            "Check that it is the board's ini file."
+            f"{file_name} has no {_headings(kinds)} section. Check that it is the board's ini file."
         )
     return list(sections.values())
 
@@ -69,24 +70,28 @@ def nearest(word: str, candidates: Iterable[str]) -> str:
     return max(candidates, key=lambda c: SequenceMatcher(None, word.lower(), c.lower()).ratio())
 
 
-def _read_heading(line: str, where: str) -> Section:
+def _headings(kinds: Sequence[str]) -> str:
+    return " or ".join(f"[{kind}.NAME]" for kind in kinds)
+
+
+def _read_heading(line: str, where: str, kinds: Sequence[str]) -> Section:
     kind, _, name = (part.strip() for part in line[1:-1].partition("."))
-    for known in (SYSTEM_CONFIG, MEMORY_MODE):
+    for known in kinds:
         if line.endswith("]") and name and kind.lower() == known.lower():
             return Section(known, name, {})
     raise EthosucError(
         f"{where}: {line[:60]!r} is not a section that describes a target. "
-        f"Write [{SYSTEM_CONFIG}.NAME] or [{MEMORY_MODE}.NAME]."
+        f"Write {_headings(kinds)}."
     )
 
 
 def _read_setting(line: str, where: str) -> Setting:
-    key, separator, value = (part.strip() for part in line.replace(":", "=", 1).partition("="))
-    if not (key and separator):
+    key, *values = (part.strip() for part in re.split("[=:]", line, maxsplit=1))
+    if not (key and values):
         raise EthosucError(
             f"{where}: cannot read {line[:60]!r}. Write 'key=value', or start a comment with ';'."
         )
-    return Setting(key, value.strip("\"'"), where)
+    return Setting(key, values[0].strip("\"'"), where)
 
 
 def _add_setting(section: Section, setting: Setting) -> None:

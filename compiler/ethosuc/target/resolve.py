@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
 from ethosuc.errors import EthosucError
-from ethosuc.options import SIZE_FORMS, parse_size
+from ethosuc.target.board import read_board, size_of
 from ethosuc.target.ini import MEMORY_MODE, SYSTEM_CONFIG, Section, Setting
+from ethosuc.target.ports import writing_ports
 from ethosuc.target.sections import Catalogue, merged_settings
 from ethosuc.target.stock import DEFAULTS, MEMORY_KEYS
 from ethosuc.target.types import ACCELERATORS, Accelerator, Memory, MemoryKind, Target
@@ -33,20 +34,25 @@ _MODE_KEYS = ("inherit", "const_mem_area", "arena_mem_area", "cache_mem_area", "
 
 
 def resolve_target(
-    accelerator: str,
+    accelerator: str | None = None,
     configs: Sequence[tuple[str, bytes]] = (),
     system_config: str | None = None,
     memory_mode: str | None = None,
+    board: str | tuple[str, bytes] | None = None,
 ) -> Target:
-    """Return the target for an NPU's name, such as `ethos-u55-128`.
+    """Return the target for an NPU's name, such as `ethos-u55-128`, or for a board.
 
     `configs` holds the name and contents of each ini file. The name `Arm/vela.ini` stands for the
-    stock sections, whatever its contents.
+    stock sections, whatever its contents. `board` is a built-in board's name, or the name and
+    contents of a board's file. It supplies whichever of the other arguments are left out.
     """
-    npu = _accelerator(accelerator)
+    described = None if board is None else read_board(board)
+    npu = _accelerator(described.accelerator.name if described and not accelerator else accelerator)
     _check_configs(configs)
-    catalogue = Catalogue(configs)
+    catalogue = Catalogue(configs, described.sections if described else ())
     defaults = DEFAULTS[npu.family]
+    if described and described.accelerator.family == npu.family:
+        defaults = defaults | described.defaults
     systems = catalogue.choose(SYSTEM_CONFIG, system_config, defaults[SYSTEM_CONFIG])
     modes = catalogue.choose(MEMORY_MODE, memory_mode, defaults[MEMORY_MODE])
     _check_family(npu, systems)
@@ -67,14 +73,15 @@ def resolve_target(
         constants=constants,
         arena=arena,
         fast=None if cache.bus == arena.bus else cache,
-        arena_cache_bytes=_size(mode, "arena_cache_size"),
+        arena_cache_bytes=size_of(mode["arena_cache_size"]) if "arena_cache_size" in mode else None,
+        board=described and described.board_for(systems[0].name),
     )
     _check_arena(target)
     return target
 
 
-def _accelerator(name: str) -> Accelerator:
-    if str(name).lower() not in ACCELERATORS:
+def _accelerator(name: str | None) -> Accelerator:
+    if not isinstance(name, str) or name.lower() not in ACCELERATORS:
         raise EthosucError(f"{name!r} is not an NPU. Choose one of: {', '.join(ACCELERATORS)}.")
     return ACCELERATORS[name.lower()]
 
@@ -102,12 +109,16 @@ def _check_family(npu: Accelerator, systems: Sequence[Section]) -> None:
 
 
 def _check_arena(target: Target) -> None:
-    if target.arena.bus == 1 and target.accelerator.family == "u55":
-        cause = "on AXI1, through which an Ethos-U55 cannot write. Use Shared_Sram or Sram_Only"
-    elif target.arena.kind not in ("Sram", "Dram"):
+    place = target.board and target.board.buses[target.arena.bus]
+    if target.arena.kind not in ("Sram", "Dram"):
         cause = (
             f"in the {target.arena.kind} of {target.system_config}, which cannot be written. "
             "Use Shared_Sram, or a system config with DRAM"
+        )
+    elif place and not (place.is_writable and writing_ports(target, place.ports)):
+        cause = (
+            f"in the board's {place.name}, which this NPU cannot write. "
+            "Use Shared_Sram, or another system config"
         )
     else:
         return
@@ -168,12 +179,3 @@ def _number(settings: _Settings, key: str, default: float, least: float, most: f
     if not least <= value <= most:
         raise setting.refusal(expected)
     return value
-
-
-def _size(settings: _Settings, key: str) -> int | None:
-    if key not in settings:
-        return None
-    try:
-        return parse_size(settings[key].value)
-    except EthosucError:
-        raise settings[key].refusal(SIZE_FORMS) from None

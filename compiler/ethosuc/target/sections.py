@@ -10,10 +10,13 @@ from ethosuc.target.stock import STOCK_FILE, stock_sections
 
 
 class Catalogue:
-    """Every section on offer. Files hide stock sections, and merge key by key: the last wins."""
+    """Every section on offer. Files hide stock sections, and merge key by key: the last wins.
 
-    def __init__(self, configs: Sequence[tuple[str, bytes]]) -> None:
-        self._stock = {section.heading: section for section in stock_sections()}
+    A board's sections count as stock ones.
+    """
+
+    def __init__(self, configs: Sequence[tuple[str, bytes]], board: Sequence[Section] = ()) -> None:
+        self._stock = {section.heading: section for section in (*stock_sections(), *board)}
         self._given: dict[str, Section] = {}
         for file_name, data in configs:
             for section in sections_of(file_name, data):

@@ -41,6 +41,26 @@ class Memory(NamedTuple):
     writes_in_flight: int = 8
 
 
+class BoardMemory(NamedTuple):
+    """A memory of a board, as firmware and the linker know it."""
+
+    name: str
+    ports: tuple[int, ...]  # Those of the NPU that reach it, whichever bus its timing is under.
+    addresses: tuple[range, ...]  # As the CPU sees them. Empty if they are not known.
+    is_writable: bool
+    size_bytes: int | None = None  # The most that one model may take.
+    # The sections that the vendor's linker script puts here.
+    model_section: str | None = None
+    arena_section: str | None = None
+    fast_section: str | None = None
+
+
+class Board(NamedTuple):
+    name: str
+    memories: tuple[BoardMemory, ...]
+    buses: tuple[BoardMemory, BoardMemory]  # What the system config's Axi0 and Axi1 stand for.
+
+
 class Target(NamedTuple):
     accelerator: Accelerator
     system_config: str
@@ -50,3 +70,4 @@ class Target(NamedTuple):
     arena: Memory  # Region 1.
     fast: Memory | None  # Region 2. None unless the memory mode dedicates SRAM to the NPU.
     arena_cache_bytes: int | None  # The ini's size of the fast memory or, with none, of the arena.
+    board: Board | None = None

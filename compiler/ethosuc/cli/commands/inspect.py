@@ -15,6 +15,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Model
 from ethosuc.npu.payload import parse_payload
 from ethosuc.simulator.disassemble import disassemble
+from ethosuc.target.board import board_names
 from ethosuc.target.types import Accelerator, Target
 from ethosuc.verify.compiled_file import fast_tensors, payloads_of, provenance_of, read_compiled
 from ethosuc.verify.inspection import Inspection, inspect
@@ -29,6 +30,7 @@ def command(
     compiled: str,
     as_json: bool,
     stream: bool,
+    board: str | None,
     config: tuple[str, ...],
     system_config: str | None,
     memory_mode: str | None,
@@ -40,7 +42,7 @@ def command(
     """
     model = read_compiled(read_model_file(compiled), compiled)
     payloads = payloads_of(model)
-    target = target_for(model, payloads, config, system_config, memory_mode)
+    target = target_for(model, payloads, config, system_config, memory_mode, board)
     facts = inspect(model, target)
     listings = [list(disassemble(payload)) for payload in payloads] if stream else []
     if as_json:
@@ -63,17 +65,23 @@ def target_for(
     config: tuple[str, ...],
     system_config: str | None,
     memory_mode: str | None,
+    board: str | None = None,
 ) -> Target | None:
     if not payloads:
         return None
     npu = parse_payload(payloads[0]).accelerator
     recorded = provenance_of(model).get("target", {})
+    if board:
+        return load_target(npu.name, config, system_config, memory_mode, board)
+    if recorded.get("board") in board_names():
+        board = recorded["board"]
     try:
         return load_target(
             npu.name,
             config,
             system_config or recorded.get("system_config"),
             memory_mode or recorded.get("memory_mode") or _likely_memory_mode(model, npu),
+            board,
         )
     except EthosucError as error:
         if config or system_config or memory_mode:

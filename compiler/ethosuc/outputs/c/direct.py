@@ -6,10 +6,12 @@ from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model
 from ethosuc.options import Options
-from ethosuc.outputs.c import header
+from ethosuc.outputs.c import header, placement
 from ethosuc.outputs.c.program import Program
+from ethosuc.outputs.c.stack import stack_bytes
 from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type, quoted
 from ethosuc.outputs.entry_points import EntryPoint, entry_points
+from ethosuc.outputs.timed_steps import build_id, timed_steps
 
 _MEMORY = "const ethosuc_memory *memory"
 _PAYLOAD_ALIGNMENT = 16
@@ -29,40 +31,49 @@ def direct_library(
         from ethosuc.outputs.c.self_test import self_test_program
 
         programs["self_test"] = self_test_program(compiled)
-    code = [*jobs, *_programs(programs, name), *_interface(compiled, program, options)]
+    code = [
+        *jobs,
+        *_profile(compiled, name),
+        *_programs(programs, name),
+        *_interface(compiled, program, options),
+    ]
     code += [line for entry in entries for line in _entry_definitions(compiled, program, entry)]
-    runtime = [*program.includes, *["self_test"] * options.self_test]
+    runtime = [*program.includes, "profile", *["self_test"] * options.self_test]
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
     includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
     source: list[str | ByteArray] = [
-        *(*includes, *[""] * bool(runtime), LONG_STRINGS, ""),
+        *(*includes, "", LONG_STRINGS, ""),
         *program.constants,
         *(*program.kernels, *code, ""),
-        header.npu_array(f"{name}_command_stream", stream, compiled.target),
-        header.npu_array(f"{name}_weights", compiled.constants, compiled.target),
+        placement.npu_array(f"{name}_command_stream", stream, compiled.target),
+        placement.npu_array(f"{name}_weights", compiled.constants, compiled.target),
     ]
     return header.guarded(name, ["ethosuc"], _declarations(compiled, program, options)), source
 
 
 def _declarations(compiled: CompiledModel, program: Program, options: Options) -> list[str]:
     name = options.name
+    arena_bytes, fast_bytes = header.whole_lines(compiled.arena_bytes), header.fast_bytes(compiled)
     lines = [
-        *header.target_facts(name, compiled.target),
+        *placement.target_facts(name, compiled.target),
         "",
         *header.defines(
             name,
-            ARENA_BYTES=header.whole_lines(compiled.arena_bytes),
-            FAST_BYTES=header.fast_bytes(compiled),
+            ARENA_BYTES=arena_bytes,
+            FAST_BYTES=fast_bytes,
             STATE_BYTES=len(compiled.state),
             COMMAND_STREAM_BYTES=compiled.command_stream_bytes,
             WEIGHTS_BYTES=len(compiled.constants),
             NPU_JOBS=len(compiled.jobs),
         ),
         "",
+        "/* The most stack that a call takes on a Cortex-M, less the driver's and your own. */",
+        *header.defines(name, STACK_BYTES=stack_bytes(program.kernels)),
+        "",
         f"extern const uint8_t {name}_command_stream[];",
         f"extern const uint8_t {name}_weights[];",
         "",
-        *header.define_memory(name, compiled.target, compiled.fast_bytes > 0),
+        *placement.define_memory(name, compiled.target, arena_bytes, fast_bytes),
         "",
         "/* Checks the memory's sizes and alignment, and resets the model's state. */",
         f"ethosuc_status {name}_init({_MEMORY});",
@@ -73,6 +84,13 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
             f"/* Runs each NPU job on a pattern and checks its answer; then calls {name}_init. */",
             f"ethosuc_status {name}_self_test({_MEMORY});",
         ]
+    lines += [
+        "",
+        "#ifdef ETHOSUC_PROFILE",
+        "/* Prints each step's mean time since the last call, for `ethosuc profile`. */",
+        f"{_print_profile(name)};",
+        "#endif",
+    ]
     for entry in entry_points(compiled.model, options):
         lines += _entry_declarations(compiled, entry)
     if program.user_functions.prototypes:
@@ -144,9 +162,29 @@ def _jobs(compiled: CompiledModel, name: str) -> tuple[bytes, list[str]]:
     return bytes(stream), table if rows else []
 
 
+def _print_profile(name: str) -> str:
+    return f"void {name}_print_profile(uint32_t clock_hz, int (*print_line)(const char *))"
+
+
+def _profile(compiled: CompiledModel, name: str) -> list[str]:
+    count, build = max(len(timed_steps(compiled)), 1), build_id(compiled, name)
+    return [
+        "#ifdef ETHOSUC_PROFILE",
+        f"static ethosuc_timing timings[{count}];",
+        "",
+        f"{_print_profile(name)} {{",
+        f'  ethosuc_print_timings("{build}", timings, {count}, clock_hz, print_line);',
+        "}",
+        "#endif",
+        "",
+    ]
+
+
 def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
     sizes = (f"ETHOSUC_PADDED({name.upper()}_{region}_BYTES)" for region in ("ARENA", "FAST"))
     needs = ", ".join(sizes)
+    target = f"{name.upper()}_NPU, {name.upper()}_SETTINGS"
+    npu = f"{target},\n    ETHOSUC_SETTINGS_SUPPLIER({target})"
     return [
         line
         for role, body in programs.items()
@@ -158,7 +196,7 @@ def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
             "",
             f"static const ethosuc_model {role} = {{",
             f'    {role}_steps, "{name}", {needs},',
-            f"    {f'{name.upper()}_NPU' if _has_jobs(body) else 0}}};",
+            f"    {npu if _has_jobs(body) else '0, 0, NULL'}}};",
             "",
         )
     ]
@@ -174,7 +212,10 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
         f"ethosuc_status {name}_init({_MEMORY}) {{",
         "  ETHOSUC_TRY(ethosuc_check_memory(&inference, memory));",
         *["  memset(weights_are_clean, 0, sizeof weights_are_clean);"] * bool(compiled.jobs),
-        *indented(_state_resets(compiled)),
+        *(
+            f"  memset((uint8_t *)memory->arena + {fill.offset}, {fill.value}, {fill.size_bytes});"
+            for fill in header.state_fills(compiled)
+        ),
         f"  return {'ethosuc_invoke(&setup, memory)' if program.setup else 'ETHOSUC_OK'};",
         "}",
     ]
@@ -212,16 +253,3 @@ def _entry_definitions(compiled: CompiledModel, program: Program, entry: EntryPo
             "}",
         ]
     return lines
-
-
-def _state_resets(compiled: CompiledModel) -> list[str]:
-    fills = {
-        offset: (tensor.zero_point if tensor.dtype == DType.INT8 else 0, tensor.size_bytes)
-        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
-        for index, offset in plan.offsets.items()
-        if (tensor := graph.tensors[index]).state is not None
-    }
-    return [
-        f"memset((uint8_t *)memory->arena + {offset}, {value}, {size_bytes});"
-        for offset, (value, size_bytes) in sorted(fills.items())
-    ]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel
+from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
-from ethosuc.outputs.c.text import ByteArray, banner, braces, describe, quoted, single
-from ethosuc.target.types import Memory, Target
+from ethosuc.outputs.c.text import banner, braces, describe, quoted, single
+from ethosuc.target.types import Target
 
 
 def whole_lines(size_bytes: int) -> int:
@@ -19,14 +21,11 @@ def fast_bytes(compiled: CompiledModel) -> int:
     return compiled.fast_bytes and whole_lines(compiled.fast_bytes)
 
 
-def _port(memory: Memory) -> str:
-    return "external" if memory.bus else "sram"
-
-
 def provenance(name: str, target: Target, source_sha256: str) -> list[str]:
     return banner(
         f"The model {name}",
-        f"Target: {target.accelerator.name}, {quoted(target.system_config)}, "
+        f"Target: {f'{target.board.name}, ' if target.board else ''}"
+        f"{target.accelerator.name}, {quoted(target.system_config)}, "
         f"{quoted(target.memory_mode)}",
         f"Source: SHA-256 {source_sha256}",
     )
@@ -59,70 +58,21 @@ def defines(prefix: str, **values: object) -> list[str]:
     return [f"#define {prefix.upper()}_{key} {value}" for key, value in values.items()]
 
 
-def target_facts(name: str, target: Target) -> list[str]:
-    """Return the target as macros, and errors for firmware that declares another."""
-    prefix, npu = name.upper(), target.accelerator
-    mode = "DEDICATED_SRAM" if target.arena.bus else "SHARED_SRAM"
-    mode = mode if target.constants.bus or target.arena.bus else "SRAM_ONLY"
-    settings = _region_settings(target)
-    return [
-        *defines(
-            name, NPU=f"ETHOSUC_{npu.family.upper()}_{npu.macs}", MEMORY_MODE=f"ETHOSUC_{mode}"
-        ),
-        "",
-        "/* How Arm's driver must be configured for this memory mode. */",
-        *defines(name, **settings),
-        "",
-        *_error(
-            f"ETHOSUC_NPU_DIFFERS({prefix}_NPU)",
-            f"{name} was compiled for {npu.name}, but the firmware declares another NPU",
-        ),
-        *_error(
-            f"ETHOSUC_MEMORY_MODE_DIFFERS({prefix}_MEMORY_MODE)",
-            f"{name} was compiled for {mode.title()}, but the firmware declares another mode",
-        ),
-        *(
-            line
-            for key in settings
-            for line in _error(
-                f"defined({key}) && ETHOSUC_PORT_DIFFERS({key} + 0, {prefix}_{key})",
-                f"{name} was compiled for {mode.title()}, but {key} chooses the other port",
-            )
-        ),
-    ]
+class StateFill(NamedTuple):
+    offset: int  # In the arena.
+    size_bytes: int
+    value: int  # Of each byte.
 
 
-def _region_settings(target: Target) -> dict[str, int]:
-    """Keep the stock driver's values wherever they choose the right port."""
-    external_arena = 2 if target.accelerator.family == "u65" else 3
-    return {
-        "NPU_QCONFIG": 2 if target.constants.bus else 1,
-        "NPU_REGIONCFG_0": 3 if target.constants.bus else 1,
-        "NPU_REGIONCFG_1": external_arena if target.arena.bus else 0,
-        **({"NPU_REGIONCFG_2": 1} if target.fast else {}),
+def state_fills(compiled: CompiledModel) -> list[StateFill]:
+    """Return what resets the model's state."""
+    fills = {
+        StateFill(offset, tensor.size_bytes, tensor.zero_point if tensor.dtype == DType.INT8 else 0)
+        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
+        for index, offset in plan.offsets.items()
+        if (tensor := graph.tensors[index]).state is not None
     }
-
-
-def _error(condition: str, message: str) -> list[str]:
-    return [f"#if {condition}", f'#error "{message}"', "#endif"]
-
-
-def define_memory(name: str, target: Target, has_fast: bool) -> list[str]:
-    prefix = name.upper()
-    arguments = f"name, {prefix}_ARENA_BYTES, {_port(target.arena)}"
-    expansion = f"ETHOSUC_DEFINE_MEMORY({arguments})"
-    if has_fast:
-        expansion = f"ETHOSUC_DEFINE_MEMORY_WITH_FAST({arguments}, {prefix}_FAST_BYTES)"
-    return [
-        "/* Defines an ethosuc_memory called `name`, and static, aligned buffers for it. */",
-        f"#define {prefix}_DEFINE_MEMORY(name) {expansion}",
-    ]
-
-
-def npu_array(name: str, data: bytes, target: Target) -> ByteArray:
-    """Define constants that the NPU reads, in whole cache lines with room for a string's NUL."""
-    placement = f"ETHOSUC_MODEL_PLACEMENT({_port(target.constants)})"
-    return ByteArray(f"const uint8_t {name}[ETHOSUC_PADDED({len(data)} + 1)] {placement}", data)
+    return sorted(fills)
 
 
 def edges(compiled: CompiledModel, number: int = 0) -> list[tuple[str, int, Tensor]]:

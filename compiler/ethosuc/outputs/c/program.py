@@ -14,6 +14,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Operator, Tensor
 from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
+from ethosuc.outputs.timed_steps import timed_steps
 
 MAX_NESTING = 32
 MAX_STEPS = 200_000
@@ -34,10 +35,11 @@ class Program:
         self._kernel_names: dict[object, str] = {}
         self._setup_graphs: list[int] = []
         self._steps = self._resume_points = 0
-        self.inferences = {graph: resumable(self._graph(graph, 0)) for graph in graphs}
+        self._step_numbers = {id(each.step): n for n, each in enumerate(timed_steps(compiled))}
+        self.inferences = {graph: _timed(self._graph(graph, 0)) for graph in graphs}
         # Writing one of these graphs may add another to the list.
         setup = [line for graph in self._setup_graphs for line in self._graph(graph, 1)]
-        self.setup = resumable(setup) if setup else []
+        self.setup = _timed(setup) if setup else []
 
     def address(self, graph: int, index: int) -> str:
         """Return an expression for a tensor's first byte."""
@@ -77,7 +79,7 @@ class Program:
     def _step(self, graph: int, step: NpuJob | Operator, depth: int) -> list[str]:
         if isinstance(step, NpuJob):
             self._resume_points += 1
-            return yield_to(self._job_numbers[id(step)], self._resume_points)
+            return [*yield_to(self._job_numbers[id(step)], self._resume_points), self._time(step)]
         match step.kind:
             case "CALL_ONCE":
                 self._setup_graphs += [g for g in step.calls if g not in self._setup_graphs]
@@ -88,7 +90,10 @@ class Program:
                 return self._while(graph, step, step.calls, depth + 1)
             case "IF":
                 return self._if(graph, step, step.calls, depth + 1)
-        return self._operator(graph, step)
+        return [*self._operator(graph, step), self._time(step)]
+
+    def _time(self, step: NpuJob | Operator) -> str:
+        return f"ETHOSUC_TIME_STEP({self._step_numbers[id(step)]});"
 
     def _while(self, graph: int, step: Operator, callees: Sequence[int], depth: int) -> list[str]:
         condition, body = callees
@@ -151,6 +156,8 @@ class Program:
             name = self._kernel_names[function] = f"{function.stem}_{len(self._kernel_names)}"
             self.kernels += [*function.definition(name), ""]
             self.includes[header] = None
+            if any("float" in parameter for parameter in function.parameters):
+                self.includes["strict_floats"] = None
         arguments = (f"({pointer}){self.address(graph, index)}" for pointer, index in operands)
         call = f"{self._kernel_names[function]}({', '.join(arguments)})"
         results = [f"/* {quoted(each.name)} */" for each in outputs[:1]]
@@ -187,6 +194,10 @@ def _in_safe_order(pending: list[_Copy]) -> list[str]:
 
 def yield_to(job: int, resume_point: int) -> list[str]:
     return [f"return ethosuc_yield(run, &jobs[{job}], {resume_point});", f"case {resume_point}:;"]
+
+
+def _timed(steps: Sequence[str]) -> list[str]:
+    return resumable(["ETHOSUC_START_CLOCK();", *steps])
 
 
 def resumable(steps: Sequence[str]) -> list[str]:

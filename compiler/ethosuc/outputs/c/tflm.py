@@ -8,7 +8,7 @@ from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
 from ethosuc.options import Options
-from ethosuc.outputs.c import header
+from ethosuc.outputs.c import header, placement
 from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, identifier, string_literal
 from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
 
@@ -30,13 +30,15 @@ def tflm_library(
     operators = [operator for graph in model.graphs for operator in graph.operators]
     factories: dict[str, str] = {}
     additions = sorted({_addition(operator, name, factories) for operator in operators})
+    arena_bytes = header.whole_lines(interpreter_arena_bytes(model))
     declarations = [
-        *header.target_facts(name, target),
+        *placement.target_facts(name, target),
+        *placement.unsupplied_settings_error(name, target),
         "",
         "/* The arena holds the planned tensors, and the interpreter's own data. */",
         *header.defines(
             name,
-            ARENA_BYTES=header.whole_lines(interpreter_arena_bytes(model)),
+            ARENA_BYTES=arena_bytes,
             FAST_BYTES=header.fast_bytes(compiled),
             MODEL_BYTES=len(tflite),
             OPERATOR_COUNT=len(additions),
@@ -46,11 +48,11 @@ def tflm_library(
         "",
         f"extern const uint8_t {name}_model[];",
         "",
-        *header.define_memory(name, target, compiled.fast_bytes > 0),
+        *placement.define_memory(name, target, arena_bytes, header.fast_bytes(compiled)),
     ]
     for label, _, tensor in header.edges(compiled):
         declarations += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
-    array = header.npu_array(f"{name}_model", tflite, target)
+    array = placement.npu_array(f"{name}_model", tflite, target)
     source: list[str | ByteArray] = [f'#include "{name}.h"', "", LONG_STRINGS, "", array]
     resolver = _resolver(name, additions, list(factories.values()))
     return header.guarded(name, ["ethosuc"], declarations, resolver), source

@@ -12,6 +12,7 @@ from ethosuc.options import Options
 from ethosuc.outputs.html.charts import address_chart, occupancy_chart, tradeoff_chart
 from ethosuc.outputs.html.markup import Markup, lines, name_of, table, tag
 from ethosuc.outputs.html.style import STYLE
+from ethosuc.outputs.html.timings import steps_table
 from ethosuc.placement.types import Verdict
 
 _HEAD = Markup("""
@@ -19,6 +20,7 @@ _HEAD = Markup("""
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 """)
+_STEPS_SUMMARY = "`ethosuc profile` fills in the times that firmware measures on a board."
 
 
 def render_html(compiled: CompiledModel, options: Options, source_sha256: str) -> bytes:
@@ -33,6 +35,7 @@ def render_html(compiled: CompiledModel, options: Options, source_sha256: str) -
             "Inexact", "These can differ from the reference kernels.", compiled.inexact_operators
         ),
         *_layers(compiled),
+        _section("Steps", _STEPS_SUMMARY, steps_table(compiled, options.name), "wide"),
         _interface(compiled),
     ]
     body = [

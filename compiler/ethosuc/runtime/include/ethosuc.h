@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "ethosuc/bus.h"
 #include "ethosuc/config.h"
 
 #ifdef __cplusplus
@@ -28,7 +29,12 @@ typedef enum ethosuc_status {
   ETHOSUC_ERROR_DIVISION_BY_ZERO,
   ETHOSUC_ERROR_CUSTOM_OPERATOR,
   ETHOSUC_ERROR_WRONG_ANSWER,
-  ETHOSUC_ERROR_NPU_BUSY
+  ETHOSUC_ERROR_NPU_BUSY,
+  ETHOSUC_ERROR_IMAGE_DAMAGED,
+  ETHOSUC_ERROR_IMAGE_VERSION,
+  ETHOSUC_ERROR_IMAGE_MISALIGNED,
+  ETHOSUC_ERROR_WRONG_NPU,
+  ETHOSUC_ERROR_WRONG_PORTS
 } ethosuc_status;
 
 /* Inline, so that the text costs flash only in firmware that asks for it. */
@@ -50,6 +56,11 @@ static inline const char *ethosuc_status_text(ethosuc_status status) {
   case ETHOSUC_ERROR_CUSTOM_OPERATOR: return "a custom operator failed";
   case ETHOSUC_ERROR_WRONG_ANSWER: return "the NPU's answer to the self-test is wrong";
   case ETHOSUC_ERROR_NPU_BUSY: return "this thread's last inference holds the NPU: finish or abort it";
+  case ETHOSUC_ERROR_IMAGE_DAMAGED: return "the image is damaged, cut short or no image at all";
+  case ETHOSUC_ERROR_IMAGE_VERSION: return "the image is of a format that this runtime does not know";
+  case ETHOSUC_ERROR_IMAGE_MISALIGNED: return "the image is not aligned to 16 bytes";
+  case ETHOSUC_ERROR_WRONG_NPU: return "the image was compiled for another NPU";
+  case ETHOSUC_ERROR_WRONG_PORTS: return "the image needs other ports than the driver is built for";
   }
   return "unknown status";
 }
@@ -80,6 +91,11 @@ ethosuc_status ethosuc_abort(ethosuc_run *run);
 /* Returns a value that differs from one thread to the next. The runtime's own definition is weak,
  * and knows Zephyr, FreeRTOS, CMSIS-RTOS2 and hosts. Define it for any other RTOS. */
 const void *ethosuc_current_thread(void);
+
+#ifdef ETHOSUC_PROFILE
+/* For the firmware to define: a count that rises steadily and wraps at 2^32, such as DWT->CYCCNT. */
+uint32_t ethosuc_clock(void);
+#endif
 
 /* What a custom operator is told about one of its tensors, and about itself. */
 typedef struct ethosuc_tensor {
@@ -119,6 +135,8 @@ typedef struct ethosuc_model {
   size_t arena_bytes;
   size_t fast_bytes;
   uint32_t npu; /* Such as ETHOSUC_U55_128, or 0 if the program has no job. */
+  unsigned settings;    /* The driver's, as from ETHOSUC_SETTINGS. */
+  const char *supplier; /* Only for the linker: see ETHOSUC_SETTINGS_SUPPLIER. */
 } ethosuc_model;
 
 /* The driver's regions. Those after the fast memory are free for the caller's own buffers. */
@@ -131,9 +149,11 @@ struct ethosuc_run {
   void *npu;     /* The port's handle while a job is in flight, and otherwise null. */
   void *context; /* For the program. */
   unsigned step;
+  uint32_t clock; /* When the last step ended, under ETHOSUC_PROFILE. */
   int regions;
   size_t sizes_bytes[ETHOSUC_REGIONS];
   uint64_t bases[ETHOSUC_REGIONS];
+  ethosuc_job own_job; /* For a program that has no table of jobs. */
 };
 
 /* The driver passes the run to its hooks ethosu_inference_begin and _end, as their `user_arg`. */

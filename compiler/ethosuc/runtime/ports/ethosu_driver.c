@@ -10,6 +10,8 @@
 
 #include "ethosuc/port.h"
 
+const ethosuc_model *ethosuc_starting;
+
 /* Drivers from before April 2022 do not export their reset. */
 static int soft_reset(struct ethosu_driver *) __attribute__((weakref("ethosu_soft_reset")));
 static void handle_interrupt(struct ethosu_driver *) __attribute__((weakref("ethosu_irq_handler")));
@@ -33,13 +35,14 @@ static struct ethosu_driver *reserve_for(const ethosuc_job *job) {
 /* Blocking calls come this way too, since ethosu_invoke_v3 does not tell a refusal from a fault. */
 ethosuc_status ethosuc_port_start(ethosuc_run *run) {
   struct ethosu_driver *const driver = reserve_for(run->job);
+  int result;
   run->npu = driver;
   if (!driver) return ETHOSUC_ERROR_NO_NPU;
-  if (ethosu_invoke_async(driver, run->job->payload, (int)run->job->payload_bytes, run->bases,
-                          run->sizes_bytes, run->regions, run) != 0) {
-    return ETHOSUC_ERROR_JOB_REJECTED;
-  }
-  return ETHOSUC_OK;
+  ETHOSUC_STORE(ethosuc_starting, run->model);
+  result = ethosu_invoke_async(driver, run->job->payload, (int)run->job->payload_bytes, run->bases,
+                               run->sizes_bytes, run->regions, run);
+  ETHOSUC_STORE(ethosuc_starting, (const ethosuc_model *)NULL);
+  return result == 0 ? ETHOSUC_OK : ETHOSUC_ERROR_JOB_REJECTED;
 }
 
 ethosuc_status ethosuc_port_wait(ethosuc_run *run, bool block) {

@@ -8,6 +8,9 @@
  *   ETHOSUC_ARENA_SECTION    "name" of the section for arenas
  *   ETHOSUC_FAST_SECTION     "name" of the section for fast memory
  *   ETHOSUC_LINKER_FRAGMENT  use the sections that ethosuc.ld places and checks
+ *   ETHOSUC_FAST_ADDRESS     the fast memory that ethosu_init is given, with ETHOSUC_FAST_SIZE
+ *   ETHOSUC_PROFILE          time each step with ethosuc_clock
+ *   ETHOSUC_DRIVER_SELECTS_PORTS  the firmware has its own ethosu_config_select
  */
 #ifndef ETHOSUC_CONFIG_H
 #define ETHOSUC_CONFIG_H
@@ -41,29 +44,29 @@
 #endif
 #endif
 
-/* So does Zephyr's Kconfig. */
+/* So does Zephyr's Kconfig, under its present names and its older ones. */
 #if defined(ETHOSUC_NPU)
-#elif defined(CONFIG_ETHOS_U55_32)
+#elif defined(CONFIG_ETHOS_U55_32) || defined(CONFIG_ARM_ETHOS_U55_32)
 #define ETHOSUC_NPU ETHOSUC_U55_32
-#elif defined(CONFIG_ETHOS_U55_64)
+#elif defined(CONFIG_ETHOS_U55_64) || defined(CONFIG_ARM_ETHOS_U55_64)
 #define ETHOSUC_NPU ETHOSUC_U55_64
-#elif defined(CONFIG_ETHOS_U55_128)
+#elif defined(CONFIG_ETHOS_U55_128) || defined(CONFIG_ARM_ETHOS_U55_128)
 #define ETHOSUC_NPU ETHOSUC_U55_128
-#elif defined(CONFIG_ETHOS_U55_256)
+#elif defined(CONFIG_ETHOS_U55_256) || defined(CONFIG_ARM_ETHOS_U55_256)
 #define ETHOSUC_NPU ETHOSUC_U55_256
-#elif defined(CONFIG_ETHOS_U65_256)
+#elif defined(CONFIG_ETHOS_U65_256) || defined(CONFIG_ARM_ETHOS_U65_256)
 #define ETHOSUC_NPU ETHOSUC_U65_256
-#elif defined(CONFIG_ETHOS_U65_512)
+#elif defined(CONFIG_ETHOS_U65_512) || defined(CONFIG_ARM_ETHOS_U65_512)
 #define ETHOSUC_NPU ETHOSUC_U65_512
-#elif defined(CONFIG_ETHOS_U85_128)
+#elif defined(CONFIG_ETHOS_U85_128) || defined(CONFIG_ARM_ETHOS_U85_128)
 #define ETHOSUC_NPU ETHOSUC_U85_128
-#elif defined(CONFIG_ETHOS_U85_256)
+#elif defined(CONFIG_ETHOS_U85_256) || defined(CONFIG_ARM_ETHOS_U85_256)
 #define ETHOSUC_NPU ETHOSUC_U85_256
-#elif defined(CONFIG_ETHOS_U85_512)
+#elif defined(CONFIG_ETHOS_U85_512) || defined(CONFIG_ARM_ETHOS_U85_512)
 #define ETHOSUC_NPU ETHOSUC_U85_512
-#elif defined(CONFIG_ETHOS_U85_1024)
+#elif defined(CONFIG_ETHOS_U85_1024) || defined(CONFIG_ARM_ETHOS_U85_1024)
 #define ETHOSUC_NPU ETHOSUC_U85_1024
-#elif defined(CONFIG_ETHOS_U85_2048)
+#elif defined(CONFIG_ETHOS_U85_2048) || defined(CONFIG_ARM_ETHOS_U85_2048)
 #define ETHOSUC_NPU ETHOSUC_U85_2048
 #endif
 
@@ -83,9 +86,6 @@
 #define ETHOSUC_MEMORY_MODE_DIFFERS(mode) 0
 #endif
 
-/* Of the driver's region settings, 0 and 1 choose the SRAM port, and 2 and 3 the external one. */
-#define ETHOSUC_PORT_DIFFERS(setting, planned) ((setting) / 2 != (planned) / 2)
-
 /* Buffers start on a cache line and fill whole lines, or invalidating one after a job would
  * discard a neighbour's data. */
 #ifndef ETHOSUC_ALIGNMENT
@@ -99,29 +99,36 @@
 #define ETHOSUC_ALIGNED __attribute__((aligned(ETHOSUC_ALIGNMENT)))
 #define ETHOSUC_ALIGNED_IN(name) __attribute__((aligned(ETHOSUC_ALIGNMENT), section(name)))
 
-/* `port` is sram or external: the NPU's port through which the model expects to reach it. */
-#if defined(ETHOSUC_MODEL_SECTION)
-#define ETHOSUC_MODEL_PLACEMENT(port) ETHOSUC_ALIGNED_IN(ETHOSUC_MODEL_SECTION)
-#elif defined(ETHOSUC_LINKER_FRAGMENT)
-#define ETHOSUC_MODEL_PLACEMENT(port) ETHOSUC_ALIGNED_IN("ethosuc_model_" #port)
+/* A board's sections are those of its vendor's linker scripts, which Zephyr does not use. */
+#if defined(__ELF__) && !defined(__ZEPHYR__)
+#define ETHOSUC_BOARD_SECTION(name) ETHOSUC_ALIGNED_IN(name)
 #else
-#define ETHOSUC_MODEL_PLACEMENT(port) ETHOSUC_ALIGNED
+#define ETHOSUC_BOARD_SECTION(name) ETHOSUC_ALIGNED
+#endif
+
+/* `port` is sram for the NPU's port 0, or external for its port 1. */
+#if defined(ETHOSUC_MODEL_SECTION)
+#define ETHOSUC_MODEL_PLACEMENT(port, otherwise) ETHOSUC_ALIGNED_IN(ETHOSUC_MODEL_SECTION)
+#elif defined(ETHOSUC_LINKER_FRAGMENT)
+#define ETHOSUC_MODEL_PLACEMENT(port, otherwise) ETHOSUC_ALIGNED_IN("ethosuc_model_" #port)
+#else
+#define ETHOSUC_MODEL_PLACEMENT(port, otherwise) otherwise
 #endif
 
 #if defined(ETHOSUC_ARENA_SECTION)
-#define ETHOSUC_ARENA_PLACEMENT(port) ETHOSUC_ALIGNED_IN(ETHOSUC_ARENA_SECTION)
+#define ETHOSUC_ARENA_PLACEMENT(port, otherwise) ETHOSUC_ALIGNED_IN(ETHOSUC_ARENA_SECTION)
 #elif defined(ETHOSUC_LINKER_FRAGMENT)
-#define ETHOSUC_ARENA_PLACEMENT(port) ETHOSUC_ALIGNED_IN("ethosuc_arena_" #port)
+#define ETHOSUC_ARENA_PLACEMENT(port, otherwise) ETHOSUC_ALIGNED_IN("ethosuc_arena_" #port)
 #else
-#define ETHOSUC_ARENA_PLACEMENT(port) ETHOSUC_ALIGNED
+#define ETHOSUC_ARENA_PLACEMENT(port, otherwise) otherwise
 #endif
 
 #if defined(ETHOSUC_FAST_SECTION)
-#define ETHOSUC_FAST_PLACEMENT ETHOSUC_ALIGNED_IN(ETHOSUC_FAST_SECTION)
+#define ETHOSUC_FAST_PLACEMENT(otherwise) ETHOSUC_ALIGNED_IN(ETHOSUC_FAST_SECTION)
 #elif defined(ETHOSUC_LINKER_FRAGMENT)
-#define ETHOSUC_FAST_PLACEMENT ETHOSUC_ALIGNED_IN("ethosuc_fast_sram")
+#define ETHOSUC_FAST_PLACEMENT(otherwise) ETHOSUC_ALIGNED_IN("ethosuc_fast_sram")
 #else
-#define ETHOSUC_FAST_PLACEMENT ETHOSUC_ALIGNED
+#define ETHOSUC_FAST_PLACEMENT(otherwise) otherwise
 #endif
 
 #if defined(ETHOSUC_LINKER_FRAGMENT) && \
@@ -129,16 +136,55 @@
 #error "ethosuc.ld cannot check sections that have other names: define ETHOSUC_LINKER_FRAGMENT or ETHOSUC_..._SECTION, not both"
 #endif
 
-#define ETHOSUC_DEFINE_ARENA(name, bytes, port) \
-  static uint8_t name[ETHOSUC_PADDED(bytes)] ETHOSUC_ARENA_PLACEMENT(port)
+/* Zephyr gives the driver the fast memory that the devicetree names. */
+#if defined(__ZEPHYR__) && !defined(ETHOSUC_FAST_ADDRESS)
+#include <zephyr/devicetree.h>
+#define ETHOSUC_NODE DT_INST(0, arm_ethos_u)
+#if DT_NODE_HAS_PROP(ETHOSUC_NODE, fast_memory_region)
+#define ETHOSUC_FAST_ADDRESS DT_REG_ADDR(DT_PHANDLE(ETHOSUC_NODE, fast_memory_region))
+#define ETHOSUC_FAST_SIZE DT_REG_SIZE(DT_PHANDLE(ETHOSUC_NODE, fast_memory_region))
+#endif
+#endif
 
-#define ETHOSUC_DEFINE_MEMORY(name, arena_bytes, port)   \
-  ETHOSUC_DEFINE_ARENA(name##_arena, arena_bytes, port); \
+/* Leaves a fact for `ethosuc check-elf` as the name of a symbol, which takes no room on the device. */
+#ifdef __ELF__
+#define ETHOSUC_NOTE(fact) __asm__(".set ethosuc." fact ", 0")
+#else
+#define ETHOSUC_NOTE(fact) struct ethosuc_note
+#endif
+
+#ifdef ETHOSUC_DRIVER_SELECTS_PORTS
+ETHOSUC_NOTE("any_port");
+#endif
+
+#if ETHOSUC_ALIGNMENT == 16
+#define ETHOSUC_LINE_TEXT "16"
+#elif ETHOSUC_ALIGNMENT == 32
+#define ETHOSUC_LINE_TEXT "32"
+#else
+#define ETHOSUC_LINE_TEXT "64"
+#endif
+
+#define ETHOSUC_DEFINE_BUFFER(model, role, name, bytes, placement)  \
+  ETHOSUC_NOTE(#model "." #role ".buffer." #name "." ETHOSUC_LINE_TEXT); \
+  static uint8_t name[ETHOSUC_PADDED(bytes)] placement
+
+#define ETHOSUC_DEFINE_MEMORY(model, name, arena_bytes, placement)            \
+  ETHOSUC_DEFINE_BUFFER(model, arena, name##_arena, arena_bytes, placement); \
   static const ethosuc_memory name = {name##_arena, sizeof name##_arena, NULL, 0}
 
-#define ETHOSUC_DEFINE_MEMORY_WITH_FAST(name, arena_bytes, port, fast_bytes)     \
-  ETHOSUC_DEFINE_ARENA(name##_arena, arena_bytes, port);                         \
-  static uint8_t name##_fast[ETHOSUC_PADDED(fast_bytes)] ETHOSUC_FAST_PLACEMENT; \
+#ifdef ETHOSUC_FAST_ADDRESS
+#define ETHOSUC_DEFINE_MEMORY_WITH_FAST(model, name, arena_bytes, placement, fast_bytes, unused)   \
+  ETHOSUC_DEFINE_BUFFER(model, arena, name##_arena, arena_bytes, placement);                       \
+  extern char fast_memory_must_hold_##model[(fast_bytes) <= (ETHOSUC_FAST_SIZE) ? 1 : -1]          \
+      __attribute__((unused));                                                                     \
+  static const ethosuc_memory name = {name##_arena, sizeof name##_arena,                           \
+                                      (void *)(ETHOSUC_FAST_ADDRESS), ETHOSUC_FAST_SIZE}
+#else
+#define ETHOSUC_DEFINE_MEMORY_WITH_FAST(model, name, arena_bytes, placement, fast_bytes, fast_placement) \
+  ETHOSUC_DEFINE_BUFFER(model, arena, name##_arena, arena_bytes, placement);                       \
+  ETHOSUC_DEFINE_BUFFER(model, fast, name##_fast, fast_bytes, fast_placement);                     \
   static const ethosuc_memory name = {name##_arena, sizeof name##_arena, name##_fast, sizeof name##_fast}
+#endif
 
 #endif

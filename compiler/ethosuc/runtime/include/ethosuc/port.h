@@ -23,6 +23,9 @@ void ethosuc_port_release(ethosuc_run *run);
 
 /* The rest is shared by the runtime and the ports. */
 
+/* The model whose job the port for Arm's driver is starting, and otherwise null. */
+extern const ethosuc_model *ethosuc_starting;
+
 #if defined(__unix__) || defined(__APPLE__) || defined(_WIN32)
 #define ETHOSUC_HOSTED 1
 #else
