@@ -3,7 +3,7 @@
 import pytest
 
 from ethosuc.frontends.read import read_model
-from ethosuc.placement.registry import FAMILY_OF
+from ethosuc.operators.registry import FAMILY_OF
 from ethosuc.target.types import ACCELERATORS
 from tests.support.random_graphs import check_case, random_case
 

@@ -19,6 +19,7 @@ from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import prepare_heap
 from ethosuc.npu.generation import features_for
+from ethosuc.operators.registry import lowering_for, rule_for
 from ethosuc.options import Options, check_options, parse_input_shapes
 from ethosuc.outputs.entry_points import entry_points
 from ethosuc.outputs.render import render
@@ -126,8 +127,8 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
     if is_compiled(model):
         return model
     with _saying_if_not_quantised(model):
-        placed = place(simplify(model, options), target, options)
-    return lower(placed, features_for(target.accelerator, options.cautious))
+        placed = place(simplify(model, options), target, options, rule_for)
+    return lower(placed, features_for(target.accelerator, options.cautious), lowering_for)
 
 
 def _finish(

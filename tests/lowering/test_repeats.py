@@ -5,7 +5,8 @@ import pytest
 
 from ethosuc import EthosucError, compile_model
 from ethosuc.graph.attributes import Gelu
-from ethosuc.lowering import addition, builder
+from ethosuc.lowering import builder
+from ethosuc.lowering.elementwise import addition
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.lowered import GENERATIONS, primitives_of

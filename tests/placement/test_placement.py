@@ -5,8 +5,7 @@ import pytest
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Fused
-from ethosuc.lowering.lower import lowering_for
-from ethosuc.placement.registry import FAMILY_OF
+from ethosuc.operators.registry import FAMILY_OF, lowering_for
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
 from tests.support.lowered import placed

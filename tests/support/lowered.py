@@ -3,6 +3,7 @@
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import Job
 from ethosuc.npu.generation import features_for
+from ethosuc.operators.registry import lowering_for, rule_for
 from ethosuc.options import Options
 from ethosuc.placement.place import place
 from ethosuc.target.resolve import resolve_target
@@ -11,12 +12,14 @@ GENERATIONS = ("ethos-u55-128", "ethos-u85-256")
 
 
 def placed(model, accelerator="ethos-u55-128", **options):
-    return place(model, resolve_target(accelerator), Options(**{"cpu_ops": "all"} | options))
+    return place(
+        model, resolve_target(accelerator), Options(**{"cpu_ops": "all"} | options), rule_for
+    )
 
 
 def program_of(model, accelerator="ethos-u55-128"):
     features = features_for(resolve_target(accelerator).accelerator)
-    return lower(placed(model, accelerator), features).programs[0]
+    return lower(placed(model, accelerator), features, lowering_for).programs[0]
 
 
 def primitives_of(model, accelerator="ethos-u55-128"):

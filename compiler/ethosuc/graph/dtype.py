@@ -48,3 +48,7 @@ class DType(enum.Enum):
         member.minimum = -span // 2 if member.signed else 0
         member.maximum = member.minimum + span - 1
         return member
+
+
+EIGHT_BIT = (DType.INT8, DType.UINT8)
+QUANTISED = (*EIGHT_BIT, DType.INT16)  # The types whose values have a scale and a zero point.

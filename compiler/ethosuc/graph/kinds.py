@@ -9,6 +9,8 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
+from ethosuc.graph.model import ABSENT, Operator
+
 
 class Trait(enum.Flag):
     """Facts that let a pass treat an operator rightly without knowing it by name."""
@@ -100,3 +102,10 @@ KINDS = {
 def kinds_with(trait: Trait) -> frozenset[str]:
     """Return the kinds of operator that have a trait."""
     return frozenset([name for name, kind in KINDS.items() if trait in kind.traits])
+
+
+def data_positions(operator: Operator) -> list[int]:
+    """Return the positions of the data inputs that an operator has."""
+    inputs = operator.inputs
+    positions = KINDS[operator.kind].data or range(len(inputs))
+    return [at for at in positions if at < len(inputs) and inputs[at] != ABSENT]

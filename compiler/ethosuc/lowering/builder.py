@@ -14,30 +14,31 @@ from ethosuc.errors import EthosucError
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Tensor
+from ethosuc.graph.strided import StridedView, packed_strides
 from ethosuc.graph.text import describe_operator
-from ethosuc.lowering.array import Array, Move, packed_strides
 from ethosuc.lowering.program import Buffer
+from ethosuc.lowering.view import Move, covers
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Primitive, Shape, View
+from ethosuc.npu.primitives import Primitive, Shape
 
 if TYPE_CHECKING:
-    from ethosuc.lowering.addition import Addition
+    from ethosuc.lowering.elementwise.addition import Addition
     from ethosuc.lowering.repeats import Recording
 
 MOST_STEPS = 250_000  # Their commands would take over 10 MB, and minutes to compile.
 
 _Result = TypeVar("_Result")
-Step = Primitive | Move
+JobStep = Primitive | Move
 Lowering = Callable[["Builder", BoundOperator], None]
 
 
 class Padded(NamedTuple):
     """A tensor that is `inner` with a border, which its readers may be able to leave unwritten."""
 
-    inner: Array
+    inner: StridedView
     before: tuple[int, ...]
     value: int
-    write: Callable[[], Array]  # Writes it out, for a reader that needs all of it.
+    write: Callable[[], StridedView]  # Writes it out, for a reader that needs all of it.
 
 
 @functools.lru_cache(256)
@@ -80,13 +81,6 @@ def is_constant(tensor: Tensor) -> bool:
     return tensor.data is not None and tensor.state is None
 
 
-def covers(part: Array | View, buffer: Buffer) -> bool:
-    """Return whether a part that repeats no element is the whole of its buffer."""
-    return part.dtype.size_bytes == buffer.element_bytes and math.prod(part.shape) == math.prod(
-        buffer.shape
-    )
-
-
 class Builder:
     """What a lowering works with. It reads its inputs, then writes new arrays or binds views.
 
@@ -99,13 +93,13 @@ class Builder:
         self.features = features
         self.buffers: list[Buffer] = []
         self.tensor_buffers: dict[int, int] = {}
-        self.homes: dict[int, int] = {}  # The same, the other way round.
-        self.steps: list[Step] = []
+        self.external_tensors: dict[int, int] = {}  # The same, the other way round.
+        self.steps: list[JobStep] = []
         self.nodes: Sequence[BoundOperator] = ()  # The current job's.
         self.additions: dict[int, Addition] = {}  # The current job's that await a proof, by source.
         self.recordings: dict[object, Recording] = {}
         self.source = -1  # The operator being lowered.
-        self.values: dict[int, Array] = {}  # By tensor, within the current job.
+        self.values: dict[int, StridedView] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}
         self._batched: dict[object, Any] = {}
         self._constants: dict[tuple[bytes, Shape], int] = {}
@@ -128,18 +122,18 @@ class Builder:
                 self._batched[work, id(each.operator)] = result
         return cast(_Result, self._batched[work, id(node.operator)])
 
-    def read(self, node: BoundOperator, position: int = 0) -> Array:
+    def read(self, node: BoundOperator, position: int = 0) -> StridedView:
         """Return an input, with its shape and zero point, laid out so that the NPU can read it."""
         array = self.peek(node, position)
         if not array.is_addressable:
             array = self.values[node.operator.inputs[position]] = self.pack(array)
         return array
 
-    def peek(self, node: BoundOperator, position: int = 0) -> Array:
+    def peek(self, node: BoundOperator, position: int = 0) -> StridedView:
         """Return an input with whatever strides it has, for taking views or copies of it."""
         return self.value(node.operator.inputs[position])
 
-    def value(self, index: int) -> Array:
+    def value(self, index: int) -> StridedView:
         """As `peek`, by a tensor's index."""
         array = self.values.get(index)
         if array is not None:
@@ -150,9 +144,11 @@ class Builder:
         tensor = self.graph.tensors[index]
         if tensor.data is not None and is_constant(tensor):
             return self.constant(tensor.data, tensor.zero_point)
-        return self.home(index)
+        return self.external_buffer(index)
 
-    def result(self, node: BoundOperator, position: int = 0, like: Array | None = None) -> Array:
+    def result(
+        self, node: BoundOperator, position: int = 0, like: StridedView | None = None
+    ) -> StridedView:
         """Return a new array for an output, with its shape and zero point. See `temporary`."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]
@@ -160,12 +156,12 @@ class Builder:
         self.values[index] = array
         return array
 
-    def bind(self, node: BoundOperator, array: Array, position: int = 0) -> None:
+    def bind(self, node: BoundOperator, array: StridedView, position: int = 0) -> None:
         """Make an output a view of existing elements, in the output's shape and zero point."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]
         array = self.reshape(array, tensor.shape)
-        self.values[index] = Array(
+        self.values[index] = StridedView(
             array.buffer, tensor.dtype, array.shape, array.strides, array.offset, tensor.zero_point
         )
 
@@ -175,8 +171,8 @@ class Builder:
         dtype: DType,
         zero_point: int = 0,
         name: str = "",
-        like: Array | None = None,
-    ) -> Array:
+        like: StridedView | None = None,
+    ) -> StridedView:
         """Return a new packed array.
 
         Given an array of the same rank to be `like`, it keeps its axes in memory in the same order.
@@ -186,12 +182,12 @@ class Builder:
         order = like.memory_order() if like and len(like.shape) == len(shape) else None
         rows, strides = _packing(shape, dtype.size_bytes, order)
         buffers.append(Buffer(name or self.source_name(), rows, dtype.size_bytes))
-        return Array(len(buffers) - 1, dtype, shape, strides, 0, zero_point)
+        return StridedView(len(buffers) - 1, dtype, shape, strides, 0, zero_point)
 
     def source_name(self) -> str:
         return self.graph.tensors[self.graph.operators[self.source].outputs[0]].name
 
-    def constant(self, values: np.ndarray[Any, Any], zero_point: int = 0) -> Array:
+    def constant(self, values: np.ndarray[Any, Any], zero_point: int = 0) -> StridedView:
         """Return an array that holds `values`. Equal constants share a buffer."""
         dtype = _dtype_of(values.dtype)
         data, shape = key = values.tobytes(), _packing(values.shape, dtype.size_bytes)[0]
@@ -208,12 +204,12 @@ class Builder:
         key = weights.ctypes.data, weights.dtype, weights.shape, weights.strides
         return self._weights.setdefault(key, weights)
 
-    def home(self, index: int) -> Array:
+    def external_buffer(self, index: int) -> StridedView:
         """Return where a tensor lies outside jobs. A state is always there."""
         tensor = self.graph.tensors[index]
         if index not in self.tensor_buffers:
             self.tensor_buffers[index] = len(self.buffers)
-            self.homes[len(self.buffers)] = index
+            self.external_tensors[len(self.buffers)] = index
             shape = map_shape(tensor.shape)
             self.buffers.append(
                 Buffer(tensor.name, shape, tensor.dtype.size_bytes, state=tensor.state)
@@ -252,14 +248,14 @@ class Builder:
             if covers(ofm, buffer) and packed == (ofm.stride_y_bytes, ofm.stride_x_bytes):
                 self.buffers[ofm.buffer] = buffer._replace(shape=ofm.shape)
 
-    def copy(self, target: Array, origin: Array) -> None:
+    def copy(self, target: StridedView, origin: StridedView) -> None:
         """Copy elements unchanged, whatever their type and strides. `origin` may be broadcast."""
         if origin.shape != target.shape:
             origin = origin.broadcast_to(target.shape)
         if 0 not in target.shape:
             self.steps.append(Move(target, origin, self.source))
 
-    def pack(self, array: Array, like: Array | None = None) -> Array:
+    def pack(self, array: StridedView, like: StridedView | None = None) -> StridedView:
         """Return a packed copy, with `like` as for `temporary`. A constant is rearranged now."""
         data = self.buffers[array.buffer].data
         if data is None:
@@ -273,11 +269,11 @@ class Builder:
         stored = self.constant(values.transpose(order), array.zero_point)
         return stored.transpose([order.index(axis) for axis in range(len(order))])
 
-    def addressable(self, array: Array) -> Array:
+    def addressable(self, array: StridedView) -> StridedView:
         """Return the array, or a packed copy if the NPU cannot read it as it lies."""
         return array if array.is_addressable else self.pack(array)
 
-    def reshape(self, array: Array, shape: Sequence[int]) -> Array:
+    def reshape(self, array: StridedView, shape: Sequence[int]) -> StridedView:
         """Return the elements in another shape, copying them only if strides will not do."""
         reshaped = array.try_reshape(shape)
         if reshaped is None:
@@ -285,6 +281,8 @@ class Builder:
             self.copy(reshaped.reshape(array.shape), array)
         return reshaped
 
-    def _whole(self, buffer: int, shape: tuple[int, ...], dtype: DType, zero_point: int) -> Array:
+    def _whole(
+        self, buffer: int, shape: tuple[int, ...], dtype: DType, zero_point: int
+    ) -> StridedView:
         strides = packed_strides(shape, dtype.size_bytes)
-        return Array(buffer, dtype, shape, strides, 0, zero_point)
+        return StridedView(buffer, dtype, shape, strides, 0, zero_point)

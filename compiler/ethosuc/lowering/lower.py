@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.model import ABSENT, Graph, Operator
-from ethosuc.lowering.array import Move
+from ethosuc.graph.model import ABSENT, Operator
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
 from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
-from ethosuc.lowering.fusion.picks import fold_picks, only_picks
 from ethosuc.lowering.fusion.pruning import prune_channels
+from ethosuc.lowering.fusion.selections import fold_selections, selects_channels
 from ethosuc.lowering.fusion.uses import Uses
-from ethosuc.lowering.moves import emit_move
+from ethosuc.lowering.movement.moves import emit_move
 from ethosuc.lowering.program import Job, LoweredModel, Program
+from ethosuc.lowering.view import Move
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Primitive
-from ethosuc.placement.registry import FAMILY_OF
 from ethosuc.placement.types import PlacedModel, Segment
 
 
-def lower(placed: PlacedModel, features: Features) -> LoweredModel:
+def lower(
+    placed: PlacedModel, features: Features, lowering_for: Callable[[str], Lowering]
+) -> LoweredModel:
+    """Turn each NPU job into primitives. `lowering_for` gives each kind's lowering."""
     graphs = zip(placed.model.graphs, placed.segments, strict=True)
-    return LoweredModel(placed, tuple(_lower_graph(*graph, features) for graph in graphs))
+    programs = (
+        _lower_graph(Builder(graph, features), segments, lowering_for) for graph, segments in graphs
+    )
+    return LoweredModel(placed, tuple(programs))
 
 
-@functools.cache
-def lowering_for(kind: str) -> Lowering:
-    family = importlib.import_module(f"ethosuc.lowering.families.{FAMILY_OF[kind]}")
-    lowerings: dict[str, Lowering] = family.LOWERINGS
-    return lowerings[kind]
-
-
-def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) -> Program:
-    builder = Builder(graph, features)
+def _lower_graph(
+    builder: Builder, segments: Sequence[Segment], lowering_for: Callable[[str], Lowering]
+) -> Program:
+    graph = builder.graph
     last_reader = {
         tensor: number
         for number, segment in enumerate(segments)
@@ -46,7 +44,7 @@ def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) 
     }
     last_reader.update(dict.fromkeys(graph.outputs, len(segments)))
     for tensor in (*graph.inputs, *graph.outputs):
-        builder.home(tensor)
+        builder.external_buffer(tensor)
     steps: list[Job | Operator] = []
     for number, segment in enumerate(segments):
         operators = [graph.operators[index] for index in segment.operators]
@@ -57,18 +55,23 @@ def _lower_graph(graph: Graph, segments: Sequence[Segment], features: Features) 
                 for tensor in operator.outputs
                 if last_reader.get(tensor, 0) > number and graph.tensors[tensor].state is None
             ]
-            job = _lower_job(builder, segment.operators, outputs)
+            job = _lower_job(builder, segment.operators, outputs, lowering_for)
             if job.primitives:
                 steps.append(job)
         else:
             steps += operators
             for tensor in (*operators[0].inputs, *operators[0].outputs):
                 if tensor != ABSENT and not is_constant(graph.tensors[tensor]):
-                    builder.home(tensor)
+                    builder.external_buffer(tensor)
     return Program(tuple(builder.buffers), tuple(steps), builder.tensor_buffers)
 
 
-def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int]) -> Job:
+def _lower_job(
+    builder: Builder,
+    operators: Sequence[int],
+    outputs: Sequence[int],
+    lowering_for: Callable[[str], Lowering],
+) -> Job:
     graph = builder.graph
     builder.steps, builder.values, builder.padded, builder.additions = [], {}, {}, {}
     wanted = set(outputs)
@@ -78,22 +81,26 @@ def _lower_job(builder: Builder, operators: Sequence[int], outputs: Sequence[int
         lowering_for(node.kind)(builder, node)
         for tensor in node.operator.outputs:
             if tensor in wanted:
-                builder.copy(builder.home(tensor), builder.value(tensor))
-    uses = Uses(builder.steps, builder.buffers, builder.homes)
+                builder.copy(builder.external_buffer(tensor), builder.value(tensor))
+    uses = Uses(builder.steps, builder.buffers, builder.external_tensors)
     fuse_functions(uses)
     prune_channels(uses)
     elide_copies(uses, builder.features)
-    touched = {builder.homes[buffer] for buffer in uses.touched() if buffer in builder.homes}
+    touched = {
+        builder.external_tensors[buffer]
+        for buffer in uses.touched()
+        if buffer in builder.external_tensors
+    }
     primitives = _emit_moves(builder, uses)
     if builder.additions:
-        from ethosuc.lowering.addition import drop_lifts
+        from ethosuc.lowering.elementwise.addition import drop_lifts
 
         drop_lifts(primitives, builder.additions)
-    if builder.features.chain_links or any(map(only_picks, primitives)):
+    if builder.features.chain_links or any(map(selects_channels, primitives)):
         from ethosuc.lowering.fusion.chains import form_chains
 
-        uses = Uses(primitives, builder.buffers, builder.homes)
-        fold_picks(uses)
+        uses = Uses(primitives, builder.buffers, builder.external_tensors)
+        fold_selections(uses)
         form_chains(uses, builder.features.chain_links)
         primitives = _emit_moves(builder, uses)
     return Job(tuple(primitives), tuple(sorted(touched - wanted)), tuple(outputs))

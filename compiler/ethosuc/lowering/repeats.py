@@ -9,12 +9,13 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ethosuc.lowering.array import Array, Move
-from ethosuc.lowering.builder import Builder, Step
+from ethosuc.graph.strided import StridedView
+from ethosuc.lowering.builder import Builder, JobStep
 from ethosuc.lowering.program import Buffer
+from ethosuc.lowering.view import Move
 from ethosuc.npu.primitives import Primitive, View
 
-_Lowering = TypeVar("_Lowering", bound=Callable[..., "tuple[Array, ...] | None"])
+_Lowering = TypeVar("_Lowering", bound=Callable[..., "tuple[StridedView, ...] | None"])
 _SOURCE, *_VIEWS = map(Primitive._fields.index, ("source", "ofm", "ifm", "ifm2", "coded_weights"))
 
 
@@ -23,18 +24,18 @@ class Recording(NamedTuple):
 
     given: list[int]  # The buffers of its arguments.
     buffers: dict[int, Buffer]  # Those and its temporaries, as it left them.
-    steps: list[Step]
-    results: tuple[Array, ...] | None
+    steps: list[JobStep]
+    results: tuple[StridedView, ...] | None
 
 
 def repeatable(lowering: _Lowering) -> _Lowering:
-    """Mark a function of a builder and of hashable arguments, of which any may be an `Array`.
+    """Mark a function of a builder and of hashable arguments, of which any may be an `StridedView`.
 
     It may look only at those and at the arrays' buffers, and only add steps and buffers.
     """
 
     @functools.wraps(lowering)
-    def run(builder: Builder, *arguments: Hashable) -> tuple[Array, ...] | None:
+    def run(builder: Builder, *arguments: Hashable) -> tuple[StridedView, ...] | None:
         given: list[int] = []
         key = lowering, *[_likeness(builder, argument, given) for argument in arguments]
         if recording := builder.recordings.get(key):
@@ -51,7 +52,7 @@ def repeatable(lowering: _Lowering) -> _Lowering:
 
 def _likeness(builder: Builder, argument: Hashable, given: list[int]) -> Hashable:
     """Return an argument without the number of its buffer, which is added to those `given`."""
-    if not isinstance(argument, Array):
+    if not isinstance(argument, StridedView):
         return argument
     if argument.buffer not in given:
         given.append(argument.buffer)
@@ -60,7 +61,7 @@ def _likeness(builder: Builder, argument: Hashable, given: list[int]) -> Hashabl
 
 def _replay(
     builder: Builder, recording: Recording, given: Sequence[int]
-) -> tuple[Array, ...] | None:
+) -> tuple[StridedView, ...] | None:
     buffers, numbers = builder.buffers, dict(zip(recording.given, given, strict=True))
     for old, buffer in recording.buffers.items():
         if old not in numbers:
@@ -71,7 +72,7 @@ def _replay(
 
     def moved(part: Any) -> Any:
         """Constants that the lowering made itself keep their buffers."""
-        if type(part) in (View, Array) and part.buffer in numbers:
+        if type(part) in (View, StridedView) and part.buffer in numbers:
             return tuple.__new__(type(part), (numbers[part.buffer], *part[1:]))
         return part
 

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ethosuc.lowering.array import Array
+from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.primitives import Shape, View
 
@@ -19,15 +19,15 @@ MAX_SIZE = 65536  # Of any axis of a feature map.
 THIN_DEPTH = 8  # Fewer channels leave part of every microblock idle.
 
 
-class Axis(NamedTuple):
+class JointAxis(NamedTuple):
     """One axis of several arrays that are walked together."""
 
     size: int
     strides: tuple[int, ...]  # For each array.
 
-    def split(self, inner: int) -> list[Axis]:
+    def split(self, inner: int) -> list[JointAxis]:
         outer_strides = tuple(stride * inner for stride in self.strides)
-        return [Axis(self.size // inner, outer_strides), Axis(inner, self.strides)]
+        return [JointAxis(self.size // inner, outer_strides), JointAxis(inner, self.strides)]
 
 
 # All that decides how an array is cut: its shape, strides and element bytes, then its buffer's
@@ -50,22 +50,24 @@ class _Layout(NamedTuple):
 _Cut = list[tuple[Shape, int, int, int]]
 
 
-def joint_axes(arrays: Sequence[Array] | Sequence[_Layout], rank: int | None = None) -> list[Axis]:
+def joint_axes(
+    arrays: Sequence[StridedView] | Sequence[_Layout], rank: int | None = None
+) -> list[JointAxis]:
     """Return the fewest axes that walk the first `rank` axes, in the first array's order."""
     return list(_joint_axes(arrays[0].shape[:rank], *[array.strides for array in arrays]))
 
 
 @functools.lru_cache(1024)
-def _joint_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[Axis, ...]:
+def _joint_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[JointAxis, ...]:
     axes = [axis for axis in zip(shape, zip(*strides, strict=True), strict=False) if axis[0] > 1]
-    joint: list[Axis] = []
+    joint: list[JointAxis] = []
     for size, steps in sorted(axes, key=lambda axis: -abs(axis[1][0])):
         continues = joint and joint[-1].strides == tuple([size * step for step in steps])
-        joint.append(Axis(joint.pop().size * size if continues else size, steps))
+        joint.append(JointAxis(joint.pop().size * size if continues else size, steps))
     return tuple(joint)
 
 
-def along(arrays: Sequence[Array], axes: Sequence[Axis]) -> list[Array]:
+def along(arrays: Sequence[StridedView], axes: Sequence[JointAxis]) -> list[StridedView]:
     """Return the arrays with these axes in place of their own."""
     shape = [axis.size for axis in axes]
     return [
@@ -73,7 +75,7 @@ def along(arrays: Sequence[Array], axes: Sequence[Axis]) -> list[Array]:
     ]
 
 
-def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> list[list[View]]:
+def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> list[list[View]]:
     """Return matching maps of arrays of one shape: the result, then its operands.
 
     An axis with stride 0 has size 1 in a map.
@@ -81,12 +83,12 @@ def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> list[l
     return _views(arrays, _pointwise_cuts(_describe(buffers, arrays)))
 
 
-def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> list[list[View]]:
+def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> list[list[View]]:
     """Return matching maps of arrays that differ only in their last axis, the channels."""
     return _views(arrays, _pixel_cuts(_describe(buffers, arrays)))
 
 
-def split_pixels(axis: Axis, guide: int, pixel_bytes: int) -> list[Axis]:
+def split_pixels(axis: JointAxis, guide: int, pixel_bytes: int) -> list[JointAxis]:
     """Split an axis that runs over several of a buffer's pixels. Thin pixels go several to one."""
     depth, rest = divmod(pixel_bytes, abs(axis.strides[guide]) or 1)
     if rest or not axis.strides[guide] or axis.size % depth:
@@ -97,7 +99,7 @@ def split_pixels(axis: Axis, guide: int, pixel_bytes: int) -> list[Axis]:
     return axis.split(depth) if depth < axis.size else [axis]
 
 
-def _describe(buffers: Sequence[Buffer], arrays: Sequence[Array]) -> tuple[_Description, ...]:
+def _describe(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> tuple[_Description, ...]:
     descriptions = []
     for buffer, dtype, shape, strides, _, _ in arrays:
         _, rows, element_bytes, data, _ = buffers[buffer]
@@ -111,7 +113,7 @@ def _layout(description: _Description) -> _Layout:
     return _Layout(shape, strides, element_bytes, depth * size, width * depth * size, has_rows)
 
 
-def _views(arrays: Sequence[Array], cuts: Sequence[_Cut]) -> list[list[View]]:
+def _views(arrays: Sequence[StridedView], cuts: Sequence[_Cut]) -> list[list[View]]:
     maps = []
     for cut in cuts:
         views: list[View] = []
@@ -128,7 +130,7 @@ def _pointwise_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
     axes, guide = joint_axes(layouts), _guide(layouts)
     sizes = tuple([layout.element_bytes for layout in layouts])
     if not axes or any(n not in (0, size) for n, size in zip(axes[-1].strides, sizes, strict=True)):
-        axes.append(Axis(1, sizes))
+        axes.append(JointAxis(1, sizes))
     if len(axes) < 3:
         axes = _split_rows(axes, guide, layouts[guide].row_bytes)
     if len(axes) < 3:
@@ -163,7 +165,7 @@ def _guide(layouts: Sequence[_Layout]) -> int:
     return 0
 
 
-def _split_rows(axes: list[Axis], guide: int, row_bytes: int) -> list[Axis]:
+def _split_rows(axes: list[JointAxis], guide: int, row_bytes: int) -> list[JointAxis]:
     for position, axis in enumerate(axes):
         if axis.strides[guide] > 0:
             width, rest = divmod(row_bytes, axis.strides[guide])
@@ -173,10 +175,10 @@ def _split_rows(axes: list[Axis], guide: int, row_bytes: int) -> list[Axis]:
 
 
 def _cuts(
-    layouts: Sequence[_Layout], pixels: Sequence[tuple[int, int]], axes: list[Axis], guide: int
+    layouts: Sequence[_Layout], pixels: Sequence[tuple[int, int]], axes: list[JointAxis], guide: int
 ) -> Iterator[_Cut]:
     """Lay pixels, each a depth and an offset, over the two longest axes, and loop over the rest."""
-    unit, row_bytes = Axis(1, (0,) * len(pixels)), layouts[guide].row_bytes
+    unit, row_bytes = JointAxis(1, (0,) * len(pixels)), layouts[guide].row_bytes
     loops = sorted(range(len(axes)), key=lambda position: axes[position].size)[:-2]
     kept = [axis for position, axis in enumerate(axes) if position not in loops]
     if len(kept) == 2:

@@ -11,11 +11,11 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.strided import StridedView
 from ethosuc.graph.tosa import Operand, Result, Tosa
-from ethosuc.lowering.array import Array
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.expressions import compute, rescale_words
-from ethosuc.lowering.pointwise import convert
+from ethosuc.lowering.elementwise.expressions import compute, rescale_words
+from ethosuc.lowering.elementwise.pointwise import convert
 from ethosuc.lowering.tiling import pixel_maps
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive, Rounding
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
@@ -29,16 +29,16 @@ def stored_type(dtype: DType, unsigned: bool) -> DType:
     return _UNSIGNED[dtype] if unsigned else DType.INT8 if dtype is DType.BOOL else dtype
 
 
-def as_operand(x: Array, operand: Operand) -> Array:
+def as_operand(x: StridedView, operand: Operand) -> StridedView:
     """Give an array its operand's sign and zero point. Scaling is left to the caller."""
     return x.as_type(stored_type(x.dtype, operand.unsigned)).with_zero_point(operand.zero_point)
 
 
-def read(builder: Builder, node: BoundOperator, position: int = 0) -> Array:
+def read(builder: Builder, node: BoundOperator, position: int = 0) -> StridedView:
     return as_operand(builder.peek(node, position), node.attributes(Tosa).operands[position])
 
 
-def output(builder: Builder, node: BoundOperator, like: Array | None = None) -> Array:
+def output(builder: Builder, node: BoundOperator, like: StridedView | None = None) -> StridedView:
     """Return a new array for the output, with its result's sign and zero point."""
     result, out = node.attributes(Tosa).result, builder.result(node, like=like)
     return out.as_type(stored_type(out.dtype, result.unsigned)).with_zero_point(result.zero_point)
@@ -61,7 +61,7 @@ def channel_scales(result: Result, biases: np.ndarray[Any, Any]) -> ChannelScale
     return ChannelScales(biases.astype(np.int64), multipliers, shifts)
 
 
-def widen(builder: Builder, x: Array, operand: Operand) -> Array:
+def widen(builder: Builder, x: StridedView, operand: Operand) -> StridedView:
     """Return the int32 values of an operand that `read` gave."""
     if x.dtype is DType.INT32:
         return x
@@ -75,7 +75,7 @@ def widen(builder: Builder, x: Array, operand: Operand) -> Array:
     return words
 
 
-def finish(builder: Builder, out: Array, x: Array, result: Result) -> None:
+def finish(builder: Builder, out: StridedView, x: StridedView, result: Result) -> None:
     """Rescale and clamp values of any width into `out`, which has the result's zero point."""
     if len(result.scales) == 1 and x.dtype.size_bytes <= 2:
         convert(builder, out, x, **finishing(result))
@@ -88,7 +88,7 @@ def finish(builder: Builder, out: Array, x: Array, result: Result) -> None:
         _finish_with_records(builder, out, builder.addressable(x), result)
 
 
-def _finish_by_shifts(builder: Builder, out: Array, x: Array, result: Result) -> None:
+def _finish_by_shifts(builder: Builder, out: StridedView, x: StridedView, result: Result) -> None:
     """Multiply by a constant for each run of channels that have the same shift."""
     start = 0
     for shift, run in itertools.groupby(result.scales, lambda scale: scale.shift):
@@ -99,7 +99,9 @@ def _finish_by_shifts(builder: Builder, out: Array, x: Array, result: Result) ->
         start += len(multipliers)
 
 
-def _finish_with_records(builder: Builder, out: Array, x: Array, result: Result) -> None:
+def _finish_with_records(
+    builder: Builder, out: StridedView, x: StridedView, result: Result
+) -> None:
     if not x.shape:
         out, x = out.reshape((1,)), x.reshape((1,))
     depth = x.shape[-1]
@@ -124,8 +126,8 @@ def _finish_with_records(builder: Builder, out: Array, x: Array, result: Result)
 
 @contextmanager
 def finished(
-    builder: Builder, out: Array, result: Result, at_once: bool
-) -> Iterator[tuple[Array, Fields]]:
+    builder: Builder, out: StridedView, result: Result, at_once: bool
+) -> Iterator[tuple[StridedView, Fields]]:
     """Yield where and how a primitive writes: `out`, or int32 values that are finished after it."""
     if at_once:
         yield out, finishing(result)

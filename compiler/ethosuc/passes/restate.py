@@ -13,15 +13,10 @@ import numpy as np
 from ethosuc.graph.attributes import Fused, Svdf
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.kinds import data_positions
 from ethosuc.graph.model import Graph, Operator, Quantization, Tensor
 from ethosuc.graph.semantics.clamps import activation_range
-from ethosuc.graph.semantics.errata import (
-    Remedy,
-    assumed_result,
-    data_positions,
-    drifts,
-    erratum_for,
-)
+from ethosuc.graph.semantics.errata import Remedy, assumed_result, drifts, erratum_for
 from ethosuc.passes.editor import Editor
 
 
@@ -65,7 +60,7 @@ def _write_then(editor: Editor, operator: Operator, like: Tensor, kind: str = "Q
 
 
 def _rescale(editor: Editor, node: BoundOperator) -> None:
-    positions, inputs, y = data_positions(node), list(node.operator.inputs), node.output()
+    positions, inputs, y = data_positions(node.operator), list(node.operator.inputs), node.output()
     x = node.input(positions[0])
     if len(positions) > 1:
         for position in positions:

@@ -6,8 +6,9 @@ import math
 from typing import NamedTuple
 
 from ethosuc.frontends.quantising import FLOATS
+from ethosuc.graph.dtype import QUANTISED
 from ethosuc.graph.model import Tensor
-from ethosuc.placement.rule import QUANTISED, Rule
+from ethosuc.placement.rule import Rule
 
 # Placement replaces this with advice for the exporter that made the model.
 HOW_TO_QUANTISE = "Quantise weights and activations."

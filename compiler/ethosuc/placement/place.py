@@ -9,6 +9,7 @@ from ethosuc.frontends.tflite.detection import DETECTION_CODE
 from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.kinds import data_positions
 from ethosuc.graph.model import ABSENT, Model
 from ethosuc.npu.generation import features_for
 from ethosuc.options import Options, forced_kinds
@@ -25,13 +26,12 @@ from ethosuc.placement.general import (
 )
 from ethosuc.placement.order import segments_for
 from ethosuc.placement.refusals import check_cpu_share, check_names
-from ethosuc.placement.registry import rule_for
-from ethosuc.placement.rule import Constraint, Rule
+from ethosuc.placement.rule import Constraint, Rule, RuleLookup
 from ethosuc.placement.types import PlacedModel, Verdict
 from ethosuc.target.types import Target
 
 
-def place(model: Model, target: Target, options: Options) -> PlacedModel:
+def place(model: Model, target: Target, options: Options, rule_for: RuleLookup) -> PlacedModel:
     features = features_for(target.accelerator)
     check_names(model, options)
     forced = forced_kinds(options)
@@ -122,12 +122,11 @@ def _unfit_tensors(node: BoundOperator, rule: Rule, fit: set[int]) -> Verdict | 
 
     `fit` remembers the tensors that meet those of the strictest rule, but for their type.
     """
-    tensors, inputs = node.graph.tensors, node.operator.inputs
-    if rule.data_inputs is not None:
-        inputs = tuple([inputs[at] for at in rule.data_inputs if at < len(inputs)])
+    tensors, operator = node.graph.tensors, node.operator
+    inputs = [operator.inputs[at] for at in data_positions(operator) if rule.checks_inputs]
     offences: dict[TensorConstraint, list[str]] = {}
-    for index in inputs + node.operator.outputs:
-        if index == ABSENT or (index in fit and tensors[index].dtype in rule.types):
+    for index in (*inputs, *operator.outputs):
+        if index in fit and tensors[index].dtype in rule.types:
             continue
         if fault := first_fault(tensors[index], rule):
             offences.setdefault(fault[0], []).append(f"'{tensors[index].name}' {fault[1]}")

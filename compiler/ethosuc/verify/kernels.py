@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.kinds import data_positions
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
-from ethosuc.graph.semantics.errata import Erratum, Remedy, data_positions, erratum_for
+from ethosuc.graph.semantics.errata import Erratum, Remedy, erratum_for
 from ethosuc.graph.text import operator_title
 from ethosuc.outputs.tflite import write_model
 from ethosuc.passes.restate import restate
@@ -66,7 +67,7 @@ def _slack_steps(node: BoundOperator, erratum: Erratum) -> float:
     # Two remedies round first to a scale that may be coarser than the result's.
     inner_scale = 2**-7 if erratum.remedy is Remedy.OWN_SCALE else 0.0
     if erratum.remedy is Remedy.RESCALE:
-        inner_scale = node.input(data_positions(node)[0]).scale
+        inner_scale = node.input(data_positions(node.operator)[0]).scale
     return 1 + inner_scale / y.scale + _APPROXIMATION * (y.dtype.maximum - y.dtype.minimum)
 
 

@@ -15,7 +15,7 @@ from ethosuc.target.types import ACCELERATORS
 )
 def command(accelerator_config: str | None) -> None:
     """Print which operators run on the NPU, and their constraints, as Markdown."""
-    from ethosuc.placement.manual import operators_markdown
+    from ethosuc.operators.manual import operators_markdown
 
     names = [accelerator_config] if accelerator_config else ACCELERATORS
     click.echo(operators_markdown([ACCELERATORS[name] for name in names]), nl=False)

@@ -80,7 +80,7 @@ def _dispatch(given: argparse.Namespace) -> None:
 
 
 def _write_operator_report() -> None:
-    from ethosuc.placement.manual import operators_markdown
+    from ethosuc.operators.manual import operators_markdown
 
     page = operators_markdown(list(ACCELERATORS.values()))
     write_files(os.curdir, {"SUPPORTED_OPS.md": page.encode()})

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.kinds import KINDS, Trait, kinds_with
+from ethosuc.graph.kinds import Trait, data_positions, kinds_with
 from ethosuc.graph.model import Quantization, Tensor
 from ethosuc.graph.semantics.clamps import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS, ignores_weight_offsets, may_wrap
@@ -66,11 +66,6 @@ def drifts(source: Tensor, target: Tensor) -> bool:
     return any(abs((e - source.zero_point) * ratio + target.zero_point - e) >= 1 for e in ends)
 
 
-def data_positions(node: BoundOperator) -> list[int]:
-    """Return the positions of the data inputs that an operator has."""
-    return list(filter(node.has_input, KINDS[node.kind].data or range(len(node.operator.inputs))))
-
-
 def assumed_result(node: BoundOperator) -> Tensor:
     """Return an operator's result with the quantisation that the references take it to have."""
     y = node.output()
@@ -95,7 +90,7 @@ def _changes_scale(node: BoundOperator) -> bool:
     if node.kind == "CONCATENATION" and node.output().dtype is DType.UINT8:
         return False  # LiteRT's kernel rescales these.
     results = [node.graph.tensors[index] for index in node.operator.outputs]
-    return any(drifts(node.input(at), y) for at in data_positions(node) for y in results)
+    return any(drifts(node.input(at), y) for at in data_positions(node.operator) for y in results)
 
 
 def _has_other_result(node: BoundOperator, *types: DType) -> bool:

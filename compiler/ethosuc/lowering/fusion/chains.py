@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ethosuc.lowering.builder import covers
 from ethosuc.lowering.fusion.uses import Uses
+from ethosuc.lowering.view import covers
 from ethosuc.npu.primitives import CHAINED, Op, Primitive, View
 
 _UNCHAINABLE = frozenset((Op.PASS, Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ethosuc.lowering.array import Array, Move, array_of
-from ethosuc.lowering.builder import Step, covers
+from ethosuc.graph.strided import StridedView
+from ethosuc.lowering.builder import JobStep
 from ethosuc.lowering.fusion.uses import Uses
-from ethosuc.lowering.tiling import Axis, joint_axes
+from ethosuc.lowering.tiling import JointAxis, joint_axes
+from ethosuc.lowering.view import Move, covers, feature_map, strided_view
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op, Primitive, View
 
@@ -70,15 +71,15 @@ def _relocate(uses: Uses, position: int, move: Move, reorders: bool) -> None:
 class _Place:
     """Where each byte of a buffer goes."""
 
-    def __init__(self, origin: Array, target: Array, reorders: bool) -> None:
+    def __init__(self, origin: StridedView, target: StridedView, reorders: bool) -> None:
         self.reorders = reorders
         self.old, self.new, self.offset = origin.buffer, target.buffer, target.offset
         # An element's bytes are the last axis, so that views of any type can be mapped.
         size = origin.dtype.size_bytes
         bytewise = [a.restride((*a.shape, size), (*a.strides, 1)) for a in (origin, target)]
-        self.axes: Sequence[Axis] = joint_axes(bytewise)
+        self.axes: Sequence[JointAxis] = joint_axes(bytewise)
 
-    def step(self, step: Step) -> Step | None:
+    def step(self, step: JobStep) -> JobStep | None:
         if isinstance(step, Move):
             target, origin = self._array(step.target), self._array(step.origin)
             return None if target is None or origin is None else Move(target, origin, step.source)
@@ -87,12 +88,12 @@ class _Place:
         changes: dict[str, Any] = {}
         for name, view in (("ofm", step.ofm), ("ifm", step.ifm), ("ifm2", step.ifm2)):
             if isinstance(view, View) and view.buffer == self.old:
-                array = self._array(array_of(view))
+                array = self._array(strided_view(view))
                 if array and name == "ofm" and not array.is_addressable and self._transposes(step):
                     array, changes["reorder"] = array.transpose((0, 2, 1)), "HCW"
                 if array is None or not array.is_addressable:
                     return None
-                changes[name] = array.view()
+                changes[name] = feature_map(array)
         return step._replace(**changes)
 
     def _transposes(self, step: Primitive) -> bool:
@@ -100,7 +101,7 @@ class _Place:
         is_plain = step.reorder == "HWC" and step.ofm.dtype.size_bytes <= 4
         return self.reorders and is_plain and step.ofm.shape.width > 1 and step.op in _TRANSPOSING
 
-    def _array(self, array: Array) -> Array | None:
+    def _array(self, array: StridedView) -> StridedView | None:
         """Map an array, provided that no axis of it runs from one of ours on into the next."""
         if array.buffer != self.old:
             return array

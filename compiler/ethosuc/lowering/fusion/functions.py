@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.graph.dtype import DType
-from ethosuc.lowering.builder import Step, covers
+from ethosuc.lowering.builder import JobStep
 from ethosuc.lowering.fusion.uses import Uses, same_elements
-from ethosuc.lowering.quantization import scaled
+from ethosuc.lowering.scales import scaled
+from ethosuc.lowering.view import covers
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
 from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
@@ -55,7 +56,7 @@ class Function:
         return self._values
 
 
-class Stage(NamedTuple):
+class OutputStage(NamedTuple):
     """How a primitive ends."""
 
     dtype: DType
@@ -105,7 +106,7 @@ def _compose(uses: Uses) -> dict[int, tuple[Primitive, Function]]:
     return functions
 
 
-def _if_pointwise(step: Step) -> Primitive | None:
+def _if_pointwise(step: JobStep) -> Primitive | None:
     if not isinstance(step, Primitive) or step.op not in _POINTWISE or step.kernel != _POINT:
         return None
     if step.ofm.dtype.size_bytes > 2:
@@ -114,7 +115,7 @@ def _if_pointwise(step: Step) -> Primitive | None:
     return step if is_plain and not step.chain and step.rounding in ("double", "natural") else None
 
 
-def _may_be_function(uses: Uses, step: Step) -> bool:
+def _may_be_function(uses: Uses, step: JobStep) -> bool:
     primitive = _if_pointwise(step)
     return primitive is not None and all(
         view.shape == primitive.ofm.shape and uses.buffers[view.buffer].data is None
@@ -242,7 +243,7 @@ def _hand_over(uses: Uses, position: int, writers: dict[int, Primitive], old: in
 
 def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
     merged = {}
-    stages: dict[object, Stage | None] = {}  # Many writers of one buffer tend to end alike.
+    stages: dict[object, OutputStage | None] = {}  # Many writers of one buffer tend to end alike.
     for at, step in _sole_writers(uses, position, function.base, function.ofm).items():
         key = step.ofm.zero_point, step.clamp, step.table, _rescales(step)
         if key not in stages:
@@ -257,14 +258,14 @@ def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
     return bool(merged)
 
 
-def _stage_with(step: Primitive, function: Function) -> Stage | None:
+def _stage_with(step: Primitive, function: Function) -> OutputStage | None:
     """Return a step's output stage with a function after it, unless that is not worth a table."""
     dtype = function.ofm.dtype
     if step.table is None and (linear := _offset_of(function, *_clamp(step))):
         offset, least, most = linear
         is_free = _rescales(step) or (offset == 0 and dtype is step.ofm.dtype)
         if is_free and dtype.minimum <= step.ofm.zero_point + offset <= dtype.maximum:
-            return Stage(dtype, step.ofm.zero_point + offset, (least, most), None)
+            return OutputStage(dtype, step.ofm.zero_point + offset, (least, most), None)
     if step.table is None and not function.is_worth_a_table:
         return None
     index = step.table.index_type if step.table else step.ofm.dtype
@@ -274,7 +275,7 @@ def _stage_with(step: Primitive, function: Function) -> Stage | None:
     if step.table:
         stored = _after_table(step, np.arange(index.minimum, index.maximum + 1))
         values = values[stored - step.ofm.dtype.minimum]
-    return Stage(index, step.ofm.zero_point, step.clamp, _table(index, values))
+    return OutputStage(index, step.ofm.zero_point, step.clamp, _table(index, values))
 
 
 def _rescales(step: Primitive) -> bool:

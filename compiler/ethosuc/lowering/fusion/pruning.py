@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ethosuc.lowering.builder import covers
 from ethosuc.lowering.fusion.uses import Uses
-from ethosuc.lowering.quantization import pick_channels
+from ethosuc.lowering.scales import scales_of_channels
 from ethosuc.lowering.tiling import THIN_DEPTH
+from ethosuc.lowering.view import covers
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.primitives import Op, Primitive, View
 from ethosuc.numerics.integer import Integers
@@ -100,7 +100,7 @@ def _prune(uses: Uses, path: list[tuple[int, Primitive]], kept: Integers) -> Non
             step = step._replace(
                 ofm=narrowed(step.ofm),
                 weights=None if weights is None else weights[kept],
-                channel_scales=scales and pick_channels(scales, kept),
+                channel_scales=scales and scales_of_channels(scales, kept),
             )
             buffer = uses.buffers[step.ofm.buffer]
             uses.buffers[step.ofm.buffer] = buffer._replace(

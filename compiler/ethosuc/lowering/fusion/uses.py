@@ -7,19 +7,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from ethosuc.lowering.array import Array
-from ethosuc.lowering.builder import Step
+from ethosuc.graph.strided import StridedView
+from ethosuc.lowering.builder import JobStep
 from ethosuc.lowering.program import Buffer
 from ethosuc.npu.primitives import Primitive, View
 
 _BUFFER = attrgetter("buffer")
 
 
-def _written(step: Step) -> Array | View:
+def _written(step: JobStep) -> StridedView | View:
     return step.writes if isinstance(step, Primitive) else step.target
 
 
-def _buffers_read(step: Step) -> tuple[int, ...]:
+def _buffers_read(step: JobStep) -> tuple[int, ...]:
     if isinstance(step, Primitive):
         return tuple(map(_BUFFER, step.needs))
     return (step.origin.buffer,)
@@ -33,11 +33,13 @@ def same_elements(a: View, b: View) -> bool:
 class Uses:
     """A job's steps by position, with an index that follows every change."""
 
-    def __init__(self, steps: Sequence[Step], buffers: list[Buffer], kept: Collection[int]) -> None:
+    def __init__(
+        self, steps: Sequence[JobStep], buffers: list[Buffer], kept: Collection[int]
+    ) -> None:
         """Index the steps whose results reach one of the buffers that are `kept` after the job."""
         self.buffers = buffers
         self.kept = kept
-        self.steps: dict[int, Step] = {}
+        self.steps: dict[int, JobStep] = {}
         self.readers: defaultdict[int, set[int]] = defaultdict(set)
         self.writers: defaultdict[int, set[int]] = defaultdict(set)
         self.inputs: dict[int, tuple[int, ...]] = {}  # By position, the buffers that a step reads.
@@ -69,7 +71,7 @@ class Uses:
         """Return whether every element of a buffer has been written before a step."""
         return self.is_settled(buffer) and max(self.writers[buffer], default=-1) < position
 
-    def replace(self, position: int, step: Step) -> None:
+    def replace(self, position: int, step: JobStep) -> None:
         self.remove(position)
         self._add(position, step, _written(step))
 
@@ -87,7 +89,7 @@ class Uses:
             if buffer not in self.kept and not self.readers[buffer]:
                 self.remove(position)
 
-    def _add(self, position: int, step: Step, result: Array | View) -> None:
+    def _add(self, position: int, step: JobStep, result: StridedView | View) -> None:
         self.steps[position] = step
         size_bytes = math.prod(result.shape) * result.dtype.size_bytes
         self._results[position] = result.buffer, size_bytes

@@ -15,7 +15,7 @@ from ethosuc.passes.tosa.draft import Draft, settings_of
 from ethosuc.passes.tosa.tables import chains_of, values_of
 
 # A step is its result's name, its kind, its inputs (names, or uniform constants) and its settings.
-_Step = tuple[str, str, tuple[str | int, ...], Tosa]
+_Pattern = tuple[str, str, tuple[str | int, ...], Tosa]
 _ONE, _TWO = Tosa((Operand(),)), Tosa((Operand(), Operand()))
 _LEAST_PEAK = 2**30  # Of the exponentials; exp(0) is all but 2**31.
 
@@ -51,7 +51,7 @@ def _below_maximum(draft: Draft, operator: Operator) -> int | None:
     if operator.kind != "tosa.SUB":
         return None
     out = operator.outputs[0]
-    steps: list[_Step] = [
+    steps: list[_Pattern] = [
         ("largest", "REDUCE_MAX", ("wide",), _ONE._replace(axis=len(draft.tensors[out].shape) - 1)),
         ("out", "SUB", ("wide", "largest"), _TWO),
     ]
@@ -64,15 +64,15 @@ def _below_maximum(draft: Draft, operator: Operator) -> int | None:
 
 
 @functools.cache
-def _normalisation(axis: int) -> list[_Step]:
+def _normalisation(axis: int) -> list[_Pattern]:
     """The steps that divide the exponentials by their sum, with Newton's method."""
 
-    def product(name: str, a: str, b: str | int, shift: int) -> _Step:
+    def product(name: str, a: str, b: str | int, shift: int) -> _Pattern:
         settings = _TWO._replace(result=Result((Scale(1, shift),)), may_overflow=not shift)
         return name, "MUL", (a, b), settings
 
     rounding = _TWO._replace(rounds=True)
-    steps: list[_Step] = [
+    steps: list[_Pattern] = [
         ("terms", "ARITHMETIC_RIGHT_SHIFT", ("exponentials", 12), rounding),
         ("sum", "REDUCE_SUM", ("terms",), _ONE._replace(axis=axis)),
         ("zeros", "CLZ", ("sum",), _ONE),
@@ -98,7 +98,7 @@ def _normalisation(axis: int) -> list[_Step]:
     ]
 
 
-def _match(draft: Draft, out: int, steps: list[_Step]) -> dict[str, int]:
+def _match(draft: Draft, out: int, steps: list[_Pattern]) -> dict[str, int]:
     """Return the tensor for each name if the steps lead to `out`, and otherwise nothing."""
     named = {"out": out}
     for name, kind, inputs, settings in reversed(steps):

@@ -18,9 +18,9 @@ from ethosuc.outputs.c.kernels.loops import (
     need,
     need_types,
     needs_long_sums,
+    nested_loops,
     rescaled,
     stored,
-    sweep,
 )
 from ethosuc.outputs.c.text import c_type, is_integer
 
@@ -70,7 +70,7 @@ def _broadcast(node: BoundOperator, body: Callable[..., Lines]) -> Lines:
     shape = node.output().shape
     inputs = [node.input(position) for position in range(len(node.operator.inputs))]
     arrays = [elements(tensor.shape).broadcast_to(shape) for tensor in inputs]
-    return sweep(
+    return nested_loops(
         [elements(shape), *arrays],
         lambda o, *at: body(f"out0[{o}]", *(f"in{n}[{i}]" for n, i in enumerate(at))),
     )

@@ -20,9 +20,9 @@ from ethosuc.outputs.c.kernels.loops import (
     need,
     need_types,
     needs_long_sums,
+    nested_loops,
     stored,
     subscript,
-    sweep,
 )
 from ethosuc.outputs.c.text import double, plus, table
 
@@ -189,7 +189,7 @@ def _matrix_product(node: BoundOperator) -> Lines:
         products = total.add(linear((a, 1), ("k", steps[0])), linear((b, 1), ("k", steps[1])))
         return [total.start(), *loop(products, k=depth), total.store(at)]
 
-    return sweep([elements(shape), *operands], element)
+    return nested_loops([elements(shape), *operands], element)
 
 
 def _pool(node: BoundOperator) -> Lines:

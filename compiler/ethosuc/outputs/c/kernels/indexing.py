@@ -6,8 +6,16 @@ import math
 
 from ethosuc.graph.attributes import Axis
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.lowering.array import Array
-from ethosuc.outputs.c.kernels.loops import Kernel, Lines, elements, linear, loop, need, sweep
+from ethosuc.graph.strided import StridedView
+from ethosuc.outputs.c.kernels.loops import (
+    Kernel,
+    Lines,
+    elements,
+    linear,
+    loop,
+    need,
+    nested_loops,
+)
 
 
 def _checked(name: str, value: str, count: int) -> Lines:
@@ -53,7 +61,7 @@ def _gather_nd(node: BoundOperator) -> Lines:
     return loop([*body, _copy_run(node, 0, run, linear(("i", run)), origin)], i=math.prod(outer))
 
 
-def _window(whole: tuple[int, ...], part: tuple[int, ...]) -> tuple[str, list[Array]]:
+def _window(whole: tuple[int, ...], part: tuple[int, ...]) -> tuple[str, list[StridedView]]:
     """Return where the part that starts at `start0`, `start1`, ... lies, and both walks over it."""
     strides = elements(whole).strides
     start = linear(*((f"start{axis}", stride) for axis, stride in enumerate(strides)))
@@ -72,7 +80,9 @@ def _slice(node: BoundOperator) -> Lines:
             for axis, size in enumerate(whole)
             for line in _checked(f"start{axis}", f"in1[{axis}]", size - part[axis] + 1)
         ]
-    return checks + sweep(arrays, lambda i, o: [f"out0[{o}] = in0[{linear((start, 1), (i, 1))}];"])
+    return checks + nested_loops(
+        arrays, lambda i, o: [f"out0[{o}] = in0[{linear((start, 1), (i, 1))}];"]
+    )
 
 
 def _update_slice(node: BoundOperator) -> Lines:
@@ -85,7 +95,7 @@ def _update_slice(node: BoundOperator) -> Lines:
             for axis, last in enumerate(slack)
         ),
         f"memmove(out0, in0, {node.output().size_bytes});",
-        *sweep(arrays, lambda o, i: [f"out0[{linear((start, 1), (o, 1))}] = in1[{i}];"]),
+        *nested_loops(arrays, lambda o, i: [f"out0[{linear((start, 1), (o, 1))}] = in1[{i}];"]),
     ]
 
 

@@ -10,7 +10,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics.clamps import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import largest_sum
-from ethosuc.lowering.array import Array, packed_strides
+from ethosuc.graph.strided import StridedView, packed_strides
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.outputs.c.text import c_type, indented, integer, plus, single
 
@@ -48,9 +48,9 @@ def is_quantised(tensor: Tensor) -> bool:
     return tensor.dtype in NARROW and tensor.quantization is not None
 
 
-def elements(shape: Sequence[int]) -> Array:
+def elements(shape: Sequence[int]) -> StridedView:
     """Return a packed array whose strides count elements, as C's subscripts do."""
-    return Array(0, DType.INT8, tuple(shape), packed_strides(tuple(shape), 1))
+    return StridedView(0, DType.INT8, tuple(shape), packed_strides(tuple(shape), 1))
 
 
 def block(opening: str, body: Sequence[str]) -> Lines:
@@ -79,7 +79,9 @@ def subscript(shape: Sequence[int], *indices: str) -> str:
     return linear(*zip(indices, packed_strides(tuple(shape), 1), strict=True))
 
 
-def sweep(arrays: Sequence[Array], body: Callable[..., Lines], counter: str = "i") -> Lines:
+def nested_loops(
+    arrays: Sequence[StridedView], body: Callable[..., Lines], counter: str = "i"
+) -> Lines:
     """Loop over arrays of one shape, in as few loops as they allow. `body` gets subscripts."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(arrays[0].shape):

@@ -10,7 +10,7 @@ from ethosuc.graph.attributes import Axis, BlockSize, Mirror, SliceMasks
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.slicing import strided_index
-from ethosuc.lowering.array import Array
+from ethosuc.graph.strided import StridedView
 from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, in_float32
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
@@ -21,16 +21,16 @@ from ethosuc.outputs.c.kernels.loops import (
     loop,
     need,
     need_constant,
+    nested_loops,
     subscript,
-    sweep,
 )
 from ethosuc.outputs.c.text import plus, single
 
 
-def _copy(target: Array, source: Array, to: str = "out0", origin: str = "in0") -> Lines:
+def _copy(target: StridedView, source: StridedView, to: str = "out0", origin: str = "in0") -> Lines:
     need(target.elements == source.elements, "whose shapes disagree")
     arrays = target.reshape(source.shape), source
-    return sweep(arrays, lambda o, i: [f"{to}[{o}] = {origin}[{i}];"])
+    return nested_loops(arrays, lambda o, i: [f"{to}[{o}] = {origin}[{i}];"])
 
 
 def _same_bytes(node: BoundOperator) -> Lines:
@@ -44,14 +44,14 @@ def _variable(node: BoundOperator) -> Lines:
     return [f"memmove(out0, in1, {node.output().size_bytes});"]
 
 
-def _viewing(view: Callable[[BoundOperator, Array], Array]) -> Kernel:
+def _viewing(view: Callable[[BoundOperator, StridedView], StridedView]) -> Kernel:
     """Return the kernel whose output lists the elements of a view of its input."""
     return lambda node: _copy(
         elements(node.output().shape), view(node, elements(node.input().shape))
     )
 
 
-def _strided_slice(node: BoundOperator, x: Array) -> Array:
+def _strided_slice(node: BoundOperator, x: StridedView) -> StridedView:
     begin, end, strides = (need_constant(node, position) for position in (1, 2, 3))
     index = strided_index(len(x.shape), begin, end, strides, node.attributes(SliceMasks))
     for axis, part in enumerate(part for part in index if part is not None):
@@ -63,25 +63,25 @@ def _strided_slice(node: BoundOperator, x: Array) -> Array:
     return x
 
 
-def _reverse(node: BoundOperator, x: Array) -> Array:
+def _reverse(node: BoundOperator, x: StridedView) -> StridedView:
     for axis in need_constant(node, 1):
         x = x.reverse(axis)
     return x
 
 
-def _tile(node: BoundOperator, x: Array) -> Array:
+def _tile(node: BoundOperator, x: StridedView) -> StridedView:
     sizes = zip(node.output().shape, x.shape, strict=True)
     shape = [size for whole, part in sizes for size in (whole // max(part, 1), part)]
     return x.restride(shape, [stride for step in x.strides for stride in (0, step)])
 
 
-def _space_to_depth(node: BoundOperator, x: Array) -> Array:
+def _space_to_depth(node: BoundOperator, x: StridedView) -> StridedView:
     (batch, height, width, depth), size = x.shape, node.attributes(BlockSize).size
     blocks = x.reshape((batch, height // size, size, width // size, size, depth))
     return blocks.transpose((0, 1, 3, 2, 4, 5))
 
 
-def _depth_to_space(node: BoundOperator, x: Array) -> Array:
+def _depth_to_space(node: BoundOperator, x: StridedView) -> StridedView:
     size = node.attributes(BlockSize).size
     blocks = x.reshape((*x.shape[:3], size, size, x.shape[3] // size**2))
     return blocks.transpose((0, 1, 3, 2, 4, 5))
@@ -116,7 +116,7 @@ def _mirror_pad(node: BoundOperator) -> Lines:
     return lines
 
 
-def _parts(whole: Array, axis: int, sizes: list[int]) -> list[Array]:
+def _parts(whole: StridedView, axis: int, sizes: list[int]) -> list[StridedView]:
     need(sum(sizes) == whole.shape[axis], "whose shapes disagree")
     starts = np.cumsum([0, *sizes]).tolist()
     return [whole.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
@@ -140,7 +140,7 @@ def _join(node: BoundOperator) -> Lines:
     return lines
 
 
-def _rescaled_copy(node: BoundOperator, position: int, target: Array) -> Lines:
+def _rescaled_copy(node: BoundOperator, position: int, target: StridedView) -> Lines:
     tensor, zero_point = node.input(position), node.output().zero_point
     need(tensor.has_one_scale and node.output().has_one_scale, "with these scales")
     inverse = in_float32(1 / node.output().scale)
@@ -153,7 +153,7 @@ def _rescaled_copy(node: BoundOperator, position: int, target: Array) -> Lines:
         rounded = f"ethosuc_round({real}, {-zero_point}, {255 - zero_point})"
         return [f"out0[{o}] = (uint8_t)({rounded}{plus(zero_point)});"]
 
-    return sweep([target, elements(target.shape)], element)
+    return nested_loops([target, elements(target.shape)], element)
 
 
 def _split(node: BoundOperator) -> Lines:

@@ -82,7 +82,7 @@ def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines)
 
     For a long row, `sum` lacks its `dropped` lowest bits.
     """
-    from ethosuc.lowering.families.softmax import exponentials_for
+    from ethosuc.operators.softmax import exponentials_for
 
     term = f"ethosuc_shift_right(exponentials[most - x[i]], {SOFTMAX_SUM_BITS})"
     total: list[str | Lines] = [[f"sum += {term};"]]
@@ -98,7 +98,7 @@ def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines)
 
 
 def _softmax_of_words(node: BoundOperator, factor: float) -> Lines:
-    from ethosuc.lowering.families.softmax import word_tables
+    from ethosuc.operators.softmax import word_tables
 
     powers, inverses = (knots.tolist() for knots in word_tables())
     scaled = rescaled("x[i] - most", quantize_scale(factor / (10 / 65535)))
@@ -127,7 +127,7 @@ def _log_softmax(node: BoundOperator) -> Lines:
             "const float log_sum = logf(sum);",
             ["y[i] = x[i] - most - log_sum;"],
         )
-    from ethosuc.lowering.families.softmax import difference_scale
+    from ethosuc.operators.softmax import difference_scale
 
     need(x.scale > _LEAST_FACTOR, "with so small a scale")
     scale, reach = difference_scale(x.scale)

@@ -20,9 +20,9 @@ from ethosuc.outputs.c.kernels.loops import (
     need_constant,
     need_types,
     needs_long_sums,
+    nested_loops,
     rescaled,
     stored,
-    sweep,
 )
 from ethosuc.outputs.c.text import c_type
 
@@ -43,9 +43,9 @@ def _reduce(node: BoundOperator, start: Sequence[str], step: Sequence[str], resu
             return [f"const {kind} value = in0[{linear((i, 1), (j, 1))}];", *step]
 
         starts = [line.replace("first", f"in0[{i}]") for line in start]
-        return [*starts, *sweep([reduced], visit, "j"), f"out0[{o}] = {result};"]
+        return [*starts, *nested_loops([reduced], visit, "j"), f"out0[{o}] = {result};"]
 
-    return sweep([elements(kept.shape), kept], output)
+    return nested_loops([elements(kept.shape), kept], output)
 
 
 def _total(node: BoundOperator) -> Lines:

@@ -1,0 +1,1 @@
+"""Primitives that work element by element, and the calculations that are made of them."""

@@ -1,1 +1,0 @@
-"""How each operator is made from primitives. Each module gives `LOWERINGS`."""

@@ -1,0 +1,1 @@
+"""Primitives for the copies, transpositions and resamplings that no view can express."""

@@ -1,0 +1,1 @@
+"""Products of computed matrices, and reductions along axes."""

@@ -1,0 +1,1 @@
+"""Convolutions and pools of any size, rewritten until the hardware can run them."""

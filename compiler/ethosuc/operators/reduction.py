@@ -1,0 +1,181 @@
+"""MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
+from ethosuc.graph.strided import StridedView
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.elementwise.expressions import compute
+from ethosuc.lowering.products.reduce import as_columns, extreme, mirrored, total
+from ethosuc.lowering.scales import plain_scales
+from ethosuc.lowering.windows.windows import dense, pool
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Kernel, Op, OperandScales
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
+from ethosuc.numerics.integer import Integers
+from ethosuc.operators.constraints import (
+    INTEGERS,
+    constant_inputs,
+    constraint,
+    factors_below,
+    same_type,
+)
+from ethosuc.placement.rule import Rule
+
+_MAX_POSITIONS = 32768
+# Keys are made for this many elements at a time, so that they take little memory.
+_KEYS_AT_ONCE = 2**16
+_POOLS = {
+    "REDUCE_MAX": Op.MAX_POOL,
+    "REDUCE_MIN": Op.MIN_POOL,
+    "REDUCE_ANY": Op.MAX_POOL,
+    "REDUCE_ALL": Op.MIN_POOL,
+}
+
+
+def _count(node: BoundOperator) -> int:
+    return node.input().elements // node.output().elements
+
+
+@constraint("A sum must fit 32 bits: at most 2^23 8-bit values, or 2^16 of int16.")
+def _sum_fits(node: BoundOperator) -> Iterator[str]:
+    x = node.input()
+    if x.dtype is not DType.INT32 and _count(node) > (2**16 if x.dtype is DType.INT16 else 2**23):
+        yield f"each result sums {_count(node)} elements of '{x.name}'"
+
+
+@constraint("Input and output must have the same scale and zero point.")
+def _same_quantisation(node: BoundOperator) -> Iterator[str]:
+    x, y = node.input(), node.output()
+    if (x.scale, x.zero_point) != (y.scale, y.zero_point):
+        yield (
+            f"'{x.name}' has {x.scale:g} and {x.zero_point}, "
+            f"'{y.name}' has {y.scale:g} and {y.zero_point}"
+        )
+
+
+@constraint("The input must have 8 or 16 bits, and the result must be int32 or int64.")
+def _position_types(node: BoundOperator) -> Iterator[str]:
+    for tensor, types in ((node.input(), QUANTISED), (node.output(), (DType.INT32, DType.INT64))):
+        if tensor.dtype not in types:
+            yield f"'{tensor.name}' is {tensor.dtype.value}"
+
+
+@constraint(f"The axis must have at most {_MAX_POSITIONS} elements.")
+def _axis_fits(node: BoundOperator) -> Iterator[str]:
+    if _count(node) > _MAX_POSITIONS:
+        yield f"that of '{node.input().name}' has {_count(node)}"
+
+
+def rules(features: Features) -> dict[str, Rule]:
+    common = constant_inputs("axes", 1), same_type(0)
+    sums = (*common, _sum_fits, factors_below(15, lambda n: [n.input().scale / n.output().scale]))
+    pooled = INTEGERS if Op.MIN_POOL in features.ops else QUANTISED
+    extremes = Rule(pooled, (*common, _same_quantisation), quantised=False)
+    logic = Rule((DType.BOOL,), common)
+    positions = Rule(
+        (*INTEGERS, DType.INT64),
+        (constant_inputs("axis", 1), _position_types, _axis_fits),
+        quantised=False,
+    )
+    return {
+        "MEAN": Rule(QUANTISED, sums),
+        "SUM": Rule(INTEGERS, sums),
+        **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN"), extremes),
+        **dict.fromkeys(("REDUCE_ANY", "REDUCE_ALL"), logic),
+        **dict.fromkeys(("ARG_MAX", "ARG_MIN"), positions),
+    }
+
+
+def _reduce(builder: Builder, node: BoundOperator) -> None:
+    x, axes, y = builder.peek(node), reduced_axes(node), node.output()
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    result = out = builder.temporary(shape, y.dtype, y.zero_point, like=x)
+    if order := x.memory_order():  # A transposed input is reduced as it lies.
+        x, out, axes = x.transpose(order), out.transpose(order), {order.index(a) for a in axes}
+    if x.dtype is DType.BOOL:
+        x, out = x.as_type(DType.INT8), out.as_type(DType.INT8)
+    if node.kind in _POOLS:
+        extreme(builder, _POOLS[node.kind], out, x, axes)
+    else:
+        total(builder, out, x, axes, scale=reduction_scale(node))
+    builder.bind(node, result)
+
+
+def _position(builder: Builder, node: BoundOperator) -> None:
+    least = node.kind == "ARG_MIN"
+    columns = as_columns(builder, builder.peek(node).with_zero_point(0), reduced_axes(node))
+    outer, count, inner = columns.shape
+    out = builder.result(node).with_zero_point(0).reshape((outer, inner))
+    if count == 1:
+        zero = builder.constant(np.zeros((), out.dtype.value))
+        builder.copy(out, zero)
+    elif Op.ARG_MAX in builder.features.ops:
+        image = (mirrored(builder, columns) if least else columns).reshape((1, *columns.shape))
+        wide = out.dtype is DType.INT64
+        target = out.reshape((1, outer, 1, inner))
+        pool(builder, Op.ARG_MAX, target, image, Kernel(1, count), wide_accumulators=wide)
+    else:
+        step = max(_KEYS_AT_ONCE // (count * inner), 1)
+        for start in range(0, outer, step):
+            rows = min(step, outer - start)
+            part = columns.slice(0, start, rows)
+            _position_by_keys(builder, out.slice(0, start, rows), part, least)
+
+
+def _position_by_keys(
+    builder: Builder, out: StridedView, columns: StridedView, least: bool
+) -> None:
+    """Give each element an int16 key that holds its position, and find the largest key."""
+    outer, count, inner = columns.shape
+    if inner == 1:
+        columns = columns.pick(2, 0)
+    positions = np.arange(count).reshape((count,) if inner == 1 else (count, 1))
+    packed = columns.dtype.size_bytes == 1 and count <= 256
+    keys = (_packed_keys if packed else _masked_keys)(builder, columns, positions, least)
+    best = builder.temporary((outer, inner), DType.INT16)
+    extreme(builder, Op.MAX_POOL, best, keys, [1])
+    # One small convolution finds the position in the key, and for int64 writes the upper word too.
+    found = best.split_elements(DType.UINT8 if packed else DType.INT16)
+    words = out.split_elements(DType.INT32)
+    weights = np.zeros((words.shape[-1], found.shape[-1]), np.int64)
+    weights[0, 0] = -1
+    scales = plain_scales(len(weights))._replace(biases=-255 * packed * weights[:, 0])
+    dense(builder, words, found, weights, scales, wide_accumulators=not packed)
+
+
+def _packed_keys(builder: Builder, x: StridedView, positions: Integers, least: bool) -> StridedView:
+    """Return keys with the value, or its opposite, in the high byte and 255 - position below."""
+    lowest, centre = x.dtype.minimum, x.dtype.minimum + 128
+    ramp = builder.constant((x.dtype.maximum - positions).astype(x.dtype.value), lowest)
+    if least:
+        scales = OperandScales(UNIT_SCALE, Scale(256, 0))
+        x = x.with_zero_point(centre - 1)
+        return compute(builder, Op.SUB, ramp, x, DType.INT16, operand_scales=scales)
+    scales = OperandScales(Scale(256, 0), UNIT_SCALE)
+    x = x.with_zero_point(centre)
+    return compute(builder, Op.ADD, x, ramp, DType.INT16, operand_scales=scales)
+
+
+def _masked_keys(builder: Builder, x: StridedView, positions: Integers, least: bool) -> StridedView:
+    """Return keys that are minus the position where the value is extreme, and -32768 elsewhere."""
+    if least:
+        x = mirrored(builder, x)
+    largest = builder.temporary((x.shape[0], 1, *x.shape[2:]), x.dtype)
+    extreme(builder, Op.MAX_POOL, largest, x, [1])
+    losing = compute(builder, Op.SUB, x, largest, DType.INT16, clamp=(-1, 0))
+    ramp = builder.constant(positions.astype(np.int16))
+    scales = OperandScales(Scale(2**15, 0), UNIT_SCALE)
+    return compute(builder, Op.SUB, losing, ramp, DType.INT16, operand_scales=scales)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    **dict.fromkeys(("MEAN", "SUM", *_POOLS), _reduce),
+    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), _position),
+}

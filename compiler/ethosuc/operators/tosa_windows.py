@@ -1,0 +1,209 @@
+"""TOSA's convolutions, pools and MATMUL."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.strided import StridedView
+from ethosuc.graph.tosa import Geometry, Tosa
+from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.products.matmul import sum_products, swap_last_axes
+from ethosuc.lowering.tosa import channel_scales, finishing, output, read, rounding_of
+from ethosuc.lowering.windows.layers import average_pool, convolve_groups, convolve_transposed
+from ethosuc.lowering.windows.windows import dense, pool, unpadded_input
+from ethosuc.npu.generation import Features
+from ethosuc.npu.primitives import Kernel, Op
+from ethosuc.operators.constraints import constant_inputs, constraint
+from ethosuc.operators.tosa_arithmetic import (
+    MAX_DEPTH,
+    NARROW,
+    SIGNED,
+    int48_is_stored,
+    rescaled_at_once,
+    tosa_rule,
+)
+from ethosuc.placement.rule import Rule
+
+_MAX_TAPS = 4096
+_MAX_WEIGHT_SUM = 127 * 2**16
+_MAX_BIAS = 2**38  # With the largest sum of products, this still fits 40 bits.
+_MAX_LEVEL = 8192  # TOSA's own limit on kernels and strides, at level 8K.
+_MAX_WINDOW = 65536
+_MAX_AVERAGED_INT16 = 8192
+_MAX_SIDE = 32768
+
+
+@constraint(f"Strides, dilated kernels and padding may be at most {_MAX_LEVEL}, as at level 8K.")
+def _within_level(node: BoundOperator) -> Iterator[str]:
+    geometry = node.attributes(Tosa).geometry
+    assert geometry is not None
+    reaches = [size * step for size, step in zip(geometry.size, geometry.dilation, strict=True)]
+    if (largest := max(*reaches, *geometry.stride, *geometry.before)) > _MAX_LEVEL:
+        yield f"'{node.output().name}' has one of {largest}"
+
+
+@constraint(
+    f"A kernel may have at most {_MAX_TAPS} taps, over at most {MAX_DEPTH} input channels with its "
+    "stride."
+)
+def _kernel_size(node: BoundOperator) -> Iterator[str]:
+    geometry, weights = node.attributes(Tosa).geometry, node.input(1)
+    assert geometry is not None
+    depth = weights.shape[3]
+    if node.kind == "tosa.CONV2D":
+        depth *= math.prod(stride for stride in geometry.stride if stride > 3)
+    if math.prod(geometry.size) > _MAX_TAPS or depth > MAX_DEPTH:
+        yield f"'{weights.name}' has shape {list(weights.shape)}"
+
+
+@constraint(f"The magnitudes of one output channel's weights may sum to at most {_MAX_WEIGHT_SUM}.")
+def _weight_sum(node: BoundOperator) -> Iterator[str]:
+    weights, channels = node.constant(1), node.output().shape[-1]
+    if weights.size * 255 > _MAX_WEIGHT_SUM * channels:
+        zero_point = node.attributes(Tosa).operands[1].zero_point
+        rows = weights.reshape(channels, -1)
+        largest = max(int(np.abs(row.astype(np.int16) - zero_point).sum()) for row in rows)
+        if largest > _MAX_WEIGHT_SUM:
+            yield f"those of '{node.input(1).name}' sum to {largest}"
+
+
+@constraint("An int48 bias must lie within 2^38 of zero.", "An Ethos-U85 takes any.")
+def _short_bias(node: BoundOperator) -> Iterator[str]:
+    for extreme in (int(node.constant(2).min()), int(node.constant(2).max())):
+        if abs(extreme) > _MAX_BIAS:
+            yield f"'{node.input(2).name}' holds {extreme}"
+
+
+@constraint(
+    f"A window may cover at most {_MAX_WINDOW} elements; {_MAX_AVERAGED_INT16} in an int16 average."
+)
+def _window_size(node: BoundOperator) -> Iterator[str]:
+    geometry, x = node.attributes(Tosa).geometry, node.input()
+    assert geometry is not None
+    # Beyond this, TOSA's 30-bit reciprocal strays from the true average.
+    is_coarse = node.kind == "tosa.AVG_POOL2D" and x.dtype is DType.INT16
+    if math.prod(geometry.size) > (_MAX_AVERAGED_INT16 if is_coarse else _MAX_WINDOW):
+        yield f"'{x.name}' is pooled over {geometry.size[0]}x{geometry.size[1]}"
+
+
+@constraint(f"A matrix must have at most {_MAX_SIDE} rows and columns.")
+def _sides(node: BoundOperator) -> Iterator[str]:
+    for tensor in (node.input(0), node.input(1)):
+        if max(tensor.shape[1:]) > _MAX_SIDE:
+            yield f"'{tensor.name}' has shape {list(tensor.shape)}"
+
+
+@constraint("The operands must be int8.", "An Ethos-U85 takes int16 too.")
+def _eight_bit(node: BoundOperator) -> Iterator[str]:
+    if node.input().dtype is not DType.INT8:
+        yield f"'{node.input(0).name}' and '{node.input(1).name}' are int16"
+
+
+def rules(features: Features) -> dict[str, Rule]:
+    types = (*SIGNED, DType.INT64)
+    convolution = tosa_rule(
+        types,
+        constant_inputs("weights and bias", 1, 2),
+        *(() if int48_is_stored(features) else (rescaled_at_once, _short_bias)),
+        _within_level,
+        _kernel_size,
+        _weight_sum,
+    )
+    pool = tosa_rule(NARROW, _within_level, _window_size)
+    return {
+        "tosa.AVG_POOL2D": pool,
+        "tosa.CONV2D": convolution,
+        "tosa.DEPTHWISE_CONV2D": convolution,
+        "tosa.MATMUL": tosa_rule(
+            types, _sides, *(() if Op.MATMUL in features.ops else (_eight_bit,))
+        ),
+        "tosa.MAX_POOL2D": pool,
+        "tosa.TRANSPOSE_CONV2D": convolution,
+    }
+
+
+def _geometry(node: BoundOperator) -> Geometry:
+    geometry = node.attributes(Tosa).geometry
+    assert geometry is not None
+    return geometry
+
+
+def _window(
+    builder: Builder, node: BoundOperator, padding: int
+) -> tuple[StridedView, Kernel, tuple[int, int]]:
+    """Return the input, the kernel and the padding before it, which has the value `padding`."""
+    size, stride, before, dilation = _geometry(node)
+    x, before = unpadded_input(builder, node, before, padding)
+    zero_point = node.attributes(Tosa).operands[0].zero_point
+    return x.with_zero_point(zero_point), Kernel(*size, *stride, *dilation), before
+
+
+def _weights(node: BoundOperator) -> np.ndarray[Any, Any]:
+    zero_point = node.attributes(Tosa).operands[1].zero_point
+    return node.constant(1).astype(np.int16) - zero_point if zero_point else node.constant(1)
+
+
+def _sum_fields(node: BoundOperator) -> dict[str, Any]:
+    result, is_wide = node.attributes(Tosa).result, node.input().dtype is DType.INT16
+    return {"rounding": rounding_of(result), "clamp": result.clamp, "wide_accumulators": is_wide}
+
+
+def _convolution(builder: Builder, node: BoundOperator) -> None:
+    settings, kind, weights = node.attributes(Tosa), node.kind, _weights(node)
+    biases = np.broadcast_to(node.constant(2), node.output().shape[-1:])
+    scales, fields = channel_scales(settings.result, biases), _sum_fields(node)
+    if kind == "tosa.TRANSPOSE_CONV2D":
+        _, stride, (top, left), _ = _geometry(node)
+        x, out = builder.addressable(read(builder, node)), output(builder, node)
+        convolve_transposed(builder, out, x, weights, scales, stride, (-top, -left), **fields)
+        return
+    x, kernel, before = _window(builder, node, settings.operands[0].zero_point)
+    out = output(builder, node)
+    if kind == "tosa.DEPTHWISE_CONV2D":
+        weights = weights.reshape(*kernel[:2], -1, 1).transpose(2, 0, 1, 3)
+    elif kernel == Kernel() and x.shape[:3] == out.shape[:3] and x.shape[1:3] == (1, 1):
+        dense(builder, out, x, weights[:, 0, 0], scales, **fields)  # How TOSA spells such a layer.
+        return
+    convolve_groups(builder, out, x, weights, scales, kernel, before, **fields)
+
+
+def _max_pool(builder: Builder, node: BoundOperator) -> None:
+    x, kernel, before = _window(builder, node, node.input().dtype.minimum)
+    clamp = node.attributes(Tosa).result.clamp
+    pool(builder, Op.MAX_POOL, output(builder, node), x, kernel, before, clamp=clamp)
+
+
+def _average_pool(builder: Builder, node: BoundOperator) -> None:
+    size, stride, before, _ = _geometry(node)
+    x, out = builder.addressable(read(builder, node)), output(builder, node)
+    clamp = node.attributes(Tosa).result.clamp
+    average_pool(builder, out, x, Kernel(*size, *stride), before, clamp=clamp)
+
+
+def _matmul(builder: Builder, node: BoundOperator) -> None:
+    a, out, result = read(builder, node), output(builder, node), node.attributes(Tosa).result
+    if node.input(1).data is not None and a.dtype is DType.INT8:
+        scales = channel_scales(result, np.zeros(out.shape[-1], np.int64))
+        for batch, matrix in enumerate(_weights(node)):
+            dense(
+                builder, out.pick(0, batch), a.pick(0, batch), matrix.T, scales, **_sum_fields(node)
+            )
+        return
+    b = swap_last_axes(read(builder, node, 1))
+    sum_products(builder, out, a, b, wide_accumulators=a.dtype is DType.INT16, **finishing(result))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "tosa.AVG_POOL2D": _average_pool,
+    "tosa.CONV2D": _convolution,
+    "tosa.DEPTHWISE_CONV2D": _convolution,
+    "tosa.MATMUL": _matmul,
+    "tosa.MAX_POOL2D": _max_pool,
+    "tosa.TRANSPOSE_CONV2D": _convolution,
+}

@@ -1,1 +1,0 @@
-"""What the NPU needs of each operator. Each module gives `rules(features)`."""
