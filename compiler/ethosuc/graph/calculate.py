@@ -9,7 +9,7 @@ import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
-from ethosuc.graph.semantics.clamps import REAL_RANGES
+from ethosuc.graph.semantics.scales import REAL_RANGES
 from ethosuc.numerics import floats
 from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, quantize_scale
 from ethosuc.numerics.integer import rescale

@@ -9,7 +9,7 @@ import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Operator, Tensor
-from ethosuc.graph.slicing import strided_index
+from ethosuc.graph.semantics.views import strided_index
 
 Array = Any
 

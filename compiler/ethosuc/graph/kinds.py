@@ -18,6 +18,7 @@ class Trait(enum.Flag):
     NONE = 0
     KEEPS_SCALE = enum.auto()  # Its kernels work on stored values, as if all data had one scale.
     MOVES = enum.auto()  # Each result is an element of its data, or padding.
+    PADS = enum.auto()  # It adds zeros, unless a second data input gives another value.
     RESHAPES = enum.auto()  # It keeps all elements, in their order.
     CHANNELWISE = enum.auto()  # If it keeps the last axis' size, it keeps channels apart.
     KEEPS_ZERO = enum.auto()  # A channel that is zero throughout stays so.
@@ -52,13 +53,15 @@ _TFLITE = {
     "LEAKY_RELU": Kind("rectifiers", _FUNCTION),
     "PRELU": Kind("rectifiers", data=(0, 1)),
     "EXPAND_DIMS RESHAPE SQUEEZE": Kind("views", _MOVE | _FILTER | Trait.RESHAPES),
+    "BROADCAST_TO DEPTH_TO_SPACE REVERSE_V2 SPACE_TO_DEPTH TILE": Kind("views", _MOVE),
     "SLICE SPLIT_V STRIDED_SLICE TRANSPOSE UNPACK": Kind("views", _MOVE),
     "SPLIT": Kind("views", _MOVE, (1,)),
     "CONCATENATION PACK": Kind("joins", _MOVE, None),
-    "PAD PADV2": Kind("joins", _MOVE | _FILTER, (0, 2)),
+    "PAD PADV2": Kind("joins", _MOVE | _FILTER | Trait.PADS, (0, 2)),
     "MIRROR_PAD": Kind("joins", _MOVE | _FILTER),
-    "BATCH_TO_SPACE_ND DEPTH_TO_SPACE SPACE_TO_BATCH_ND SPACE_TO_DEPTH": Kind("blocks", _MOVE),
-    "BROADCAST_TO GATHER GATHER_ND REVERSE_V2 TILE": Kind("indexing", _MOVE),
+    "BATCH_TO_SPACE_ND": Kind("blocks", _MOVE),
+    "SPACE_TO_BATCH_ND": Kind("blocks", _MOVE | Trait.PADS),
+    "GATHER GATHER_ND": Kind("indexing", _MOVE),
     "RESIZE_BILINEAR": Kind("resize", _PICK),
     "RESIZE_NEAREST_NEIGHBOR": Kind("resize", _MOVE),
     "ARG_MAX ARG_MIN MEAN REDUCE_ALL REDUCE_ANY SUM": Kind("reduction"),

@@ -1,4 +1,4 @@
-"""Clamps and multipliers, worked out as TFLite's reference kernels work them out."""
+"""Scales as the NPU holds and applies them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ethosuc.npu.primitives import ChannelScales, Rounding
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
-from ethosuc.numerics.integer import Integers
+from ethosuc.numerics.integer import Integers, quantize_scales
 
 
 def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Integers:
@@ -34,18 +34,6 @@ def channel_scales(
 ) -> ChannelScales:
     """Return each channel's `quantize_scale`. See `with_biases`."""
     return with_biases(biases, *quantize_scales(factors), reduced)
-
-
-def quantize_scales(factors: np.ndarray[Any, Any]) -> tuple[Integers, Integers]:
-    """Return the multipliers and the shifts that `quantize_scale` gives."""
-    fractions, exponents = np.frexp(factors)
-    multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
-    carries = multipliers >> 31
-    multipliers >>= carries
-    shifts = 31 - carries - exponents
-    vanishing = shifts > 62
-    multipliers[vanishing], shifts[vanishing] = 0, 31
-    return multipliers, shifts
 
 
 def with_biases(

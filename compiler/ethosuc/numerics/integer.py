@@ -28,6 +28,18 @@ _EXP_OF_AN_EIGHTH = 1895147668
 _ONE_THIRD = 715827883
 
 
+def quantize_scales(factors: np.ndarray[Any, Any]) -> tuple[Integers, Integers]:
+    """Return the multipliers and the shifts that `quantize_scale` gives."""
+    fractions, exponents = np.frexp(factors)
+    multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
+    carries = multipliers >> 31
+    multipliers >>= carries
+    shifts = 31 - carries - exponents
+    vanishing = shifts > 62
+    multipliers[vanishing], shifts[vanishing] = 0, 31
+    return multipliers, shifts
+
+
 def high_product(a: Integers, b: Integers | int) -> Integers:
     """Return a * b / 2**31, with halves rounded up."""
     return np.asarray(np.minimum(_unsaturated_product(a, b), INT32_MAX))

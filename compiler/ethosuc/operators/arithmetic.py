@@ -9,7 +9,7 @@ from typing import Any
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
-from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.scales import activation_range, product_factor, ratio_factor
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.addition import addition_fields
@@ -43,8 +43,7 @@ def _largest_input_factor(node: BoundOperator) -> list[float]:
 
 
 def _product_factor(node: BoundOperator) -> list[float]:
-    a, b, output = node.input(0), node.input(1), node.output()
-    return [a.scale * b.scale / output.scale] if output.dtype in QUANTISED else []
+    return [product_factor(node)] if node.output().dtype in QUANTISED else []
 
 
 def rules(features: Features) -> dict[str, Rule]:
@@ -114,7 +113,7 @@ def _additive(op: Op, builder: Builder, node: BoundOperator) -> None:
         _binary(builder, node, op, raw=True)
         return
     clamp = activation_range(node.attributes(Fused).activation, output)
-    fields = addition_fields(builder, op, node.input(0), node.input(1), output, clamp)
+    fields = addition_fields(builder, op, node, clamp)
     _binary(builder, node, op, clamp=clamp, **fields)
 
 
@@ -123,7 +122,7 @@ def _mul(builder: Builder, node: BoundOperator) -> None:
     if output.dtype is DType.INT32:
         _binary(builder, node, Op.MUL, raw=True)
         return
-    scale = quantize_scale(node.input(0).scale * node.input(1).scale / output.scale)
+    scale = quantize_scale(product_factor(node))
     clamp = activation_range(node.attributes(Fused).activation, output)
     _binary(builder, node, Op.MUL, scale=scale, clamp=clamp)
 
@@ -138,7 +137,7 @@ def _abs(builder: Builder, node: BoundOperator) -> None:
     if x.dtype is DType.INT32:
         elementwise(builder, Op.ABS, out.with_zero_point(0), x.with_zero_point(0))
     else:
-        scale = quantize_scale(node.input().scale / node.output().scale)
+        scale = quantize_scale(ratio_factor(node))
         elementwise(builder, Op.ABS, out, x, scale=scale)
 
 

@@ -1,10 +1,9 @@
-"""Operators that trade space for depth or batch. Each is a transposition of blocks."""
+"""SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, each of which is a transposition of blocks."""
 
 from __future__ import annotations
 
 import itertools
 
-from ethosuc.graph.attributes import BlockSize
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.borders import pad
@@ -16,24 +15,8 @@ from ethosuc.placement.rule import Rule
 def rules(features: Features) -> dict[str, Rule]:
     return {
         "BATCH_TO_SPACE_ND": moving(constant_inputs("block shape and crops", 1, 2)),
-        "DEPTH_TO_SPACE": moving(),
         "SPACE_TO_BATCH_ND": moving(constant_inputs("block shape and paddings", 1, 2)),
-        "SPACE_TO_DEPTH": moving(),
     }
-
-
-def _space_to_depth(builder: Builder, node: BoundOperator) -> None:
-    size = node.attributes(BlockSize).size
-    batch, height, width, depth = node.input().shape
-    blocks = builder.peek(node).reshape((batch, height // size, size, width // size, size, depth))
-    builder.bind(node, blocks.transpose((0, 1, 3, 2, 4, 5)))
-
-
-def _depth_to_space(builder: Builder, node: BoundOperator) -> None:
-    size = node.attributes(BlockSize).size
-    *pixels, depth = node.input().shape
-    blocks = builder.peek(node).reshape((*pixels, size, size, depth // size**2))
-    builder.bind(node, blocks.transpose((0, 1, 3, 2, 4, 5)))
 
 
 def _space_to_batch(builder: Builder, node: BoundOperator) -> None:
@@ -68,7 +51,5 @@ def _batch_to_space(builder: Builder, node: BoundOperator) -> None:
 
 LOWERINGS: dict[str, Lowering] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
-    "DEPTH_TO_SPACE": _depth_to_space,
     "SPACE_TO_BATCH_ND": _space_to_batch,
-    "SPACE_TO_DEPTH": _space_to_depth,
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
-from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.scales import activation_range, ratio_factor
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.borders import fill
@@ -21,7 +21,7 @@ _SIGNED = {1: DType.INT8, 2: DType.INT16, 4: DType.INT32, 8: DType.INT64}
 
 
 @constraint("Only 8-bit types, int16 and int32 can be cast to bool.")
-def bool_from_narrow(node: BoundOperator) -> Iterator[str]:
+def _bool_from_narrow(node: BoundOperator) -> Iterator[str]:
     x = node.input()
     if node.output().dtype is DType.BOOL and x.dtype not in (*INTEGERS, DType.BOOL):
         yield f"'{x.name}' is {x.dtype.value}"
@@ -35,7 +35,7 @@ def _factor(node: BoundOperator) -> list[float]:
 def rules(features: Features) -> dict[str, Rule]:
     clamp = Rule(QUANTISED, (same_type(0), factors_below(23, _factor)))
     return {
-        "CAST": Rule(MOVABLE, (bool_from_narrow,), quantised=False),
+        "CAST": Rule(MOVABLE, (_bool_from_narrow,), quantised=False),
         "QUANTIZE": Rule(INTEGERS, (factors_below(30, _factor),), int16_zero_points=True),
         **dict.fromkeys(("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"), clamp),
     }
@@ -47,7 +47,7 @@ def _scale(factor: float) -> Scale:
 
 def _quantize(builder: Builder, node: BoundOperator) -> None:
     x, output = builder.peek(node), node.output()
-    scale = _scale(node.input().scale / output.scale)
+    scale = _scale(ratio_factor(node))
     if scale == UNIT_SCALE and (x.dtype, x.zero_point) == (output.dtype, output.zero_point):
         builder.bind(node, x)
         return
@@ -85,7 +85,7 @@ def _takes_zero_point(builder: Builder, array: StridedView) -> bool:
 
 
 def _relu(builder: Builder, node: BoundOperator) -> None:
-    x, scale = builder.peek(node), _scale(node.input().scale / node.output().scale)
+    x, scale = builder.peek(node), _scale(ratio_factor(node))
     clamp = activation_range(node.kind, node.output())
     convert(builder, builder.result(node, like=x), x, scale=scale, clamp=clamp)
 

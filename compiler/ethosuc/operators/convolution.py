@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import numpy as np
 from ethosuc.graph.attributes import Fused, Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
-from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.scales import activation_range, product_factor
 from ethosuc.graph.semantics.sums import (
     WEIGHTS,
     bias_position,
@@ -22,22 +21,23 @@ from ethosuc.graph.semantics.sums import (
     has_64_bit_sums,
     largest_sum,
     largest_weighted_sum,
+    layer_multipliers,
     weight_levels,
+    weight_scales,
 )
+from ethosuc.graph.semantics.windows import padding_before
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.scales import (
     plain_scales,
-    quantize_scales,
     with_biases,
 )
 from ethosuc.lowering.tiling import pixel_maps
 from ethosuc.lowering.windows.layers import convolve_groups, convolve_transposed
-from ethosuc.lowering.windows.windows import dense, kernel_of, padding_before, unpadded_input
+from ethosuc.lowering.windows.windows import dense, kernel_of, unpadded_input
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import ChannelScales, Op, Primitive
 from ethosuc.numerics.fixed_point import quantize_scale
-from ethosuc.numerics.integer import Integers
 from ethosuc.operators.constraints import (
     clamping_activation,
     constant_inputs,
@@ -53,14 +53,14 @@ _MAX_WEIGHT_SUM = 127 * 2**16
 
 
 @constraint("Weights must be int8, or uint8 with uint8 data.", HOW_TO_QUANTISE)
-def weight_type(node: BoundOperator) -> Iterator[str]:
+def _weight_type(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     if weights.dtype is not (DType.UINT8 if node.output().dtype is DType.UINT8 else DType.INT8):
         yield f"'{weights.name}' is {weights.dtype.value}"
 
 
 @constraint("Weights must have one finite scale, or if int8 one for each output channel.")
-def weight_scales(node: BoundOperator) -> Iterator[str]:
+def _usable_scales(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     scales, zero_points, _ = weights.quantization or ((), (), 0)
     channels = weights.shape[channel_axis(node)] if weights.dtype is DType.INT8 else 1
@@ -73,7 +73,7 @@ def weight_scales(node: BoundOperator) -> Iterator[str]:
 
 
 @constraint("The bias must be int32 or, with int16 data, int64 within 40 bits.")
-def bias_range(node: BoundOperator) -> Iterator[str]:
+def _bias_range(node: BoundOperator) -> Iterator[str]:
     if not node.has_input(bias_position(node)):
         return
     bias = node.input(bias_position(node))
@@ -89,7 +89,7 @@ def bias_range(node: BoundOperator) -> Iterator[str]:
 @constraint(
     "A kernel may have at most 4096 taps, over at most 65536 input channels with its stride."
 )
-def kernel_size(node: BoundOperator) -> Iterator[str]:
+def _kernel_size(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     _, height, width, depth = weights.shape
     if node.kind == "CONV_2D":
@@ -101,7 +101,7 @@ def kernel_size(node: BoundOperator) -> Iterator[str]:
 
 
 @constraint(f"The magnitudes of one output channel's weights may sum to at most {_MAX_WEIGHT_SUM}.")
-def weight_sum(node: BoundOperator) -> Iterator[str]:
+def _weight_sum(node: BoundOperator) -> Iterator[str]:
     weights = node.input(WEIGHTS)
     channels = weights.shape[channel_axis(node)]
     if weights.data is not None and weights.data.size * 255 > _MAX_WEIGHT_SUM * channels:
@@ -111,7 +111,7 @@ def weight_sum(node: BoundOperator) -> Iterator[str]:
 
 
 @constraint("Weights must not be shuffled.")
-def plain_order(node: BoundOperator) -> Iterator[str]:
+def _plain_order(node: BoundOperator) -> Iterator[str]:
     if node.attributes(Fused).shuffled_weights:
         yield f"'{node.input(WEIGHTS).name}' is shuffled"
 
@@ -120,7 +120,7 @@ def plain_order(node: BoundOperator) -> Iterator[str]:
     "Weights computed at run time must be 8-bit, of the input's type, with one scale and at most "
     f"{_MAX_VARIABLE_SIDE} rows and columns."
 )
-def variable_weights(node: BoundOperator) -> Iterator[str]:
+def _variable_weights(node: BoundOperator) -> Iterator[str]:
     x, weights = node.input(), node.input(WEIGHTS)
     if weights.data is None:
         if weights.dtype is not x.dtype:
@@ -131,7 +131,7 @@ def variable_weights(node: BoundOperator) -> Iterator[str]:
             yield f"'{weights.name}' has shape {list(weights.shape)}, '{x.name}' {list(x.shape)}"
 
 
-def outgrows_32_bits(node: BoundOperator) -> bool:
+def _outgrows_32_bits(node: BoundOperator) -> bool:
     """Tell whether an int16 layer's sums can pass the 32 bits that the references give them."""
     is_narrow = node.output().dtype is DType.INT16 and not has_64_bit_sums(node)
     return is_narrow and largest_sum(node) >= 2**31
@@ -142,14 +142,12 @@ def outgrows_32_bits(node: BoundOperator) -> bool:
     "an int64 bias. They never wrap, but a result can be 2 steps from the reference's."
 )
 def _full_multiplier(node: BoundOperator) -> Iterator[str]:
-    if outgrows_32_bits(node):
+    if _outgrows_32_bits(node):
         yield f"those of '{node.output().name}' can reach {largest_sum(node)}"
 
 
 def _largest_factor(node: BoundOperator) -> list[float]:
-    quantization = node.input(WEIGHTS).quantization
-    assert quantization is not None
-    return [node.input(data_position(node)).scale * max(quantization.scales) / node.output().scale]
+    return [node.input(data_position(node)).scale * max(weight_scales(node)) / node.output().scale]
 
 
 def rules(features: Features) -> dict[str, Rule]:
@@ -158,22 +156,22 @@ def rules(features: Features) -> dict[str, Rule]:
             clamping_activation,
             same_type(data),
             constants,
-            weight_type,
-            weight_scales,
-            bias_range,
+            _weight_type,
+            _usable_scales,
+            _bias_range,
             *own,
-            weight_sum,
+            _weight_sum,
             factors_below(14, _largest_factor),
         )
         exactness = () if features.wide_multiplier_bits >= 31 else (_full_multiplier,)
         return Rule(QUANTISED, constraints, exactness=exactness)
 
-    sliding = rule(0, constant_inputs("weights and bias", WEIGHTS, 2), kernel_size)
+    sliding = rule(0, constant_inputs("weights and bias", WEIGHTS, 2), _kernel_size)
     return {
         "CONV_2D": sliding,
         "DEPTHWISE_CONV_2D": sliding,
-        "FULLY_CONNECTED": rule(0, constant_inputs("bias", 2), plain_order, variable_weights),
-        "TRANSPOSE_CONV": rule(2, constant_inputs("weights and bias", WEIGHTS, 3), kernel_size),
+        "FULLY_CONNECTED": rule(0, constant_inputs("bias", 2), _plain_order, _variable_weights),
+        "TRANSPOSE_CONV": rule(2, constant_inputs("weights and bias", WEIGHTS, 3), _kernel_size),
     }
 
 
@@ -186,24 +184,6 @@ class Layer(NamedTuple):
     fields: dict[str, Any]
 
 
-def _multipliers(layers: list[BoundOperator]) -> list[tuple[Integers, Integers]]:
-    """Return each layer's multipliers and shifts, one for each scale of its weights."""
-    scales = list(map(_weight_scales, layers))
-    counts = list(map(len, scales))
-    factors = np.fromiter(itertools.chain.from_iterable(scales), float, sum(counts))
-    factors *= np.repeat([layer.input(data_position(layer)).scale for layer in layers], counts)
-    factors /= np.repeat([layer.output().scale for layer in layers], counts)
-    multipliers, shifts = quantize_scales(factors)
-    bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
-    return [(multipliers[start:stop], shifts[start:stop]) for start, stop in bounds]
-
-
-def _weight_scales(node: BoundOperator) -> tuple[float, ...]:
-    quantization = node.input(WEIGHTS).quantization
-    assert quantization is not None
-    return quantization.scales
-
-
 @contextmanager
 def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> Iterator[Layer]:
     output, values = node.output(), weight_levels(node, node.constant(WEIGHTS))
@@ -212,8 +192,8 @@ def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> I
     else:
         biases = np.zeros(output.shape[-1], np.int64)
     is_wide, is_limited = output.dtype.size_bytes == 2, builder.features.wide_multiplier_bits < 31
-    reduced = has_64_bit_sums(node) or (is_limited and outgrows_32_bits(node))
-    scales = with_biases(biases, *builder.batched(node, _multipliers), reduced)
+    reduced = has_64_bit_sums(node) or (is_limited and _outgrows_32_bits(node))
+    scales = with_biases(biases, *builder.batched(node, layer_multipliers), reduced)
     rounds_once = reduced
     if node.kind == "FULLY_CONNECTED" and not output.dtype.signed:
         # Only LiteRT has this. It rounds once, halves away from zero, as an odd multiplier does.
@@ -234,10 +214,8 @@ def _layer(builder: Builder, node: BoundOperator, settings: Window | Fused) -> I
 
 
 def _convolution(builder: Builder, node: BoundOperator) -> None:
-    window = node.attributes(Window)
-    kernel = kernel_of(window, node.input(WEIGHTS).shape[1:3])
-    before = padding_before(window, kernel, node.input().shape, node.output().shape)
-    x, before = unpadded_input(builder, node, before, node.input().zero_point)
+    window, kernel = node.attributes(Window), kernel_of(node)
+    x, before = unpadded_input(builder, node, padding_before(node), node.input().zero_point)
     with _layer(builder, node, window) as (out, weights, scales, fields):
         if node.kind == "DEPTHWISE_CONV_2D":
             weights = weights.transpose(3, 1, 2, 0)
@@ -265,7 +243,7 @@ def _multiply_variables(builder: Builder, node: BoundOperator, x: StridedView) -
         builder.result(node).reshape((x.shape[0], weights.shape[0])),
         x,
         weights,
-        quantize_scale(node.input().scale * node.input(WEIGHTS).scale / output.scale),
+        quantize_scale(product_factor(node)),
         node.constant(2).ravel() if node.has_input(2) else None,
         activation_range(node.attributes(Fused).activation, output),
     )
@@ -273,12 +251,7 @@ def _multiply_variables(builder: Builder, node: BoundOperator, x: StridedView) -
 
 def _transpose_conv(builder: Builder, node: BoundOperator) -> None:
     window, x = node.attributes(Window), builder.read(node, data_position(node))
-    batch, height, width, depth = shape = node.output().shape
-    # The padding is that of the convolution which this one undoes.
-    undone = batch, -(-height // window.stride[0]), -(-width // window.stride[1]), depth
-    padding = padding_before(
-        window, kernel_of(window, node.input(WEIGHTS).shape[1:3]), shape, undone
-    )
+    padding = padding_before(node)
     with _layer(builder, node, window) as (out, weights, scales, fields):
         convolve_transposed(builder, out, x, weights, scales, window.stride, padding, **fields)
 

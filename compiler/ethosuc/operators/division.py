@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import EIGHT_BIT, DType
-from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.scales import activation_range, quotient_factor
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import compute, fraction_product, rescale_words
@@ -22,19 +22,15 @@ from ethosuc.placement.rule import Rule
 _MAX_DIVISOR = 2**20
 
 
-def _factor(node: BoundOperator) -> float:
-    return node.input(0).scale / (node.input(1).scale * node.output().scale)
-
-
-def reciprocals_for(node: BoundOperator) -> Reciprocals | None:
+def _reciprocals(node: BoundOperator) -> Reciprocals | None:
     """Return the table of an 8-bit DIV, if an exact one exists."""
-    if not 2**-16 < _factor(node) < 2**16:
+    if not 2**-16 < quotient_factor(node) < 2**16:
         return None
     x, divisor, y = (
         tensor.dtype.minimum - tensor.zero_point
         for tensor in (node.input(0), node.input(1), node.output())
     )
-    return find_reciprocals(x, divisor, quantize_scale(_factor(node)), (y, y + 255))
+    return find_reciprocals(x, divisor, quantize_scale(quotient_factor(node)), (y, y + 255))
 
 
 @constraint(
@@ -42,8 +38,8 @@ def reciprocals_for(node: BoundOperator) -> Reciprocals | None:
     "32-bit multiplier for each divisor must give all its quotients."
 )
 def _has_reciprocals(node: BoundOperator) -> Iterator[str]:
-    if node.output().dtype is not DType.INT32 and reciprocals_for(node) is None:
-        yield f"'{node.output().name}' needs a factor of {_factor(node):.9g}"
+    if node.output().dtype is not DType.INT32 and _reciprocals(node) is None:
+        yield f"'{node.output().name}' needs a factor of {quotient_factor(node):.9g}"
 
 
 @constraint(f"An int32 divisor must be one constant, from 1 to {_MAX_DIVISOR}.")
@@ -87,7 +83,7 @@ def _divide(builder: Builder, node: BoundOperator) -> None:
 
 
 def _divide_bytes(builder: Builder, node: BoundOperator, out: StridedView, x: StridedView) -> None:
-    reciprocals, divisor = reciprocals_for(node), builder.read(node, 1)
+    reciprocals, divisor = _reciprocals(node), builder.read(node, 1)
     assert reciprocals is not None
     table = Table("direct", DType.INT8, reciprocals.multipliers.astype("<i4").tobytes())
     inverse = builder.temporary(divisor.shape, DType.INT32)

@@ -1,4 +1,4 @@
-"""Operators that repeat, reverse or look up parts of a tensor."""
+"""GATHER and GATHER_ND, which look up parts of a tensor."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _MAX_ROWS = 65535  # Of one indexed transfer.
 
 
 @constraint("Indices must be int16, int32 or int64 and, if constant, within the tensor.")
-def valid_indices(node: BoundOperator) -> Iterator[str]:
+def _valid_indices(node: BoundOperator) -> Iterator[str]:
     x, indices = node.input(0), node.input(1)
     if indices.dtype not in (DType.INT16, DType.INT32, DType.INT64):
         yield f"'{indices.name}' is {indices.dtype.value}"
@@ -45,7 +45,7 @@ def valid_indices(node: BoundOperator) -> Iterator[str]:
     f"With indices computed at run time, the axes before theirs may hold at most {_MAX_LOOKUPS} "
     "elements."
 )
-def few_lookups(node: BoundOperator) -> Iterator[str]:
+def _few_lookups(node: BoundOperator) -> Iterator[str]:
     x = node.input(0)
     if (
         node.input(1).data is None
@@ -56,35 +56,11 @@ def few_lookups(node: BoundOperator) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     if Op.GATHER in features.ops:
-        gather, gather_nd = moving(valid_indices, few_lookups), moving(valid_indices)
+        gather, gather_nd = moving(_valid_indices, _few_lookups), moving(_valid_indices)
     else:
         constant = constant_inputs("indices", 1)._replace(remedy="An Ethos-U85 takes any indices.")
-        gather = gather_nd = moving(constant, valid_indices)
-    return {
-        "BROADCAST_TO": moving(),
-        "GATHER": gather,
-        "GATHER_ND": gather_nd,
-        "REVERSE_V2": moving(constant_inputs("axes", 1)),
-        "TILE": moving(),
-    }
-
-
-def _broadcast_to(builder: Builder, node: BoundOperator) -> None:
-    builder.bind(node, builder.peek(node).broadcast_to(node.output().shape))
-
-
-def _reverse(builder: Builder, node: BoundOperator) -> None:
-    x = builder.peek(node)
-    for axis in sorted({axis % len(x.shape) for axis in node.constant(1).ravel().tolist()}):
-        x = x.reverse(axis)
-    builder.bind(node, x)
-
-
-def _tile(builder: Builder, node: BoundOperator) -> None:
-    x = builder.peek(node)
-    sizes = zip(node.output().shape, x.shape, strict=True)
-    repeats = [n for whole, size in sizes for n in (whole // size, size)]
-    builder.bind(node, x.reshape([n for size in x.shape for n in (1, size)]).broadcast_to(repeats))
+        gather = gather_nd = moving(constant, _valid_indices)
+    return {"GATHER": gather, "GATHER_ND": gather_nd}
 
 
 def _gather(builder: Builder, node: BoundOperator) -> None:
@@ -195,10 +171,4 @@ def _even_runs(indices: list[int]) -> Iterator[tuple[int, int, int, int]]:
         at += count
 
 
-LOWERINGS: dict[str, Lowering] = {
-    "BROADCAST_TO": _broadcast_to,
-    "GATHER": _gather,
-    "GATHER_ND": _gather_nd,
-    "REVERSE_V2": _reverse,
-    "TILE": _tile,
-}
+LOWERINGS: dict[str, Lowering] = {"GATHER": _gather, "GATHER_ND": _gather_nd}

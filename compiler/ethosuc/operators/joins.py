@@ -10,6 +10,7 @@ from ethosuc.graph.attributes import Axis, Mirror
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.semantics.views import parts_of
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering, Padded
 from ethosuc.lowering.elementwise.borders import pad
@@ -21,20 +22,20 @@ from ethosuc.placement.rule import Rule
 
 
 @constraint("There must be no fused activation.")
-def no_activation(node: BoundOperator) -> Iterator[str]:
+def _no_activation(node: BoundOperator) -> Iterator[str]:
     if (activation := node.attributes(Axis).activation) != "NONE":
         yield f"'{node.output().name}' has {activation}"
 
 
 @constraint("Every input must have the output's type.")
-def parts_alike(node: BoundOperator) -> Iterator[str]:
+def _parts_alike(node: BoundOperator) -> Iterator[str]:
     for part in map(node.input, range(len(node.operator.inputs))):
         if part.dtype is not node.output().dtype:
             yield f"'{part.name}' is {part.dtype.value}"
 
 
 @constraint("A uint8 input that must be rescaled needs scales that are finite and above zero.")
-def parts_rescalable(node: BoundOperator) -> Iterator[str]:
+def _parts_rescalable(node: BoundOperator) -> Iterator[str]:
     tensors = (*map(node.input, range(len(node.operator.inputs))), node.output())
     if node.output().dtype is DType.UINT8 and len({t.quantization for t in tensors}) > 1:
         for tensor in tensors:
@@ -45,11 +46,11 @@ def parts_rescalable(node: BoundOperator) -> Iterator[str]:
 def rules(features: Features) -> dict[str, Rule]:
     paddings = constant_inputs("paddings", 1)
     # Empty inputs are allowed, so only the output meets the general constraints.
-    joining = (no_activation, parts_alike, parts_rescalable)
+    joining = (_no_activation, _parts_alike, _parts_rescalable)
     return {
         "CONCATENATION": Rule(MOVABLE, joining, checks_inputs=False, quantised=False),
         "MIRROR_PAD": moving(paddings),
-        "PACK": Rule(MOVABLE, (parts_alike,), quantised=False),
+        "PACK": Rule(MOVABLE, (_parts_alike,), quantised=False),
         "PAD": moving(constant_inputs("paddings and value", 1, 2)),
         "PADV2": moving(constant_inputs("paddings and value", 1, 2)),
     }
@@ -65,10 +66,9 @@ def _concatenation(builder: Builder, node: BoundOperator) -> None:
         builder.bind(node, parts[0])
         return
     out = builder.result(node, like=max(parts, key=lambda part: part.elements))
-    start = 0
-    for part in parts:
-        builder.copy(out.slice(axis, start, part.shape[axis]), part)
-        start += part.shape[axis]
+    places = parts_of(out, axis, [part.shape[axis] for part in parts])
+    for place, part in zip(places, parts, strict=True):
+        builder.copy(place, part)
 
 
 def _as_output(builder: Builder, x: StridedView, part: Tensor, output: Tensor) -> StridedView:

@@ -8,18 +8,18 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import alignment
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import compute, levels, rescale_words
 from ethosuc.lowering.elementwise.pointwise import convert
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import rescale
 from ethosuc.operators.constraints import INTEGERS, constraint, same_type
 from ethosuc.placement.rule import Constraint, Rule
 
-_LIFT_BITS = 8  # TFLite compares quantised values as real numbers with this many fractional bits.
 # Each comparison as one of four, and whether its operands change places.
 _COMPARISONS = {
     "EQUAL": (Op.EQ, False),
@@ -79,15 +79,15 @@ def _comparable(builder: Builder, node: BoundOperator) -> tuple[StridedView, Str
     ordered = _COMPARISONS[node.kind][0] in (Op.GT, Op.GE)
     if a.dtype is DType.INT32 or (a.dtype is DType.INT16 and ordered):
         return a.with_zero_point(0), b.with_zero_point(0)
-    first, second = (quantize_scale(node.input(position).scale) for position in (0, 1))
+    first, second, lift_bits, _ = alignment(node)
     if (first, a.zero_point) == (second, b.zero_point):
-        reals = rescale(levels(a) << _LIFT_BITS, first)
+        reals = rescale(levels(a) << lift_bits, first)
         if np.diff(reals).all():
             return a.with_zero_point(0), b.with_zero_point(0)
 
     def real(x: StridedView, scale: Scale) -> StridedView:
         lifted = builder.temporary(x.shape, DType.INT32)
-        convert(builder, lifted, x, scale=Scale(2**_LIFT_BITS, 0))
+        convert(builder, lifted, x, scale=Scale(2**lift_bits, 0))
         return rescale_words(builder, lifted, scale)
 
     return real(a, first), real(b, second)

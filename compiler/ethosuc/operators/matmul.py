@@ -9,6 +9,7 @@ import numpy as np
 from ethosuc.graph.attributes import MatMul
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import product_factor
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.products.matmul import multiply, product_fields, swap_last_axes
 from ethosuc.lowering.scales import channel_scales
@@ -22,7 +23,7 @@ from ethosuc.placement.rule import Rule
 _MAX_SIDE = 32768  # So that a sum of 8-bit products fits 32 bits.
 
 
-def constant_side(node: BoundOperator) -> int | None:
+def _constant_side(node: BoundOperator) -> int | None:
     """Return the position of an operand that can be a convolution's weights, if there is one."""
     for position in (1, 0):
         tensor = node.input(position)
@@ -34,13 +35,13 @@ def constant_side(node: BoundOperator) -> int | None:
 @constraint("The operands must have the same type, unless the second is an 8-bit constant.")
 def _operand_types(node: BoundOperator) -> Iterator[str]:
     a, b = node.input(0), node.input(1)
-    if a.dtype is not b.dtype and constant_side(node) != 1:
+    if a.dtype is not b.dtype and _constant_side(node) != 1:
         yield f"'{a.name}' is {a.dtype.value} and '{b.name}' is {b.dtype.value}"
 
 
 @constraint("An int16 operand must be multiplied by an 8-bit constant.")
 def _eight_bit(node: BoundOperator) -> Iterator[str]:
-    if node.input().dtype is DType.INT16 and constant_side(node) is None:
+    if node.input().dtype is DType.INT16 and _constant_side(node) is None:
         yield f"'{node.input(0).name}' and '{node.input(1).name}' are int16"
 
 
@@ -52,7 +53,7 @@ def _sides(node: BoundOperator) -> Iterator[str]:
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    fits = factors_below(7, lambda n: [n.input(0).scale * n.input(1).scale / n.output().scale])
+    fits = factors_below(7, lambda n: [product_factor(n)])
     constraints = same_type(0), _operand_types, _sides, fits
     narrow = () if Op.MATMUL in features.ops else (_eight_bit,)
     return {"BATCH_MATMUL": Rule(QUANTISED, constraints + narrow)}
@@ -65,8 +66,8 @@ def _batch_matmul(builder: Builder, node: BoundOperator) -> None:
     out = out.reshape(y.shape)
     builder.bind(node, out)
     flipped = settings.adjoint_x, not settings.adjoint_y  # Whether the summed axis is not last.
-    factor = node.input(0).scale * node.input(1).scale / node.output().scale
-    side = constant_side(node)
+    factor = product_factor(node)
+    side = _constant_side(node)
     operands = [
         swap_last_axes(builder.peek(node, position)) if flip else builder.peek(node, position)
         for position, flip in enumerate(flipped)

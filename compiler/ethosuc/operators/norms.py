@@ -6,6 +6,7 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
+from ethosuc.graph.semantics.scales import alignment, square_factor
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import (
@@ -20,21 +21,14 @@ from ethosuc.lowering.elementwise.roots import inverse_square_root
 from ethosuc.lowering.scales import scaled
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op, OperandScales, Scalar
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.operators.constraints import factors_below, last_axis_within, same_type
 from ethosuc.placement.rule import Rule
 
-_LIFT_BITS = 7  # Of 8-bit operands, before they are brought to one scale.
-
-
-def _square_factor(node: BoundOperator) -> list[float]:
-    common = 2 * max(node.input(0).scale, node.input(1).scale)
-    return [common * common / node.output().scale]
-
 
 def rules(features: Features) -> dict[str, Rule]:
-    squares = same_type(0, 1), factors_below(15, _square_factor)
+    squares = same_type(0, 1), factors_below(15, lambda node: [square_factor(node)])
     return {
         "SQUARED_DIFFERENCE": Rule(QUANTISED, squares),
         # The sum of squares must stay below 2^29.
@@ -45,10 +39,7 @@ def rules(features: Features) -> dict[str, Rule]:
 def _squared_difference(builder: Builder, node: BoundOperator) -> None:
     a, b = builder.peek(node, 0), builder.peek(node, 1)
     out = builder.result(node, like=max(a, b, key=lambda x: x.elements))
-    lift = 0 if a.dtype is DType.INT16 else _LIFT_BITS
-    common = 2 * max(node.input(0).scale, node.input(1).scale)
-    first, second = (quantize_scale(node.input(position).scale / common) for position in (0, 1))
-    scale = quantize_scale(common * common / (4**lift * node.output().scale))
+    first, second, lift, scale = alignment(node)
     if not lift:  # Half of 32767 rounds up, so two halves can differ by more than int16 holds.
         difference = compute(builder, Op.SUB, *_aligned(builder, (a, first), (b, second), lift))
         rescale_words(builder, compute(builder, Op.MUL, difference, difference), scale, out)

@@ -11,6 +11,7 @@ from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.functions import byte_levels
+from ethosuc.graph.semantics.scales import product_factor, ratio_factor
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import compute, levels, map_bytes
@@ -36,7 +37,7 @@ def _slope_type(node: BoundOperator) -> Iterator[str]:
 
 
 def _factors(node: BoundOperator) -> list[float]:
-    ratio = node.input().scale / node.output().scale
+    ratio = ratio_factor(node)
     if node.kind == "PRELU":
         return [ratio, ratio * node.input(1).scale * node.input(1).dtype.maximum]
     return [ratio, ratio * node.attributes(Factor).value]
@@ -79,9 +80,8 @@ def _input_type(node: BoundOperator) -> DType:
 
 def _leaky_scales(node: BoundOperator) -> tuple[Scale, Scale]:
     """Return the rising scale, and the magnitude of the falling one."""
-    input_scale, output_scale = node.input().scale, node.output().scale
-    falling = input_scale * abs(node.attributes(Factor).value) / output_scale
-    return quantize_scale(input_scale / output_scale), quantize_scale(falling)
+    falling = ratio_factor(node, abs(node.attributes(Factor).value))
+    return quantize_scale(ratio_factor(node)), quantize_scale(falling)
 
 
 def _leaky_tables(nodes: list[BoundOperator]) -> Integers:
@@ -97,9 +97,7 @@ def _leaky_tables(nodes: list[BoundOperator]) -> Integers:
 
 def _prelu(builder: Builder, node: BoundOperator) -> None:
     x, alpha = builder.read(node), node.input(1)
-    input_scale, output_scale = node.input().scale, node.output().scale
-    rising = quantize_scale(input_scale / output_scale)
-    falling = quantize_scale(input_scale * alpha.scale / output_scale)
+    rising, falling = quantize_scale(ratio_factor(node)), quantize_scale(product_factor(node))
     known = None if alpha.data is None else alpha.data.astype(np.int64) - alpha.zero_point
     if known is not None and alpha.dtype is not x.dtype:
         slopes = builder.constant(known.astype(x.dtype.value))

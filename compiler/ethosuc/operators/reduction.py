@@ -8,6 +8,7 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import ratio_factor
 from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
@@ -75,7 +76,7 @@ def _axis_fits(node: BoundOperator) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     common = constant_inputs("axes", 1), same_type(0)
-    sums = (*common, _sum_fits, factors_below(15, lambda n: [n.input().scale / n.output().scale]))
+    sums = (*common, _sum_fits, factors_below(15, lambda n: [ratio_factor(n)]))
     pooled = INTEGERS if Op.MIN_POOL in features.ops else QUANTISED
     extremes = Rule(pooled, (*common, _same_quantisation), quantised=False)
     logic = Rule((DType.BOOL,), common)

@@ -39,7 +39,7 @@ def _change(node: BoundOperator) -> str:
     return f"'{x.name}' goes from {x.shape[1]}x{x.shape[2]} to {y.shape[1]}x{y.shape[2]}"
 
 
-def bilinear_lines(node: BoundOperator) -> tuple[Line, Line]:
+def _bilinear_lines(node: BoundOperator) -> tuple[Line, Line]:
     """Return where RESIZE_BILINEAR samples rows, and columns."""
     rows, columns = (bilinear_line(*sizes, *node.attributes(Resize)) for sizes in _sizes(node))
     return rows, columns
@@ -57,7 +57,7 @@ def _images(node: BoundOperator) -> Iterator[str]:
     "Enlarge by a power of two, or in several steps.",
 )
 def _inside(node: BoundOperator) -> Iterator[str]:
-    for line, (size, new_size) in zip(bilinear_lines(node), _sizes(node), strict=True):
+    for line, (size, new_size) in zip(_bilinear_lines(node), _sizes(node), strict=True):
         if line.offset + line.step * (new_size - 1) >= size * line.unit:
             yield _change(node)
 
@@ -69,7 +69,7 @@ def _inside(node: BoundOperator) -> Iterator[str]:
 )
 def _short_weights(node: BoundOperator) -> Iterator[str]:
     dtype, settings = node.input().dtype, node.attributes(Resize)
-    rows, columns = lines = bilinear_lines(node)
+    rows, columns = lines = _bilinear_lines(node)
     fits = dtype is DType.INT8 or rows.unit * columns.unit <= 2**_MAX_WEIGHT_BITS
     if dtype is DType.UINT8:  # Its kernel works in floats, and agrees only where nothing rounds.
         for line, (size, new_size) in zip(lines, _sizes(node), strict=True):
@@ -179,10 +179,10 @@ def _nearest_line(indices: Integers, size: int) -> Line | None:
 
 
 def _bilinear(builder: Builder, node: BoundOperator) -> None:
-    resize_bilinear(builder, *_operands(builder, node), *bilinear_lines(node))
+    _resize_bilinear(builder, *_operands(builder, node), *_bilinear_lines(node))
 
 
-def resize_bilinear(
+def _resize_bilinear(
     builder: Builder, out: StridedView, x: StridedView, rows: Line, columns: Line
 ) -> None:
     """Interpolate, rounding halves away from zero. The lines' units are powers of two."""

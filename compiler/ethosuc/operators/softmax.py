@@ -7,7 +7,7 @@ shift becomes a power of two to multiply by, which takes fewer steps and has no 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.softmax import exponentials_for, sharpness, word_scale, word_tables
 from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
@@ -34,12 +35,11 @@ from ethosuc.lowering.windows.windows import dense
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import Op, Table
 from ethosuc.numerics import integer
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.operators.constraints import constraint, last_axis_within
 from ethosuc.placement.rule import Rule
 
-_DIFFERENCE_BITS = 5  # Integer bits of a scaled difference.
 # From this size, a second table costs less than shifting the first one's results and keeping them.
 _TWO_TABLES_ELEMENTS = 1024
 
@@ -52,14 +52,14 @@ def _output_type(node: BoundOperator) -> Iterator[str]:
 
 
 @constraint("Beta times the input's scale must be above 2^-26, and for int16 at most 4.")
-def _sharpness(node: BoundOperator) -> Iterator[str]:
+def _has_sharpness(node: BoundOperator) -> Iterator[str]:
     x, beta = node.input(), node.attributes(Factor).value
-    if not 2**-26 < beta * x.scale <= (4 if x.dtype is DType.INT16 else 2**200):
+    if not 2**-26 < sharpness(node) <= (4 if x.dtype is DType.INT16 else 2**200):
         yield f"beta is {beta:g} and '{x.name}' has scale {x.scale:g}"
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    constraints = _output_type, last_axis_within(65536), _sharpness
+    constraints = _output_type, last_axis_within(65536), _has_sharpness
     return {"SOFTMAX": Rule(QUANTISED, constraints, int16_zero_points=True)}
 
 
@@ -78,13 +78,9 @@ def _softmax(builder: Builder, node: BoundOperator) -> None:
     if rows.depth == x.shape[-1] and math.prod(rows) == x.elements and x.memory_order() is None:
         x, out = x.reshape((1, *rows)), out.reshape((1, *rows))
     if _is_16_bit(node):
-        _softmax_16_bit(builder, out.with_zero_point(0), x, _factor(node))
+        _softmax_16_bit(builder, out.with_zero_point(0), x, word_scale(node))
     else:
         softmax_of_exponentials(builder, out, x, builder.batched(node, _exponentials, _is_16_bit))
-
-
-def _factor(node: BoundOperator) -> float:
-    return node.attributes(Factor).value * node.input().scale
 
 
 def _is_16_bit(node: BoundOperator) -> bool:
@@ -92,7 +88,7 @@ def _is_16_bit(node: BoundOperator) -> bool:
 
 
 def _exponentials(nodes: list[BoundOperator]) -> Integers:
-    return exponentials_for(list(map(_factor, nodes)))
+    return exponentials_for(list(map(sharpness, nodes)))
 
 
 def softmax_of_exponentials(
@@ -104,24 +100,6 @@ def softmax_of_exponentials(
         builder.copy(out, builder.constant(np.array(out.dtype.maximum, out.dtype.value)))
     elif x.shape[-1] != 2 or not _two_classes(builder, out, x, exponentials):
         _softmax_8_bit(builder, out, x, exponentials)
-
-
-def difference_scale(factor: float) -> tuple[Scale, int]:
-    """Return the 8-bit kernel's scale for differences, and the largest that it does not ignore."""
-    fraction_bits = 31 - _DIFFERENCE_BITS
-    scale = quantize_scale(min(factor * 2**fraction_bits, 2**31 - 1))
-    return scale, (2**_DIFFERENCE_BITS - 1) << fraction_bits >> (31 - scale.shift)
-
-
-def exponentials_for(factors: Sequence[float]) -> Integers:
-    """Return exp(factor * difference) with 31 fractional bits, for differences from -255 to 0.
-
-    Each factor has a row.
-    """
-    scales, reaches = zip(*map(difference_scale, factors), strict=True)
-    differences, least = np.arange(-255, 1, dtype=np.int64), -np.array(reaches, np.int64)[:, None]
-    scaled = integer.rescale_rows(np.maximum(differences, least), scales)
-    return np.where(differences < least, 0, integer.exp_of_negative(scaled, _DIFFERENCE_BITS))
 
 
 def _two_classes(
@@ -225,17 +203,7 @@ def _reciprocal(
     return x, power
 
 
-def word_tables() -> tuple[Integers, Integers]:
-    """Return the int16 kernel's knots of exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
-    from ethosuc.numerics import elementary, tables
-
-    return (
-        tables.interpolation_knots(tables.single(elementary.exp), -10, 0, 32768),
-        tables.interpolation_knots(lambda x: np.float32(1) / (np.float32(1) + x), 0, 1, 32768),
-    )
-
-
-def _softmax_16_bit(builder: Builder, out: StridedView, x: StridedView, factor: float) -> None:
+def _softmax_16_bit(builder: Builder, out: StridedView, x: StridedView, scale: Scale) -> None:
     from ethosuc.numerics.tables import interpolation_entries
 
     def look_up(index: StridedView, offset: int, knots: Integers) -> StridedView:
@@ -244,7 +212,7 @@ def _softmax_16_bit(builder: Builder, out: StridedView, x: StridedView, factor: 
 
     exponentials, inverses = word_tables()
     differences = compute(builder, Op.SUB, x, row_maxima(builder, x))
-    scaled = rescale_words(builder, differences, quantize_scale(factor / (10 / 65535)))
+    scaled = rescale_words(builder, differences, scale)
     numerators = look_up(scaled, 32767, exponentials)
     sums = row_sums(builder, numerators)
     power = _normaliser(builder, sums)

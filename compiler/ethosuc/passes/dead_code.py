@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Calls
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
 
-# What these do can outlast their outputs, or we cannot know.
-_EFFECTIVE = ("CUSTOM", "MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
+_EFFECTIVE = kinds_with(Trait.EFFECTS)
 _CONTROL_FLOW = ("CALL_ONCE", "IF", "WHILE")
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.evaluate import evaluate
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.passes.editor import Editor
 
-# Their kernels unpack int4 weights, then calculate just as they do with int8.
-_UNPACKING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_WEIGHTED = kinds_with(Trait.WEIGHTED)
 
 
 def fold_constants(graph: Graph) -> Graph:
@@ -32,6 +32,7 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def widen_int4_weights(graph: Graph) -> Graph:
+    """Store int4 weights as int8, since kernels unpack them and then calculate just the same."""
     editor = Editor(graph)
     editor.operators += [_with_int8_weights(editor, operator) for operator in graph.operators]
     return editor.finish()
@@ -44,10 +45,10 @@ def _reading(operator: Operator, old: int, new: int) -> Operator:
 
 
 def _with_int8_weights(editor: Editor, operator: Operator) -> Operator:
-    index = operator.inputs[1] if operator.kind in _UNPACKING else ABSENT
+    index = operator.inputs[1] if operator.kind in _WEIGHTED else ABSENT
     if index == ABSENT or editor.tensors[index].dtype is not DType.INT4:
         return operator
-    weights, x = editor.tensors[index], editor.tensors[operator.inputs[0]]
-    if weights.data is None or not x.dtype.is_integer:
+    weights, y = editor.tensors[index], editor.tensors[operator.outputs[0]]
+    if weights.data is None or not y.dtype.is_integer:
         return operator
     return _reading(operator, index, editor.add(weights._replace(dtype=DType.INT8)))

@@ -15,8 +15,8 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import data_positions
 from ethosuc.graph.model import Graph, Operator, Quantization, Tensor
-from ethosuc.graph.semantics.clamps import activation_range
 from ethosuc.graph.semantics.errata import Remedy, assumed_result, drifts, erratum_for
+from ethosuc.graph.semantics.scales import activation_range
 from ethosuc.passes.editor import Editor
 
 

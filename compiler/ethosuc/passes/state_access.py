@@ -5,14 +5,11 @@ Later stages may then treat every other operand as a value that never changes.
 
 from __future__ import annotations
 
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Graph
 from ethosuc.passes.editor import Editor
 
-# These update their state in place.
-_STATEFUL = frozenset(
-    ("BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN", "CUSTOM", "LSTM", "READ_STATE",
-     "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "WRITE_STATE")
-)  # fmt: skip
+_STATEFUL = kinds_with(Trait.STATEFUL)
 
 
 def isolate_state(graph: Graph) -> Graph:

@@ -16,7 +16,7 @@ from ethosuc.graph.attributes import Factor, Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics import sums
-from ethosuc.graph.semantics.clamps import activation_range
+from ethosuc.graph.semantics.scales import activation_range
 from ethosuc.graph.semantics.windows import padding_before
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.simulator.layout import Array
@@ -75,9 +75,7 @@ def _layer(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     else:
         totals = _convolved(node, x, weights).reshape(-1, y.shape[-1])
     totals = totals + (values[bias].ravel() if node.has_input(bias) else 0)
-    quantization = node.input(sums.WEIGHTS).quantization
-    factors = np.array(quantization.scales if quantization else [1.0])
-    factors = node.input(source).scale * factors / y.scale
+    factors = node.input(source).scale * np.array(sums.weight_scales(node)) / y.scale
     is_wide = sums.has_64_bit_sums(node)
     is_wrong = np.abs(totals) * np.maximum(not is_wide, 2 * factors) >= 2**31
     is_wrong |= sums.ignores_weight_offsets(node)

@@ -10,7 +10,7 @@ import math
 from ethosuc.frontends.tflite.arithmetic_shapes import broadcast
 from ethosuc.frontends.tflite.operands import Operands, Shape, axis_within, require
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.slicing import strided_index
+from ethosuc.graph.semantics.views import strided_index
 
 _Shapes = list[Shape] | None
 

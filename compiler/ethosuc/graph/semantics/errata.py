@@ -16,7 +16,7 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import Trait, data_positions, kinds_with
 from ethosuc.graph.model import Quantization, Tensor
-from ethosuc.graph.semantics.clamps import REAL_RANGES, activation_range
+from ethosuc.graph.semantics.scales import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS, ignores_weight_offsets, may_wrap
 
 Reference = Literal["tflm", "litert"]

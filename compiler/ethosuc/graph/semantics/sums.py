@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.semantics.scales import square_factor
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, in_float32, quantize_scale
-from ethosuc.numerics.integer import Integers
+from ethosuc.numerics.integer import Integers, quantize_scales
 
 WEIGHTS = 1  # Their position among the inputs of a layer: a convolution or FULLY_CONNECTED.
 SOFTMAX_SUM_BITS = 12  # Integer bits of the references' sum of 8-bit exponentials.
@@ -59,6 +62,24 @@ def has_64_bit_sums(node: BoundOperator) -> bool:
         return node.input(bias_position(node)).dtype is DType.INT64
     settings = node.operator.attributes
     return not (isinstance(settings, Window | Fused) and settings.int32_sums)
+
+
+def weight_scales(node: BoundOperator) -> tuple[float, ...]:
+    """Return the scales of a layer's weights: one, or one for each output channel."""
+    quantization = node.input(WEIGHTS).quantization
+    return quantization.scales if quantization else (1.0,)
+
+
+def layer_multipliers(layers: Sequence[BoundOperator]) -> list[tuple[Integers, Integers]]:
+    """Return each layer's multipliers and shifts, with an element for each of `weight_scales`."""
+    scales = list(map(weight_scales, layers))
+    counts = list(map(len, scales))
+    factors = np.fromiter(itertools.chain.from_iterable(scales), float, sum(counts))
+    factors *= np.repeat([layer.input(data_position(layer)).scale for layer in layers], counts)
+    factors /= np.repeat([layer.output().scale for layer in layers], counts)
+    multipliers, shifts = quantize_scales(factors)
+    bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
+    return [(multipliers[start:stop], shifts[start:stop]) for start, stop in bounds]
 
 
 def reduced_axes(node: BoundOperator) -> set[int]:
@@ -125,10 +146,9 @@ def may_wrap(node: BoundOperator) -> bool:
         return False
     is_layer, factor = node.kind in _LAYERS or node.kind == "BATCH_MATMUL", x.scale / y.scale
     if is_layer or node.kind in ("MUL", "PRELU"):
-        other = node.input(1).quantization
-        factor *= max(other.scales) if other else 1
+        factor *= max(weight_scales(node))
     elif node.kind == "SQUARED_DIFFERENCE":
-        factor = (2 * max(x.scale, node.input(1).scale)) ** 2 / y.scale
+        factor = square_factor(node)
     elif node.kind == "SVDF":
         factor = svdf_factor(node.input(4), node.input(2), y)
     elif node.kind in ("AVERAGE_POOL_2D", "MEAN"):

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.semantics.scales import alignment
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.scales import scaled_each
 from ethosuc.npu.arrays import ragged
@@ -42,15 +44,13 @@ class Addition(NamedTuple):
 
 
 def addition_fields(
-    builder: Builder, op: Op, a: Tensor, b: Tensor, out: Tensor, clamp: tuple[int, int]
+    builder: Builder, op: Op, node: BoundOperator, clamp: tuple[int, int]
 ) -> dict[str, Any]:
-    """Return the primitive's `operand_scales` and `scale`."""
-    lift = 20 if out.dtype.size_bytes == 1 else 15
-    first, second, zero_point = a.scale, b.scale, out.zero_point
-    common = 2 * max(first, second)
-    operands = OperandScales(quantize_scale(first / common), quantize_scale(second / common), lift)
-    general = operands, quantize_scale(common / (2**lift * out.scale))
-    limits = clamp[0] - zero_point, clamp[1] - zero_point
+    """Return the `operand_scales` and `scale` of the primitive for a TFLite ADD or SUB."""
+    aligned, out = alignment(node), node.output()
+    general = OperandScales(aligned.first, aligned.second, aligned.lift_bits), aligned.result
+    limits = clamp[0] - out.zero_point, clamp[1] - out.zero_point
+    a, b = node.input(0), node.input(1)
     operand_scales, scale = form_to_emit(builder, op, a, b, general, limits, out.elements)
     return {"operand_scales": operand_scales, "scale": scale}
 

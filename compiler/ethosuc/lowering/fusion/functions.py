@@ -6,6 +6,7 @@ are. It then becomes one table or, if it only offsets and clamps, part of an out
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from ethosuc.lowering.view import covers
 from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
 from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
+from ethosuc.numerics.lookup import Lookup, identity
 
 _BINARY = {
     Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.MIN: np.minimum, Op.MAX: np.maximum
@@ -32,28 +34,14 @@ _POINT = Kernel()
 _WORTH_A_TABLE = 512  # Elements. With fewer, fetching a new table takes longer than it saves.
 
 
-class Function:
-    """A step's result, `ofm`, is `values[base - the minimum of base's type]`."""
+class Function(Lookup[View]):
+    """A step's result, `ofm`, as a lookup by one 8-bit feature map."""
 
-    def __init__(
-        self,
-        step: Primitive,
-        base: View,
-        operands: Sequence[Function | None],
-        is_worth_a_table: bool,
-    ) -> None:
-        """`operands` has, for each map that the step reads, the function that it is, if any."""
-        self.base, self.ofm, self.is_worth_a_table = base, step.ofm, is_worth_a_table
-        self._step = step
-        self._operands = [function.values if function else None for function in operands]
-        self._values: Integers | None = None
-
-    @property
-    def values(self) -> Integers:
-        """Worked out on demand, since most functions find nothing to merge with."""
-        if self._values is None:
-            self._values = _evaluate(self._step, self.base.dtype, self._operands)
-        return self._values
+    def __init__(self, step: Primitive, operands: Sequence[Lookup[View]]) -> None:
+        """`operands` has a lookup for each map that the step reads."""
+        super().__init__(operands[0].root, functools.partial(_evaluate, step), operands)
+        self.ofm, is_large = step.ofm, math.prod(step.ofm.shape) >= _WORTH_A_TABLE
+        self.is_worth_a_table = step.table is not None or self.steps > 1 or is_large
 
 
 class OutputStage(NamedTuple):
@@ -128,34 +116,30 @@ def _function_of(uses: Uses, step: Primitive, inner: dict[int, Function]) -> Fun
     ofm = step.ofm
     if ofm.dtype.size_bytes > 1 or step.ifm.dtype.size_bytes > 1:
         return None
-    base: View | None = None
-    operands = []
+    operands: list[Lookup[View]] = []
     for view in step.reads:
         function = inner.get(view.buffer)
-        if function and function.ofm[1:6] != view[1:6]:
-            function = None
-        root = function.base if function else view
-        if view.shape != ofm.shape or (base and base[:6] != root[:6]):
+        if function and function.ofm.geometry == view.geometry:
+            operands.append(function)
+        else:
+            operands.append(identity(view, view.dtype.minimum, view.dtype.maximum))
+        first, root = operands[0].root, operands[-1].root
+        if view.shape != ofm.shape or (first.buffer, first.geometry) != (
+            root.buffer,
+            root.geometry,
+        ):
             return None
-        base = base or root
-        operands.append(function)
-    assert base is not None
-    if not (base.dtype.is_integer and ofm.dtype.is_integer and uses.is_settled(base.buffer)):
+    if not (first.dtype.is_integer and ofm.dtype.is_integer and uses.is_settled(first.buffer)):
         return None
-    is_worth = step.table is not None or any(operands) or math.prod(base.shape) >= _WORTH_A_TABLE
-    return Function(step, base, operands, is_worth)
+    return Function(step, operands)
 
 
-def _evaluate(step: Primitive, index: DType, known: Sequence[Integers | None]) -> Integers:
-    """Return what the NPU computes for each value of `index`, or what is `known` to come of it."""
-    maps = iter(known)
+def _evaluate(step: Primitive, *stored: Integers) -> Integers:
+    """Return the 256 results of a step, given the 256 stored values of each map that it reads."""
+    maps = iter(stored)
 
     def levels(x: View | Scalar) -> Integers:
-        if isinstance(x, Scalar):
-            return np.array([x.value - x.zero_point], np.int64)
-        if (stored := next(maps)) is None:
-            return np.arange(index.minimum - x.zero_point, index.maximum + 1 - x.zero_point)
-        return stored - x.zero_point
+        return (np.array([x.value]) if isinstance(x, Scalar) else next(maps)) - x.zero_point
 
     a = levels(step.ifm)
     if step.ifm2 is not None:
@@ -189,16 +173,16 @@ def _table(index: DType, values: Integers) -> Table:
 
 
 def _look_up(function: Function, source: int) -> Primitive:
-    base = function.base._replace(zero_point=0)
-    ofm = function.ofm._replace(dtype=base.dtype, zero_point=0)
+    root = function.root._replace(zero_point=0)
+    ofm = function.ofm._replace(dtype=root.dtype, zero_point=0)
     return Primitive(
-        Op.SUM_POOL, ofm, base, table=_table(base.dtype, function.values), source=source
+        Op.SUM_POOL, ofm, root, table=_table(root.dtype, function.values), source=source
     )
 
 
 def _offset_of(function: Function, low: int, high: int) -> tuple[int, int, int] | None:
     """Return the offset and the clamp that a function is from `low` to `high`, if it is so."""
-    first = function.base.dtype.minimum
+    first = function.root.dtype.minimum
     values = function.values[low - first : high - first + 1]
     least, most = int(values[0]), int(values[-1])
     rise = int(values.searchsorted(least, "right")) - 1
@@ -244,7 +228,7 @@ def _hand_over(uses: Uses, position: int, writers: dict[int, Primitive], old: in
 def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
     merged = {}
     stages: dict[object, OutputStage | None] = {}  # Many writers of one buffer tend to end alike.
-    for at, step in _sole_writers(uses, position, function.base, function.ofm).items():
+    for at, step in _sole_writers(uses, position, function.root, function.ofm).items():
         key = step.ofm.zero_point, step.clamp, step.table, _rescales(step)
         if key not in stages:
             stages[key] = _stage_with(step, function)
@@ -254,7 +238,7 @@ def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
         ofm = View(function.ofm.buffer, dtype, *step.ofm[2:6], zero_point)
         merged[at] = step._replace(ofm=ofm, clamp=clamp, table=table)
     if merged:
-        _hand_over(uses, position, merged, function.base.buffer)
+        _hand_over(uses, position, merged, function.root.buffer)
     return bool(merged)
 
 
@@ -285,7 +269,7 @@ def _rescales(step: Primitive) -> bool:
 
 def _merge_into_readers(uses: Uses, position: int, function: Function) -> None:
     """Let convolutions read past a mere change of zero point, as from uint8 to int8."""
-    base, ofm = function.base, function.ofm
+    root, ofm = function.root, function.ofm
     readers = []
     for at in uses.readers[ofm.buffer]:
         step = uses.steps[at]
@@ -296,16 +280,16 @@ def _merge_into_readers(uses: Uses, position: int, function: Function) -> None:
         readers.append((at, step, step.ifm))
     if not (
         uses.is_private(ofm.buffer)
-        and same_elements(base, ofm)
+        and same_elements(root, ofm)
         and covers(ofm, uses.buffers[ofm.buffer])
         and function.values[-1] - function.values[0] == 255
-        and _offset_of(function, base.dtype.minimum, base.dtype.maximum)
+        and _offset_of(function, root.dtype.minimum, root.dtype.maximum)
     ):
         return
-    offset = int(function.values[0]) - base.dtype.minimum
+    offset = int(function.values[0]) - root.dtype.minimum
     uses.remove(position)
     for at, step, ifm in readers:
-        ifm = ifm._replace(buffer=base.buffer, dtype=base.dtype, zero_point=ifm.zero_point - offset)
+        ifm = ifm._replace(buffer=root.buffer, dtype=root.dtype, zero_point=ifm.zero_point - offset)
         uses.replace(at, step._replace(ifm=ifm))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ethosuc.graph.attributes import Window
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.semantics.windows import window_size
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.elementwise.borders import pad
@@ -24,19 +25,10 @@ from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Primitive
 _POINT = Kernel()
 
 
-def kernel_of(window: Window, size: tuple[int, ...]) -> Kernel:
-    return Kernel(size[0], size[1], *window.stride, *window.dilation)
-
-
-def padding_before(
-    window: Window, kernel: Kernel, x_shape: tuple[int, ...], out_shape: tuple[int, ...]
-) -> tuple[int, int]:
-    """Return the rows and columns that TFLite pads with above and to the left."""
-    if window.padding == "VALID":
-        return 0, 0
-    rows = (out_shape[1] - 1) * kernel.stride_y + kernel.reach_y - x_shape[1]
-    columns = (out_shape[2] - 1) * kernel.stride_x + kernel.reach_x - x_shape[2]
-    return max(rows, 0) // 2, max(columns, 0) // 2
+def kernel_of(node: BoundOperator) -> Kernel:
+    """Return the kernel of one of TFLite's convolutions or pools."""
+    window = node.attributes(Window)
+    return Kernel(*window_size(node), *window.stride, *window.dilation)
 
 
 def unpadded_input(

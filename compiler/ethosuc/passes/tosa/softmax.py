@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator
 from ethosuc.graph.tosa import Operand, Result, Tosa
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import RECIPROCAL_INTERCEPT, RECIPROCAL_SLOPE
 from ethosuc.passes.tosa.draft import Draft, settings_of
-from ethosuc.passes.tosa.tables import chains_of, values_of
+from ethosuc.passes.tosa.tables import chains_of
 
 # A step is its result's name, its kind, its inputs (names, or uniform constants) and its settings.
 _Pattern = tuple[str, str, tuple[str | int, ...], Tosa]
@@ -29,7 +27,7 @@ def replace_softmaxes(draft: Draft) -> None:
         for operator in operators
         if (x := _below_maximum(draft, operator)) is not None
     }
-    chains = chains_of(draft, operators, differences, differences)
+    chains = chains_of(draft, operators, differences, differences, (-255, 0))
     for operator in operators:
         out = operator.outputs[0]
         if operator.kind != "tosa.RESCALE" or draft.tensors[out].dtype is not DType.INT8:
@@ -38,8 +36,7 @@ def replace_softmaxes(draft: Draft) -> None:
         found = _match(draft, out, _normalisation(len(shape) - 1)).get("exponentials")
         if found is None or found not in chains:
             continue
-        root = chains[found].root
-        entries = values_of(draft, found, {root: np.arange(-255, 1)})
+        root, entries = chains[found].root, chains[found].values
         alike = draft.tensors[root].shape == draft.tensors[found].shape == shape
         if alike and entries.min() >= 0 and entries[-1] >= _LEAST_PEAK:
             table = draft.constant(out, entries, DType.INT32)

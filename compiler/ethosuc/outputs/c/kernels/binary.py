@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import alignment, product_factor, quotient_factor, ratio_factor
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
-    NARROW,
     Kernel,
     Lines,
     centred,
@@ -62,7 +62,6 @@ _INTEGER = {
 _DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
 _DIVISOR_CHECK = "if (b == 0) return ETHOSUC_ERROR_DIVISION_BY_ZERO;"
 _NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
-_COMPARISON_BITS = 8
 
 
 def _broadcast(node: BoundOperator, body: Callable[..., Lines]) -> Lines:
@@ -106,51 +105,41 @@ def _arithmetic(node: BoundOperator) -> Lines:
     return _pairs(node, result, *[_DIVISOR_CHECK] * (kind in _DIVISIONS))
 
 
-def _on_one_scale(node: BoundOperator, bits: int, unit: float) -> Lines:
-    """Declare `x` and `y`: the operands in steps of `unit / 2**bits`."""
-    return [
-        f"const int32_t {name} = "
-        + rescaled(f"{centred(value, tensor)} * {1 << bits}", quantize_scale(tensor.scale / unit))
-        + ";"
-        for name, value, tensor in (("x", "a", node.input(0)), ("y", "b", node.input(1)))
-    ]
-
-
-def _common_unit(node: BoundOperator) -> float:
-    return 2 * max(node.input(0).scale, node.input(1).scale)
+def _on_one_scale(node: BoundOperator) -> Lines:
+    """Declare `x` and `y`, which are the operands `a` and `b` on one scale."""
+    first, second, lift_bits, _ = alignment(node)
+    x = rescaled(f"{centred('a', node.input(0))} * {1 << lift_bits}", first)
+    y = rescaled(f"{centred('b', node.input(1))} * {1 << lift_bits}", second)
+    return [f"const int32_t x = {x};", f"const int32_t y = {y};"]
 
 
 def _add(node: BoundOperator) -> Lines:
-    bits, unit = 15 if node.input().dtype == DType.INT16 else 20, _common_unit(node)
-    scale = quantize_scale(unit / (2**bits * node.output().scale))
     total = "x + y" if node.kind == "ADD" else "x - y"
-    return [*_on_one_scale(node, bits, unit), rescaled(total, scale)]
+    return [*_on_one_scale(node), rescaled(total, alignment(node).result)]
 
 
 def _squared_difference(node: BoundOperator) -> Lines:
-    bits, unit = 0 if node.input().dtype == DType.INT16 else 7, _common_unit(node)
-    scale = quantize_scale(unit * unit / (4**bits * node.output().scale))
     is_long = needs_long_sums(node)
-    square = rescaled(f"{'(int64_t)' * is_long}(x - y) * (x - y)", scale, is_long)
-    return [*_on_one_scale(node, bits, unit), square]
+    square = rescaled(f"{'(int64_t)' * is_long}(x - y) * (x - y)", alignment(node).result, is_long)
+    return [*_on_one_scale(node), square]
 
 
 def _product(node: BoundOperator) -> str:
     a, b = node.input(0), node.input(1)
-    scale = quantize_scale(a.scale * b.scale / node.output().scale)
+    scale = quantize_scale(product_factor(node))
     is_long = needs_long_sums(node)
     return rescaled(f"{'(int64_t)' * is_long}{centred('a', a)} * {centred('b', b)}", scale, is_long)
 
 
 def _prelu(node: BoundOperator) -> Lines:
     x = node.input()
-    positive = rescaled(centred("a", x), quantize_scale(x.scale / node.output().scale))
+    positive = rescaled(centred("a", x), quantize_scale(ratio_factor(node)))
     return [f"a >= {x.zero_point} ? {positive} : {_product(node)}"]
 
 
 def _divide(node: BoundOperator) -> Lines:
     a, b = node.input(0), node.input(1)
-    multiplier, shift = quantize_scale(a.scale / (b.scale * node.output().scale))
+    multiplier, shift = quantize_scale(quotient_factor(node))
     return [f"ethosuc_quotient({centred('a', a)}, {centred('b', b)}, {multiplier}, {shift})"]
 
 
@@ -169,7 +158,7 @@ def _compare(node: BoundOperator) -> Lines:
     relation = _COMPARISONS[node.kind]
     a, b = node.input(0), node.input(1)
     if is_quantised(a) and a.quantization != b.quantization:
-        return _pairs(node, f"x {relation} y", *_on_one_scale(node, _COMPARISON_BITS, 1))
+        return _pairs(node, f"x {relation} y", *_on_one_scale(node))
     return _pairs(node, f"a {relation} b")
 
 
@@ -183,7 +172,7 @@ def _select(node: BoundOperator) -> Lines:
 
 
 def _add_all(node: BoundOperator) -> Lines:
-    need(node.output().dtype not in NARROW, f"on {node.output().dtype.value}")
+    need(node.output().dtype not in QUANTISED, f"on {node.output().dtype.value}")
     return _broadcast(node, lambda out, *terms: [f"{out} = {' + '.join(terms)};"])
 
 

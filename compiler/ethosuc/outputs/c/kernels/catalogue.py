@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.dtype import QUANTISED
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.graph.semantics.errata import Remedy, erratum_for
-from ethosuc.outputs.c.kernels.loops import NARROW, WEIGHTED, Kernel, Lines, NoKernelError, need
+from ethosuc.outputs.c.kernels.loops import WEIGHTED, Kernel, Lines, NoKernelError, need
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
 
@@ -65,7 +66,7 @@ def _alone(graph: Graph, operator: Operator) -> BoundOperator:
 def _need_scales(node: BoundOperator) -> None:
     for index in node.operator.inputs + node.operator.outputs:
         tensor = node.graph.tensors[index]
-        if index != ABSENT and tensor.quantization and tensor.dtype in NARROW:
+        if index != ABSENT and tensor.quantization and tensor.dtype in QUANTISED:
             scales, zero_points, _ = tensor.quantization
             # A channel of weights that are all zero may have a scale of zero.
             usable = all(0 <= scale < math.inf for scale in scales) and any(scales)

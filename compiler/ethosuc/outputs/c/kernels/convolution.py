@@ -6,11 +6,17 @@ from collections.abc import Sequence
 
 from ethosuc.graph.attributes import Fused, MatMul, Window
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
-from ethosuc.graph.semantics.sums import has_64_bit_sums
-from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import product_factor
+from ethosuc.graph.semantics.sums import (
+    bias_position,
+    data_position,
+    has_64_bit_sums,
+    layer_multipliers,
+)
+from ethosuc.graph.semantics.windows import padding_before, window_size
+from ethosuc.numerics.fixed_point import Scale
 from ethosuc.outputs.c.kernels.loops import (
-    NARROW,
     Kernel,
     Lines,
     centred,
@@ -26,9 +32,9 @@ from ethosuc.outputs.c.kernels.loops import (
 )
 from ethosuc.outputs.c.text import double, plus, table
 
-_TYPES = (DType.FLOAT32, *NARROW)
+_TYPES = (DType.FLOAT32, *QUANTISED)
 _BIAS_TYPES = {
-    **dict.fromkeys(NARROW, (DType.INT32,)),
+    **dict.fromkeys(QUANTISED, (DType.INT32,)),
     DType.INT16: (DType.INT32, DType.INT64),
     DType.FLOAT32: (DType.FLOAT32,),
 }
@@ -37,10 +43,10 @@ _BIAS_TYPES = {
 class _Sum:
     """The statements that start, extend and store one output's sum of products."""
 
-    def __init__(self, node: BoundOperator, source: int, activation: str) -> None:
-        """Input `source` is the data, input 1 the weights, and the input after both the bias."""
+    def __init__(self, node: BoundOperator, activation: str) -> None:
+        source = data_position(node)
         self._node, self._source, self._activation = node, source, activation
-        self._kind, self._bias = node.kind, max(source, 1) + 1
+        self._kind, self._bias = node.kind, bias_position(node)
         data, weights, out = node.input(source), node.input(1), node.output()
         narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
         need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
@@ -51,11 +57,10 @@ class _Sum:
         self._offsets = weights.quantization.zero_points if weights.quantization else (0,)
         self._scales: Sequence[Scale] = ()
         if data.dtype != DType.FLOAT32:
-            factors = weights.quantization.scales if weights.quantization else (1.0,)
-            self._scales = [quantize_scale(data.scale * scale / out.scale) for scale in factors]
-            need(len(factors) in (1, out.shape[-1]), "whose weights have scales along another axis")
-            least_shift = min(scale.shift for scale in self._scales)
-            need(least_shift > 16 * self._wide, "that magnifies its sums so much")
+            ((multipliers, shifts),) = layer_multipliers([node])
+            self._scales = list(map(Scale, multipliers.tolist(), shifts.tolist()))
+            need(len(shifts) in (1, out.shape[-1]), "whose weights have scales along another axis")
+            need(shifts.min() > 16 * self._wide, "that magnifies its sums so much")
 
     def tables(self) -> Lines:
         if len(self._scales) <= 1:
@@ -78,14 +83,10 @@ class _Sum:
     def store(self, at: str) -> str:
         """The output's channel is `c`."""
         total = f"sum + in{self._bias}[c]" if self._node.has_input(self._bias) else "sum"
-        data, weights, out = (
-            self._node.input(self._source),
-            self._node.input(1),
-            self._node.output(),
-        )
+        out = self._node.output()
         if self._kind == "FULLY_CONNECTED" and out.dtype == DType.UINT8:
             # Only LiteRT has this case, and it rounds once, in floating point.
-            factor = double(data.scale * weights.scale / out.scale)
+            factor = double(product_factor(self._node))
             total = f"ethosuc_truncate((float)round(({total}) * {factor}))"
         elif self._scales:
             multiplier, shift = self._scales[0]
@@ -94,18 +95,12 @@ class _Sum:
         return f"out0[{at}] = {stored(total, out, self._activation)};"
 
 
-def _padding_before(large: int, small: int, reach: int, stride: int) -> int:
-    return max((small - 1) * stride + reach - large, 0) // 2
-
-
-def _over_window(node: BoundOperator, kernel: Sequence[int], body: Lines) -> Lines:
+def _over_window(node: BoundOperator, body: Lines) -> Lines:
     """Loop `ky` and `kx` over the taps of output (`y`, `x`) that fall on input (`iy`, `ix`)."""
-    window = node.attributes(Window)
+    window, kernel, before = node.attributes(Window), window_size(node), padding_before(node)
     for axis, name in ((1, "x"), (0, "y")):
         size, stride = node.input().shape[1 + axis], window.stride[axis]
-        reach = (kernel[axis] - 1) * window.dilation[axis] + 1
-        before = _padding_before(size, node.output().shape[1 + axis], reach, stride)
-        at = linear((name, stride), (f"k{name}", window.dilation[axis]), offset=-before)
+        at = linear((name, stride), (f"k{name}", window.dilation[axis]), offset=-before[axis])
         inside = [
             f"const int32_t i{name} = {at};",
             f"if (i{name} < 0 || i{name} >= {size}) continue;",
@@ -120,7 +115,7 @@ def _over_output(node: BoundOperator, body: Lines) -> Lines:
 
 def _convolution(node: BoundOperator) -> Lines:
     data, weights, out = node.input(0), node.input(1), node.output()
-    total = _Sum(node, 0, node.attributes(Window).activation)
+    total = _Sum(node, node.attributes(Window).activation)
     depthwise = node.kind == "DEPTHWISE_CONV_2D"
     group_depth = 1 if depthwise else weights.shape[3]
     groups = data.shape[3] // group_depth
@@ -134,25 +129,20 @@ def _convolution(node: BoundOperator) -> Lines:
         weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
         products = total.add(subscript(data.shape, "n", "iy", "ix", channel), weight_at)
         taps = loop(products, k=group_depth)
-    window = _over_window(node, weights.shape[1:3], taps)
+    window = _over_window(node, taps)
     body = [total.start(), *window, total.store(subscript(out.shape, *"nyxc"))]
     return total.tables() + _over_output(node, body)
 
 
 def _transposed_convolution(node: BoundOperator) -> Lines:
-    data, weights, out, window = (
-        node.input(2),
-        node.input(1),
-        node.output(),
-        node.attributes(Window),
-    )
-    total = _Sum(node, 2, window.activation)
+    data, weights, out = node.input(2), node.input(1), node.output()
+    window = node.attributes(Window)
+    total = _Sum(node, window.activation)
     weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
     taps = loop(total.add(subscript(data.shape, "n", "iy", "ix", "k"), weight_at), k=data.shape[3])
     for axis, name in ((2, "x"), (1, "y")):
-        size, reach, stride = out.shape[axis], weights.shape[axis], window.stride[axis - 1]
-        steps = -(-(size if window.padding == "SAME" else size - reach + 1) // stride)
-        at = f"{name} - k{name}{plus(_padding_before(size, steps, reach, stride))}"
+        reach, stride = weights.shape[axis], window.stride[axis - 1]
+        at = f"{name} - k{name}{plus(padding_before(node)[axis - 1])}"
         inside = [
             f"const int32_t t{name} = {at}, i{name} = t{name} / {stride};",
             f"if (t{name} < 0 || t{name} % {stride} || i{name} >= {data.shape[axis]}) continue;",
@@ -165,7 +155,7 @@ def _transposed_convolution(node: BoundOperator) -> Lines:
 def _fully_connected(node: BoundOperator) -> Lines:
     settings = node.attributes(Fused)
     need(not settings.shuffled_weights, "with shuffled weights")
-    total = _Sum(node, 0, settings.activation)
+    total = _Sum(node, settings.activation)
     channels, depth = node.input(1).shape
     products = loop(total.add(f"n * {depth} + k", f"c * {depth} + k"), k=depth)
     body = [total.start(), *products, total.store(f"n * {channels} + c")]
@@ -173,7 +163,7 @@ def _fully_connected(node: BoundOperator) -> Lines:
 
 
 def _matrix_product(node: BoundOperator) -> Lines:
-    total, shape = _Sum(node, 0, "NONE"), node.output().shape
+    total, shape = _Sum(node, "NONE"), node.output().shape
     operands, steps = [], []
     for position, adjoint in enumerate(node.attributes(MatMul)):
         matrix = elements(node.input(position).shape)
@@ -194,7 +184,6 @@ def _matrix_product(node: BoundOperator) -> Lines:
 
 def _pool(node: BoundOperator) -> Lines:
     data, out, window = node.input(), node.output(), node.attributes(Window)
-    assert window.size
     kind, real = node.kind, data.dtype == DType.FLOAT32
     need_types(data, out, among=(DType.FLOAT32,) if kind == "L2_POOL_2D" else _TYPES)
     is_long = not real and kind == "AVERAGE_POOL_2D" and needs_long_sums(node)
@@ -211,7 +200,7 @@ def _pool(node: BoundOperator) -> Lines:
         result = f"sqrtf({result})" if kind == "L2_POOL_2D" else result
     result = stored(centred(result, out), out, window.activation)
     store = f"out0[{subscript(out.shape, *'nyxc')}] = {result};"
-    return _over_output(node, [*start, *_over_window(node, window.size, [value, *step]), store])
+    return _over_output(node, [*start, *_over_window(node, [value, *step]), store])
 
 
 KERNELS: dict[str, Kernel] = {

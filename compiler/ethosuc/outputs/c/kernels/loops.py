@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Tensor
-from ethosuc.graph.semantics.clamps import REAL_RANGES, activation_range
+from ethosuc.graph.semantics.scales import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import largest_sum
 from ethosuc.graph.strided import StridedView, packed_strides
 from ethosuc.numerics.fixed_point import Scale
@@ -17,8 +18,7 @@ from ethosuc.outputs.c.text import c_type, indented, integer, plus, single
 Lines: TypeAlias = list[str]
 Kernel: TypeAlias = Callable[[BoundOperator], Lines]
 
-NARROW = (DType.INT8, DType.UINT8, DType.INT16)
-WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
+WEIGHTED = kinds_with(Trait.WEIGHTED)
 
 
 class NoKernelError(Exception):
@@ -45,7 +45,7 @@ def need_constant(node: BoundOperator, position: int) -> list[Any]:
 
 
 def is_quantised(tensor: Tensor) -> bool:
-    return tensor.dtype in NARROW and tensor.quantization is not None
+    return tensor.dtype in QUANTISED and tensor.quantization is not None
 
 
 def elements(shape: Sequence[int]) -> StridedView:
@@ -118,7 +118,7 @@ def stored(value: str, tensor: Tensor, activation: str = "NONE") -> str:
     """Return a centred result with its activation and zero point applied, in the tensor's type."""
     need(activation == "NONE" or activation in REAL_RANGES, f"with a fused {activation}")
     dtype, zero_point = tensor.dtype, tensor.zero_point
-    if dtype in NARROW:
+    if dtype in QUANTISED:
         low, high = activation_range(activation, tensor)
         clamped = f"ethosuc_clamp({value}, {low - zero_point}, {high - zero_point})"
         return f"({c_type(dtype)})({clamped}{plus(zero_point)})"

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import numpy as np
-
-from ethosuc.graph.attributes import Axis, BlockSize, Mirror, SliceMasks
+from ethosuc.graph.attributes import Axis, Mirror
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.slicing import strided_index
+from ethosuc.graph.semantics.views import VIEWS, parts_of, split_parts
 from ethosuc.graph.strided import StridedView
 from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, in_float32
 from ethosuc.outputs.c.kernels.loops import (
@@ -44,47 +40,12 @@ def _variable(node: BoundOperator) -> Lines:
     return [f"memmove(out0, in1, {node.output().size_bytes});"]
 
 
-def _viewing(view: Callable[[BoundOperator, StridedView], StridedView]) -> Kernel:
-    """Return the kernel whose output lists the elements of a view of its input."""
-    return lambda node: _copy(
-        elements(node.output().shape), view(node, elements(node.input().shape))
-    )
-
-
-def _strided_slice(node: BoundOperator, x: StridedView) -> StridedView:
-    begin, end, strides = (need_constant(node, position) for position in (1, 2, 3))
-    index = strided_index(len(x.shape), begin, end, strides, node.attributes(SliceMasks))
-    for axis, part in enumerate(part for part in index if part is not None):
-        if isinstance(part, int):
-            need(-x.shape[axis] <= part < x.shape[axis], "with an index out of range")
-            part = slice(part, part + 1 or None)
-        picked = range(x.shape[axis])[part]
-        x = x.slice(axis, picked.start, len(picked), picked.step)
-    return x
-
-
-def _reverse(node: BoundOperator, x: StridedView) -> StridedView:
-    for axis in need_constant(node, 1):
-        x = x.reverse(axis)
-    return x
-
-
-def _tile(node: BoundOperator, x: StridedView) -> StridedView:
-    sizes = zip(node.output().shape, x.shape, strict=True)
-    shape = [size for whole, part in sizes for size in (whole // max(part, 1), part)]
-    return x.restride(shape, [stride for step in x.strides for stride in (0, step)])
-
-
-def _space_to_depth(node: BoundOperator, x: StridedView) -> StridedView:
-    (batch, height, width, depth), size = x.shape, node.attributes(BlockSize).size
-    blocks = x.reshape((batch, height // size, size, width // size, size, depth))
-    return blocks.transpose((0, 1, 3, 2, 4, 5))
-
-
-def _depth_to_space(node: BoundOperator, x: StridedView) -> StridedView:
-    size = node.attributes(BlockSize).size
-    blocks = x.reshape((*x.shape[:3], size, size, x.shape[3] // size**2))
-    return blocks.transpose((0, 1, 3, 2, 4, 5))
+def _view(node: BoundOperator) -> Lines:
+    if node.kind not in ("BROADCAST_TO", "TILE"):  # Their output's shape tells all.
+        for position in range(1, len(node.operator.inputs)):
+            need_constant(node, position)
+    source = VIEWS[node.kind](node, elements(node.input().shape))
+    return _copy(elements(node.output().shape), source)
 
 
 def _fill(node: BoundOperator, value: object) -> Lines:
@@ -116,12 +77,6 @@ def _mirror_pad(node: BoundOperator) -> Lines:
     return lines
 
 
-def _parts(whole: StridedView, axis: int, sizes: list[int]) -> list[StridedView]:
-    need(sum(sizes) == whole.shape[axis], "whose shapes disagree")
-    starts = np.cumsum([0, *sizes]).tolist()
-    return [whole.slice(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
-
-
 def _join(node: BoundOperator) -> Lines:
     settings, out = node.attributes(Axis), node.output()
     need(settings.activation == "NONE", f"with a fused {settings.activation}")
@@ -129,7 +84,7 @@ def _join(node: BoundOperator) -> Lines:
     stacks = node.kind == "PACK"
     sizes = [1 if stacks else tensor.shape[settings.axis] for tensor in inputs]
     lines = []
-    for n, part in enumerate(_parts(elements(out.shape), settings.axis, sizes)):
+    for n, part in enumerate(parts_of(elements(out.shape), settings.axis, sizes)):
         tensor = inputs[n]
         same = (tensor.scale, tensor.zero_point) == (out.scale, out.zero_point)
         # Parts of other types were rescaled beforehand.
@@ -157,14 +112,10 @@ def _rescaled_copy(node: BoundOperator, position: int, target: StridedView) -> L
 
 
 def _split(node: BoundOperator) -> Lines:
-    kind, source = node.kind, int(node.kind == "SPLIT")
-    outputs = [node.output(position) for position in range(len(node.operator.outputs))]
-    if kind == "UNPACK":
-        axis, sizes = node.attributes(Axis).axis, [1] * len(outputs)
-    else:
-        axis = need_constant(node, 0 if kind == "SPLIT" else 2)[0]
-        sizes = [tensor.shape[axis] for tensor in outputs]
-    parts = _parts(elements(node.input(source).shape), axis, sizes)
+    source = int(node.kind == "SPLIT")
+    if node.kind != "UNPACK":
+        need_constant(node, 0 if source else 2)
+    parts = split_parts(node, elements(node.input(source).shape))
     return [
         line
         for n, part in enumerate(parts)
@@ -202,17 +153,11 @@ def _shape(node: BoundOperator) -> Lines:
 
 
 KERNELS: dict[str, Kernel] = {
+    **dict.fromkeys(VIEWS.keys() - {"SLICE"}, _view),  # A SLICE may have a computed start.
     **dict.fromkeys(
         ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST", "READ_STATE", "WRITE_STATE"), _same_bytes
     ),
     **dict.fromkeys(("READ_VARIABLE", "ASSIGN_VARIABLE"), _variable),
-    "TRANSPOSE": _viewing(lambda node, x: x.transpose(need_constant(node, 1))),
-    "BROADCAST_TO": _viewing(lambda node, x: x.broadcast_to(node.output().shape)),
-    "STRIDED_SLICE": _viewing(_strided_slice),
-    "REVERSE_V2": _viewing(_reverse),
-    "TILE": _viewing(_tile),
-    "SPACE_TO_DEPTH": _viewing(_space_to_depth),
-    "DEPTH_TO_SPACE": _viewing(_depth_to_space),
     "FILL": lambda node: _fill(node, "in1[0]"),
     "ZEROS_LIKE": lambda node: _fill(node, node.output().zero_point),
     "SHAPE": _shape,

@@ -6,11 +6,16 @@ import math
 
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
+from ethosuc.graph.semantics.softmax import (
+    difference_scale,
+    exponentials_for,
+    sharpness,
+    word_scale,
+    word_tables,
+)
 from ethosuc.graph.semantics.sums import SOFTMAX_SUM_BITS
-from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
-    NARROW,
     Kernel,
     Lines,
     centred,
@@ -22,7 +27,6 @@ from ethosuc.outputs.c.kernels.loops import (
 )
 from ethosuc.outputs.c.text import c_type, plus, single, table
 
-_BYTES = (DType.INT8, DType.UINT8)
 _LEAST_FACTOR = 2**-26  # The step of the differences that are exponentiated.
 
 
@@ -51,16 +55,16 @@ def _softmax(node: BoundOperator) -> Lines:
         need_types(x, out, among=[DType.FLOAT32])
         powers = [f"y[i] = expf((x[i] - most) * {single(beta)});", "sum += y[i];"]
         return _after_maximum(node, powers, ["y[i] /= sum;"])
-    need_types(x, out, among=NARROW, alike=out.dtype != DType.INT16)
+    need_types(x, out, among=QUANTISED, alike=out.dtype != DType.INT16)
     need(0 < beta < math.inf, f"with a beta of {beta}")
     if x.dtype == DType.INT16:
-        return _softmax_of_words(node, beta * x.scale)
-    need(beta * x.scale > _LEAST_FACTOR, "with so small a scale")
+        return _softmax_of_words(node)
+    need(sharpness(node) > _LEAST_FACTOR, "with so small a scale")
     lowest, extra_bits = out.dtype.minimum, SOFTMAX_SUM_BITS - 1 - 8 * out.dtype.size_bytes
     share = "ethosuc_high_product(inverse, exponentials[most - x[i]])"
     return _with_exponentials(
         node,
-        beta * x.scale,
+        sharpness(node),
         "const int32_t inverse = ethosuc_reciprocal(sum);",
         f"const int shift = ethosuc_bit_length(sum){' + dropped' * _is_long(node)}"
         f"{plus(extra_bits)};",
@@ -82,8 +86,6 @@ def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines)
 
     For a long row, `sum` lacks its `dropped` lowest bits.
     """
-    from ethosuc.operators.softmax import exponentials_for
-
     term = f"ethosuc_shift_right(exponentials[most - x[i]], {SOFTMAX_SUM_BITS})"
     total: list[str | Lines] = [[f"sum += {term};"]]
     if _is_long(node):
@@ -97,11 +99,9 @@ def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines)
     return entries + _after_maximum(node, *total, *passes)
 
 
-def _softmax_of_words(node: BoundOperator, factor: float) -> Lines:
-    from ethosuc.operators.softmax import word_tables
-
+def _softmax_of_words(node: BoundOperator) -> Lines:
     powers, inverses = (knots.tolist() for knots in word_tables())
-    scaled = rescaled("x[i] - most", quantize_scale(factor / (10 / 65535)))
+    scaled = rescaled("x[i] - most", word_scale(node))
     rows = _after_maximum(
         node,
         [
@@ -119,7 +119,7 @@ def _softmax_of_words(node: BoundOperator, factor: float) -> Lines:
 
 def _log_softmax(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
-    need_types(x, out, among=(DType.FLOAT32, *_BYTES))
+    need_types(x, out, among=(DType.FLOAT32, *EIGHT_BIT))
     if x.dtype == DType.FLOAT32:
         return _after_maximum(
             node,
@@ -127,8 +127,6 @@ def _log_softmax(node: BoundOperator) -> Lines:
             "const float log_sum = logf(sum);",
             ["y[i] = x[i] - most - log_sum;"],
         )
-    from ethosuc.operators.softmax import difference_scale
-
     need(x.scale > _LEAST_FACTOR, "with so small a scale")
     scale, reach = difference_scale(x.scale)
     # Logarithms have 26 fractional bits, and the output has 4.
@@ -147,7 +145,7 @@ def _log_softmax(node: BoundOperator) -> Lines:
 
 def _l2_normalisation(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
-    need_types(x, out, among=(DType.FLOAT32, *_BYTES))
+    need_types(x, out, among=(DType.FLOAT32, *EIGHT_BIT))
     value = centred("x[i]", x)
     squares = [f"sum += {value} * {value};"]
     if x.dtype == DType.FLOAT32:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.outputs.c.kernels.loops import (
-    NARROW,
     Kernel,
     Lines,
     block,
@@ -26,7 +25,7 @@ from ethosuc.outputs.c.kernels.loops import (
 )
 from ethosuc.outputs.c.text import c_type
 
-_NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *NARROW)
+_NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *QUANTISED)
 
 
 def _reduce(node: BoundOperator, start: Sequence[str], step: Sequence[str], result: str) -> Lines:
@@ -51,7 +50,7 @@ def _reduce(node: BoundOperator, start: Sequence[str], step: Sequence[str], resu
 def _total(node: BoundOperator) -> Lines:
     x, out, kind = node.input(), node.output(), node.kind
     need_types(x, out, among=_NUMBERS)
-    if x.dtype in NARROW:
+    if x.dtype in QUANTISED:
         need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
         need(x.elements, "on an empty tensor")
         is_long = needs_long_sums(node)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from ethosuc.graph.attributes import Resize
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
-from ethosuc.outputs.c.kernels.loops import NARROW, Kernel, Lines, loop, need_types, subscript
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.outputs.c.kernels.loops import Kernel, Lines, loop, need_types, subscript
 from ethosuc.outputs.c.text import c_type, plus, single
 
 _ONE = 1024  # In the fixed-point positions of the int8 and int16 kernels.
@@ -75,7 +75,7 @@ def _fixed_place(settings: Resize, name: str, size: int, rise: int, run: int) ->
 
 def _bilinear(node: BoundOperator) -> Lines:
     x = node.input()
-    need_types(x, node.output(), among=(DType.FLOAT32, *NARROW))
+    need_types(x, node.output(), among=(DType.FLOAT32, *QUANTISED))
     kind = c_type(x.dtype)
     terms = [
         f"in0[{subscript(x.shape, 'n', f'y{row}', f'x{column}', 'c')}] * wy{row} * wx{column}"

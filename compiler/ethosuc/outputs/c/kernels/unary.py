@@ -6,10 +6,10 @@ import math
 
 from ethosuc.graph.attributes import Factor, Gelu
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import DType
+from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.semantics.scales import REAL_RANGES, ratio_factor
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
-    NARROW,
     Kernel,
     Lines,
     centred,
@@ -54,7 +54,6 @@ _INTEGER = {
 }
 _INTERPOLATED = ("ELU", "EXP", "GELU", "LOG")
 _TABULATED = (*_INTERPOLATED, "HARD_SWISH", "LOGISTIC", "RSQRT", "SQRT", "TANH")
-_RECTIFIERS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 
 
 def _each(node: BoundOperator, result: str, *steps: str) -> Lines:
@@ -66,7 +65,7 @@ def _each(node: BoundOperator, result: str, *steps: str) -> Lines:
 
 def _function(node: BoundOperator) -> Lines:
     kind, x, out = node.kind, node.input(), node.output()
-    need_types(x, out, among=(DType.FLOAT32, DType.INT32, DType.INT64, *NARROW))
+    need_types(x, out, among=(DType.FLOAT32, DType.INT32, DType.INT64, *QUANTISED))
     if x.dtype == DType.FLOAT32:
         is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
         return _each(node, _APPROXIMATE_GELU if is_approximate else _FLOAT[kind])
@@ -120,13 +119,12 @@ def _inverse_root(node: BoundOperator) -> Lines:
 
 
 def _requantised(node: BoundOperator, value: str, factor: float = 1) -> str:
-    scale = quantize_scale(node.input().scale * factor / node.output().scale)
-    return rescaled(value, scale)
+    return rescaled(value, quantize_scale(ratio_factor(node, factor)))
 
 
 def _rectifier(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
-    need_types(x, out, among=(DType.FLOAT32, *NARROW))
+    need_types(x, out, among=(DType.FLOAT32, *QUANTISED))
     kind = node.kind
     if x.dtype == DType.FLOAT32 or (x.scale, x.zero_point) == (out.scale, out.zero_point):
         return _each(node, stored(centred("x", x), x, kind))
@@ -135,7 +133,7 @@ def _rectifier(node: BoundOperator) -> Lines:
 
 def _leaky_relu(node: BoundOperator) -> Lines:
     x, out, alpha = node.input(), node.output(), node.attributes(Factor).value
-    need_types(x, out, among=(DType.FLOAT32, *NARROW))
+    need_types(x, out, among=(DType.FLOAT32, *QUANTISED))
     if x.dtype == DType.FLOAT32:
         return _each(node, f"x > 0 ? x : x * {single(alpha)}")
     value = centred("x", x)
@@ -145,16 +143,16 @@ def _leaky_relu(node: BoundOperator) -> Lines:
 
 def _quantize(node: BoundOperator) -> Lines:
     x, out = node.input(), node.output()
-    need_types(x, out, among=(DType.FLOAT32, DType.INT32, *NARROW), alike=False)
+    need_types(x, out, among=(DType.FLOAT32, DType.INT32, *QUANTISED), alike=False)
     need(out.dtype != DType.FLOAT32, "to float32")
     need(0 < x.scale < math.inf and 0 < out.scale < math.inf, "with these scales")
     if x.dtype != DType.FLOAT32:
         value = _requantised(node, centred("x", x))
-        if out.dtype in NARROW or not out.zero_point:
+        if out.dtype in QUANTISED or not out.zero_point:
             return _each(node, stored(value, out))
         total = f"(int64_t){value}{plus(out.zero_point)}"
         return _each(node, f"(int32_t)ethosuc_clamp64({total}, INT32_MIN, INT32_MAX)")
-    need(out.dtype in NARROW, f"from float32 to {out.dtype.value}")
+    need(out.dtype in QUANTISED, f"from float32 to {out.dtype.value}")
     low, high = out.dtype.minimum - out.zero_point, out.dtype.maximum - out.zero_point
     steps = f"ethosuc_round(x / {single(out.scale)}, {low}, {high})"
     return _each(node, f"({c_type(out.dtype)})({steps}{plus(out.zero_point)})")
@@ -162,7 +160,7 @@ def _quantize(node: BoundOperator) -> Lines:
 
 def _dequantize(node: BoundOperator) -> Lines:
     x = node.input()
-    need_types(x, among=NARROW)
+    need_types(x, among=QUANTISED)
     need_types(node.output(), among=[DType.FLOAT32])
     return _each(node, f"(float){centred('x', x)} * {single(x.scale)}")
 
@@ -181,7 +179,7 @@ def _cast(node: BoundOperator) -> Lines:
 
 KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(_FLOAT, _function),
-    **dict.fromkeys(_RECTIFIERS, _rectifier),
+    **dict.fromkeys(REAL_RANGES, _rectifier),
     "LEAKY_RELU": _leaky_relu,
     "LOGICAL_NOT": lambda node: _each(node, "!x"),
     "QUANTIZE": _quantize,
