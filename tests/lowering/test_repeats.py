@@ -22,15 +22,6 @@ def b():
     return ModelBuilder(3)
 
 
-def test_a_replayed_copy_has_its_own_buffers_and_source(b, accelerator):
-    inputs = [b.input((24, 32), zero_point=zero_point) for zero_point in (0, 0, 9)]
-    outputs = [b.transpose(x, (1, 0)) for x in inputs]
-    primitives = primitives_of(b.model(*outputs), accelerator)
-    assert len({(p.source, p.ifm.buffer, p.ofm.buffer) for p in primitives}) == 3
-    assert len({p.source for p in primitives}) == 3
-    assert_exact(b.build(*outputs), accelerator)
-
-
 def test_copies_that_differ_in_offset_type_or_contents(b, accelerator):
     x = b.input((4, 24))
     parts = [*b.split(x, 3), b.input((4, 8), "int16")]

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -19,17 +19,25 @@ from ethosuc.graph.text import describe_operator
 from ethosuc.lowering.program import Buffer
 from ethosuc.lowering.view import Move, covers
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Primitive, Shape
-
-if TYPE_CHECKING:
-    from ethosuc.lowering.elementwise.addition import Addition
-    from ethosuc.lowering.repeats import Recording
+from ethosuc.npu.primitives import OperandScales, Primitive, Shape
+from ethosuc.numerics.fixed_point import Scale
 
 MOST_STEPS = 250_000  # Their commands would take over 10 MB, and minutes to compile.
 
 _Result = TypeVar("_Result")
+Scaling = tuple[OperandScales, Scale]  # Of an addition's operands, and then of their sum.
 JobStep = Primitive | Move
 Lowering = Callable[["Builder", BoundOperator], None]
+
+
+class Addition(NamedTuple):
+    """An 8-bit ADD or SUB in its general form, for which a faster one may yet be proved."""
+
+    sign: int  # Of the second operand.
+    lowest: tuple[int, int]  # The least value of each operand, less its zero point.
+    general: Scaling
+    clamp: tuple[int, int]  # Of the result, before its zero point is added.
+    largest_weight: int  # That the NPU takes for an operand.
 
 
 class Padded(NamedTuple):
@@ -97,7 +105,6 @@ class Builder:
         self.steps: list[JobStep] = []
         self.nodes: Sequence[BoundOperator] = ()  # The current job's.
         self.additions: dict[int, Addition] = {}  # The current job's that await a proof, by source.
-        self.recordings: dict[object, Recording] = {}
         self.source = -1  # The operator being lowered.
         self.values: dict[int, StridedView] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}

@@ -29,7 +29,6 @@ from ethosuc.lowering.elementwise.expressions import (
 )
 from ethosuc.lowering.elementwise.pointwise import reduce_sum
 from ethosuc.lowering.products.reduce import row_maxima
-from ethosuc.lowering.repeats import repeatable
 from ethosuc.lowering.scales import plain_scales
 from ethosuc.lowering.windows.windows import dense
 from ethosuc.npu.generation import Features
@@ -163,7 +162,7 @@ def _reciprocal_of_sums(
     """Return `_reciprocal` of the sums along the last axis, even if they would pass 32 bits."""
     depth, most = terms.shape[-1], 2**SOFTMAX_SUM_BITS - 1
     if depth <= most:
-        return _reciprocal(builder, row_sums(builder, terms), *constants)
+        return _reciprocal(builder, row_sums(builder, terms), constants)
     length = -(-depth // -(-depth // most))
     parts = builder.temporary((*terms.shape[:-1], -(-depth // length)), DType.INT32)
     for index, start in enumerate(range(0, depth, length)):
@@ -174,7 +173,7 @@ def _reciprocal_of_sums(
     excess = compute(builder, Op.SUB, 7, compute(builder, Op.CLZ, rough))
     dropped = compute(builder, Op.MAX, excess, 0)
     sums = row_sums(builder, compute(builder, Op.SHR, parts, dropped, rounding="natural"))
-    inverse, power = _reciprocal(builder, sums, *constants)
+    inverse, power = _reciprocal(builder, sums, constants)
     return compute(builder, Op.SHR, inverse, dropped, rounding="natural"), power
 
 
@@ -183,9 +182,8 @@ def _normaliser(builder: Builder, sums: StridedView, one: Term = 1) -> StridedVi
     return compute(builder, Op.SHL, one, compute(builder, Op.CLZ, sums))
 
 
-@repeatable
 def _reciprocal(
-    builder: Builder, sums: StridedView, *terms: Term
+    builder: Builder, sums: StridedView, constants: _Constants
 ) -> tuple[StridedView, StridedView]:
     """Return `integer.half_reciprocal` of the normalised sums, and their `_normaliser`."""
 
@@ -193,7 +191,6 @@ def _reciprocal(
         # One rounding mode throughout saves rewriting its register at every step.
         return compute(builder, op, a, b, rounding="natural")
 
-    constants = _Constants(*terms)
     power = _normaliser(builder, sums, constants.one)
     d = fraction_product(builder, sums, power, 1)
     x = plain(Op.ADD, fraction_product(builder, d, constants.slope, 31), constants.intercept)

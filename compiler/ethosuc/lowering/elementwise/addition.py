@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,31 +16,18 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics.scales import alignment
 from ethosuc.graph.strided import StridedView
+from ethosuc.lowering.builder import Addition, Builder, Scaling
 from ethosuc.lowering.scales import scaled_each
 from ethosuc.npu.arrays import ragged
 from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 
-if TYPE_CHECKING:
-    from ethosuc.lowering.builder import Builder
-
 Quantised = Tensor | StridedView | Scalar
-Scaling = tuple[OperandScales, Scale]
 _Floats = np.ndarray[Any, Any]
 
 _WORTH_PROVING = 512  # Elements. Below this, the faster form saves next to nothing.
 _PROVED_AT_ONCE = 32  # Each may leave half of its 65536 pairs to be tried.
-
-
-class Addition(NamedTuple):
-    """An 8-bit ADD or SUB in its general form."""
-
-    sign: int  # Of the second operand.
-    lowest: tuple[int, int]  # The least value of each operand, less its zero point.
-    general: Scaling
-    clamp: tuple[int, int]  # Of the result, before its zero point is added.
-    largest_weight: int  # That the NPU takes for an operand.
 
 
 def addition_fields(

@@ -11,7 +11,6 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.repeats import repeatable
 from ethosuc.lowering.scales import plain_scales
 from ethosuc.lowering.tiling import (
     MAX_SIZE,
@@ -38,12 +37,7 @@ def emit_move(
     builder: Builder, target: StridedView, origin: StridedView, is_complete: bool
 ) -> None:
     """Emit a copy. `is_complete` says that all of the origin's buffer has been written."""
-    # Zero points play no part, and would set alike copies apart.
-    _move(builder, target.with_zero_point(0), origin.with_zero_point(0), is_complete)
-
-
-@repeatable
-def _move(builder: Builder, target: StridedView, origin: StridedView, is_complete: bool) -> None:
+    target, origin = target.with_zero_point(0), origin.with_zero_point(0)
     if origin.dtype.size_bytes > 2:
         target, origin = target.split_elements(DType.INT16), origin.split_elements(DType.INT16)
     dtype = DType.INT16 if origin.dtype.size_bytes == 2 else DType.INT8
