@@ -105,7 +105,7 @@ def test_kept_signatures_keep_the_graphs_that_they_call(keys):
     parts = {"loop": firmware_models.control_flow(), "stream": firmware_models.streaming()}
     models = {key: read_model(data) for key, data in parts.items()}
     source = with_signatures(**models, serving_default=convolution(4))
-    result = assert_exact(source, wholly_on_npu=False, signature=keys, inferences=3)
+    result = assert_exact(source, wholly_on_npu=False, signature=keys, inferences=3, runtime="tflm")
     kept = read_model(result.files["model.tflite"])
     assert {each.key for each in kept.signatures} == set(keys or (*models, "serving_default"))
     assert len(kept.graphs) == {(): 8, ("loop",): 5, ("stream",): 2}.get(keys, 3)

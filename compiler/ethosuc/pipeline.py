@@ -128,6 +128,10 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
         return model
     with _saying_if_not_quantised(model):
         placed = place(simplify(model, options), target, options, rule_for)
+    if options.self_test:
+        from ethosuc.passes.witnesses import with_witnesses
+
+        placed = placed._replace(model=with_witnesses(placed.model))
     return lower(placed, features_for(target.accelerator, options.cautious), lowering_for)
 
 

@@ -58,7 +58,7 @@ def ours():
     [
         rich_models.classifier,
         rich_models.float_loop,
-        lambda: rich_models.streaming([1, 2], tail=lambda b, x: b.log_softmax(x)),
+        lambda: rich_models.streaming(2, tail=lambda b, x: b.log_softmax(x)),
     ],
 )
 @pytest.mark.parametrize("accelerator", ["ethos-u55-128", "ethos-u65-512", "ethos-u85-256"])

@@ -121,19 +121,21 @@ def _loop():
 def _state_then_scratch():
     """SVDF is the last to name its state, and TRANSPOSE_CONV then asks for working memory."""
     b = ModelBuilder()
-    x = b.svdf(b.input((1, 8)), 4, memory=32)
+    x = b.svdf(b.input((1, 8)), 4, memory=32, scale=0.02, zero_point=-128)
     return b.build(b.transpose_conv(b.reshape(x, (1, 2, 2, 1)), 2))
 
 
 @pytest.mark.parametrize("source", [_loop, _state_then_scratch])
-def test_tflite_micro_runs_the_plan(source):
+@pytest.mark.parametrize("runtime", ["direct", "tflm"])
+def test_tflite_micro_runs_the_plan(source, runtime):
     """It has no ethos-u kernel here, so every operator is kept on the CPU."""
-    data = deployed(source(), cpu_ops="all", force_cpu=EVERYTHING)
+    data = deployed(source(), cpu_ops="all", force_cpu=EVERYTHING, runtime=runtime)
     assert in_tflite_micro(data, 6) == in_tflite_micro(source(), 6)
 
 
 def test_without_its_guard_the_state_would_be_overwritten():
-    model = read_model(deployed(_state_then_scratch(), cpu_ops="all", force_cpu=EVERYTHING))
+    data = deployed(_state_then_scratch(), cpu_ops="all", force_cpu=EVERYTHING, runtime="tflm")
+    model = read_model(data)
     (graph,), (plan,) = model.graphs, offline_plan(model)
     *operators, guard = graph.operators
     assert plan[guard.inputs[0]] == plan[guard.outputs[0]]
@@ -142,4 +144,5 @@ def test_without_its_guard_the_state_would_be_overwritten():
 
 
 def test_a_model_that_ends_on_the_npu_needs_no_guard():
-    assert len(read_model(deployed(rich_models.streaming(3))).graphs[0].operators) == 1
+    data = deployed(rich_models.streaming(3), runtime="tflm")
+    assert len(read_model(data).graphs[0].operators) == 1

@@ -34,6 +34,8 @@ def assert_exact(
     result = check(model_bytes, compilation, inferences=inferences, inputs=inputs)
     wrong = [output for output in result.outputs if output.largest_difference > tolerance]
     assert not wrong, f"{accelerator} differs from {result.reference}: {wrong}"
+    assert tolerance or not result.wrong_layer, f"{accelerator} differs in {result.wrong_layer}"
+    assert not result.copying_fault, f"state is lost: {result.copying_fault}"
     assert not result.assumptions, f"unconfirmed uses of {accelerator}: {result.assumptions}"
     return compilation
 

@@ -34,7 +34,9 @@ def files(tmp_path, monkeypatch):
 def test_verify_passes_and_fails(tmp_path):
     status, stdout, stderr = ethosuc("verify", "net.tflite", "output/net.tflite")
     assert (status, stderr) == (0, "")
-    assert stdout.startswith("Bit-exact with TFLite Micro: 1,152 values over 4 inferences")
+    assert stdout.startswith(
+        "Bit-exact with TFLite Micro: 9,216 values over 32 inferences, with 1 of"
+    )
     (tmp_path / "other.tflite").write_bytes(model(seed=1))
     status, stdout, stderr = ethosuc("verify", "other.tflite", "output/net.tflite")
     assert status == 1 and "values differ, by at most" in stdout
@@ -43,19 +45,32 @@ def test_verify_passes_and_fails(tmp_path):
     assert status == 0 and "Within 255 of TFLite Micro" in stdout
 
 
-def test_verify_fails_on_a_hazard(tmp_path):
+def test_verify_fails_on_a_stream_that_cannot_run(tmp_path):
     compiled = tmp_path / "output/net.tflite"
     compiled.write_bytes(edit_commands(compiled.read_bytes(), lambda commands: commands[:-1]))
     status, _, stderr = ethosuc("verify", "net.tflite", compiled)
-    assert status == 1 and "ends without STOP" in stderr
+    assert status == 1 and "ends without STOP" in stderr and "Compile the source" in stderr
 
 
-def test_verify_warns_when_the_outputs_never_change():
+def test_a_run_that_proves_nothing_fails():
     np.save("same.npy", np.stack([IMAGES[0]] * 2))
     status, stdout, stderr = ethosuc(
         "verify", "net.tflite", "output/net.tflite", "--input", "same.npy"
     )
-    assert status == 0 and "2 inferences" in stdout and "proves little" in stderr
+    assert status == 1 and not stdout and "proves nothing" in stderr and "--input" in stderr
+    np.save("one.npy", IMAGES[0])
+    assert ethosuc("verify", "net.tflite", "output/net.tflite", "--input", "one.npy").status == 0
+
+
+def test_a_saturated_model_proves_nothing(tmp_path):
+    b = ModelBuilder()
+    x = b.input((1, 8), scale=0.02, zero_point=-128)
+    weights = np.full((4, 8), -100)
+    dead = b.fully_connected(x, 4, "RELU", weights=weights, bias=False, scale=1, zero_point=-128)
+    (tmp_path / "dead.tflite").write_bytes(b.build(dead))
+    assert ethosuc("compile", "dead.tflite", "--accelerator-config", "ethos-u55-64").status == 0
+    status, stdout, stderr = ethosuc("verify", "dead.tflite", "output/dead.tflite")
+    assert status == 1 and not stdout and "proves nothing" in stderr
 
 
 def test_run_gives_the_references_outputs():
@@ -84,6 +99,23 @@ def test_run_refuses_unsuitable_inputs(tmp_path, array, message):
     np.save("x.npy", array)
     status, _, stderr = ethosuc("run", "output/net.tflite", "--input", "x.npy", "--output-dir", "y")
     assert status == 1 and message in stderr and not (tmp_path / "y").exists()
+
+
+@pytest.mark.parametrize("command", [("run",), ("verify", "net.tflite")])
+def test_any_damage_to_an_arrays_header_is_refused(tmp_path, command):
+    np.save("x.npy", IMAGES[0])
+    data = (tmp_path / "x.npy").read_bytes()
+    damaged = [data[:length] for length in (7, 9, 40, len(data) - 1)]
+    for old, new in (
+        (b"}", b" "), (b"(1", b"((1"), (b"'descr'", b"'descr"), (b"'|i1'", b"[[1]]"),
+        (b"'descr'", b"['des']"), (b"'|i1'", b"'1,,'"), (b"(1,", b"(9999999999999999999999,"),
+        (b"False", b"\0alse"), (b"NUMPY\1", b"NUMPY\7"), (b"{'d", b"{'\\"),
+    ):  # fmt: skip
+        damaged.append(data.replace(old, new, 1))
+    for contents in damaged:
+        (tmp_path / "x.npy").write_bytes(contents)
+        status, _, stderr = ethosuc(*command, "output/net.tflite", "--input", "x.npy")
+        assert status == 1 and stderr.startswith("error: x.npy is no .npy array, or is damaged")
 
 
 def test_run_and_inspect_refuse_a_source_model():

@@ -59,7 +59,7 @@ def moved(compiled, pick):
 
 
 def test_reports_how_outputs_differ():
-    result = verify(dense(seed=1), compiled_of(dense(seed=0)))
+    result = verify(dense(seed=1), compiled_of(dense(seed=0)), inferences=4)
     (output,) = result.outputs
     assert not result.exact and result.other_source
     assert output.values == 32 and output.differing > 20 and output.largest_difference > 10
@@ -128,7 +128,7 @@ def test_follows_variables_through_many_inferences(npu):
     ours = compiled_of(streaming(50), accelerator=npu)
     for source, compiled in ((streaming(0), vela(streaming(0), npu)), (streaming(50), ours)):
         result = verify(source, compiled)
-        assert result.exact and result.inferences == 16
+        assert result.exact and result.inferences == 64
     assert not verify(streaming(0), ours).exact
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,10 +42,13 @@ def npy_bytes(array: Array) -> bytes:
 def _read(path: str, tensor: Tensor) -> Array:
     data, array = read_file(path, "input", 1024), None
     if data.startswith(np.lib.format.MAGIC_PREFIX):
-        with contextlib.suppress(ValueError, EOFError, MemoryError):
+        # NumPy evaluates the header as Python, so damage to it can raise or warn of anything.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             array = np.load(io.BytesIO(data))
     if not isinstance(array, np.ndarray):
-        raise EthosucError(f"{path} is no .npy array. Save the input with numpy.save.")
+        raise EthosucError(
+            f"{path} is no .npy array, or is damaged. Save the input with numpy.save."
+        )
     if array.dtype.name != tensor.dtype.value:
         fix = "Convert it"
         if tensor.quantization and array.dtype.kind == "f":

@@ -19,6 +19,7 @@ from ethosuc.frontends.precompiled import (
     is_state_guard,
     offline_plan,
     unusable,
+    without_state_copies,
 )
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
@@ -48,9 +49,11 @@ def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
         raise EthosucError(f"{option} cannot change a model that is compiled. {_FROM_SOURCE}")
     plans = offline_plan(model)
     # The generated C knows state but no resource variables. The .tflite keeps its own.
-    runnable = _with_hidden_state(variables_to_state(model))
+    runnable = variables_to_state(model)
     if len(runnable.graphs) < len(plans):
         del plans[next(op.calls[0] for op in model.graphs[0].operators if op.kind == "CALL_ONCE")]
+    runnable, plans = without_state_copies(runnable, plans)
+    runnable = _with_hidden_state(runnable)
     adopter = _Adopter(target)
     steps = [adopter.steps(graph, plan) for graph, plan in zip(runnable.graphs, plans, strict=True)]
     offsets, end, state = _complete(runnable.graphs, steps, plans, adopter.scratch_bytes)

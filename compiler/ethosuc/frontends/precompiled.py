@@ -7,6 +7,7 @@ that it reads. Only that order gives a tensor its role: names mean nothing.
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Custom
@@ -15,8 +16,12 @@ from ethosuc.graph.text import describe_operator
 from ethosuc.graph.uses import producers
 
 NPU_OPERATOR = "ethos-u"
+DELEGATE_NPU = "ethos-u65-256"  # That of the i.MX93, which NXP's delegate for LiteRT drives.
 PLAN_METADATA = "OfflineMemoryAllocation"
 PROVENANCE_METADATA = "ethosuc"  # JSON: the compiler, the source, the target, inexact operators.
+STATE_VARIABLE_PREFIX = (
+    "ethos_u_state_"  # Names the variables that our files add, and their copies.
+)
 UNPLANNED = -1  # In a plan: a constant, or a tensor left to the interpreter.
 
 _RECOMPILE = "Compile the source model again."
@@ -67,6 +72,52 @@ def is_state_guard(graph: Graph, index: int) -> bool:
     source = operator.inputs[0]
     is_written = source in graph.inputs or source in producers(graph)
     return not is_written and not set(operator.outputs) & set(graph.outputs)
+
+
+def without_state_copies(
+    model: Model, plans: Sequence[Sequence[int]]
+) -> tuple[Model, list[tuple[int, ...]]]:
+    """Return a model of ours, and its plans, with the state back where the jobs use it.
+
+    The file copies state to and from variables around each job, which generated C has no need of.
+    Those variables must have been turned into state.
+    """
+    copies = [_state_copies(graph) for graph in model.graphs]
+    homes = {
+        graph.tensors[state].state: plan[copy]
+        for graph, plan, each in zip(model.graphs, plans, copies, strict=True)
+        for copy, state in each.items()
+    }
+    longer_plans = [
+        (*plan, *(homes.get(tensor.state, UNPLANNED) for tensor in graph.tensors[len(plan) :]))
+        for graph, plan in zip(model.graphs, plans, strict=True)
+    ]
+    return model._replace(graphs=tuple(map(_using_states, model.graphs, copies))), longer_plans
+
+
+def _state_copies(graph: Graph) -> dict[int, int]:
+    """Map each copy that one of our files makes to the tensor of its state."""
+    pairs = [(op.outputs[0], op.inputs[0]) for op in graph.operators if op.kind == "READ_STATE"]
+    pairs += [(op.inputs[0], op.outputs[0]) for op in graph.operators if op.kind == "WRITE_STATE"]
+    return {
+        copy: state
+        for copy, state in pairs
+        if graph.tensors[copy].name.startswith(STATE_VARIABLE_PREFIX)
+        and graph.tensors[copy].data is None
+    }
+
+
+def _using_states(graph: Graph, copies: dict[int, int]) -> Graph:
+    operators = (
+        operator._replace(
+            inputs=tuple(copies.get(index, index) for index in operator.inputs),
+            outputs=tuple(index for index in operator.outputs if index not in copies),
+        )
+        for operator in graph.operators
+        if operator.kind not in ("READ_STATE", "WRITE_STATE")
+        or copies.keys().isdisjoint(operator.inputs + operator.outputs)
+    )
+    return graph._replace(operators=tuple(operators))
 
 
 def offline_plan(model: Model) -> list[tuple[int, ...]]:

@@ -94,6 +94,7 @@ class Graph(NamedTuple):
     operators: tuple[Operator, ...]  # In an order in which they can run.
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    witnesses: tuple[int, ...] = ()  # Inner tensors that last as outputs do, for the self-test.
 
 
 class Signature(NamedTuple):

@@ -42,7 +42,7 @@ def _lower_graph(
         for index in segment.operators
         for tensor in graph.operators[index].inputs
     }
-    last_reader.update(dict.fromkeys(graph.outputs, len(segments)))
+    last_reader.update(dict.fromkeys(graph.outputs + graph.witnesses, len(segments)))
     for tensor in (*graph.inputs, *graph.outputs):
         builder.external_buffer(tensor)
     steps: list[Job | Operator] = []

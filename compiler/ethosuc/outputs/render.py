@@ -16,7 +16,7 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
 
     @functools.cache
     def tflite() -> bytes:
-        return write_model(deployable_model(compiled, source_sha256))
+        return write_model(deployable_model(compiled, source_sha256, options.runtime))
 
     name, files = options.name, {}
     if "tflite" in options.emit:

@@ -15,12 +15,21 @@ from ethosuc.placement.general import NOT_FLOAT
 
 def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
     return (
+        *_hazards(compiled),
         *_on_cpu(compiled),
         *_missing_in_tflite_micro(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
         *_unused_fast_memory(compiled, options),
     )
+
+
+def _hazards(compiled: CompiledModel) -> list[str]:
+    if not compiled.adopted:
+        return []
+    from ethosuc.outputs.hazards import hazard_warnings  # It loads the simulator.
+
+    return hazard_warnings(compiled)
 
 
 def _on_cpu(compiled: CompiledModel) -> list[str]:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from ethosuc.npu.payload import CONFIGURATION_WORDS, Payload, build_payload, parse_payload
 from ethosuc.simulator.decode.common import ACTION_NAMES, Decoder, require
 from ethosuc.simulator.errors import StreamError
-from ethosuc.simulator.execute.core import Core
+from ethosuc.simulator.execute.core import Core, Observer
 from ethosuc.simulator.execute.parameters import Parameters
 from ethosuc.simulator.meaning import Meaning, MeaningCheck
-from ethosuc.simulator.memory import Memory, Region, Store
+from ethosuc.simulator.memory import Memory, Region
 from ethosuc.simulator.ordering import OrderingCheck
 from ethosuc.simulator.steps import Branch, Operation, Step, Transfer
 from ethosuc.target.types import Accelerator
@@ -27,13 +25,22 @@ class Job:
     """One payload. Checks that cannot depend on the data are made on its first run alone."""
 
     def __init__(
-        self, payload: bytes, meaning: Meaning | None = None, npu: Accelerator | None = None
+        self,
+        payload: bytes,
+        meaning: Meaning | None = None,
+        npu: Accelerator | None = None,
+        on_hazard: Callable[[str], None] | None = None,
     ) -> None:
-        """`npu` is the one that runs it; by default, the one that it asks for."""
+        """`npu` is the one that runs it; by default, the one that it asks for.
+
+        A hazard is a fault of ordering. It is refused, unless there is an `on_hazard` to tell:
+        then the job goes on as if each step ended before the next began.
+        """
         self._payload = parse_payload(payload)
         _check_header(payload, self._payload, npu or self._payload.accelerator)
         self.accelerator = self._payload.accelerator
         self._meaning = meaning
+        self._on_hazard = on_hazard
         self._parameters = Parameters(self.accelerator)
         self._checked: dict[object, list[tuple[tuple[int, int], Step]]] = {}
         self._decoder: Decoder | None = None  # While a run is being checked.
@@ -41,9 +48,14 @@ class Job:
         # What the results rest on that no stream known to work confirms, and where it first came.
         self.assumptions: dict[str, str] = {}
 
-    def run(self, regions: Sequence[Region], progress: Progress | None = None) -> None:
+    def run(
+        self,
+        regions: Sequence[Region],
+        progress: Progress | None = None,
+        observer: Observer | None = None,
+    ) -> None:
         memory = Memory(regions)
-        core = Core(memory, self._parameters, self._assume)
+        core = Core(memory, self._parameters, self._assume, observer)
         stores = [region.store for region in regions]
         layout = tuple((stores.index(store), start, size) for store, start, size in regions)
         checked = self._checked.get(layout)
@@ -58,15 +70,29 @@ class Job:
                 if progress:
                     progress(position[0] / len(self._payload.commands))
         except StreamError as error:
+            raise type(error)(f"{self._where()}: {error}") from None
+
+    def check(self, regions: Sequence[Region]) -> None:
+        """Make the checks that need no data, as far as the first branch, and compute nothing."""
+        try:
+            decoder, ordering = self._start_checking(Memory(regions))
+            for step in decoder.steps():
+                ordering.issue(step, decoder.position[0])
+                if isinstance(step, Branch):
+                    return
+        except StreamError as error:
             raise StreamError(f"{self._where()}: {error}") from None
+
+    def _start_checking(self, memory: Memory) -> tuple[Decoder, OrderingCheck]:
+        decoder, transfers_in_flight = decoder_for(self._payload, self._assume)
+        self._decoder = decoder
+        return decoder, OrderingCheck(memory, transfers_in_flight, self._assume, self._hazard)
 
     def _check(
         self, memory: Memory, core: Core, layout: object
     ) -> Iterator[tuple[tuple[int, int], Step]]:
         """Decode and check each step just before it is carried out."""
-        decoder, transfers_in_flight = decoder_for(self._payload, self._assume)
-        self._decoder = decoder
-        ordering = OrderingCheck(memory, transfers_in_flight, self._assume)
+        decoder, ordering = self._start_checking(memory)
         meaning = MeaningCheck(self._meaning, memory) if self._meaning else None
         steps = []
         branches = 0
@@ -89,6 +115,11 @@ class Job:
         if not branches:
             self._checked[layout] = steps
 
+    def _hazard(self, what: str) -> None:
+        if self._on_hazard is None:
+            raise StreamError(what)
+        self._on_hazard(f"{self._where()}: {what}")
+
     def _assume(self, what: str) -> None:
         if what not in self.assumptions:
             self.assumptions[what] = self._where()
@@ -97,12 +128,6 @@ class Job:
         offset_bytes, code = self._decoder.position if self._decoder else self._position
         names = ACTION_NAMES | (dict(self._decoder.registers.names) if self._decoder else {})
         return f"{names.get(code, f'command {code:#x}')} at byte {offset_bytes:#x}"
-
-
-def run_job(payload: bytes, constants: bytes, arena: bytearray, fast_bytes: int = 0) -> None:
-    """Run one job once, on an arena whose every byte counts as written."""
-    stores = [Store.holding(np.frombuffer(each, np.uint8)) for each in (constants, arena)]
-    Job(payload).run([Region.whole(store) for store in (*stores, Store.poisoned(fast_bytes))])
 
 
 def decoder_for(payload: Payload, assume: Callable[[str], None]) -> tuple[Decoder, int]:

@@ -11,7 +11,6 @@ import numpy as np
 from ethosuc.npu.primitives import Op, Sampling
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES
 from ethosuc.simulator.decode.common import POOLS
-from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.layout import (
     TABLES_REGION,
     Box,
@@ -41,9 +40,13 @@ class OrderingCheck:
     """Is shown each step as it is issued. It also sees that the step stays within its regions."""
 
     def __init__(
-        self, memory: Memory, transfers_in_flight: int, assume: Callable[[str], None]
+        self,
+        memory: Memory,
+        transfers_in_flight: int,
+        assume: Callable[[str], None],
+        on_hazard: Callable[[str], None],
     ) -> None:
-        self._memory, self._assume = memory, assume
+        self._memory, self._assume, self._on_hazard = memory, assume, on_hazard
         self._transfers_in_flight = transfers_in_flight
         self._operations: list[_Unfinished] = []  # Oldest first, as are the transfers.
         self._transfers: list[_Unfinished] = []
@@ -60,7 +63,7 @@ class OrderingCheck:
             if step.queue == "transfers":
                 _finish_all_but(self._pushed_out, max(step.unfinished - len(queue), 0))
         elif isinstance(step, Branch) and (self._operations or self._transfers):
-            raise StreamError("KERNEL_WAIT 0 and DMA_WAIT 0 must come before a branch")
+            self._on_hazard("KERNEL_WAIT 0 and DMA_WAIT 0 must come before a branch")
 
     def _issue_transfer(self, transfer: Transfer, offset_bytes: int) -> None:
         memory = self._memory
@@ -70,7 +73,7 @@ class OrderingCheck:
             memory.check_access("the transfer's source", span)
         memory.check_access("the transfer's target", target, writes=True)
         if memory.overlap(reads, [target]) or repeats_bytes(target.shape, target.strides):
-            raise StreamError("the transfer's target overlaps its source, or itself")
+            self._on_hazard("the transfer's target overlaps its source, or itself")
         this = _Unfinished(offset_bytes, reads, [target], [])
         if len(self._transfers) == self._transfers_in_flight:
             self._pushed_out.append(self._transfers.pop(0))
@@ -119,7 +122,7 @@ class OrderingCheck:
     ) -> None:
         for issued_since, earlier in enumerate(reversed(queue)):
             if span := self._conflict(earlier, this):
-                raise StreamError(
+                self._on_hazard(
                     f"it needs {wait} {issued_since} before it: the {kind} at byte "
                     f"{earlier.offset_bytes:#x} may be unfinished, and both use some of {span}"
                 )
@@ -130,14 +133,14 @@ class OrderingCheck:
         dependency = first.blocks.dependency
         lookup = producer.output.lookup
         if dependency and operation.destroys_tables and lookup and lookup.table:
-            raise StreamError(
+            self._on_hazard(
                 "it needs BLOCKDEP 0: its buffers cover the table that the operation before reads"
             )
         if producer.ofm.stored is None:
             return
         produced = producer.ofm.stored.spans
         if self._memory.overlap(produced, [span for _, span in operation.parameters]):
-            raise StreamError(
+            self._on_hazard(
                 "it needs KERNEL_WAIT 0 before it: the operation before writes its parameters"
             )
         if not dependency:
@@ -147,7 +150,7 @@ class OrderingCheck:
                 continue
             limit = self._block_distance(producer, first, operation, source, dependency)
             if limit < dependency:
-                raise StreamError(
+                self._on_hazard(
                     f"BLOCKDEP is {dependency} and may be at most {limit}: its {source.name} reads "
                     f"what the operation at byte {earlier.offset_bytes:#x} may not have written yet"
                 )
@@ -179,17 +182,17 @@ class OrderingCheck:
         overlap = self._memory.overlap
         spans = ofm.spans
         if any(overlap(spans[:index], [span]) for index, span in enumerate(spans)):
-            raise StreamError("elements of the OFM share an address")
+            self._on_hazard("elements of the OFM share an address")
         if not overlap(spans, this.reads):
             return
         for link in this.links:
             if overlap(spans, [span for _, span in link.parameters]):
-                raise StreamError("the OFM overlaps the operation's own weights or scales")
+                self._on_hazard("the OFM overlaps the operation's own weights or scales")
             for source in link.inputs:
                 if not overlap(spans, source.spans):
                     continue
                 if not self._in_place(link, source, this.links[-1]):
-                    raise StreamError(
+                    self._on_hazard(
                         f"the OFM overlaps {source.name}, and not exactly in place in an "
                         "ELEMENTWISE or a 1x1 pool"
                     )

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ethosuc.frontends.precompiled import is_npu_operator
-from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
-from ethosuc.simulator.layout import Array
-from ethosuc.simulator.memory import Region, Store
-from ethosuc.verify.compiled_file import FIRST_TENSOR, Key, PlanError
+from ethosuc.graph.state import reset_value
+from ethosuc.simulator.memory import Store
+from ethosuc.verify.compiled_file import FIRST_TENSOR, Key, OnHazard, PlanError, report_hazard
 
 _MAX_ARENA_BYTES = 2**31
-
-
-def reset_value(tensor: Tensor) -> Array:
-    fill = tensor.zero_point if tensor.dtype is DType.INT8 else 0
-    return np.full(tensor.shape, fill).astype(tensor.dtype.value)
 
 
 def _variables(model: Model, offsets: dict[Key, int]) -> set[Key]:
@@ -44,8 +39,9 @@ class Arena:
     A tensor with no offset, or whose value is not of its declared size, lives only on the side.
     """
 
-    def __init__(self, model: Model, offsets: dict[Key, int]) -> None:
+    def __init__(self, model: Model, offsets: dict[Key, int], on_hazard: OnHazard | None) -> None:
         self._model = model
+        self._on_hazard = on_hazard
         self._places = {
             key: slice(offset, offset + self.tensor(key).size_bytes)
             for key, offset in offsets.items()
@@ -99,10 +95,12 @@ class Arena:
             self._store.data[place].tobytes() != value.tobytes()
             or not self._store.written[place].all()
         ):
-            raise PlanError(
+            report_hazard(
+                self._on_hazard,
                 f"tensor '{tensor.name}', at bytes {place.start} to {place.stop - 1} of the arena, "
-                f"is overwritten before {reader} reads it"
+                f"is overwritten before {reader} reads it",
             )
+            return self._store.data[place].copy().view(value.dtype).reshape(value.shape)
         return value
 
     def adopt(self, key: Key, user: str) -> None:
@@ -113,9 +111,22 @@ class Arena:
         value = self._store.data[place].copy().view(tensor.dtype.value)
         self._values[key] = value.reshape(tensor.shape)
 
-    def region(self, key: Key) -> Region:
-        place = self._places[key]
-        return Region(self._store, place.start, place.stop - place.start)
+    def store_for_job(self, inputs: Iterable[Key], *, is_copy: bool) -> Store:
+        """Return the arena itself, or another that has nothing but copies of a job's inputs."""
+        if not is_copy:
+            return self._store
+        store = Store.poisoned(self._store.data.size)
+        self._copy(inputs, self._store, store)
+        return store
+
+    def take_outputs(self, outputs: Iterable[Key], store: Store) -> None:
+        """Copy a job's outputs back, if it ran in another arena."""
+        if store is not self._store:
+            self._copy(outputs, store, self._store)
+
+    def _copy(self, keys: Iterable[Key], source: Store, target: Store) -> None:
+        for place in filter(None, map(self._places.get, keys)):
+            target.data[place], target.written[place] = source.data[place], source.written[place]
 
     def check_apart(
         self, inputs: list[Key], outputs: list[Key], operator: str, in_order: bool
@@ -128,9 +139,10 @@ class Arena:
             if in_order and second.start <= first.start and second.stop <= first.stop:
                 continue
             if max(first.start, second.start) < min(first.stop, second.stop):
-                raise PlanError(
+                report_hazard(
+                    self._on_hazard,
                     f"the output '{self.tensor(written).name}' of the CPU operator {operator} "
-                    f"overlaps its input '{self.tensor(read).name}'"
+                    f"overlaps its input '{self.tensor(read).name}'",
                 )
 
     def _place_of(self, key: Key, value: Any) -> slice | None:

@@ -2,62 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
-from ethosuc.frontends.precompiled import is_compiled
+from ethosuc.frontends.precompiled import DELEGATE_NPU, is_compiled
 from ethosuc.frontends.read import read_model, source_hash
-from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Model, Tensor
+from ethosuc.frontends.tflite.micro import is_third_party
+from ethosuc.graph.model import Model
+from ethosuc.graph.state import has_state
+from ethosuc.graph.text import operator_title
+from ethosuc.simulator.errors import IndexRangeError
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
 from ethosuc.verify.as_compiled import source_as_compiled
-from ethosuc.verify.compiled_file import check_compiled, provenance_of
-from ethosuc.verify.interpreter import Engine, InterpreterError
+from ethosuc.verify.compiled_file import OnHazard, check_compiled, provenance_of
+from ethosuc.verify.edges import Entry, as_compiled, as_source, edges_of, entries_of
+from ethosuc.verify.effort import default_inferences
+from ethosuc.verify.interpreter import Engine, Inferences, InterpreterError
+from ethosuc.verify.layers import Groups, Tally, affected_by, compare_layers, layers_of
 from ethosuc.verify.reference import Call, start_reference
+from ethosuc.verify.result import OutputResult, Verification, compare_output
 from ethosuc.verify.run import Runner, part_of
-from ethosuc.verify.stimuli import make_inputs
+from ethosuc.verify.stimuli import Restriction, make_inputs
 
-STATELESS_INFERENCES = 4
-STATEFUL_INFERENCES = 16
-
-
-class OutputResult(NamedTuple):
-    """One output over all inferences. Differences are in the compiled model's own units."""
-
-    name: str
-    values: int
-    differing: int
-    largest_difference: float
-    first_difference: str  # Empty if there is none.
-    varies: bool  # If the reference always gave the same, the comparison shows little.
+_COPYING_INFERENCES = 8  # Lost state shows from the second inference.
 
 
-class Verification(NamedTuple):
-    reference: str
-    accelerator: str  # Empty if nothing runs on an NPU.
-    jobs: int
-    inferences: int
-    outputs: tuple[OutputResult, ...]
-    assumptions: tuple[str, ...]  # Uses of the NPU that no stream known to work confirms.
-    stated_bounds: tuple[str, ...]  # The operators that our compiler says are not exact.
-    other_source: bool  # The compiled model records the hash of another source.
-
-    @property
-    def exact(self) -> bool:
-        return not any(output.differing for output in self.outputs)
-
-
-class _Entry(NamedTuple):
-    """A graph that a caller can run, by its index in each model."""
-
-    source: int
-    compiled: int
+class _Inference(NamedTuple):
+    entry: Entry
+    inputs: Sequence[Array]  # For the compiled model.
 
 
 def verify(
@@ -68,12 +44,14 @@ def verify(
     seed: int = 0,
     inputs: Sequence[Sequence[Array]] | None = None,
     reference: Engine | None = None,
-    meanings: Sequence[Meaning | None] = (),
+    meanings: Mapping[bytes, Meaning] | None = None,
     progress: Progress | None = None,
+    on_hazard: OnHazard | None = None,
 ) -> Verification:
-    """Raise for a hazard, or for models that do not belong together; report differences.
+    """Report differences. Raise for models that do not belong together, or that cannot run.
 
     `inputs` replaces the made-up ones: for each inference, arrays for the compiled model.
+    A hazard raises too, unless there is an `on_hazard` to tell, perhaps more than once.
     """
     is_same_file, digest = source == compiled, source_hash(source)
     with _naming("COMPILED"):
@@ -86,29 +64,24 @@ def verify(
             "SOURCE and COMPILED are the same file, or in the wrong order. Give the model that was "
             "compiled, then the .tflite that was made from it."
         )
-    check_compiled(models[1], compiled, "COMPILED")
-    entries = _entries(*models)
-    if inferences is None:
-        inferences = STATEFUL_INFERENCES if _has_state(models[0]) else STATELESS_INFERENCES
-
-    def attempt(positive: bool) -> Verification:
-        calls = [(entries[0], each) for each in inputs or ()] or [
-            (entry, _made_up(models, entry, inference, seed, positive))
-            for inference in range(inferences)
+    check_compiled(models[1], compiled, "COMPILED", on_hazard)
+    entries = entries_of(*models)
+    comparison = _Comparison(source, digest, models, reference, meanings, progress, on_hazard)
+    if inputs:
+        return comparison.run([_Inference(entries[0], each) for each in inputs])
+    numbers = range(inferences or default_inferences(models[0]))
+    refusals = []
+    for restriction in get_args(Restriction):
+        made_up = [
+            _made_up(models, entry, number, seed, restriction)
+            for number in numbers
             for entry in entries
         ]
-        runner = Runner(models[1], meanings, reference)
-        return _compare(source, digest, models, calls, runner, reference, progress)
-
-    try:
-        return attempt(positive=False)
-    except InterpreterError as refusal:
-        if inputs:
-            raise
         try:
-            return attempt(positive=True)
-        except InterpreterError:
-            raise refusal from None
+            return comparison.run(made_up)
+        except (InterpreterError, IndexRangeError) as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 @contextmanager
@@ -119,143 +92,101 @@ def _naming(role: str) -> Iterator[None]:
         raise EthosucError(f"{role}: {error}") from None
 
 
-def _compare(
-    source: bytes,
-    digest: str,
-    models: tuple[Model, Model],
-    calls: Sequence[tuple[_Entry, Sequence[Array]]],
-    runner: Runner,
-    engine: Engine | None,
-    progress: Progress | None,
-) -> Verification:
-    source_calls = []
-    for entry, inputs in calls:
-        pairs = _edges(models, entry, "inputs")
-        values = [_as_source(value, *pair) for value, pair in zip(inputs, pairs, strict=True)]
-        source_calls.append(Call(entry.source, values))
-    wait = start_reference(source, models[0], source_calls, engine)
-    actual = [
-        runner.invoke(inputs, entry.compiled, part_of(progress, number, len(calls)))
-        for number, (entry, inputs) in enumerate(calls)
-    ]
-    reference, expected = wait()
-    outputs = []
-    entries = dict.fromkeys(entry for entry, _ in calls)
-    for entry in entries:
-        numbers = [number for number, call in enumerate(calls) if call[0] == entry]
-        for index, pair in enumerate(_edges(models, entry, "outputs")):
-            wanted = [_as_compiled(expected[number][index], *pair) for number in numbers]
-            outputs.append(_result(pair[0].name, wanted, [actual[n][index] for n in numbers]))
-    jobs = runner.jobs
-    assumptions = {what: where for job in jobs[::-1] for what, where in job.assumptions.items()}
-    record = provenance_of(models[1])
-    return Verification(
-        reference,
-        jobs[0].accelerator.name if jobs else "",
-        len(jobs),
-        len(calls) // len(entries),
-        tuple(outputs),
-        tuple(f"{what} ({where})" for what, where in sorted(assumptions.items())),
-        tuple(
-            "{operator} '{name}': {constraint} ({detail})".format_map(verdict)
-            for verdict in record.get("inexact_operators", ())
-        ),
-        record.get("source_sha256", digest) != digest,
-    )
-
-
-def _result(name: str, expected: Sequence[Array], actual: Sequence[Array]) -> OutputResult:
-    differing, largest, first = 0, 0.0, ""
-    for inference, (wanted, got) in enumerate(zip(expected, actual, strict=True)):
-        if wanted.size != got.size:
-            raise EthosucError(f"output '{name}' has {got.size} values, not {wanted.size}")
-        wanted = wanted.reshape(got.shape)
-        wrong = np.atleast_1d((wanted != got) & ((wanted == wanted) | (got == got)))  # NaN is NaN.
-        if wrong.any():
-            wanted, got = np.atleast_1d(wanted, got)
-            differing += int(wrong.sum())
-            gaps = np.abs(wanted[wrong].astype(np.float64) - got[wrong])
-            largest = max(largest, float(np.nan_to_num(gaps, nan=np.inf).max()))
-            at = tuple(np.argwhere(wrong)[0].tolist())
-            first = (
-                first or f"inference {inference} gives {got[at]} at {list(at)}, not {wanted[at]}"
-            )
-    varies = len(expected) == 1 or len({value.tobytes() for value in expected}) > 1
-    return OutputResult(name, sum(each.size for each in actual), differing, largest, first, varies)
-
-
-def _entries(source: Model, compiled: Model) -> list[_Entry]:
-    graphs = {signature.key: signature.graph for signature in compiled.signatures}
-    entries = {0: _Entry(0, 0)}
-    for key, graph, _, _ in source.signatures:
-        if graph not in entries:
-            if key not in graphs:
-                raise _mismatch(f"COMPILED has no signature '{key}'")
-            entries[graph] = _Entry(graph, graphs[key])
-    for entry in entries.values():
-        for side in ("inputs", "outputs"):
-            for wanted, got in _edges((source, compiled), entry, side):
-                _check_edge(wanted, got, side[:-1])
-    return list(entries.values())
-
-
-def _edges(models: tuple[Model, Model], entry: _Entry, side: str) -> list[tuple[Tensor, Tensor]]:
-    """Pair each of the source's inputs, or outputs, with the compiled model's."""
-    graphs = [model.graphs[index] for model, index in zip(models, entry, strict=True)]
-    wanted, got = ([graph.tensors[index] for index in getattr(graph, side)] for graph in graphs)
-    if len(wanted) != len(got):
-        raise _mismatch(f"SOURCE has {len(wanted)} {side} and COMPILED has {len(got)}")
-    return list(zip(wanted, got, strict=True))
-
-
-def _check_edge(source: Tensor, compiled: Tensor, side: str) -> None:
-    same_type = source.dtype is compiled.dtype or _dropped_float(source, compiled)
-    if not same_type or source.elements != compiled.elements:
-        raise _mismatch(
-            f"the {side} '{source.name}' is {source.dtype.value}{list(source.shape)} in SOURCE and "
-            f"{compiled.dtype.value}{list(compiled.shape)} in COMPILED"
-        )
-    scales = [(each.scale, each.zero_point) for each in (source, compiled) if each.quantization]
-    if len(set(scales)) > 1 and not _dropped_float(source, compiled):
-        raise _mismatch(f"the {side} '{source.name}' is quantised differently in each")
-
-
-def _mismatch(cause: str) -> EthosucError:
-    return EthosucError(f"COMPILED was not made from SOURCE: {cause}. Check the two file names.")
-
-
-def _dropped_float(source: Tensor, compiled: Tensor) -> bool:
-    """Return whether `--integer-io` took a QUANTIZE or a DEQUANTIZE off this edge."""
-    integer = compiled.dtype in (DType.INT8, DType.UINT8, DType.INT16)
-    return source.dtype is DType.FLOAT32 and integer and compiled.quantization is not None
-
-
 def _made_up(
-    models: tuple[Model, Model], entry: _Entry, inference: int, seed: int, positive: bool
-) -> list[Array]:
+    models: tuple[Model, Model], entry: Entry, number: int, seed: int, restriction: Restriction
+) -> _Inference:
     # Only the source shows what an input is used for.
-    values = make_inputs(models[0].graphs[entry.source], inference, seed, positive=positive)
-    pairs = _edges(models, entry, "inputs")
-    return [_as_compiled(value, *pair) for value, pair in zip(values, pairs, strict=True)]
+    values = make_inputs(models[0].graphs[entry.source], number, seed, restriction)
+    pairs = zip(values, edges_of(models, entry, "inputs"), strict=True)
+    return _Inference(entry, [as_compiled(value, *tensors) for value, tensors in pairs])
 
 
-def _as_source(value: Array, source: Tensor, compiled: Tensor) -> Array:
-    if _dropped_float(source, compiled):
-        value = np.array((value.astype(np.float64) - compiled.zero_point) * compiled.scale, "f4")
-    return value.reshape(source.shape)
+class _Comparison(NamedTuple):
+    """Two models and the way to run them."""
 
+    source: bytes
+    source_sha256: str  # Of the file as it was given.
+    models: tuple[Model, Model]  # The source, and the compiled model.
+    engine: Engine | None
+    meanings: Mapping[bytes, Meaning] | None
+    progress: Progress | None
+    on_hazard: OnHazard | None
 
-def _as_compiled(value: Array, source: Tensor, compiled: Tensor) -> Array:
-    if not _dropped_float(source, compiled):
-        return value
-    steps = np.rint(value.astype(np.float64) / compiled.scale) + compiled.zero_point
-    dtype = compiled.dtype
-    return np.array(np.clip(steps, dtype.minimum, dtype.maximum), dtype.value)
+    def run(self, inferences: Sequence[_Inference]) -> Verification:
+        source, compiled = self.models
+        record = provenance_of(compiled)
+        inexact = record.get("inexact_operators", ())
+        excused = affected_by(source, {each["operator"] for each in inexact})
+        groups = Groups(layers) if (layers := layers_of(source)) else None
+        wanted, got = (Tally(groups) if groups else None for _ in self.models)
+        runner = Runner(
+            compiled,
+            self.meanings,
+            self.engine,
+            on_hazard=self.on_hazard,
+            tally=got,
+            uses_stand_ins=True,
+        )
+        calls = list(map(self._source_call, inferences))
+        wait = start_reference(self.source, source, calls, self.engine, wanted)
+        actual = [
+            runner.invoke(inputs, entry.compiled, part_of(self.progress, number, len(calls)))
+            for number, (entry, inputs) in enumerate(inferences)
+        ]
+        jobs = runner.jobs
+        copying_fault = self._copying_fault(runner, inferences, actual, got) if jobs else ""
+        reference, expected = wait()
+        accelerator = jobs[0].accelerator.name if jobs else ""
+        assumptions = {what: where for job in jobs[::-1] for what, where in job.assumptions.items()}
+        operators = (operator for graph in compiled.graphs for operator in graph.operators)
+        return Verification(
+            reference,
+            accelerator,
+            len(jobs),
+            len(inferences) // len({each.entry for each in inferences}),
+            tuple(self._outputs(inferences, expected, actual)),
+            compare_layers(wanted, got, excused) if wanted and got else (),
+            copying_fault,
+            accelerator == DELEGATE_NPU,
+            tuple(f"{what} ({where})" for what, where in sorted(assumptions.items())),
+            tuple(map("{operator} '{name}': {constraint} ({detail})".format_map, inexact)),
+            tuple(dict.fromkeys(map(operator_title, filter(is_third_party, operators)))),
+            record.get("source_sha256") not in (None, self.source_sha256),
+        )
 
+    def _source_call(self, inference: _Inference) -> Call:
+        pairs = zip(inference.inputs, edges_of(self.models, inference.entry, "inputs"), strict=True)
+        return Call(inference.entry.source, [as_source(value, *each) for value, each in pairs])
 
-def _has_state(model: Model) -> bool:
-    return any(
-        tensor.state is not None or tensor.dtype is DType.RESOURCE
-        for graph in model.graphs
-        for tensor in graph.tensors
-    )
+    def _outputs(
+        self, inferences: Sequence[_Inference], expected: Inferences, actual: Inferences
+    ) -> Iterator[OutputResult]:
+        for entry in dict.fromkeys(each.entry for each in inferences):
+            numbers = [number for number, each in enumerate(inferences) if each.entry == entry]
+            for index, (tensor, compiled) in enumerate(edges_of(self.models, entry, "outputs")):
+                wanted = [as_compiled(expected[n][index], tensor, compiled) for n in numbers]
+                yield compare_output(tensor.name, wanted, [actual[n][index] for n in numbers])
+
+    def _copying_fault(
+        self,
+        runner: Runner,
+        inferences: Sequence[_Inference],
+        outputs: Inferences,
+        tally: Tally | None,
+    ) -> str:
+        """Run a model with state again as NXP's delegate would, and say what then changes."""
+        is_for_tflm = provenance_of(self.models[1]).get("runtime") == "tflm"
+        if is_for_tflm or not has_state(self.models[0]):
+            return ""
+        new_tally = tally and Tally(tally.groups)
+        runner.restart(new_tally, copies_operands=True)
+        for number, (entry, inputs) in enumerate(inferences[:_COPYING_INFERENCES]):
+            try:
+                again = runner.invoke(inputs, entry.compiled)
+            except EthosucError as error:
+                return str(error)
+            if [each.tobytes() for each in again] != [each.tobytes() for each in outputs[number]]:
+                return f"inference {number} gives other outputs"
+            if tally and new_tally and not new_tally.agrees_with(tally):
+                return f"inference {number} gives other values inside the network"
+        return ""

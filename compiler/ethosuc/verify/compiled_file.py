@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,23 @@ class PlanError(EthosucError):
     """A compiled model's memory plan would give wrong results."""
 
 
+OnHazard = Callable[[str], None]  # Is told of a fault after which the model can still be run.
+
+
+def report_hazard(on_hazard: OnHazard | None, fault: str) -> None:
+    """Refuse a fault of the file, unless there is someone to tell."""
+    if on_hazard is None:
+        raise PlanError(fault)
+    on_hazard(fault)
+
+
 def read_compiled(data: bytes, name: str) -> Model:
     model = read_model(data)
     check_compiled(model, data, name)
     return model
 
 
-def check_compiled(model: Model, data: bytes, name: str) -> None:
+def check_compiled(model: Model, data: bytes, name: str, on_hazard: OnHazard | None = None) -> None:
     if (
         not is_compiled(model)
         and not {PLAN_METADATA, PROVENANCE_METADATA} & dict(model.metadata).keys()
@@ -48,7 +59,8 @@ def check_compiled(model: Model, data: bytes, name: str) -> None:
             f"{name} is not compiled: it has no ethos-u operator. Give the .tflite that "
             "`ethosuc compile` writes."
         )
-    _check_operators(model, data)
+    for fault in _operator_faults(model, data):
+        report_hazard(on_hazard, fault)
 
 
 def npu_operators(model: Model) -> dict[Key, Operator]:
@@ -71,12 +83,12 @@ def payloads_of(model: Model) -> list[bytes]:
     return payloads
 
 
-def _check_operators(model: Model, file: bytes) -> None:
-    """Refuse what TFLite Micro or the driver would. They use buffers where they lie in the file."""
+def _operator_faults(model: Model, file: bytes) -> Iterator[str]:
+    """Yield what TFLite Micro or the driver would refuse. They use buffers where they lie."""
     start = np.frombuffer(file, np.uint8).ctypes.data
     for (g, _), operator in npu_operators(model).items():
         if operator.attributes != Custom(NPU_OPERATOR, b"\x01\x04\x01"):
-            raise PlanError(
+            yield (
                 "TFLite Micro would refuse the model: an ethos-u operator's options are not the "
                 "FlexBuffer integer 1. Compile the source model again."
             )
@@ -84,7 +96,7 @@ def _check_operators(model: Model, file: bytes) -> None:
             tensor = model.graphs[g].tensors[index]
             offset = -1 if tensor.data is None else tensor.data.ctypes.data - start
             if 0 <= offset < len(file) and offset % 16:
-                raise PlanError(
+                yield (
                     f"the driver would refuse the model: '{tensor.name}' lies at byte {offset} of "
                     "the file, which is no multiple of 16. Compile the source model again."
                 )

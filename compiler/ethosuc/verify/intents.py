@@ -11,14 +11,14 @@ from ethosuc.npu.primitives import CHAINED, Shape, View
 from ethosuc.simulator.meaning import Access, Intent, Meaning
 
 
-def meanings_of(compiled: CompiledModel) -> list[Meaning | None]:
-    """Return one for each job; None where another compiler made the job."""
-    return [
-        _meaning(job, source.tensors, graph.offsets) if job.commands else None
+def meanings_of(compiled: CompiledModel) -> dict[bytes, Meaning]:
+    """Return the meaning of each job that our compiler made, by its payload."""
+    return {
+        job.payload: _meaning(job, source.tensors, graph.offsets)
         for graph, source in zip(compiled.graphs, compiled.model.graphs, strict=True)
         for job in graph.steps
-        if isinstance(job, NpuJob)
-    ]
+        if isinstance(job, NpuJob) and job.commands
+    }
 
 
 def _meaning(job: NpuJob, tensors: Sequence[Tensor], offsets: Mapping[int, int]) -> Meaning:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_state_guard
-from ethosuc.graph.model import Model, Operator
+from ethosuc.frontends.tflite.micro import is_third_party
+from ethosuc.graph.model import Graph, Model, Operator
+from ethosuc.graph.state import reset_value
 from ethosuc.graph.text import operator_title
 from ethosuc.graph.uses import converts_in_order
 from ethosuc.simulator.errors import StreamError
@@ -17,21 +19,26 @@ from ethosuc.simulator.job import Job, Progress
 from ethosuc.simulator.layout import TABLES_REGION, Array
 from ethosuc.simulator.meaning import Meaning
 from ethosuc.simulator.memory import Region, Store
-from ethosuc.verify.arena import Arena, reset_value
+from ethosuc.simulator.rescale import Rescale
+from ethosuc.simulator.steps import Operation
+from ethosuc.verify.arena import Arena
 from ethosuc.verify.compiled_file import (
     CONSTANTS,
     FAST,
     FIRST_TENSOR,
     Key,
-    PlanError,
+    OnHazard,
     fast_tensors,
     npu_operators,
     payloads_of,
     planned_offsets,
     provenance_of,
+    report_hazard,
 )
 from ethosuc.verify.interpreter import Engine
 from ethosuc.verify.kernels import Correction, Kernel
+from ethosuc.verify.layers import Tally, layers_of
+from ethosuc.verify.stand_in import StandIn
 
 _MAX_ITERATIONS = 100_000
 
@@ -45,18 +52,32 @@ class Runner:
     """One model, with its state. A model that is not compiled runs operator by operator."""
 
     def __init__(
-        self, model: Model, meanings: Sequence[Meaning | None] = (), engine: Engine | None = None
+        self,
+        model: Model,
+        meanings: Mapping[bytes, Meaning] | None = None,
+        engine: Engine | None = None,
+        *,
+        on_hazard: OnHazard | None = None,
+        tally: Tally | None = None,
+        uses_stand_ins: bool = False,
     ) -> None:
-        """`meanings` has one entry for each NPU job, if any. `engine` forces an interpreter."""
+        """`meanings` are by payload. `engine` forces an interpreter.
+
+        `tally` counts the results of layers. Without `on_hazard`, a hazard is refused.
+        `uses_stand_ins` replaces third parties' operators, which serves only to compare two models.
+        """
         self._model = model
         self._engine = engine
+        self._on_hazard = on_hazard
+        self._uses_stand_ins = uses_stand_ins
+        self._layers = layers_of(model)
         operators = npu_operators(model)
         self._is_planned = bool(operators or provenance_of(model))
+        self._names = {key: f"ethos-u operator {number}" for number, key in enumerate(operators)}
         self._jobs = {
-            key: Job(payload, meanings[number] if meanings else None)
-            for number, (key, payload) in enumerate(zip(operators, payloads_of(model), strict=True))
+            key: self._job(self._names[key], payload, meanings or {})
+            for key, payload in zip(operators, payloads_of(model), strict=True)
         }
-        self._arena = Arena(model, planned_offsets(model) if self._is_planned else {})
         if len({job.accelerator for job in self._jobs.values()}) > 1:
             raise StreamError("the model's ethos-u operators are for different NPUs")
         self._fast = fast_tensors(model)
@@ -66,10 +87,21 @@ class Runner:
             for (graph, index), operator in operators.items()
             for tensor in operator.outputs
         }
-        self._kernels: dict[Key, Kernel] = {}
+        self._kernels: dict[Key, Kernel | StandIn] = {}
         self._constants: dict[Key, Store] = {}
+        self.restart(tally, copies_operands=False)
+
+    def restart(self, tally: Tally | None, *, copies_operands: bool) -> None:
+        """Go back to before the first inference.
+
+        With `copies_operands`, run as NXP's delegate for LiteRT does: each job in another arena,
+        into which its inputs are copied and out of which its outputs are.
+        """
+        offsets = planned_offsets(self._model) if self._is_planned else {}
+        self._arena = Arena(self._model, offsets, self._on_hazard)
         self._resources: dict[object, Array] = {}
         self._called_once: set[int] = set()
+        self._tally, self._copies_operands = tally, copies_operands
 
     @property
     def jobs(self) -> list[Job]:
@@ -78,12 +110,16 @@ class Runner:
     @property
     def engines(self) -> set[Engine]:
         """The interpreters that have run its CPU operators."""
-        return {kernel.engine for kernel in self._kernels.values()}
+        return {kernel.engine for kernel in self._real_kernels}
 
     @property
     def corrections(self) -> list[Correction]:
         """The CPU operators that the interpreters got wrong, in the order that they ran."""
-        return [each for kernel in self._kernels.values() for each in kernel.corrections]
+        return [each for kernel in self._real_kernels for each in kernel.corrections]
+
+    @property
+    def _real_kernels(self) -> list[Kernel]:
+        return [kernel for kernel in self._kernels.values() if isinstance(kernel, Kernel)]
 
     def invoke(
         self, inputs: Sequence[Array], graph: int = 0, progress: Progress | None = None
@@ -92,6 +128,8 @@ class Runner:
         for index, value in zip(self._model.graphs[graph].inputs, inputs, strict=True):
             self._arena.write((graph, index), value)
         self._run_graph(graph, progress)
+        if self._tally:
+            self._tally.end_inference()
         return self._read(graph, self._model.graphs[graph].outputs, "the caller")
 
     def _read(self, graph: int, tensors: Iterable[int], reader: str) -> list[Any]:
@@ -112,39 +150,58 @@ class Runner:
             if report:
                 report(1)
 
+    def _job(self, name: str, payload: bytes, meanings: Mapping[bytes, Meaning]) -> Job:
+        tell = self._on_hazard
+        on_hazard = tell and (lambda hazard: tell(f"{name}: {hazard}"))
+        return Job(payload, meanings.get(payload), on_hazard=on_hazard)
+
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
-        graph = key[0]
-        name = f"ethos-u operator {list(self._jobs).index(key)}"
+        graph, name = key[0], self._names[key]
         self._read(graph, operator.inputs[FIRST_TENSOR:], name)
+        outputs = [(graph, index) for index in operator.outputs]
+        # Earlier jobs may have filled parts of the outputs.
+        given = [*((graph, index) for index in operator.inputs[FIRST_TENSOR:]), *outputs]
+        store = self._arena.store_for_job(given, is_copy=self._copies_operands)
         operands = [*operator.inputs[CONSTANTS:], *operator.outputs][:TABLES_REGION]
-        regions = [self._region((graph, index), name) for index in operands]
+        regions = [self._region((graph, index), store, name) for index in operands]
         if (graph, operator.inputs[FAST]) in self._fast:
             # The driver puts its fast memory here, which another model may have used meanwhile.
             regions[2] = Region.whole(Store.poisoned(regions[2].size_bytes))
         try:
-            self._jobs[key].run(regions, progress)
+            self._jobs[key].run(regions, progress, self._count_sums if self._tally else None)
         except StreamError as error:
-            raise StreamError(f"{name}: {error}") from None
-        for index in operator.outputs:
-            if self._last_writers[graph, index] == key[1]:
-                self._arena.adopt((graph, index), name)
+            raise type(error)(f"{name}: {error}") from None
+        self._arena.take_outputs(outputs, store)
+        for output in outputs:
+            if self._last_writers[output] == key[1]:
+                self._arena.adopt(output, name)
 
-    def _region(self, key: Key, name: str) -> Region:
+    def _count_sums(self, _: Operation, scale: Rescale, values: Array) -> None:
+        assert self._tally
+        self._tally.add(scale.multiplier * np.ldexp(1.0, -scale.shift), values)
+
+    def _region(self, key: Key, arena: Store, name: str) -> Region:
         tensor, place = self._arena.tensor(key), self._arena.place(key)
         if place:
             if place.start % 16:
-                raise PlanError(f"the driver refuses {name}: '{tensor.name}' is not on 16 bytes")
-            return self._arena.region(key)
+                fault = f"the driver refuses {name}: '{tensor.name}' is not on 16 bytes"
+                report_hazard(self._on_hazard, fault)
+            return Region(arena, place.start, place.stop - place.start)
         if tensor.data is None:
             return Region.whole(Store.poisoned(tensor.size_bytes))
         if key not in self._constants:
             self._constants[key] = Store.holding(np.frombuffer(tensor.data.tobytes(), np.uint8))
         return Region.whole(self._constants[key])
 
+    def _kernel(self, graph: Graph, operator: Operator) -> Kernel | StandIn:
+        if self._uses_stand_ins and is_third_party(operator):
+            return StandIn(graph, operator)
+        return Kernel(graph, operator, self._engine)
+
     def _run_kernel(self, key: Key, operator: Operator) -> None:
         graph, name = key[0], operator_title(operator)
         if key not in self._kernels:
-            kernel = self._kernels[key] = Kernel(self._model.graphs[graph], operator, self._engine)
+            kernel = self._kernels[key] = self._kernel(self._model.graphs[graph], operator)
             self._arena.check_apart(
                 [(graph, index) for index in kernel.inputs],
                 [(graph, index) for index in operator.outputs],
@@ -155,6 +212,8 @@ class Runner:
         outputs = kernel.run(self._read(graph, kernel.inputs, name))
         for index, value in zip(kernel.outputs, outputs, strict=True):
             self._arena.write((graph, index), value)
+            if self._tally and (layer := self._layers.get((graph, index))):
+                self._tally.add(layer.factors, layer.centred(value))
 
     def _run_resource(self, graph: int, operator: Operator) -> None:
         if operator.kind == "VAR_HANDLE":

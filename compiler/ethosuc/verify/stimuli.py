@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
 import numpy as np
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Axis
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Graph
+from ethosuc.graph.model import Graph, Tensor
 from ethosuc.simulator.layout import Array
 
 _PLAIN_RANGE = 1000  # Of wide integers that are not quantised.
+_MOST_INT32 = 2**31 - 1
 _FLOAT_RANGE = 4.0  # Of floats that nothing quantises.
 _KEEP_VALUES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "CAST")
+# Exporters also slice and join tokens, and wrap negative ones round with an ADD and a SELECT.
+_KEEP_INDICES = frozenset(
+    (*_KEEP_VALUES, "ADD", "BROADCAST_TO", "CONCATENATION", "DEQUANTIZE", "MAXIMUM", "MINIMUM",
+     "PACK", "PAD", "QUANTIZE", "SELECT", "SELECT_V2", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE",
+     "TILE", "UNPACK", "tosa.ADD", "tosa.CLAMP", "tosa.MAXIMUM", "tosa.MINIMUM", "tosa.RESCALE")
+)  # fmt: skip
+_KINDS = 8  # Of pattern.
+
+# Which values to make up: any that suit; only those above zero; or, for plain integers, 0 and 1.
+Restriction = Literal["none", "positive", "small"]
 
 
-def make_inputs(graph: Graph, inference: int, seed: int, *, positive: bool = False) -> list[Array]:
-    """`positive` keeps every value above zero, for operators that refuse any others."""
+class _Range(NamedTuple):
+    low: float
+    zero: float
+    high: float
+    step: float
+
+
+def make_inputs(
+    graph: Graph, inference: int, seed: int, restriction: Restriction = "none"
+) -> list[Array]:
+    """Return an array for each input. Some operators refuse values unless they are restricted."""
     random = np.random.default_rng([seed, inference])
     inputs = []
     for index in graph.inputs:
@@ -24,8 +47,10 @@ def make_inputs(graph: Graph, inference: int, seed: int, *, positive: bool = Fal
         if tensor.dtype.size_bytes == 0 or tensor.dtype in (DType.RESOURCE, DType.BFLOAT16):
             raise EthosucError(f"cannot make up values for '{tensor.name}', a {tensor.dtype.value}")
         low, zero, high, step = _range_of(graph, index)
-        if positive:
+        if restriction == "positive":
             low = min(zero + step, high)
+        elif restriction == "small" and tensor.dtype.is_integer and not tensor.quantization:
+            low, high = 0, min(high, 1)
         middle = (max(zero, low) - low) / ((high - low) or 1)
         shares = _pattern(inference, tensor.shape, middle, random)
         values = low + shares * (high - low)
@@ -39,12 +64,12 @@ def make_inputs(graph: Graph, inference: int, seed: int, *, positive: bool = Fal
 def _pattern(
     inference: int, shape: tuple[int, ...], zero: float, random: np.random.Generator
 ) -> Array:
-    """Return values from 0 to 1: noise, waves, extremes, or faint noise around `zero`."""
-    kind = inference % 4
+    """Return values from 0 to 1: noise, waves, extremes, faint noise around `zero`, and more."""
+    kind = inference % _KINDS
     noise = random.random(shape)
     if kind == 0:
         shares = noise * 1.02 - 0.01  # Both ends then turn up now and then.
-    elif kind == 1:
+    elif kind in (1, 5):
         shares = 0.45 + 0.1 * noise
         for axis, size in enumerate(shape):
             phases = np.linspace(0, random.uniform(2, 12), size) + random.uniform(0, 7)
@@ -52,49 +77,71 @@ def _pattern(
             shares = shares + waves * 0.5 / max(sum(each > 1 for each in shape), 1) * (size > 1)
     elif kind == 2:
         shares = np.rint(noise)
-    else:
+    elif kind == 3:
         shares = zero + (noise - 0.5) / 8
+    elif kind == 4:  # A few peaks in each row, without which a long softmax stays flat.
+        shares = np.where(noise * max(shape[-1:], default=1) < 2, 1, noise / 4)
+    elif kind == 6:  # Noise of any strength, around any level.
+        shares = random.random() + (noise - 0.5) * random.random() ** 2
+    else:  # Each channel stays near a level of its own.
+        shares = random.random(shape[-1:]) + (noise - 0.5) / 4
     return np.clip(shares, 0, 1)
 
 
-def _range_of(graph: Graph, index: int) -> tuple[float, float, float, float]:
-    """Return the least value that suits an input, its zero, the greatest, and a step."""
+def _range_of(graph: Graph, index: int) -> _Range:
+    """Return the values that suit an input, going by its type and by what it is used for."""
     tensor = graph.tensors[index]
     dtype = tensor.dtype
     if dtype is DType.BOOL:
-        return 0, -1, 1, 1
-    same = {index}
-    for operator in graph.operators:
-        if same.isdisjoint(operator.inputs):
-            continue
-        if operator.kind in _KEEP_VALUES and operator.inputs[0] in same:
-            same.add(operator.outputs[0])
-        elif operator.kind == "QUANTIZE" and dtype is DType.FLOAT32:
-            result = graph.tensors[operator.outputs[0]]
-            low, high = (
-                result.scale * (end - result.zero_point)
-                for end in (result.dtype.minimum, result.dtype.maximum)
-            )
-            return low, 0, high, result.scale
-        elif rows := _rows_indexed(
-            graph, operator.kind, operator.inputs, operator.attributes, same
-        ):
-            return 0, -1, rows - 1, 1
-    if dtype.value.startswith(("float", "complex")):
-        return -_FLOAT_RANGE, 0, _FLOAT_RANGE, 1 / 16
+        return _Range(0, -1, 1, 1)
+    is_float = dtype.value.startswith(("float", "complex"))
+    if rows := _rows_indexed(graph, index):
+        first = tensor.zero_point
+        last = first + (rows - 1) / tensor.scale
+        return _Range(first, first - 1, last if is_float else min(last // 1, dtype.maximum), 1)
+    if is_float or (tensor.quantization and dtype.size_bytes > 2):
+        same = _reached(graph, index, _KEEP_VALUES)
+        for operator in graph.operators:
+            if operator.kind == "QUANTIZE" and operator.inputs[0] in same:
+                return _range_kept(tensor, graph.tensors[operator.outputs[0]])
+    if is_float:
+        return _Range(-_FLOAT_RANGE, 0, _FLOAT_RANGE, 1 / 16)
     if dtype.size_bytes <= 2:
-        return dtype.minimum, tensor.zero_point, dtype.maximum, 1
-    return max(dtype.minimum, -_PLAIN_RANGE), 0, _PLAIN_RANGE, 1
+        return _Range(dtype.minimum, tensor.zero_point, dtype.maximum, 1)
+    return _Range(max(dtype.minimum, -_PLAIN_RANGE), 0, _PLAIN_RANGE, 1)
 
 
-def _rows_indexed(
-    graph: Graph, kind: str, inputs: tuple[int, ...], attributes: object, same: set[int]
-) -> int:
-    """Return how many rows there are to choose from, if an operator uses `same` as indices."""
-    if kind == "GATHER" and inputs[1] in same and isinstance(attributes, Axis):
-        return graph.tensors[inputs[0]].shape[attributes.axis]
-    if kind == "GATHER_ND" and inputs[1] in same:
-        return min(graph.tensors[inputs[0]].shape[: graph.tensors[inputs[1]].shape[-1]])
-    if kind == "EMBEDDING_LOOKUP" and inputs[0] in same:
-        return graph.tensors[inputs[1]].shape[0]
-    return 0
+def _range_kept(tensor: Tensor, result: Tensor) -> _Range:
+    """Return the values of a tensor that a QUANTIZE can tell apart."""
+    step, zero = result.scale / (tensor.scale or 1), tensor.zero_point
+    low, high = (
+        zero + step * (end - result.zero_point)
+        for end in (result.dtype.minimum, result.dtype.maximum)
+    )
+    if tensor.dtype.is_integer:
+        return _Range(max(low, -_MOST_INT32), zero, min(high, _MOST_INT32), max(step, 1))
+    return _Range(low, zero, high, step)
+
+
+def _reached(graph: Graph, index: int, kinds: Collection[str]) -> set[int]:
+    """Return a tensor, and those that operators of some kinds make of it."""
+    reached = {index}
+    for operator in graph.operators:
+        if operator.kind in kinds and not reached.isdisjoint(operator.inputs):
+            reached.update(operator.outputs)
+    return reached
+
+
+def _rows_indexed(graph: Graph, index: int) -> int:
+    """Return the fewest rows that a tensor's values choose from, or 0 if they are no indices."""
+    indices, rows = _reached(graph, index, _KEEP_INDICES), []
+    for operator in graph.operators:
+        shapes = [graph.tensors[each].shape for each in operator.inputs]
+        if operator.kind == "GATHER" and operator.inputs[1] in indices:
+            assert isinstance(operator.attributes, Axis)
+            rows.append(shapes[0][operator.attributes.axis])
+        elif operator.kind == "GATHER_ND" and operator.inputs[1] in indices:
+            rows += shapes[0][: shapes[1][-1]]
+        elif operator.kind == "EMBEDDING_LOOKUP" and operator.inputs[0] in indices:
+            rows.append(shapes[1][0])
+    return min(rows, default=0)

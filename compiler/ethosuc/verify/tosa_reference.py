@@ -17,24 +17,32 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.read import read_model
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import InterpreterError
+from ethosuc.verify.source_file import tosa_with_outputs
 
 _MOST_LINES = 3
 
 
-def run_tosa_reference(source: bytes, inputs: Sequence[Array]) -> list[Array]:
-    """Return the outputs. Raise `InterpreterError` if TOSA defines none for these inputs."""
+def run_tosa_reference(
+    source: bytes, inputs: Sequence[Array], tensors: Sequence[int] | None = None
+) -> list[Array]:
+    """Return the values of some tensors; by default, the outputs.
+
+    Raise `InterpreterError` if TOSA defines none for these inputs.
+    """
     (graph,) = read_model(source).graphs
-    outputs = dict.fromkeys(graph.outputs)
+    tensors = graph.outputs if tensors is None else tensors
+    outputs = dict.fromkeys(tensors)
+    names = [graph.tensors[index].name for index in outputs]
     description = {
         "tosa_file": "model.tosa",
         "ifm_name": [graph.tensors[index].name for index in graph.inputs],
         "ifm_file": [f"input{index}.npy" for index in graph.inputs],
-        "ofm_name": [graph.tensors[index].name for index in outputs],
+        "ofm_name": names,
         "ofm_file": [f"output{index}.npy" for index in outputs],
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "model.tosa").write_bytes(source)
+        (folder / "model.tosa").write_bytes(tosa_with_outputs(source, names))
         (folder / "test.json").write_text(json.dumps(description))
         for index, values in zip(graph.inputs, inputs, strict=True):
             np.save(folder / f"input{index}.npy", np.array(values, order="C"))
@@ -45,7 +53,7 @@ def run_tosa_reference(source: bytes, inputs: Sequence[Array]) -> list[Array]:
             raise InterpreterError(f"the TOSA reference model gives no result: {reason}")
         return [
             np.load(folder / f"output{index}.npy").astype(graph.tensors[index].dtype.value)
-            for index in graph.outputs
+            for index in tensors
         ]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ethosuc.frontends.precompiled import NPU_OPERATOR
 from ethosuc.frontends.tflite.detection import DETECTION_CODE
+from ethosuc.graph.attributes import Custom
+from ethosuc.graph.model import Operator
 
 _BUILTINS = """
     ABS ADD ADD_N ARG_MAX ARG_MIN ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND
@@ -32,3 +34,9 @@ MICRO_CUSTOM_METHODS = {
     DETECTION_CODE: "DetectionPostprocess",
     **{f"Signal{method}": method for method in _SIGNAL_METHODS},
 }
+
+
+def is_third_party(operator: Operator) -> bool:
+    """Tell whether an operator is a custom one for which TFLite Micro has no kernel."""
+    settings = operator.attributes
+    return isinstance(settings, Custom) and settings.code not in MICRO_CUSTOM_METHODS

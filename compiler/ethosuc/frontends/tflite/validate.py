@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import damaged
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard, scratch_operands
-from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
+from ethosuc.frontends.tflite.micro import is_third_party
 from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require
 from ethosuc.frontends.tflite.rules import output_shapes
 from ethosuc.frontends.tflite.tensors import check_shape
-from ethosuc.graph.attributes import Calls, Custom
+from ethosuc.graph.attributes import Calls
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.evaluate import evaluate
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
@@ -84,23 +84,18 @@ def _check_nesting(graphs: Sequence[Graph], callers: Sequence[dict[int, tuple[in
 
 def _with_scratch(graph: Graph) -> Graph:
     """Mark the inputs of third-party operators that get no value, and that nothing else reads."""
-    unwritten = {i for each in graph.operators if _is_third_party(each) for i in each.inputs}
+    unwritten = {i for each in graph.operators if is_third_party(each) for i in each.inputs}
     if not unwritten:
         return graph
     unwritten -= {ABSENT, *graph.inputs, *graph.outputs}
     for operator in graph.operators:
-        unwritten -= {*operator.outputs, *(() if _is_third_party(operator) else operator.inputs)}
+        unwritten -= {*operator.outputs, *(() if is_third_party(operator) else operator.inputs)}
     tensors = list(graph.tensors)
     for index in unwritten:
         tensor = tensors[index]
         if tensor.data is None and tensor.state is None and tensor.elements:
             tensors[index] = tensor._replace(is_scratch=True)
     return graph._replace(tensors=tuple(tensors))
-
-
-def _is_third_party(operator: Operator) -> bool:
-    settings = operator.attributes
-    return isinstance(settings, Custom) and settings.code not in MICRO_CUSTOM_METHODS
 
 
 def _check_order(graph: Graph) -> None:

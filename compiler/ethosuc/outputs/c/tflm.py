@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from ethosuc.compiled.model import CompiledModel
+from ethosuc.frontends.precompiled import UNPLANNED, offline_plan
 from ethosuc.frontends.read import read_model
 from ethosuc.frontends.tflite.micro import MICRO_CUSTOM_METHODS
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.state import reset_byte
 from ethosuc.options import Options
 from ethosuc.outputs.c import header, placement
-from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, identifier, string_literal
+from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, identifier, indented, string_literal
 from ethosuc.outputs.c.tflm_arena import interpreter_arena_bytes
 
 # The resolver's methods, where they are not just the operator's name in camel case.
@@ -49,13 +51,38 @@ def tflm_library(
         f"extern const uint8_t {name}_model[];",
         "",
         *placement.define_memory(name, target, arena_bytes, header.fast_bytes(compiled)),
+        "",
+        "/* Call this after AllocateTensors(), with the arena that the interpreter was given.",
+        " * TFLite Micro from before February 2023 leaves the NPU's state uninitialised. */",
+        f"void {name}_reset_state(void *tensor_arena);",
     ]
     for label, _, tensor in header.edges(compiled):
         declarations += ["", *header.tensor_facts(f"{name}_{label}", tensor)]
     array = placement.npu_array(f"{name}_model", tflite, target)
-    source: list[str | ByteArray] = [f'#include "{name}.h"', "", LONG_STRINGS, "", array]
+    includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
+    source: list[str | ByteArray] = [*includes, LONG_STRINGS, "", *_reset(name, model), "", array]
     resolver = _resolver(name, additions, list(factories.values()))
     return header.guarded(name, ["ethosuc"], declarations, resolver), source
+
+
+def _reset(name: str, model: Model) -> list[str]:
+    """Return a function that fills each variable tensor where the plan has it.
+
+    Older releases put such a tensor elsewhere, and reset only that copy, which the NPU never sees.
+    """
+    fills = {
+        offset: f"memset(arena + {offset}, {reset_byte(tensor)}, {tensor.size_bytes});"
+        for graph, plan in zip(model.graphs, offline_plan(model), strict=True)
+        for tensor, offset in zip(graph.tensors, plan, strict=True)
+        if tensor.state is not None and offset != UNPLANNED
+    }
+    body = [
+        "/* The interpreter starts its plan on 16 bytes. */",
+        "uint8_t *const arena = (uint8_t *)tensor_arena + (-(uintptr_t)tensor_arena & 15);",
+        *(fills[offset] for offset in sorted(fills)),
+    ]
+    head = f"void {name}_reset_state(void *tensor_arena) {{"
+    return [head, *indented(body if fills else ["(void)tensor_arena;"]), "}"]
 
 
 def _variable_count(model: Model) -> int:

@@ -41,9 +41,8 @@ _LSTM_SUM_BYTES = 8 * 8  # For each unit: the sums of eight matrices' weights, a
 
 def interpreter_overhead_bytes(compiled: CompiledModel) -> int:
     """Return how much larger the interpreter's arena is than the one that was planned."""
-    return (
-        whole_lines(interpreter_arena_bytes(deployable_model(compiled, ""))) - compiled.arena_bytes
-    )
+    model = deployable_model(compiled, "", "tflm")
+    return whole_lines(interpreter_arena_bytes(model)) - compiled.arena_bytes
 
 
 def interpreter_arena_bytes(model: Model) -> int:

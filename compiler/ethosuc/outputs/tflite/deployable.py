@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ethosuc.compiled.model import CompiledModel, NpuJob
+from ethosuc.compiled.model import CompiledGraph, CompiledModel, NpuJob
 from ethosuc.frontends.precompiled import (
+    DELEGATE_NPU,
     NPU_OPERATOR,
     PLAN_METADATA,
     PROVENANCE_METADATA,
+    STATE_VARIABLE_PREFIX,
     UNPLANNED,
 )
-from ethosuc.graph.attributes import Custom
+from ethosuc.graph.attributes import Calls, Custom, VariableName
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature, Tensor
-from ethosuc.options import VARIABLE_KINDS
+from ethosuc.graph.uses import entry_graphs
+from ethosuc.options import VARIABLE_KINDS, Runtime
 from ethosuc.outputs.provenance import provenance
+from ethosuc.outputs.tflite.variables import resource_variables
 
 _NPU_OPTIONS = b"\x01\x04\x01"  # The FlexBuffer integer 1.
 
@@ -30,10 +34,15 @@ _FRUGAL = frozenset(
 )  # fmt: skip
 
 
-def deployable_model(compiled: CompiledModel, source_sha256: str) -> Model:
-    """Return a model with an `ethos-u` operator for each job, and the arena's plan."""
+def deployable_model(compiled: CompiledModel, source_sha256: str, runtime: Runtime) -> Model:
+    """Return a model with an `ethos-u` operator for each job, and the arena's plan.
+
+    A file for TFLite Micro alone leaves its state in the arena. Any other suits every runtime.
+    """
     record = provenance(compiled, source_sha256)
     record["inexact_operators"] = [verdict._asdict() for verdict in compiled.inexact_operators]
+    if runtime == "tflm":
+        record["runtime"] = runtime
     recorded = json.dumps(record, separators=(",", ":")).encode()
     if source := compiled.adopted:
         # An earlier record stays, since it tells where the streams came from.
@@ -42,18 +51,59 @@ def deployable_model(compiled: CompiledModel, source_sha256: str) -> Model:
         return source._replace(metadata=(*source.metadata, (PROVENANCE_METADATA, recorded)))
 
     source = compiled.model
-    graphs = [_PlannedGraph(compiled, index) for index in range(len(compiled.graphs))]
-    if _state_is_exposed(compiled):
-        graphs[0].guard_state()
+    graphs = _graphs_in_place(compiled) if runtime == "tflm" else _portable_graphs(compiled)
     signatures = tuple(graphs[each.graph].signature(each) for each in source.signatures)
-    offsets = [offset for graph in graphs for offset in graph.offsets]
+    finished = tuple(graph.finish() for graph in graphs)
+    model = Model(finished, signatures, description=source.description)
+    plans = [graph.offsets for graph in graphs]
+    if runtime != "tflm" and compiled.target.accelerator.name == DELEGATE_NPU and len(graphs) > 1:
+        from ethosuc.outputs.tflite.numbering import renumbered_for_delegate
+
+        model, plans = renumbered_for_delegate(model, plans)
+    offsets = [offset for plan in plans for offset in plan]
     ours = {
         PLAN_METADATA: struct.pack(f"<{3 + len(offsets)}i", 0, len(graphs), len(offsets), *offsets),
         PROVENANCE_METADATA: recorded,
     }
     kept = [(name, data) for name, data in source.metadata if name not in ours]
-    finished = tuple(graph.finish() for graph in graphs)
-    return Model(finished, signatures, (*kept, *ours.items()), source.description)
+    return model._replace(metadata=(*kept, *ours.items()))
+
+
+def _graphs_in_place(compiled: CompiledModel) -> list[_PlannedGraph]:
+    graphs = [_PlannedGraph(compiled, index) for index in range(len(compiled.graphs))]
+    for graph, plan in zip(graphs, compiled.graphs, strict=True):
+        graph.add_steps(plan.steps)
+    if _state_is_exposed(compiled):
+        graphs[0].guard_state()
+    return graphs
+
+
+def _portable_graphs(compiled: CompiledModel) -> list[_PlannedGraph]:
+    variables = resource_variables(compiled)
+    if variables.initialiser == len(compiled.graphs):
+        compiled = _with_empty_graph(compiled)
+    graphs: list[_PlannedGraph] = []
+    entries = entry_graphs(compiled.model)
+    call = Operator("CALL_ONCE", (), (), Calls((variables.initialiser or 0,)))
+    for index, plan in enumerate(compiled.graphs):
+        graph = _PortableGraph(compiled, index, variables.first_values)
+        graphs.append(graph)
+        if index == variables.initialiser:
+            graph.store_first_values()
+        elif variables.first_values and index in entries:
+            others = (s for s in plan.steps if isinstance(s, NpuJob) or s.calls != call.calls)
+            graph.add_steps((call, *others))
+        else:
+            graph.add_steps(plan.steps)
+    return graphs
+
+
+def _with_empty_graph(compiled: CompiledModel) -> CompiledModel:
+    graphs = (*compiled.model.graphs, Graph("initialiser", (), (), (), ()))
+    return compiled._replace(
+        model=compiled.model._replace(graphs=graphs),
+        graphs=(*compiled.graphs, CompiledGraph((), {})),
+    )
 
 
 def _state_is_exposed(compiled: CompiledModel) -> bool:
@@ -81,10 +131,12 @@ class _PlannedGraph:
         self._tensors: list[Tensor] = []
         self._numbers: dict[object, int] = {}
         self._inputs = self._renumber(self._source.inputs)
-        self._operators = [
-            self._job(step, position) if isinstance(step, NpuJob) else self._cpu_operator(step)
-            for position, step in enumerate(self._plan.steps)
-        ]
+        self._operators: list[Operator] = []
+        self._outputs: tuple[int, ...] = ()
+
+    def add_steps(self, steps: Iterable[NpuJob | Operator]) -> None:
+        for position, step in enumerate(steps):
+            self._add_step(step, position)
         self._outputs = self._renumber(self._source.outputs)
 
     def guard_state(self) -> None:
@@ -103,6 +155,12 @@ class _PlannedGraph:
     def finish(self) -> Graph:
         tensors, operators = tuple(self._tensors), tuple(self._operators)
         return Graph(self._source.name, tensors, operators, self._inputs, self._outputs)
+
+    def _add_step(self, step: NpuJob | Operator, position: int) -> None:
+        self._operators.append(self._operator(step, position))
+
+    def _operator(self, step: NpuJob | Operator, position: int) -> Operator:
+        return self._job(step, position) if isinstance(step, NpuJob) else self._cpu_operator(step)
 
     def _job(self, job: NpuJob, position: int) -> Operator:
         compiled, part = self._compiled, job.constants
@@ -149,4 +207,81 @@ class _PlannedGraph:
             self._numbers[key] = len(self._tensors)
             self._tensors.append(tensor)
             self.offsets.append(offset)
+        return self._numbers[key]
+
+
+class _PortableGraph(_PlannedGraph):
+    """A graph that reads state from resource variables before each step, and assigns it after.
+
+    Both copies use the state's own place in the arena, so the command streams are the same.
+    """
+
+    def __init__(
+        self, compiled: CompiledModel, index: int, first_values: Mapping[int, Tensor]
+    ) -> None:
+        self._first_values = first_values
+        self._copies: dict[int, int] = {}  # By the source's tensor: what stands for a state now.
+        super().__init__(compiled, index)
+
+    def store_first_values(self) -> None:
+        for state, value in self._first_values.items():
+            self._assign(state, self._add(("first", state), value, UNPLANNED))
+
+    def _add_step(self, step: NpuJob | Operator, position: int) -> None:
+        states = {
+            index: state
+            for index in step.inputs + step.outputs
+            if index != ABSENT and (state := self._source.tensors[index].state) is not None
+            if state in self._first_values
+        }
+        if isinstance(step, Operator) and step.kind == "READ_STATE":
+            self._read(states[step.inputs[0]], self._number(step.outputs[0]))
+        elif isinstance(step, Operator) and step.kind == "WRITE_STATE":
+            self._assign(states[step.outputs[0]], self._number(step.inputs[0]))
+        else:
+            self._add_with_copies(step, position, states)
+
+    def _add_with_copies(
+        self, step: NpuJob | Operator, position: int, states: Mapping[int, int]
+    ) -> None:
+        in_place = isinstance(step, Operator)
+        self._copies = {index: self._copy(index, f"{position}_in", in_place) for index in states}
+        for index, state in states.items():
+            self._read(state, self._copies[index])
+        operator = self._operator(step, position)
+        if not in_place:
+            self._copies = {index: self._copy(index, f"{position}_out", False) for index in states}
+            operator = operator._replace(outputs=(*operator.outputs, *self._copies.values()))
+        self._operators.append(operator)
+        for index, state in states.items():
+            self._assign(state, self._copies[index])
+
+    def _copy(self, index: int, role: str, is_variable: bool) -> int:
+        """Return a new tensor at a state's place."""
+        state = self._source.tensors[index]
+        name = f"{STATE_VARIABLE_PREFIX}{state.state}_{role}"
+        tensor = state._replace(name=name, state=state.state if is_variable else None)
+        return self._add((index, role), tensor, self._plan.offsets[index])
+
+    def _number(self, index: int) -> int:
+        if index in self._copies:
+            return self._copies[index]
+        tensor = self._source.tensors[index]
+        # What a CPU kernel keeps for itself is safest where the interpreter chooses to put it.
+        if tensor.state is not None:
+            return self._add(index, tensor, UNPLANNED)
+        return super()._number(index)
+
+    def _read(self, state: int, value: int) -> None:
+        self._operators.append(Operator("READ_VARIABLE", (self._handle(state),), (value,)))
+
+    def _assign(self, state: int, value: int) -> None:
+        self._operators.append(Operator("ASSIGN_VARIABLE", (self._handle(state), value), ()))
+
+    def _handle(self, state: int) -> int:
+        """Return the tensor that names a variable, which a VAR_HANDLE gives on first use."""
+        key, name = ("handle", state), self._first_values[state].name
+        if key not in self._numbers:
+            handle = self._add(key, Tensor(f"{name}_handle", DType.RESOURCE, ()), UNPLANNED)
+            self._operators.append(Operator("VAR_HANDLE", (), (handle,), VariableName("", name)))
         return self._numbers[key]

@@ -102,7 +102,7 @@ def _list_nodes(
         for at in order_for_memory(step, program, touches):
             primitive, values = step.primitives[at], [first_value + each for each in touches[at]]
             yield Node(number, index, tuple(values), primitive, patterns.of(primitive, storages))
-    yield Node(number, -1, values_of(*graph.outputs))
+    yield Node(number, -1, values_of(*graph.outputs, *graph.witnesses))
 
 
 def _callees(node: Node, programs: Sequence[Program]) -> tuple[int, ...]:

@@ -8,24 +8,33 @@ from typing import Any
 import numpy as np
 
 from ethosuc.npu.primitives import Op
-from ethosuc.simulator.errors import StreamError
+from ethosuc.simulator.errors import IndexRangeError, StreamError
 from ethosuc.simulator.execute import elementwise, windows
 from ethosuc.simulator.execute.output import finish
 from ethosuc.simulator.execute.parameters import Parameters
 from ethosuc.simulator.layout import TABLES_REGION, Array
 from ethosuc.simulator.memory import Memory, Plane
+from ethosuc.simulator.rescale import Rescale
 from ethosuc.simulator.steps import Operand, Operation, Transfer
+
+# Is shown each operation that sums products, with its rescaled sums before zero point and clamp.
+Observer = Callable[[Operation, Rescale, Array], None]
 
 
 class Core:
     """The state of the NPU during one run of a job."""
 
     def __init__(
-        self, memory: Memory, parameters: Parameters, assume: Callable[[str], None]
+        self,
+        memory: Memory,
+        parameters: Parameters,
+        assume: Callable[[str], None],
+        observer: Observer | None,
     ) -> None:
         self._memory = memory
         self._parameters = parameters
         self._assume = assume
+        self._observer = observer
         self._chain_buffers: dict[int, Array] = {}
         self._kept: Array | None = None
         self._result: Array | None = None
@@ -50,7 +59,10 @@ class Core:
                 operation.records, operation.shape.depth, operation.rounding, self._memory
             )
             values = values + biases
-        result = finish(operation, scale.apply(values), self._memory, self._assume)
+        values = scale.apply(values)
+        if self._observer and (operation.weights or operation.op is Op.MATMUL):
+            self._observer(operation, scale, values)
+        result = finish(operation, values, self._memory, self._assume)
         if result.shape != operation.shape:
             result = np.broadcast_to(result, operation.shape)
         self._result = result
@@ -133,7 +145,7 @@ def copy(transfer: Transfer, plane: Plane, memory: Memory) -> None:
     span, largest, of_source = transfer.indices
     rows = np.frombuffer(memory.read_bytes("the index", span), "<i4").reshape(len(source), -1)
     if rows.min() < 0 or rows.max() > largest:
-        raise StreamError(f"an index lies outside 0..{largest}")
+        raise IndexRangeError(f"an index lies outside 0..{largest}")
     planes = np.arange(len(rows))[:, np.newaxis]
     if of_source:
         target[...] = source[planes, rows]
