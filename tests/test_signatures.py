@@ -85,6 +85,11 @@ def test_the_c_runs_each_signature_on_one_state(tmp_path):
     assert expected[1] != expected[3]
 
 
+def test_the_compiled_file_shares_that_state_too():
+    model = with_signatures(prefill=remembering(3), serving_default=remembering(1))
+    assert_exact(model, inferences=4)
+
+
 def test_serving_default_is_what_every_output_puts_first():
     result = compiled(default_last(), emit=("tflite", "c", "json", "html"))
     assert b"MODEL_INPUT0_DIM1 6\n" in result.files["model.h"]
@@ -121,6 +126,13 @@ def test_one_chosen_signature_has_both_names_and_a_raw_file():
     ]
     with pytest.raises(EthosucError, match="Choose from: 'calibrate', 'serving_default'"):
         compiled(default_last(), signature=("decode",))
+
+
+def test_tflite_micros_c_says_which_signature_it_runs():
+    result = compiled(default_last(), runtime="tflm")
+    assert b"MODEL_INPUT0_DIM1 6\n" in result.files["model.h"]
+    assert "only the signature 'serving_default'" in result.warnings[0]
+    assert not compiled(default_last(), runtime="tflm", signature=("calibrate",)).warnings
 
 
 def test_a_compiled_file_is_put_in_order_with_its_plan():

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.tflite.micro import MICRO_BUILTINS
 from ethosuc.graph.model import Operator
+from ethosuc.graph.uses import entry_graphs
 from ethosuc.options import Options
 from ethosuc.outputs.tflite.encodings import file_kind
 from ethosuc.passes.integer_io import float_edges
@@ -18,6 +21,7 @@ def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
         *_hazards(compiled),
         *_on_cpu(compiled),
         *_missing_in_tflite_micro(compiled, options),
+        *_idle_signatures(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
         *_unused_fast_memory(compiled, options),
@@ -64,6 +68,17 @@ def _missing_in_tflite_micro(compiled: CompiledModel, options: Options) -> list[
     ]
 
 
+def _idle_signatures(compiled: CompiledModel, options: Options) -> list[str]:
+    signatures = compiled.model.signatures
+    idle = [repr(signature.key) for signature in signatures if signature.graph]
+    if options.runtime != "tflm" or not idle:
+        return []
+    return [
+        f"TFLite Micro runs only the signature {signatures[0].key!r}, though {', '.join(idle)} "
+        f"take{'s' * (len(idle) == 1)} memory too. Keep the one that you need with --signature."
+    ]
+
+
 def _inexact(compiled: CompiledModel) -> list[str]:
     kinds = dict.fromkeys(verdict.operator for verdict in compiled.inexact_operators)
     if not kinds:
@@ -75,14 +90,15 @@ def _inexact(compiled: CompiledModel) -> list[str]:
 
 
 def _float_edges(compiled: CompiledModel, options: Options) -> list[str]:
-    graph = compiled.model.graphs[0]
-    inputs, outputs = float_edges(graph)
-    edges = inputs | outputs
+    graphs = (compiled.model.graphs[number] for number in entry_graphs(compiled.model))
+    edges = [
+        graph.tensors[i] for graph in graphs for i in dict.fromkeys(chain(*float_edges(graph)))
+    ]
     # The option cannot change the plan of a model that came compiled.
     if options.integer_io or not edges or compiled.adopted:
         return []
-    names = ", ".join(repr(graph.tensors[index].name) for index in edges)
-    size_bytes = sum(graph.tensors[index].size_bytes for index in edges)
+    names = ", ".join(repr(tensor.name) for tensor in edges)
+    size_bytes = sum(tensor.size_bytes for tensor in edges)
     return [
         f"float inputs and outputs ({names}) take {size_bytes:,} bytes, and the CPU converts them."
         " --integer-io drops them and puts their scales in the header."
