@@ -48,3 +48,18 @@ function(add_ethosu_firmware_test name)
   add_test(NAME "${name}" COMMAND ${ETHOSUC_COMMAND} simulate -- ${emulator}
                                   "$<TARGET_FILE:${arg_BINARY}>" ${arg_ARGS})
 endfunction()
+
+#[[
+add_ethosu_elf_check(<executable> [ARGS <argument>...])
+
+Runs `ethosuc check-elf` after each link of an executable of this folder, and fails the build if a
+model or buffer lies where the NPU cannot use it. `ARGS` go to the command, as in `--arena=SYMBOL`.
+]]
+function(add_ethosu_elf_check name)
+  _ethosuc_parse("add_ethosu_elf_check(${name})" "" "" "ARGS")
+  if(NOT TARGET "${name}")
+    message(FATAL_ERROR "add_ethosu_elf_check(${name}): that must name an earlier add_executable.")
+  endif()
+  add_custom_command(TARGET ${name} POST_BUILD VERBATIM
+                     COMMAND ${ETHOSUC_COMMAND} check-elf --quiet ${arg_ARGS} "$<TARGET_FILE:${name}>")
+endfunction()

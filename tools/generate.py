@@ -17,6 +17,7 @@ from ethosuc.cli import parameters
 from ethosuc.cli.parameters import Parameter
 from ethosuc.names import without_accents
 from ethosuc.options import Emit
+from ethosuc.target.board import board_names
 from ethosuc.target.types import ACCELERATORS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -28,6 +29,9 @@ SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTAL
 _CACHE_SIZE = [p for p in parameters.OPTIONS if p.name == "arena_cache_size"]
 TARGET = [parameters.ACCELERATOR, *parameters.MEMORY_SYSTEM, *_CACHE_SIZE]
 OPTIONS = [p for p in parameters.OPTIONS if p not in TARGET]
+# A rule's attribute is either a name or a label. The macros take both as `board`.
+_BOARD_FILE = Parameter("board_file", "Your own board's .ini file, in place of `board`.", "FILE")
+BAZEL_TARGET = [*TARGET, _BOARD_FILE]
 # Bazel does its own caching and placing of outputs. CMake handles OUTPUT_DIR itself.
 CMAKE_OPTIONS = [*OPTIONS, *(p for p in parameters.DELIVERY if p.name != "output_dir")]
 
@@ -41,6 +45,8 @@ def short_name(parameter: Parameter) -> str:
 
 
 def bazel_type(parameter: Parameter) -> str:
+    if parameter == _BOARD_FILE:
+        return "label"
     if parameter.metavar in (None, "FILE"):
         return "label_list" if parameter.metavar else "bool"
     return "string_list" if is_list(parameter) else "string"
@@ -56,7 +62,12 @@ def extensions_by_format() -> dict[str, list[str]]:
 
 def bazel_options() -> str:
     def attribute(p: Parameter) -> str:
-        extras = {"config": "allow_files = True, ", "accelerator": 'values = [""] + ACCELERATORS, '}
+        extras = {
+            "config": "allow_files = True, ",
+            "accelerator": 'values = [""] + ACCELERATORS, ',
+            "board": 'values = [""] + BOARDS, ',
+            "board_file": "allow_single_file = True, ",
+        }
         arguments = f"{extras.get(short_name(p), '')}doc = {json.dumps(p.help)}"
         return f'    "{short_name(p)}": attr.{bazel_type(p)}({arguments}),\n'
 
@@ -69,7 +80,8 @@ def bazel_options() -> str:
     }
     return (
         f'"""{NOTICE.format("cli/parameters.py")}"""\n\nACCELERATORS = [\n{accelerators}]\n\n'
-        f"TARGET_ATTRS = {{\n{''.join(map(attribute, TARGET))}}}\n\n"
+        f"BOARDS = {json.dumps(board_names())}\n\n"
+        f"TARGET_ATTRS = {{\n{''.join(map(attribute, BAZEL_TARGET))}}}\n\n"
         f"OPTION_ATTRS = {{\n{''.join(map(attribute, OPTIONS))}}}\n\n"
     ) + "".join(f"{name} = {json.dumps(value)}\n" for name, value in constants.items())
 
@@ -149,7 +161,7 @@ def bazel_reference() -> str:
     found = dict(starlark_definitions())
     titles = {name: name for name in public} | {"_python": "ethosu.python"}
     parts = [f"### {title}\n\n{describe(found[name])}" for name, title in titles.items()]
-    for title, members in (("Target", TARGET), ("Option", OPTIONS)):
+    for title, members in (("Target", BAZEL_TARGET), ("Option", OPTIONS)):
         rows = [(f"`{short_name(p)}`", bazel_type(p).replace("_", " "), p.help) for p in members]
         parts.append(f"### {title} attributes\n\n{table(['Attribute', 'Type', 'Meaning'], rows)}")
     return "\n".join(parts)

@@ -29,6 +29,9 @@ def _sources(ctx):
             sources[name] = file
     return sources
 
+def _board_files(target):
+    return [board for board in [target.settings["board"]] if type(board) == "File"]
+
 def _arguments(ctx, target, sources, output):
     args = ctx.actions.args().use_param_file("@%s", use_always = True).set_param_file_format("multiline")
     args.add_all(["compile" if ctx.file.src else "bundle", "--no-cache", "--quiet"])
@@ -39,7 +42,9 @@ def _arguments(ctx, target, sources, output):
     # Without the dot, a file at Arm/vela.ini would be taken for the built-in one.
     args.add_all(target.config, format_each = "--config=./%s")
     values = target.settings | {name: getattr(ctx.attr, name) for name in OPTION_ATTRS}
-    values |= {"accelerator_config": values.pop("accelerator"), "name": ctx.attr.c_name}
+    values |= {"accelerator_config": values.pop("accelerator", ""), "name": ctx.attr.c_name}
+    if _board_files(target):
+        args.add(values.pop("board"), format = "--board=./%s")
     for name, value in values.items():
         flag = "--" + name.replace("_", "-")
         if value == True:
@@ -69,12 +74,12 @@ def _compile_impl(ctx):
         ctx,
         toolchain,
         [launch(ctx, toolchain, "worker"), _arguments(ctx, target, sources, outputs[0])],
-        inputs = sources.values() + target.config,
+        inputs = sources.values() + target.config + _board_files(target),
         outputs = outputs,
         tools = toolchain.files,
         toolchain = TOOLCHAIN,
         mnemonic = "EthosuCompile",
-        progress_message = "Compiling {} for {}".format(ctx.attr.c_name, target.settings["accelerator"]),
+        progress_message = "Compiling {} for {}".format(ctx.attr.c_name, target.settings.get("accelerator") or "its board"),
         execution_requirements = _WORKER,
     )
 
@@ -105,6 +110,7 @@ ethosu_compile = rule(
         "c_name": attr.string(mandatory = True, doc = "The prefix of C symbols."),
         "target": attr.label(providers = [EthosuTargetInfo], doc = "An ethosu_target."),
         "_accelerator": attr.label(default = "//:accelerator"),
+        "_board": attr.label(default = "//:board"),
     },
     toolchains = wants(TOOLCHAIN),
 )

@@ -29,6 +29,9 @@ def _compile_attributes(kwargs):
     """Takes the compiler's attributes out of `kwargs`, in the types that the rule has."""
     if "accelerator_config" in kwargs:
         kwargs["accelerator"] = kwargs.pop("accelerator_config")
+    board = kwargs.get("board")
+    if type(board) == "Label" or (type(board) == "string" and any([mark in board for mark in (".", ":", "/")])):
+        kwargs["board_file"] = kwargs.pop("board")
     attributes = {}
     for name in [name for name in TARGET_ATTRS | OPTION_ATTRS if name in kwargs]:
         value = kwargs.pop(name)

@@ -14,13 +14,16 @@ ACCELERATORS = [
     "ethos-u85-2048",
 ]
 
+BOARDS = ["alif-ensemble-he", "alif-ensemble-hp", "alif-ensemble-u85", "corstone-300", "corstone-310", "corstone-320", "himax-wiseeye2", "infineon-psoc-edge", "nuvoton-m55m1", "nxp-imx93", "openmv-ae3", "renesas-ra8p1", "synaptics-sr100"]
+
 TARGET_ATTRS = {
     "accelerator": attr.string(values = [""] + ACCELERATORS, doc = "The NPU: ethos-u55-32, ethos-u55-64, ethos-u55-128, ethos-u55-256, ethos-u65-256, ethos-u65-512, ethos-u85-128, ethos-u85-256, ethos-u85-512, ethos-u85-1024, ethos-u85-2048."),
-    "board": attr.string(doc = "Sets the NPU, memories, ports, limits and sections at once, and other options override it. It is a name from `ethosuc boards`, or your own board's .ini file."),
+    "board": attr.string(values = [""] + BOARDS, doc = "Sets the NPU, memories, ports, limits and sections at once, and other options override it. It is a name from `ethosuc boards`, or your own board's .ini file."),
     "config": attr.label_list(allow_files = True, doc = "A Vela ini file that defines system configs and memory modes. Arm's are built in."),
     "system_config": attr.string(doc = "The clock and memories around the NPU. The default depends on the NPU."),
     "memory_mode": attr.string(doc = "What lies in which memory: Shared_Sram, Sram_Only, Dedicated_Sram or an ini file's own. The default is Dedicated_Sram on a U65, else Shared_Sram."),
     "arena_cache_size": attr.string(doc = "The size of the fast memory under Dedicated_Sram, else a limit on the arena. It overrides the ini file's."),
+    "board_file": attr.label(allow_single_file = True, doc = "Your own board's .ini file, in place of `board`."),
 }
 
 OPTION_ATTRS = {

@@ -15,7 +15,7 @@ EthosuModelInfo = provider(
 EthosuTargetInfo = provider(
     doc = "An NPU and its memories.",
     fields = {
-        "settings": "The value of each target attribute but `config`, by name.",
+        "settings": "The value of each target attribute but `config`, by name. `board` may be a File.",
         "config": "The ini Files, in order.",
     },
 )

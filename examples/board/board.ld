@@ -23,7 +23,7 @@ SECTIONS {
 
   .ARM.exidx : { *(.ARM.exidx*) } > ITCM
 
-  .rodata : { *(.rodata*) } > DDR
+  .rodata : { *(.rodata* nn_model) } > DDR
 
   .data : {
     data_start = .;

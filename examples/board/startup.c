@@ -36,5 +36,5 @@ static void fault(void) { _exit(FAULT_EXIT_STATUS); }
 
 __attribute__((section(".vectors"), used)) static const struct {
   void *stack;
-  void (*reset)(void), (*non_maskable)(void), (*hard_fault)(void);
-} vectors = {stack_top, reset, fault, fault};
+  void (*reset)(void), (*non_maskable)(void), (*hard_fault)(void), (*others[12])(void);
+} vectors = {stack_top, reset, fault, fault, {NULL}};

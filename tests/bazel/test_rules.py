@@ -2,13 +2,16 @@
 
 import os
 import re
+import sys
 from contextlib import contextmanager
 
 import pytest
 
 from ethosuc.names import c_identifier
+from ethosuc.target.board import board_names, built_in_file
 from tests.support.bazel import Workspace
 from tests.support.cli import ethosuc
+from tests.support.firmware import QEMU
 from tests.support.projects import (
     BOARD_INI,
     STEMS,
@@ -108,6 +111,33 @@ def test_a_cross_build_links_the_users_driver(bazel):
     flags = ["--platforms=//board:an547", "--@rules_ethosu//:driver=//features:driver"]
     bazel("build", "//features:app", *flags)
     assert "T ethosu_invoke_async" in run("arm-none-eabi-nm", bazel.bin / "features/app")
+
+
+def test_the_bring_up_example_passes_its_check_and_its_self_test(bazel):
+    flags = ["--platforms=//board:an547", "--@rules_ethosu//:driver=//bringup:driver"]
+    bazel("build", "//bringup:check", *flags)
+    assert "is in SRAM" in (bazel.bin / "bringup/check.txt").read_text()
+    qemu = "qemu-system-arm", *QEMU, bazel.bin / "bringup/bringup"
+    assert "self-test: ok" in run(sys.executable, "-m", "ethosuc", "simulate", "--", *qemu)
+    script = bazel.folder / "board/board.ld"
+    with changed(script, script.read_text().replace("} > SRAM", "} > DDR")):
+        assert "the NPU cannot write it" in bazel("build", "//bringup:check", *flags, status=1)
+
+
+def test_every_board_and_ones_own(bazel):
+    (package := bazel.folder / "boards").mkdir()
+    (package / "kws.tflite").write_bytes(small_model())
+    (package / "mine.ini").write_bytes(built_in_file("himax-wiseeye2"))
+    boards = {name: name for name in board_names()} | {"mine": "mine.ini", "plain": ""}
+    (package / "BUILD.bazel").write_text(
+        'load("@rules_ethosu//bazel_rules:defs.bzl", "ethosu_model")\n'
+        f'[ethosu_model(name = n, src = "kws.tflite", board = b) for n, b in {boards}.items()]'
+    )
+    bazel("build", "//boards:all", "--@rules_ethosu//:board=corstone-310", NO_FLAG + "ethos-u55-32")
+    headers = {name: (bazel.bin / f"boards/{name}.h").read_text() for name in boards}
+    assert "corstone-310, ethos-u55-32," in headers.pop("plain")
+    assert "himax-wiseeye2, ethos-u55-64," in headers.pop("mine")
+    assert all(f"Target: {name}," in text for name, text in headers.items())
 
 
 def test_mistakes_say_what_to_do(bazel):

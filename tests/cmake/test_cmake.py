@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ethosuc.names import c_identifier
+from ethosuc.target.board import board_names, built_in_file
 from tests.support.cli import ethosuc
 from tests.support.projects import (
     BOARD_INI,
@@ -248,6 +249,39 @@ def test_the_examples_pass(tmp_path, board, accelerator):
     log = run("ctest", "--test-dir", tmp_path, "--output-on-failure", *programs_only)
     assert f"0 tests failed out of {2 if programs_only else 5}" in log
     assert accelerator in Path(tmp_path, "classifier/shapes.ethosu/shapes.h").read_text()
+
+
+def test_the_bring_up_example_passes(tmp_path):
+    require("arm-none-eabi-gcc"), require("qemu-system-arm")
+    build_examples(
+        ROOT / "examples/bringup", tmp_path, "-DCMAKE_TOOLCHAIN_FILE=../board/an547.cmake"
+    )
+    assert "self-test: ok" in run("ctest", "--test-dir", tmp_path, "--verbose")
+
+
+def test_every_board_and_ones_own(project):
+    (project.source / "mine.ini").write_bytes(built_in_file("himax-wiseeye2"))
+    boards = {c_identifier(name): name for name in board_names()} | {"mine": "mine.ini"}
+    calls = [f"add_ethosu_model({name} SRC kws.tflite BOARD {b})" for name, b in boards.items()]
+    calls.append("add_ethosu_model(plain SRC kws.tflite)")
+    project.configure(
+        "\n".join(calls), "-DETHOSU_ACCELERATOR=ethos-u55-32", "-DETHOSU_BOARD=corstone-310"
+    )
+    project.build()
+    headers = {
+        name: (project.binary / f"{name}.ethosu/{name}.h").read_text()
+        for name in [*boards, "plain"]
+    }
+    assert "corstone-310, ethos-u55-32," in headers.pop("plain")
+    assert "himax-wiseeye2, ethos-u55-64," in headers.pop("mine")
+    assert all(f"Target: {boards[name]}," in text for name, text in headers.items())
+
+
+def test_the_check_after_a_link_fails_the_build_each_time(project):
+    model = "add_ethosu_model(kws SRC kws.tflite BOARD corstone-300)\n"
+    project.configure(f"{model}{APP}add_ethosu_elf_check(app)")
+    for _ in range(2):
+        assert "where the NPU cannot read it" in project.build(status=2)
 
 
 def test_two_clean_builds_give_the_same_firmware(tmp_path):

@@ -81,17 +81,6 @@ void ethosu_irq_handler(struct ethosu_driver *driver) {
   driver->semaphore++;
 }
 
-/* With MOCK_IRQ, the interrupt must find its own way through a Cortex-M's vector table. */
-static void interrupt(struct ethosu_driver *driver) {
-#ifdef MOCK_IRQ
-  ((volatile uint32_t *)0xE000E200)[MOCK_IRQ / 32] = 1u << MOCK_IRQ % 32;
-  __asm volatile("dsb; isb" ::: "memory");
-  (void)driver;
-#else
-  ethosu_irq_handler(driver);
-#endif
-}
-
 /* The job as the NPU sees it. The driver keeps only pointers to the arrays, so they are read late. */
 static ethosuc_run job_of(const struct ethosu_driver *driver, ethosuc_job *job) {
   ethosuc_run run = *(const ethosuc_run *)driver->user;
@@ -112,7 +101,7 @@ static void finish(struct ethosu_driver *driver) {
   driver->succeeded =
       mock_behaviour != MOCK_FAULTS && simulator_wait(&run, true) != ETHOSUC_ERROR_JOB_FAILED;
   driver->executing = false;
-  interrupt(driver);
+  ethosu_irq_handler(driver);
 }
 
 int ethosu_soft_reset(struct ethosu_driver *driver) {

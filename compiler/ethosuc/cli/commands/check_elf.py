@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from ethosuc.cli.decorators import with_parameters
 from ethosuc.cli.inputs import load_target, read_file
+from ethosuc.cli.output import write_files
 from ethosuc.cli.parameters import BOARD
 from ethosuc.errors import EthosucError
 from ethosuc.verify.elf import read_symbols
@@ -20,6 +23,7 @@ _BOARD = BOARD._replace(help="The board, if not the one that the models were com
 @click.option("--arena", metavar="SYMBOL", multiple=True, help="An arena that you define yourself.")
 @click.option("--fast", metavar="SYMBOL", multiple=True, help="Likewise, fast memory.")
 @click.option("--image", metavar="SYMBOL", multiple=True, help="A buffer that holds an image.")
+@click.option("--report", metavar="FILE", help="Write the findings here, if all is well.")
 @click.option("--quiet", is_flag=True, help="Print warnings and errors only.")
 def command(
     firmware: str,
@@ -27,6 +31,7 @@ def command(
     arena: tuple[str, ...],
     fast: tuple[str, ...],
     image: tuple[str, ...],
+    report: str | None,
     quiet: bool,
 ) -> None:
     """Check that linked firmware has its models and buffers where the NPU needs them.
@@ -44,3 +49,7 @@ def command(
             click.echo(text)
     if faults := [text for verdict, text in findings if verdict == "wrong"]:
         raise EthosucError("\n".join(faults))
+    if report:
+        folder, name = os.path.split(report)
+        lines = "".join(f"{verdict}: {text}\n" for verdict, text in findings)
+        write_files(folder, {name: lines.encode()}, [firmware])

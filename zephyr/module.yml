@@ -1,0 +1,4 @@
+name: ethosuc
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig
