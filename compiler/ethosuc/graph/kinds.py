@@ -86,12 +86,16 @@ _TFLITE = {
 }
 # Their kinds start with "tosa.". The rest of TOSA's operators take the kinds above.
 _TOSA = {
-    "ABS ADD CLAMP MAXIMUM MINIMUM MUL NEGATE INTDIV RESCALE SUB TABLE": Kind("tosa_arithmetic"),
+    "ABS CLAMP NEGATE RESCALE TABLE": Kind("tosa_arithmetic", _FUNCTION),
+    "ADD INTDIV MAXIMUM MINIMUM MUL SUB": Kind("tosa_arithmetic"),
     "ARITHMETIC_RIGHT_SHIFT CLZ LOGICAL_LEFT_SHIFT LOGICAL_RIGHT_SHIFT": Kind("tosa_arithmetic"),
     "BITWISE_AND BITWISE_NOT BITWISE_OR BITWISE_XOR": Kind("tosa_arithmetic"),
     "EQUAL GREATER GREATER_EQUAL REDUCE_MAX REDUCE_MIN REDUCE_SUM SOFTMAX": Kind("tosa_arithmetic"),
-    "AVG_POOL2D CONV2D DEPTHWISE_CONV2D MATMUL MAX_POOL2D TRANSPOSE_CONV2D": Kind("tosa_windows"),
-    "RESIZE": Kind("tosa_resize"),
+    "CONV2D TRANSPOSE_CONV2D": Kind("tosa_windows", Trait.WEIGHTED),
+    "DEPTHWISE_CONV2D": Kind("tosa_windows", Trait.WEIGHTED | Trait.CHANNELWISE),
+    "AVG_POOL2D MAX_POOL2D": Kind("tosa_windows", Trait.CHANNELWISE),
+    "MATMUL": Kind("tosa_windows"),
+    "RESIZE": Kind("tosa_resize", Trait.CHANNELWISE),
 }
 
 KINDS = {
@@ -102,9 +106,10 @@ KINDS = {
 }
 
 
-def kinds_with(trait: Trait) -> frozenset[str]:
-    """Return the kinds of operator that have a trait."""
-    return frozenset([name for name, kind in KINDS.items() if trait in kind.traits])
+def kinds_with(trait: Trait, with_tosa: bool = False) -> frozenset[str]:
+    """Return the kinds of operator that have a trait: TFLite's, and TOSA's own if asked."""
+    rows = KINDS.items() if with_tosa else _TFLITE.items()
+    return frozenset(" ".join([names for names, kind in rows if trait in kind.traits]).split())
 
 
 def data_positions(operator: Operator) -> list[int]:

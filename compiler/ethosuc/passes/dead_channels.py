@@ -7,22 +7,27 @@ at the zero point.
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.kinds import KINDS, Trait, data_positions, kinds_with
 from ethosuc.graph.model import ABSENT, Graph, Operator, Quantization, Tensor
 from ethosuc.graph.uses import consumers
 from ethosuc.passes.editor import Editor
+
+if TYPE_CHECKING:
+    from ethosuc.graph.tosa import Tosa
 
 _Array: TypeAlias = "np.ndarray[Any, Any]"
 
 _GROUP = 8  # The NPU works on this many channels at once, so dropping fewer gains nothing.
 _SAMPLED_ROWS = 4
-_MIXERS = ("CONV_2D", "FULLY_CONNECTED")
-_KEEP_SILENCE = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE")
-_FUNCTIONS = ("HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "QUANTIZE", "RELU", "RELU6", "TABLE", "TANH")
+_WEIGHTED = kinds_with(Trait.WEIGHTED, with_tosa=True)
+_CHANNELWISE = kinds_with(Trait.CHANNELWISE, with_tosa=True)
+_MIXERS = {kind for kind in _WEIGHTED - _CHANNELWISE if KINDS[kind].data == (0,)}
+_KEEP_ZERO, _RESHAPES = kinds_with(Trait.KEEPS_ZERO), kinds_with(Trait.RESHAPES)
 
 
 def drop_dead_channels(graph: Graph) -> Graph:
@@ -41,20 +46,35 @@ def drop_dead_channels(graph: Graph) -> Graph:
     return editor.finish()
 
 
+def _tosa_settings(operator: Operator) -> Tosa | None:
+    return cast("Tosa", operator.attributes) if operator.kind.startswith("tosa.") else None
+
+
+def _weights_zero_point(operator: Operator, tensors: list[Tensor]) -> int:
+    settings = _tosa_settings(operator)
+    return (settings.operands[1] if settings else tensors[operator.inputs[1]]).zero_point
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Tell whether a tensor holds integers that are all on one scale."""
+    return tensor.has_one_scale or (tensor.dtype.is_integer and tensor.quantization is None)
+
+
 def _has_plain_weights(operator: Operator, tensors: list[Tensor]) -> bool:
     weights = tensors[operator.inputs[1]]
+    if not weights.elements or any(
+        tensors[i].data is None for i in operator.inputs[1:] if i != ABSENT
+    ):
+        return False
+    if _tosa_settings(operator):
+        return True
     if weights.quantization is None or getattr(operator.attributes, "shuffled_weights", False):
         return False
     zero_points = weights.quantization.zero_points
     is_symmetric = weights.dtype is DType.INT8 and zero_points.count(0) == len(zero_points)
     # NumPy can crash on comparing bytes with a number that they cannot hold.
     is_offset = weights.dtype is DType.UINT8 and weights.has_one_scale and 0 <= zero_points[0] < 256
-    return (
-        (is_symmetric or is_offset)
-        and weights.elements > 0
-        and tensors[operator.inputs[0]].has_one_scale
-        and all(i == ABSENT or tensors[i].data is not None for i in operator.inputs[1:])
-    )
+    return (is_symmetric or is_offset) and tensors[operator.inputs[0]].has_one_scale
 
 
 def _mixes(operator: Operator, tensors: list[Tensor]) -> bool:
@@ -71,14 +91,14 @@ def _carries(operator: Operator, tensors: list[Tensor]) -> bool:
     if len(operator.outputs) != 1:
         return False
     x, y = tensors[operator.inputs[0]], tensors[operator.outputs[0]]
-    if x.shape[-1:] != y.shape[-1:] or not y.has_one_scale:
+    if x.shape[-1:] != y.shape[-1:] or not _is_plain(y):
         return False
-    if operator.kind == "DEPTHWISE_CONV_2D":
-        return _has_plain_weights(operator, tensors)
+    if operator.kind in _WEIGHTED:
+        return operator.kind in _CHANNELWISE and _has_plain_weights(operator, tensors)
     if operator.kind == "MEAN":
         axes = tensors[operator.inputs[1]].data
         return axes is not None and not (axes % len(x.shape) == len(x.shape) - 1).any()
-    return operator.kind in _FUNCTIONS or operator.kind in _KEEP_SILENCE
+    return operator.kind in _CHANNELWISE
 
 
 def _trace(
@@ -88,7 +108,7 @@ def _trace(
     chain, mixers = [maker], []
     for writer in chain:
         tensor = editor.operators[writer].outputs[0]
-        if tensor in editor.outputs or not editor.tensors[tensor].has_one_scale:
+        if tensor in editor.outputs or not _is_plain(editor.tensors[tensor]):
             return [], []
         for index in readers[tensor]:
             reader = editor.operators[index]
@@ -115,11 +135,9 @@ def _silent_outputs(operator: Operator, tensors: list[Tensor], silent: _Array) -
     """Return which of an operator's output channels are silent, given its input's."""
     x, y = tensors[operator.inputs[0]], tensors[operator.outputs[0]]
     activation = getattr(operator.attributes, "activation", "NONE")
-    if operator.kind not in (*_MIXERS, "DEPTHWISE_CONV_2D"):
-        is_kept = operator.kind in _KEEP_SILENCE and x.quantization == y.quantization
-        if operator.kind == "PAD":  # A third input would be its filler.
-            is_kept = is_kept and len(operator.inputs) <= 2
-        return silent & is_kept
+    if operator.kind not in _WEIGHTED or _tosa_settings(operator):
+        is_kept = operator.kind in _KEEP_ZERO and x.quantization == y.quantization
+        return silent & (is_kept and len(data_positions(operator)) == 1)
     weights, channels = tensors[operator.inputs[1]], y.shape[-1]
     assert weights.data is not None
     if operator.kind in _MIXERS:
@@ -145,7 +163,8 @@ def _most_dead(editor: Editor, maker: int, mixer: int) -> int:
     channels = len(making.data)
     rows, columns = making.data.reshape(channels, -1), mixing.data.reshape(-1, channels)
     silent = rows[:, rows.shape[1] // 2] == making.zero_point
-    return int(np.count_nonzero(silent | (columns[len(columns) // 2] == mixing.zero_point)))
+    zero_point = _weights_zero_point(editor.operators[mixer], editor.tensors)
+    return int(np.count_nonzero(silent | (columns[len(columns) // 2] == zero_point)))
 
 
 def _channels_to_keep(editor: Editor, chain: list[int], mixers: list[int]) -> _Array | None:
@@ -163,7 +182,8 @@ def _channels_to_keep(editor: Editor, chain: list[int], mixers: list[int]) -> _A
     for operator in (operators[index] for index in mixers):
         weights = tensors[operator.inputs[1]]
         assert weights.data is not None
-        ignored = _zero_columns(weights.data.reshape(-1, channels), weights.zero_point)
+        zero_point = _weights_zero_point(operator, tensors)
+        ignored = _zero_columns(weights.data.reshape(-1, channels), zero_point)
         dead &= ignored | silent[operator.inputs[0]]
     alive = max(channels - np.count_nonzero(dead), 1)
     count = alive + -alive % _GROUP
@@ -176,11 +196,17 @@ def _keep_outputs(editor: Editor, index: int, kept: _Array) -> None:
     editor.tensors[operator.outputs[0]] = y._replace(
         shape=(*y.shape[:-1], len(kept)), shape_signature=None
     )
-    if operator.kind in ("RESHAPE", "SQUEEZE"):
+    if (settings := _tosa_settings(operator)) and len(settings.result.scales) > 1:
+        result = settings.result._replace(scales=tuple(settings.result.scales[c] for c in kept))
+        editor.operators[index] = operator._replace(attributes=settings._replace(result=result))
+    if operator.kind in _RESHAPES:
         editor.operators[index] = Operator("RESHAPE", operator.inputs[:1], operator.outputs)
-    elif operator.kind in (*_MIXERS, "DEPTHWISE_CONV_2D"):
-        _keep_operand(editor, index, 1, kept, 0 if operator.kind in _MIXERS else -1)
-        if operator.inputs[2:] not in ((), (ABSENT,)):
+    elif operator.kind in _WEIGHTED:
+        _keep_operand(
+            editor, index, 1, kept, 0 if operator.kind in _MIXERS else 2 if settings else 3
+        )
+        # A bias of one element serves all of a TOSA layer's channels.
+        if any(editor.tensors[i].elements > 1 for i in operator.inputs[2:] if i != ABSENT):
             _keep_operand(editor, index, 2, kept, None)
 
 
@@ -194,7 +220,8 @@ def _keep_operand(
     data, quantization = tensor.data.take(kept, axis), tensor.quantization
     is_along = quantization and (axis is None or quantization.axis == axis % data.ndim)
     if quantization and len(quantization.scales) > 1 and is_along:
-        scales, zero_points = (tuple(np.take(each, kept).tolist()) for each in quantization[:2])
+        scales = tuple(np.take(quantization.scales, kept).tolist())
+        zero_points = tuple(np.take(quantization.zero_points, kept).tolist())
         quantization = Quantization(scales, zero_points, 0 if axis is None else quantization.axis)
     inputs = list(operator.inputs)
     inputs[position] = editor.add(Tensor(tensor.name, tensor.dtype, data.shape, quantization, data))
