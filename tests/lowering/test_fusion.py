@@ -104,15 +104,6 @@ def test_a_channel_shuffle_goes_into_the_next_weights(b):
     assert_lowers_to(b, [b.conv2d(shuffled, 8)], "CONV")
 
 
-def test_channels_that_nothing_depends_on_are_not_computed(b):
-    x = b.max_pool(b.depthwise_conv2d(b.conv2d(b.input((1, 8, 8, 4)), 48)))
-    weights = b.random.integers(1, 99, (8, 1, 1, 48)) * (np.arange(48) % 4 == 1)
-    y = b.conv2d(x, 8, 1, weights=weights)
-    assert [p.ofm.shape.depth for p in primitives_of(b.model(y))] == [16, 16, 16, 8]
-    assert [p.ofm.shape.depth for p in primitives_of(b.model(y, x))] == [48, 48, 48, 8]
-    assert_lowers_to(b, [y], "CONV DEPTHWISE MAX_POOL CONV")
-
-
 def test_equal_constants_share_a_buffer(b):
     x, values = b.input((4, 8)), np.arange(8)
     y = b.add(

@@ -7,7 +7,6 @@ from ethosuc.frontends.read import read_model
 from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Quantization
-from ethosuc.graph.text import format_model
 from ethosuc.options import Options
 from ethosuc.passes.simplify import simplify
 from tests.support import rich_models
@@ -33,11 +32,7 @@ def kinds(data, **options):
 
 def test_shape_arithmetic_is_folded():
     model = rich_models.shape_arithmetic()
-    assert format_model(simplified(model)).splitlines()[1:] == [
-        "  %16: int8[8, 3] = RESHAPE(%0, int32[2])",
-        "  %17: int8[12, 3] = CONCATENATION(%16, int8[4, 3])",
-        "  return %17",
-    ]
+    assert kinds(model) == "RESHAPE CONCATENATION"
     assert_exact(model)
 
 

@@ -17,9 +17,13 @@ def placed(model, accelerator="ethos-u55-128", **options):
     )
 
 
-def program_of(model, accelerator="ethos-u55-128"):
+def lowered(model, accelerator="ethos-u55-128"):
     features = features_for(resolve_target(accelerator).accelerator)
-    return lower(placed(model, accelerator), features, lowering_for).programs[0]
+    return lower(placed(model, accelerator), features, lowering_for)
+
+
+def program_of(model, accelerator="ethos-u55-128"):
+    return lowered(model, accelerator).programs[0]
 
 
 def primitives_of(model, accelerator="ethos-u55-128"):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.read import read_model
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.text import format_graph
+from ethosuc.graph.printer import format_model
 from ethosuc.target.types import ACCELERATORS
 from ethosuc.verify.interpreter import InterpreterError
 from tests.support.builder import ModelBuilder
@@ -205,7 +205,7 @@ def check_case(case):
 def main(first, count=None):
     if count is None:
         case = random_case(first)
-        print(*map(format_graph, read_model(case.model).graphs), *case[1:], sep="\n")
+        print(format_model(read_model(case.model)), *case[1:], sep="\n")
         check_case(case)
         return 0
     failures = unchecked = 0

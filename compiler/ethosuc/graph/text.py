@@ -1,11 +1,9 @@
-"""Graphs as text, for error messages and tests."""
+"""Operators and tensors as text, for error messages."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from ethosuc.graph.attributes import Custom
-from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
+from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
 from ethosuc.graph.uses import consumers, producers
 
 _MOST_LISTED = 24  # As many operands as an LSTM has.
@@ -32,33 +30,6 @@ def format_tensor(tensor: Tensor) -> str:
     if tensor.state is not None:
         words.append(f"state {tensor.state}")
     return " ".join(words)
-
-
-def format_graph(graph: Graph) -> str:
-    """Return a line for each operator. Tensors are `%index`, and constants show as their type."""
-
-    def operand(index: int) -> str:
-        if index == ABSENT:
-            return "none"
-        tensor = graph.tensors[index]
-        if tensor.state is not None:
-            return f"state{tensor.state}"
-        return f"%{index}" if tensor.data is None else format_type(tensor)
-
-    def typed(indices: Iterable[int]) -> str:
-        return ", ".join(f"{operand(i)}: {format_type(graph.tensors[i])}" for i in indices)
-
-    lines = [f"graph {graph.name!r}({typed(graph.inputs)})"]
-    for operator in graph.operators:
-        results = f"{typed(operator.outputs)} = " if operator.outputs else ""
-        operands = ", ".join(map(operand, operator.inputs))
-        lines.append(f"  {results}{operator_title(operator)}({operands})")
-    lines.append(f"  return {', '.join(map(operand, graph.outputs))}".rstrip())
-    return "\n".join(lines)
-
-
-def format_model(model: Model) -> str:
-    return "\n".join(map(format_graph, model.graphs))
 
 
 def describe_operator(graph: Graph, index: int) -> str:
