@@ -5,6 +5,7 @@ The file records no date and no absolute path. Only the same version of Python c
 """
 
 import argparse
+import ast
 import marshal
 import platform
 import sys
@@ -12,36 +13,67 @@ from collections.abc import Iterable
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.append(str(Path(__file__).absolute().parent))  # `python -I` leaves this folder out.
-from launch import BytecodeImporter, Modules, add_packages
+from launch import LENGTH_BYTES, BytecodeImporter, Index, add_packages
 
 sys.path.pop()
 
 
-def compile_modules(sources: Iterable[Path]) -> Modules:
-    """Compile files that lie below the folders of `sys.path`."""
-    modules = {}
-    for source in sources:
-        # A folder of packages may lie inside the standard library's, so the last one counts.
-        place = max(n for n, folder in enumerate(sys.path) if source.is_relative_to(folder))
-        file = source.relative_to(sys.path[place]).as_posix()
-        name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        code = compile(source.read_bytes(), file, "exec", dont_inherit=True)
-        modules[name] = (place, file, marshal.dumps(code))
-    return modules
+class Module(NamedTuple):
+    place: int  # Of its folder in `sys.path`.
+    file: str
+    code: bytes
 
 
-def import_compiler(modules: Modules) -> list[Path]:
-    """Return the files of the standard library that every compilation imports."""
-    sys.meta_path.insert(0, BytecodeImporter(modules))
+class DropAnnotations(ast.NodeTransformer):
+    """Our annotations are only for mypy, but `NamedTuple` would parse each one at every start."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom | None:
+        return None if node.module == "__future__" else node  # That turns them into strings.
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.annotation = ast.copy_location(ast.Constant(None), node)  # A field must have one.
+        return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.annotation = None
+        return node
+
+
+def compile_module(source: Path) -> Module:
+    """Compile a file that lies below a folder of `sys.path`."""
+    # A folder of packages may lie inside the standard library's, so the last one counts.
+    place = max(n for n, folder in enumerate(sys.path) if source.is_relative_to(folder))
+    file, text = source.relative_to(sys.path[place]).as_posix(), source.read_bytes()
+    program = DropAnnotations().visit(ast.parse(text)) if file.startswith("ethosuc/") else text
+    return Module(place, file, marshal.dumps(compile(program, file, "exec", dont_inherit=True)))
+
+
+def write_modules(path: Path, modules: Iterable[Module]) -> None:
+    index: Index = {}
+    code = bytearray()
+    for module in modules:
+        name = module.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        index[name] = (module.place, module.file, len(code), len(code) + len(module.code))
+        code += module.code
+    header = marshal.dumps(index)
+    path.write_bytes(len(header).to_bytes(LENGTH_BYTES) + header + code)
+
+
+def library_in_use(bytecode: Path) -> list[Path]:
+    """Import the compiler, and return the files of the standard library that this takes."""
+    sys.meta_path.insert(0, BytecodeImporter(bytecode.read_bytes()))
     import_module("ethosuc.cli.worker")
     import_module("ethosuc.pipeline")
     specs = [getattr(module, "__spec__", None) for module in sys.modules.values()]
-    library = [
-        spec for spec in specs if spec and spec.name.split(".")[0] in sys.stdlib_module_names
-    ]
-    return [Path(spec.origin) for spec in library if isinstance(spec.loader, SourceFileLoader)]
+    from_files = [spec for spec in specs if spec and isinstance(spec.loader, SourceFileLoader)]
+    return sorted({Path(spec.origin) for spec in from_files if spec.name != "launch"})
 
 
 def main() -> None:
@@ -49,21 +81,19 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--packages", nargs="*", default=[], help="the folders of packages")
     parser.add_argument("--sources", type=Path, nargs="+", required=True)
-    parser.add_argument("--library", action="store_true", help="add the standard library's part")
     given = parser.parse_args()
     add_packages(given.packages)
     try:
-        modules = compile_modules(source.absolute() for source in given.sources)
-        library = import_compiler(modules)
+        modules = [compile_module(source.absolute()) for source in given.sources]
+        write_modules(given.output, modules)
+        modules += map(compile_module, library_in_use(given.output))
     except (ImportError, SyntaxError) as error:
         sys.exit(
             f"Python {platform.python_version()} on {sys.platform} {platform.machine()} cannot run "
             "ethosuc with these packages. Check the version, os and cpu that its toolchain or its "
             f"ethosu.python tag states. The cause: {error}"
         )
-    if given.library:
-        modules |= compile_modules(sorted(library))
-    given.output.write_bytes(marshal.dumps(modules))
+    write_modules(given.output, modules)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,13 @@ import marshal
 import os
 import sys
 from importlib.machinery import ModuleSpec
+from mmap import ACCESS_READ, mmap
 from types import ModuleType
 
-# By a module's name: the place of its folder in `sys.path`, its file there, and its code.
-Modules = dict[str, tuple[int, str, bytes]]
+# By a module's name: the place of its folder in `sys.path`, its file there, and its code's range.
+Index = dict[str, tuple[int, str, int, int]]
+# Bytecode is the length of the marshalled index in this many bytes, the index, and then the code.
+LENGTH_BYTES = 4
 
 
 class BytecodeImporter:
@@ -20,14 +23,16 @@ class BytecodeImporter:
     Python's importer of zip files will not do, since it cannot find NumPy's extension modules.
     """
 
-    def __init__(self, modules: Modules) -> None:
-        self._modules = modules
+    def __init__(self, bytecode: bytes | mmap) -> None:
+        code_start = LENGTH_BYTES + int.from_bytes(bytecode[:LENGTH_BYTES])
+        self._index: Index = marshal.loads(bytecode[LENGTH_BYTES:code_start])
+        self._code = memoryview(bytecode)[code_start:]
         self._folders = list(sys.path)
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self._modules:
+        if name not in self._index:
             return None
-        place, file, _code = self._modules[name]
+        place, file, *_code = self._index[name]
         origin = os.path.join(self._folders[place], *file.split("/"))
         spec = ModuleSpec(name, self, origin=origin)
         spec.has_location = True
@@ -39,8 +44,8 @@ class BytecodeImporter:
         """Python makes the module in its usual way."""
 
     def exec_module(self, module: ModuleType) -> None:
-        _place, _file, code = self._modules[module.__spec__.name]
-        exec(marshal.loads(code), vars(module))
+        _place, _file, start, stop = self._index[module.__spec__.name]
+        exec(marshal.loads(self._code[start:stop]), vars(module))
 
 
 def add_packages(folders: list[str]) -> None:
@@ -55,8 +60,8 @@ def main(words: list[str]) -> None:
     paths, (entry, *arguments) = words[:divider], words[divider + 1 :]
     add_packages([path for path in paths if not os.path.isfile(path)])
     for path in filter(os.path.isfile, paths):
-        with open(path, "rb") as file:
-            sys.meta_path.insert(0, BytecodeImporter(marshal.loads(file.read())))
+        with open(path, "rb") as file:  # Mapped, since most of it is never imported.
+            sys.meta_path.insert(0, BytecodeImporter(mmap(file.fileno(), 0, access=ACCESS_READ)))
     sys.argv = ["ethosuc", *arguments]
     __import__(f"ethosuc.cli.{entry}", fromlist=["main"]).main()
 

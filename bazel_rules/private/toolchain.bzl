@@ -75,8 +75,6 @@ def _environment_impl(ctx):
     args = ctx.actions.args().use_param_file("@%s", use_always = True).set_param_file_format("multiline")
     args.add("--output", bytecode).add_all("--sources", sources)
     args.add_all("--packages", package_folders([file.path for file in toolchain.packages]))
-    if ctx.files.files:  # A library that is no input of the action must not reach its output.
-        args.add("--library")
     run_python(
         ctx,
         toolchain,
