@@ -10,7 +10,6 @@ from ethosuc.graph.model import ABSENT, Operator
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
 from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
-from ethosuc.lowering.fusion.pruning import prune_channels
 from ethosuc.lowering.fusion.selections import fold_selections, selects_channels
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.movement.moves import emit_move
@@ -84,7 +83,6 @@ def _lower_job(
                 builder.copy(builder.external_buffer(tensor), builder.value(tensor))
     uses = Uses(builder.steps, builder.buffers, builder.external_tensors)
     fuse_functions(uses)
-    prune_channels(uses)
     elide_copies(uses, builder.features)
     touched = {
         builder.external_tensors[buffer]
