@@ -16,6 +16,7 @@ from ethosuc import Options, compile_model, resolve_target
 from ethosuc.cli import parameters
 from ethosuc.cli.parameters import Parameter
 from ethosuc.names import without_accents
+from ethosuc.operators.manual import operators_markdown
 from ethosuc.options import Emit
 from ethosuc.target.board import board_names
 from ethosuc.target.types import ACCELERATORS
@@ -217,6 +218,7 @@ def generated_files() -> dict[str, str]:
         "bazel_rules/private/names.bzl": bazel_names(),
         "bazel_rules/private/options.bzl": bazel_options(),
         "cmake/private/options.cmake": cmake_options(),
+        "docs/operators.md": operators_markdown(list(ACCELERATORS.values())),
     }
 
 

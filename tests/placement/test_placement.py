@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.tflite import rules
+from ethosuc.frontends.tflite.schema import OPERATORS
 from ethosuc.graph.attributes import Fused
-from ethosuc.operators.registry import FAMILY_OF, lowering_for
+from ethosuc.graph.kinds import KINDS, Trait, kinds_with
+from ethosuc.npu.generation import features_for
+from ethosuc.operators.registry import FAMILY_OF, lowering_for, rule_for
+from ethosuc.target.types import ACCELERATORS
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
 from tests.support.lowered import placed
@@ -135,15 +140,24 @@ def test_a_call_may_use_any_state(b):
     assert all(segments[0].on_npu for segments in placed(model).segments[1:])
 
 
-def test_every_registered_operator_has_a_lowering():
+def test_every_operator_of_a_family_has_a_rule_and_a_lowering():
+    every = [features_for(accelerator) for accelerator in ACCELERATORS.values()]
+    assert [k for k in FAMILY_OF if not any(rule_for(k, features) for features in every)] == []
     assert all(callable(lowering_for(kind)) for kind in FAMILY_OF)
+
+
+def test_every_operator_that_passes_look_into_has_a_shape_rule():
+    opaque = kinds_with(Trait.STATEFUL) | kinds_with(Trait.EFFECTS)
+    rows = {kind for kind, row in KINDS.items() if row.family or kind not in opaque}
+    missing = rows.intersection(OPERATORS) - rules._RULES.keys()
+    assert not missing, "add these to frontends/tflite/rules.py"
 
 
 def test_the_manual_is_current():
     status, text, _ = ethosuc("operators")
     manual = Path(__file__).parents[2] / "docs" / "operators.md"
     assert status == 0
-    assert manual.read_text("utf-8") == text, "run: ethosuc operators > docs/operators.md"
+    assert manual.read_text("utf-8") == text, "run: make generate"
 
 
 def test_the_manual_of_one_npu_has_only_its_constraints():

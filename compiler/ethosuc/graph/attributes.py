@@ -12,7 +12,7 @@ PaddingMode = Literal["SAME", "VALID"]
 
 
 class Window(NamedTuple):
-    """CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV and the pools."""
+    """A window slides over the input of a convolution, a transposed convolution or a pool."""
 
     padding: PaddingMode
     stride: tuple[int, int] = (1, 1)
@@ -23,7 +23,7 @@ class Window(NamedTuple):
 
 
 class Fused(NamedTuple):
-    """ADD, SUB, MUL, DIV, FULLY_CONNECTED and L2_NORMALIZATION."""
+    """These settings serve ADD, SUB, MUL, DIV, FULLY_CONNECTED and L2_NORMALIZATION."""
 
     activation: Activation = "NONE"
     pot_scale_int16: bool = False  # ADD and SUB only.
@@ -32,7 +32,7 @@ class Fused(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """CONCATENATION, PACK, UNPACK and GATHER. The axis may be negative."""
+    """CONCATENATION, PACK, UNPACK and GATHER work along this axis, which may be negative."""
 
     axis: int
     activation: Activation = "NONE"  # CONCATENATION only.
@@ -40,7 +40,7 @@ class Axis(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """SOFTMAX's beta and LEAKY_RELU's alpha."""
+    """A factor is SOFTMAX's beta or LEAKY_RELU's alpha."""
 
     value: float
 
@@ -55,7 +55,7 @@ class Resize(NamedTuple):
 
 
 class SliceMasks(NamedTuple):
-    """STRIDED_SLICE."""
+    """In each of STRIDED_SLICE's masks, bit i concerns entry i of begin, end and strides."""
 
     begin: int = 0
     end: int = 0
@@ -70,7 +70,7 @@ class Mirror(NamedTuple):
 
 
 class BlockSize(NamedTuple):
-    """SPACE_TO_DEPTH and DEPTH_TO_SPACE."""
+    """SPACE_TO_DEPTH and DEPTH_TO_SPACE move square blocks of pixels, `size` on a side."""
 
     size: int
 
@@ -94,13 +94,13 @@ class Svdf(NamedTuple):
 
 
 class Calls(NamedTuple):
-    """Indices into `Model.graphs`: WHILE's condition and body, IF's branches, CALL_ONCE's one."""
+    """WHILE calls its condition and body, IF its branches, and CALL_ONCE one graph, by index."""
 
     graphs: tuple[int, ...]
 
 
 class VariableName(NamedTuple):
-    """VAR_HANDLE."""
+    """VAR_HANDLE names its variable by these two strings together."""
 
     container: str
     shared_name: str

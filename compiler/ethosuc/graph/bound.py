@@ -12,7 +12,7 @@ _Settings = TypeVar("_Settings")
 
 
 class BoundOperator(NamedTuple):
-    """Constraints, lowerings and C kernels all take an operator in this form, as `node`."""
+    """A bound operator knows its graph. Constraints, lowerings and C kernels call it `node`."""
 
     graph: Graph
     operator: Operator

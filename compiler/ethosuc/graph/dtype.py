@@ -6,7 +6,7 @@ import enum
 
 
 class DType(enum.Enum):
-    """An element type. The plain numeric ones have NumPy's name as their value."""
+    """A DType is the type of a tensor's elements. Plain numeric ones have NumPy's name as value."""
 
     INT8 = "int8", 1
     UINT8 = "uint8", 1

@@ -1,7 +1,7 @@
 """What the compiler knows of each kind of operator: its family, its traits and its data inputs.
 
-A family is the module that has the operator's rule and lowering. A kind with no family never runs
-on the NPU, and one with no row is only passed through to the CPU.
+A family is the module of `operators/` that has the operator's rule and lowering. A kind with no
+family never runs on the NPU, and one with no row is only passed through to the CPU.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from ethosuc.graph.model import ABSENT, Operator
 
 
 class Trait(enum.Flag):
-    """Facts that let a pass treat an operator rightly without knowing it by name."""
+    """A trait is a fact that lets a pass treat an operator rightly without knowing its name."""
 
     NONE = 0
     KEEPS_SCALE = enum.auto()  # Its kernels work on stored values, as if all data had one scale.
@@ -110,6 +110,11 @@ def kinds_with(trait: Trait, with_tosa: bool = False) -> frozenset[str]:
     """Return the kinds of operator that have a trait: TFLite's, and TOSA's own if asked."""
     rows = KINDS.items() if with_tosa else _TFLITE.items()
     return frozenset(" ".join([names for names, kind in rows if trait in kind.traits]).split())
+
+
+def kinds_of(family: str) -> list[str]:
+    """Return the kinds of operator that belong to a family."""
+    return [name for name, kind in KINDS.items() if kind.family == family]
 
 
 def data_positions(operator: Operator) -> list[int]:

@@ -23,7 +23,7 @@ _NARROW = (DType.INT8, DType.UINT8, DType.INT16)
 
 
 class Quantization(NamedTuple):
-    """real = scale * (stored - zero point); one pair, or one for each index along `axis`."""
+    """A real value is scale * (stored - zero point), with one pair or one per index of `axis`."""
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
@@ -53,23 +53,23 @@ class Tensor(NamedTuple):
 
     @property
     def has_one_scale(self) -> bool:
-        """Whether it is 8- or 16-bit, with a single scale that is positive and finite."""
+        """Tell whether the tensor is 8- or 16-bit, with one scale that is positive and finite."""
         scales = self.quantization.scales if self.quantization else ()
         return self.dtype in _NARROW and len(scales) == 1 and 0 < scales[0] < math.inf
 
     @property
     def scale(self) -> float:
-        """The first scale, or 1 for plain numbers."""
+        """Return the tensor's first scale, or 1 for plain numbers."""
         return self.quantization.scales[0] if self.quantization else 1.0
 
     @property
     def zero_point(self) -> int:
-        """The first zero point, or 0 for plain numbers."""
+        """Return the tensor's first zero point, or 0 for plain numbers."""
         return self.quantization.zero_points[0] if self.quantization else 0
 
     @property
     def reach(self) -> int:
-        """The largest magnitude that an element can have once its zero point is removed."""
+        """Return the largest magnitude that an element can have once its zero point is removed."""
         return max(self.zero_point - self.dtype.minimum, self.dtype.maximum - self.zero_point)
 
 
@@ -84,7 +84,7 @@ class Operator(NamedTuple):
 
     @property
     def calls(self) -> tuple[int, ...]:
-        """The graphs that it runs."""
+        """Return the indices of the graphs that the operator runs."""
         return self.attributes.graphs if isinstance(self.attributes, Calls) else ()
 
 

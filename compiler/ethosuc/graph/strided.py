@@ -1,4 +1,4 @@
-"""Strided arrays of any rank over a buffer: NumPy's views, with no data."""
+"""Strided views of any rank describe the layout of a tensor, for lowerings and for C kernels."""
 
 from __future__ import annotations
 
@@ -75,7 +75,10 @@ def _runs(shape: _Sizes, strides: _Sizes) -> list[tuple[int, int]]:
 
 
 class StridedView(NamedTuple):
-    """Strides and the offset are in bytes. The stride of an axis of size 1 means nothing."""
+    """A strided view lists elements of a buffer, as a NumPy view does but with no data.
+
+    Its strides and offset are in bytes. The stride of an axis of size 1 means nothing.
+    """
 
     buffer: int
     dtype: DType
@@ -90,12 +93,12 @@ class StridedView(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """The largest magnitude that an element can have once its zero point is removed."""
+        """Return the largest magnitude that an element can have once its zero point is removed."""
         return max(self.zero_point - self.dtype.minimum, self.dtype.maximum - self.zero_point)
 
     @property
     def is_addressable(self) -> bool:
-        """Whether the NPU can read it as it lies: forwards, with adjacent channels."""
+        """Tell whether the NPU can read the view as it lies: forwards, with adjacent channels."""
         return _is_addressable(self.shape, self.strides, self.dtype.size_bytes)
 
     @property

@@ -15,7 +15,7 @@ from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 
 
 class Operand(NamedTuple):
-    """value = round(((stored - zero_point) << lift_bits) * scale)."""
+    """An operand's value is round(((stored - zero_point) << lift_bits) * scale)."""
 
     zero_point: int = 0
     unsigned: bool = False  # The stored bits are read without a sign.
@@ -29,7 +29,7 @@ class Operand(NamedTuple):
 
 
 class Result(NamedTuple):
-    """stored = clamp(round(value * scale) + zero_point). The output's type limits it too."""
+    """A result is stored as clamp(round(value * scale) + zero_point), within the output's type."""
 
     scales: tuple[Scale, ...] = (UNIT_SCALE,)  # One, or one for each channel.
     rounds_twice: bool = False
@@ -39,7 +39,7 @@ class Result(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """Of convolutions and pools. Pairs are (height, width)."""
+    """A geometry places the windows of a convolution or pool. Pairs are (height, width)."""
 
     size: tuple[int, int]
     stride: tuple[int, int]
@@ -48,7 +48,7 @@ class Geometry(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Of RESIZE: on each axis, output i samples the input at (offset + i * step) / unit."""
+    """On each axis of a RESIZE's grid, output i samples the input at (offset + i * step) / unit."""
 
     bilinear: bool
     unit: tuple[int, int]

@@ -31,7 +31,7 @@ Lowering = Callable[["Builder", BoundOperator], None]
 
 
 class Addition(NamedTuple):
-    """An 8-bit ADD or SUB in its general form, for which a faster one may yet be proved."""
+    """An addition is an 8-bit ADD or SUB whose faster scaling awaits a proof."""
 
     sign: int  # Of the second operand.
     lowest: tuple[int, int]  # The least value of each operand, less its zero point.
@@ -41,7 +41,7 @@ class Addition(NamedTuple):
 
 
 class Padded(NamedTuple):
-    """A tensor that is `inner` with a border, which its readers may be able to leave unwritten."""
+    """A padded tensor is `inner` with a border, which its readers may leave unwritten."""
 
     inner: StridedView
     before: tuple[int, ...]
@@ -90,7 +90,7 @@ def is_constant(tensor: Tensor) -> bool:
 
 
 class Builder:
-    """What a lowering works with. It reads its inputs, then writes new arrays or binds views.
+    """A builder collects a job's steps. A lowering reads inputs, then writes or binds outputs.
 
     A lowering need not think of its neighbours: copies, tables and rescales that could be part of
     another primitive are merged afterwards, and primitives whose result nobody reads are dropped.
@@ -141,7 +141,7 @@ class Builder:
         return self.value(node.operator.inputs[position])
 
     def value(self, index: int) -> StridedView:
-        """As `peek`, by a tensor's index."""
+        """Return the tensor that has this index, with whatever strides it has."""
         array = self.values.get(index)
         if array is not None:
             return array
@@ -156,7 +156,7 @@ class Builder:
     def result(
         self, node: BoundOperator, position: int = 0, like: StridedView | None = None
     ) -> StridedView:
-        """Return a new array for an output, with its shape and zero point. See `temporary`."""
+        """Return new storage for an output, with its axes in memory in the order of any `like`."""
         index = node.operator.outputs[position]
         tensor = self.graph.tensors[index]
         array = self.temporary(tensor.shape, tensor.dtype, tensor.zero_point, tensor.name, like)

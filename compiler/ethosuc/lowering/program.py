@@ -11,7 +11,7 @@ from ethosuc.placement.types import PlacedModel
 
 
 class Buffer(NamedTuple):
-    """Bytes that primitives address through views.
+    """A buffer is some bytes that primitives address through views.
 
     The shape says where rows and pixels begin. Scheduling can free a buffer row by row, or keep
     only a ring of it, if every view follows those rows.
@@ -29,7 +29,7 @@ class Buffer(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One run of the NPU.
+    """A job is one run of the NPU.
 
     Scheduling may reorder its primitives, but two that use the same buffer keep their order if
     either writes it. A primitive's output never overlaps its inputs, except exactly in place.

@@ -21,7 +21,7 @@ def scaled(values: Integers, scale: Scale, rounding: Rounding = "double") -> Int
 def scaled_each(
     values: Integers, multipliers: Any, shifts: Any, rounding: Rounding = "double"
 ) -> Integers:
-    """As `scaled`, with multipliers and shifts that are broadcast over the values."""
+    """Return what the NPU makes of values times multipliers / 2**shifts, which are broadcast."""
     products: Integers = values * multipliers + (1 << shifts >> 1)
     if rounding == "double":
         products += np.sign(values) * ((shifts > 31) << 30)
@@ -32,14 +32,14 @@ def scaled_each(
 def channel_scales(
     biases: np.ndarray[Any, Any], factors: np.ndarray[Any, Any], reduced: bool = False
 ) -> ChannelScales:
-    """Return each channel's `quantize_scale`. See `with_biases`."""
+    """Return the scales for biases and real factors of (channels,); 15-bit ones if `reduced`."""
     return with_biases(biases, *quantize_scales(factors), reduced)
 
 
 def with_biases(
     biases: np.ndarray[Any, Any], multipliers: Integers, shifts: Integers, reduced: bool
 ) -> ChannelScales:
-    """One multiplier and shift may stand for all channels.
+    """Return the scales for biases of (channels,), and multipliers and shifts of that or of (1,).
 
     `reduced` gives the 15-bit multipliers that TFLite applies to 64-bit sums.
     """

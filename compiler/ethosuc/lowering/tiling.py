@@ -20,7 +20,7 @@ THIN_DEPTH = 8  # Fewer channels leave part of every microblock idle.
 
 
 class JointAxis(NamedTuple):
-    """One axis of several arrays that are walked together."""
+    """A joint axis is one axis of several views that are walked together."""
 
     size: int
     strides: tuple[int, ...]  # For each array.
@@ -30,13 +30,8 @@ class JointAxis(NamedTuple):
         return [JointAxis(self.size // inner, outer_strides), JointAxis(inner, self.strides)]
 
 
-# All that decides how an array is cut: its shape, strides and element bytes, then its buffer's
-# shape, element bytes and whether it varies. Layers repeat, so each cut is worked out once.
-_Description = tuple[tuple[int, ...], tuple[int, ...], int, Shape, int, bool]
-
-
 class _Layout(NamedTuple):
-    """A `_Description` in the terms that the cuts need."""
+    """A layout is all that decides how a view is cut. Layers repeat, so each is cut only once."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -80,12 +75,12 @@ def pointwise_maps(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> 
 
     An axis with stride 0 has size 1 in a map.
     """
-    return _views(arrays, _pointwise_cuts(_describe(buffers, arrays)))
+    return _views(arrays, _pointwise_cuts(_layouts(buffers, arrays)))
 
 
 def pixel_maps(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> list[list[View]]:
     """Return matching maps of arrays that differ only in their last axis, the channels."""
-    return _views(arrays, _pixel_cuts(_describe(buffers, arrays)))
+    return _views(arrays, _pixel_cuts(_layouts(buffers, arrays)))
 
 
 def split_pixels(axis: JointAxis, guide: int, pixel_bytes: int) -> list[JointAxis]:
@@ -99,34 +94,33 @@ def split_pixels(axis: JointAxis, guide: int, pixel_bytes: int) -> list[JointAxi
     return axis.split(depth) if depth < axis.size else [axis]
 
 
-def _describe(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> tuple[_Description, ...]:
-    descriptions = []
-    for buffer, dtype, shape, strides, _, _ in arrays:
-        _, rows, element_bytes, data, _ = buffers[buffer]
-        descriptions.append((shape, strides, dtype.size_bytes, rows, element_bytes, data is None))
-    return tuple(descriptions)
-
-
-def _layout(description: _Description) -> _Layout:
-    shape, strides, element_bytes, (height, width, depth), size, is_variable = description
-    has_rows = height > 1 and is_variable
-    return _Layout(shape, strides, element_bytes, depth * size, width * depth * size, has_rows)
+def _layouts(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> tuple[_Layout, ...]:
+    layouts = []
+    for x in arrays:
+        buffer = buffers[x.buffer]
+        pixel_bytes = buffer.shape.depth * buffer.element_bytes
+        row_bytes, has_rows = (
+            buffer.shape.width * pixel_bytes,
+            buffer.shape.height > 1 and buffer.data is None,
+        )
+        layouts.append(
+            _Layout(x.shape, x.strides, x.dtype.size_bytes, pixel_bytes, row_bytes, has_rows)
+        )
+    return tuple(layouts)
 
 
 def _views(arrays: Sequence[StridedView], cuts: Sequence[_Cut]) -> list[list[View]]:
-    maps = []
-    for cut in cuts:
-        views: list[View] = []
-        for buffer, dtype, _, _, offset, zero_point in arrays:
-            shape, skip, stride_y, stride_x = cut[len(views)]
-            views.append(View(buffer, dtype, shape, offset + skip, stride_y, stride_x, zero_point))
-        maps.append(views)
-    return maps
+    return [
+        [
+            View(x.buffer, x.dtype, shape, x.offset + skip, stride_y, stride_x, x.zero_point)
+            for x, (shape, skip, stride_y, stride_x) in zip(arrays, cut, strict=True)
+        ]
+        for cut in cuts
+    ]
 
 
 @functools.lru_cache(1024)
-def _pointwise_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
-    layouts = list(map(_layout, descriptions))
+def _pointwise_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
     axes, guide = joint_axes(layouts), _guide(layouts)
     sizes = tuple([layout.element_bytes for layout in layouts])
     if not axes or any(n not in (0, size) for n, size in zip(axes[-1].strides, sizes, strict=True)):
@@ -145,8 +139,7 @@ def _pointwise_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
 
 
 @functools.lru_cache(1024)
-def _pixel_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
-    layouts = list(map(_layout, descriptions))
+def _pixel_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
     axes, guide = joint_axes(layouts, -1), _guide(layouts)
     for candidate in (guide, 0):
         if len(axes) == 1:
@@ -159,8 +152,9 @@ def _pixel_cuts(descriptions: tuple[_Description, ...]) -> list[_Cut]:
 
 def _guide(layouts: Sequence[_Layout]) -> int:
     """Return which array's buffer the maps should follow: an operand's if it has rows."""
-    for position, (shape, strides, *_, has_rows) in enumerate(layouts[1:], 1):
-        if has_rows and all(n or size == 1 for size, n in zip(shape, strides, strict=True)):
+    for position, layout in enumerate(layouts[1:], 1):
+        walks = zip(layout.shape, layout.strides, strict=True)
+        if layout.has_rows and all(stride or size == 1 for size, stride in walks):
             return position
     return 0
 

@@ -38,7 +38,7 @@ def strided_view(view: View) -> StridedView:
 
 
 class Move(NamedTuple):
-    """A plain copy between arrays of one shape. Most never become primitives."""
+    """A move is a plain copy between views of one shape. Most never become primitives."""
 
     target: StridedView
     origin: StridedView

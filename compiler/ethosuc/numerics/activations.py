@@ -33,7 +33,7 @@ def _inverse_of_one_plus(fraction: Integers) -> Integers:
 
 
 def logistic(levels: Integers, input_scales: Sequence[float]) -> Integers:
-    """In steps of 1/256."""
+    """Return the int8 sigmoid of (scales, n) levels, in steps of 1/256 and in the same shape."""
     x, saturated = _curve_input(levels, input_scales)
     upper = integer.shift_left(_inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 4)), 1)
     result = np.where(x == 0, 2**30, np.where(x > 0, upper, INT32_MAX - upper))
@@ -41,7 +41,7 @@ def logistic(levels: Integers, input_scales: Sequence[float]) -> Integers:
 
 
 def tanh(levels: Integers, input_scales: Sequence[float]) -> Integers:
-    """In steps of 1/128."""
+    """Return the int8 tanh of (scales, n) levels, in steps of 1/128 and in the same shape."""
     x, saturated = _curve_input(levels, input_scales)
     # Reading the same bits with one more integer bit doubles the argument.
     size = _inverse_of_one_plus(integer.exp_of_negative(-np.abs(x), 5)) - 2**29
@@ -66,9 +66,10 @@ def curve_scale(input_scale: float, exact_powers: int) -> Scale:
 def hard_swish(
     levels: Integers, input_scales: Sequence[float], output_scales: Sequence[float], single: bool
 ) -> Integers:
-    """The kernel works in int16, with seven more fractional bits than the input.
+    """Return the 8-bit HARD_SWISH of (scales, n) levels, in the same shape.
 
-    LiteRT's divides the scales in `single` precision, and TFLite Micro's in double.
+    The kernel works in int16, with seven more fractional bits than the input. LiteRT's divides the
+    scales in `single` precision, and TFLite Micro's in double.
     """
 
     def multipliers_and_exponents(steps: Sequence[float]) -> tuple[Integers, Integers]:
@@ -97,7 +98,7 @@ def rsqrt_scale(input_scale: float, output_scale: float) -> Scale:
 
 
 def rsqrt(levels: Integers, scales: Sequence[Scale]) -> Integers:
-    """The kernel refuses negative values; here they give the largest result, as zero does."""
+    """Return the RSQRT of (scales, n) levels. Zero and negative ones give the largest result."""
     multipliers, shifts = integer.inverse_square_root(levels.clip(1))
     roots = integer.rescale_each(np.ones_like(levels), multipliers, shifts - RSQRT_BITS)
     return np.where(levels > 0, integer.rescale_rows(roots, scales), INT32_MAX)

@@ -110,7 +110,7 @@ def _erfc_tail(x: Floats) -> Floats:
 
 
 def sin(x: Floats | float) -> Floats:
-    """Accurate for |x| up to a million, as is `cos`."""
+    """Return the sine of each value. Like `cos`, it is accurate for |x| up to a million."""
     return _wave(_floats(x), 0)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Scale(NamedTuple):
-    """The factor `multiplier / 2**shift`."""
+    """A scale is the factor `multiplier / 2**shift`."""
 
     multiplier: int
     shift: int

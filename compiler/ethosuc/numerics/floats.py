@@ -45,7 +45,7 @@ def _logistic(x: Floats) -> Floats:
 
 
 def clamp(x: Floats, low: float, high: float) -> Floats:
-    """As C++'s min of max: a NaN passes through."""
+    """Limit values to a range as C++'s min of max does, so that a NaN passes through."""
     return np.where(x < low, np.float32(low), np.where(x > high, np.float32(high), x))
 
 

@@ -29,7 +29,7 @@ _ONE_THIRD = 715827883
 
 
 def quantize_scales(factors: np.ndarray[Any, Any]) -> tuple[Integers, Integers]:
-    """Return the multipliers and the shifts that `quantize_scale` gives."""
+    """Return TFLite's 31-bit multipliers and their shifts, each in the shape of `factors`."""
     fractions, exponents = np.frexp(factors)
     multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
     carries = multipliers >> 31
@@ -46,7 +46,7 @@ def high_product(a: Integers, b: Integers | int) -> Integers:
 
 
 def _unsaturated_product(a: Integers, b: Integers | int) -> Integers:
-    """As `high_product`, unless both factors are -2**31."""
+    """Return a * b / 2**31 with halves rounded up, for factors that are not both -2**31."""
     product: Integers = a * b
     product += 2**30
     product >>= 31
@@ -78,13 +78,13 @@ def rescale(values: Integers, scale: Scale) -> Integers:
 
 
 def rescale_rows(values: Integers, scales: Sequence[Scale]) -> Integers:
-    """As `rescale`, with a scale for each row."""
+    """Multiply (rows, n) values by a scale for each row, rounding twice as TFLite does."""
     multipliers, shifts = np.array(scales, np.int64).T[..., None]
     return rescale_each(values, multipliers, shifts)
 
 
 def rescale_each(values: Integers, multipliers: Integers | int, shifts: Integers | int) -> Integers:
-    """As `rescale`, with multipliers and shifts that are broadcast over the values."""
+    """Multiply values by multipliers / 2**shifts, which are broadcast, rounding twice."""
     lifted = shift_left(np.asarray(values, np.int64), np.minimum(np.maximum(31 - shifts, 0), 31))
     return shift_right(high_product(lifted, multipliers), np.maximum(shifts - 31, 0))
 

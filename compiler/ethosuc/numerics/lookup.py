@@ -13,15 +13,15 @@ _UNKNOWN = object()
 
 
 class Lookup(Generic[_Root]):
-    """An array whose every element depends on the same element of one `root`, and on nothing else.
+    """A lookup is an array whose every element depends only on the same element of one `root`.
 
-    The passes find these among a graph's operators, and fusion among a job's primitives.
+    The passes find lookups among a graph's operators, and fusion among a job's primitives.
     """
 
     def __init__(
         self, root: _Root, compute: Callable[..., Any], operands: Sequence[Lookup[_Root]] = ()
     ) -> None:
-        """`compute` takes the values of the `operands`, and returns this lookup's."""
+        """Make the lookup whose values `compute` returns, given those of the `operands`."""
         self.root, self._compute, self._operands = root, compute, operands
         # How many computations lie on the longest way from the root.
         self.steps: int = max([operand.steps + 1 for operand in operands], default=0)
@@ -29,7 +29,7 @@ class Lookup(Generic[_Root]):
 
     @property
     def values(self) -> Any:
-        """The result for each value of the root, in order. Most lookups never need them."""
+        """Return the result for each value of the root, in order. Most lookups never need them."""
         pending: list[Lookup[_Root]] = [self]
         while self._values is _UNKNOWN:  # A chain can be too long for recursion.
             last = pending[-1]

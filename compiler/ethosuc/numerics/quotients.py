@@ -14,7 +14,7 @@ from ethosuc.numerics.integer import Integers
 
 
 class Reciprocals(NamedTuple):
-    multipliers: Integers  # For each divisor, from the least up.
+    multipliers: Integers  # (256,): one for each divisor, from the least up.
     shift: int  # Products are rounded with halves up.
 
 

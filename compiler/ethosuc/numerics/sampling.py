@@ -14,7 +14,7 @@ _UNIT = 1024  # The integer bilinear kernel works in these parts of a pixel.
 
 
 class Line(NamedTuple):
-    """Output i samples the input at (offset + i * step) / unit."""
+    """Along a line, output i samples the input at (offset + i * step) / unit."""
 
     unit: int
     step: int
@@ -25,6 +25,7 @@ class Line(NamedTuple):
 
 
 def nearest_indices(size: int, new_size: int, align_corners: bool, half_pixel: bool) -> Integers:
+    """Return, as (new_size,), the input index that each output of a nearest resize copies."""
     trim = int(align_corners and new_size > 1)
     scale = np.float32(size - trim) / np.float32(new_size - trim)
     positions = (np.arange(new_size, dtype=np.float32) + np.float32(half_pixel / 2)) * scale

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic."""
+"""ADD, SUB, MUL, MAXIMUM, MINIMUM, ABS and NEG each take one elementwise primitive."""
 
 from __future__ import annotations
 

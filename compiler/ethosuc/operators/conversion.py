@@ -1,4 +1,4 @@
-"""Changes of type or scale, and clamps."""
+"""QUANTIZE, CAST and the RELUs change a type or a scale, or clamp, in the output stage."""
 
 from __future__ import annotations
 

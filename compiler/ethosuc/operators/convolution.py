@@ -1,4 +1,4 @@
-"""Convolutions and FULLY_CONNECTED."""
+"""The convolutions and FULLY_CONNECTED sum products of data and weights on the MACs."""
 
 from __future__ import annotations
 
@@ -176,7 +176,7 @@ def rules(features: Features) -> dict[str, Rule]:
 
 
 class Layer(NamedTuple):
-    """Where a layer's sums go, and how."""
+    """A layer's sums go to `out`, through these scales and other fields of a primitive."""
 
     out: StridedView
     weights: np.ndarray[Any, Any]  # As the model has them, less their zero point.

@@ -1,4 +1,4 @@
-"""DIV and FLOOR_DIV."""
+"""DIV and FLOOR_DIV multiply by a reciprocal, unless the NPU can divide."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def _divide_bytes(builder: Builder, node: BoundOperator, out: StridedView, x: St
 def _divide_by_constant(
     builder: Builder, out: StridedView, x: StridedView, divisor: int, floors: bool
 ) -> None:
-    """A 31-bit reciprocal is too short for every int32, so divide roughly, then what remains."""
+    """Divide int32 values roughly and then what remains, as 31 bits of reciprocal are too few."""
     # Falling a little short keeps the rough quotient times the divisor within 32 bits.
     rough = rescale_words(builder, x, quantize_scale((1 - 2**-10) / divisor), rounding="natural")
     rest = compute(builder, Op.SUB, x, compute(builder, Op.MUL, rough, divisor))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
+from ethosuc.graph.kinds import kinds_of
 from ethosuc.graph.semantics.functions import byte_tables, float_steps, word_knots
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
@@ -61,6 +62,7 @@ def _host_independent(node: BoundOperator) -> Iterator[str]:
 def rules(features: Features) -> dict[str, Rule]:
     common = (same_type(0),)
     return {
+        **dict.fromkeys(kinds_of("functions"), Rule(EIGHT_BIT, common)),  # Unless listed below.
         "TABLE": Rule(
             EIGHT_BIT,
             quantised=False,
@@ -70,7 +72,6 @@ def rules(features: Features) -> dict[str, Rule]:
         "TANH": Rule(QUANTISED, (*common, _curve_scale), exactness=(_host_independent,)),
         **dict.fromkeys(("EXP", "LOG"), Rule(QUANTISED, common)),
         "GELU": Rule(QUANTISED, common, exactness=(_host_independent,)),
-        **dict.fromkeys(("ELU", "HARD_SWISH", "SQRT"), Rule(EIGHT_BIT, common)),
         "RSQRT": Rule(QUANTISED, (*common, _root_scale)),
     }
 
@@ -122,7 +123,4 @@ def _word_rsqrt(builder: Builder, out: StridedView, x: StridedView, scale: Scale
     compute(builder, Op.MAX, ordinary, at_zero, out)
 
 
-LOWERINGS: dict[str, Lowering] = dict.fromkeys(
-    ("ELU", "EXP", "GELU", "HARD_SWISH", "LOG", "LOGISTIC", "RSQRT", "SQRT", "TABLE", "TANH"),
-    _function,
-)
+LOWERINGS: dict[str, Lowering] = dict.fromkeys(kinds_of("functions"), _function)

@@ -65,7 +65,7 @@ def rules(features: Features) -> dict[str, Rule]:
 
 def _gather(builder: Builder, node: BoundOperator) -> None:
     x, indices = builder.peek(node), node.input(1)
-    axis, _, batch_axes = node.attributes(Axis)
+    axis, batch_axes = node.attributes(Axis).axis, node.attributes(Axis).batch_dims
     axis, batch_axes = axis % len(x.shape), batch_axes + len(indices.shape) * (batch_axes < 0)
     if indices.data is not None and not batch_axes:
         builder.bind(node, _take(builder, x, axis, indices.data))
@@ -133,7 +133,8 @@ def _take(builder: Builder, x: StridedView, axis: int, indices: Integers) -> Str
     # Evenly spaced indices are one slice. Frames that overlap are so only down the columns.
     across = [(1, *run) for run in _even_runs(flat.tolist())]
     if len(across) == 1:
-        return x.slice(axis, *across[0][2:])
+        ((_, _, start, count, step),) = across
+        return x.slice(axis, start, count, step)
     width = indices.shape[-1]
     down = [
         (width, column + width * at, *run)

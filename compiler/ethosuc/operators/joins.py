@@ -72,7 +72,7 @@ def _concatenation(builder: Builder, node: BoundOperator) -> None:
 
 
 def _as_output(builder: Builder, x: StridedView, part: Tensor, output: Tensor) -> StridedView:
-    """Rescale a part, in TFLite's single-precision arithmetic. It does so only for uint8."""
+    """Return a part of a uint8 CONCATENATION in the output's scale, as LiteRT works it out."""
     if output.dtype is not DType.UINT8 or (part.scale, part.zero_point) == (
         output.scale,
         output.zero_point,

@@ -114,7 +114,7 @@ def rules(features: Features) -> dict[str, Rule]:
 
 
 class _Gates(NamedTuple):
-    """One convolution that makes a term of some gates."""
+    """One convolution, with weights of (gates * units, inputs), makes a term of several gates."""
 
     weights: Integers
     scales: ChannelScales
@@ -126,7 +126,7 @@ class _Gates(NamedTuple):
 
 
 class _Cell(NamedTuple):
-    """What every step of one LSTM shares."""
+    """Every step of one LSTM updates its cell with these scales."""
 
     keep: Scale  # Of the forget gate times the cell.
     admit: Scale  # Of the input gate times the candidate.
@@ -208,7 +208,7 @@ def _lstm(builder: Builder, node: BoundOperator) -> None:
 
 
 def _curve(builder: Builder, x: StridedView, scale: Scale, table: Table) -> StridedView:
-    """Apply a curve to 2 x times `scale`. As an ADD among others, it changes few registers."""
+    """Return a table's curve at twice `x` times `scale`. As an ADD, it changes few registers."""
     return compute(builder, Op.ADD, x, x, _INT16, scale=scale, rounding="natural", table=table)
 
 

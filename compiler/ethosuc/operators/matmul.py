@@ -1,4 +1,4 @@
-"""BATCH_MATMUL."""
+"""BATCH_MATMUL is a convolution if an operand is constant, and a product of maps otherwise."""
 
 from __future__ import annotations
 

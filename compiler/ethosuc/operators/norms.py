@@ -1,4 +1,4 @@
-"""SQUARED_DIFFERENCE and L2_NORMALIZATION."""
+"""SQUARED_DIFFERENCE and L2_NORMALIZATION are short calculations of elementwise steps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Pools. TFLite pools the stored values, so zero points play no part."""
+"""TFLite's pools work on stored values, so zero points play no part in them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""LEAKY_RELU and PRELU."""
+"""LEAKY_RELU and PRELU scale negative values by another factor than the rest."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def rules(features: Features) -> dict[str, Rule]:
 
 
 class _Rectifier(NamedTuple):
-    """y = x * rising for x >= 0, and x * slope * falling otherwise."""
+    """A rectifier gives x * rising for x >= 0, and x * slope * falling otherwise."""
 
     rising: Scale
     falling: Scale

@@ -1,4 +1,4 @@
-"""MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN."""
+"""MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN are pools or sums over channels."""
 
 from __future__ import annotations
 

@@ -142,7 +142,7 @@ def _nearest(builder: Builder, node: BoundOperator) -> None:
 def resize_nearest(
     builder: Builder, out: StridedView, x: StridedView, rows: Integers, columns: Integers
 ) -> None:
-    """Copy the pixels at these rows and columns."""
+    """Copy the pixels of NHWC `x` at `rows` (height,) and `columns` (width,) to `out`."""
     factor = out.shape[_ROWS] // x.shape[_ROWS]
     repeats = all(
         np.array_equal(indices, np.arange(x.shape[axis]).repeat(factor))
@@ -202,13 +202,13 @@ def _resize_bilinear(
 
 
 def _covers(out: StridedView, x: StridedView, factor: int, exactly: bool = False) -> bool:
-    """Whether the output reaches the last input pixel, and no further than its repeats."""
+    """Tell whether the output reaches the last input pixel, and no further than its repeats."""
     short = [factor * x.shape[axis] - out.shape[axis] for axis in _AXES]
     return min(short) >= 0 and max(short) < (1 if exactly else factor)
 
 
 def _box_filter(builder: Builder, out: StridedView, x: StridedView, factor: int) -> None:
-    """Averaging `factor` repeats of each pixel weights its neighbours linearly."""
+    """Enlarge by averaging `factor` repeats of each pixel, which weights neighbours linearly."""
     bottom, right = (out.shape[a] + factor - 1 - factor * x.shape[a] for a in _AXES)
     window = {"kernel": Kernel(factor, factor), "padding": Padding(0, 0, bottom, right)}
     half = _enlarged(builder, x, factor // 2)

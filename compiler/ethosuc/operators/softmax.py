@@ -93,7 +93,7 @@ def _exponentials(nodes: list[BoundOperator]) -> Integers:
 def softmax_of_exponentials(
     builder: Builder, out: StridedView, x: StridedView, exponentials: Integers
 ) -> None:
-    """Lower an 8-bit softmax, given the exponentials of differences from -255 to 0."""
+    """Lower an 8-bit softmax, given (256,) exponentials of the differences from -255 to 0."""
     x, out = x.with_zero_point(0), out.with_zero_point(out.dtype.minimum)
     if x.shape[-1] == 1:
         builder.copy(out, builder.constant(np.array(out.dtype.maximum, out.dtype.value)))

@@ -1,4 +1,4 @@
-"""Reads and writes of state."""
+"""READ_STATE is a view of a state, and WRITE_STATE is a copy into it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""TOSA's elementwise operators, conversions and reductions."""
+"""TOSA's elementwise operators, conversions and reductions carry their own scales."""
 
 from __future__ import annotations
 
@@ -235,7 +235,7 @@ def _mul(builder: Builder, node: BoundOperator) -> None:
 
 
 def _wraps(features: Features) -> bool:
-    """An NPU with bit operations keeps the low bits of an int32 result."""
+    """Tell whether the NPU keeps the low bits of an int32 result, as those with XOR do."""
     return Op.XOR in features.ops
 
 

@@ -1,4 +1,4 @@
-"""TOSA's convolutions, pools and MATMUL."""
+"""TOSA's convolutions, pools and MATMUL use the same helpers as TFLite's."""
 
 from __future__ import annotations
 
@@ -159,14 +159,14 @@ def _convolution(builder: Builder, node: BoundOperator) -> None:
     biases = np.broadcast_to(node.constant(2), node.output().shape[-1:])
     scales, fields = channel_scales(settings.result, biases), _sum_fields(node)
     if kind == "tosa.TRANSPOSE_CONV2D":
-        _, stride, (top, left), _ = _geometry(node)
+        stride, (top, left) = _geometry(node).stride, _geometry(node).before
         x, out = builder.addressable(read(builder, node)), output(builder, node)
         convolve_transposed(builder, out, x, weights, scales, stride, (-top, -left), **fields)
         return
     x, kernel, before = _window(builder, node, settings.operands[0].zero_point)
     out = output(builder, node)
     if kind == "tosa.DEPTHWISE_CONV2D":
-        weights = weights.reshape(*kernel[:2], -1, 1).transpose(2, 0, 1, 3)
+        weights = weights.reshape(*kernel.size, -1, 1).transpose(2, 0, 1, 3)
     elif kernel == Kernel() and x.shape[:3] == out.shape[:3] and x.shape[1:3] == (1, 1):
         dense(builder, out, x, weights[:, 0, 0], scales, **fields)  # How TOSA spells such a layer.
         return

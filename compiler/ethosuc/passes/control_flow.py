@@ -21,7 +21,7 @@ from ethosuc.passes.editor import Editor
 
 
 class _Port(NamedTuple):
-    """A place in the list of a caller's, or of a graph's, inputs or outputs."""
+    """A port is a place among the inputs or outputs of a call, or of a graph."""
 
     graph: int
     operator: int | None  # None for the graph's own.
@@ -92,7 +92,7 @@ def _lies_on(origin: Tensor, like: Tensor) -> bool:
 
 
 class _Boundaries:
-    """One graph, and which of the values that it sends and receives are to be quantised."""
+    """This tracks which of the values that one graph sends and receives are to be quantised."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

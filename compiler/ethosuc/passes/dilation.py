@@ -34,7 +34,8 @@ def _fuse(editor: Editor, first: Operator, convolution: Operator, last: Operator
     tensors, window = editor.tensors, convolution.attributes
     assert isinstance(window, Window)
     settings: list[Any] = [tensors[index].data for index in first.inputs[1:] + last.inputs[1:]]
-    if any(setting is None for setting in settings) or window[:3] != ("VALID", (1, 1), (1, 1)):
+    is_plain = window.padding == "VALID" and window.stride == window.dilation == (1, 1)
+    if any(setting is None for setting in settings) or not is_plain:
         return False
     block, padding, last_block, crops = (setting.ravel() for setting in settings)
     margins = (padding - crops).reshape(2, 2)  # What is cropped need never be padded.

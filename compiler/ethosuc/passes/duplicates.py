@@ -6,7 +6,11 @@ repeated work is left: it is rare, and keeping its result alive could cost more 
 
 from __future__ import annotations
 
-from ethosuc.graph.model import Graph, Operator
+from ethosuc.graph.model import Graph, Operator, Tensor
+
+
+def _layout(tensor: Tensor) -> object:
+    return tensor.dtype, tensor.shape, tensor.quantization
 
 
 def merge_duplicates(graph: Graph) -> Graph:
@@ -21,11 +25,11 @@ def merge_duplicates(graph: Graph) -> Graph:
             and not tensors[operator.outputs[0]].is_dynamic
         ):
             source, result = same.get(operator.inputs[0], operator.inputs[0]), operator.outputs[0]
-            layout = tensors[result][1:4]  # Type, shape and quantisation.
+            layout = _layout(tensors[result])
             if operator.kind != "RESHAPE":
                 twin = conversions.setdefault((operator.kind, source, layout), result)
             else:
-                twin = source if tensors[source][1:4] == layout else result
+                twin = source if _layout(tensors[source]) == layout else result
             if twin != result and result not in fixed:
                 same[result] = twin
                 continue

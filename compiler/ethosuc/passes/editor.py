@@ -11,7 +11,7 @@ from ethosuc.graph.model import Graph, Operator, Tensor
 
 
 class Editor:
-    """Starts with a graph's tensors and no operators. Tensors keep their indices for good."""
+    """An editor starts with a graph's tensors and no operators. Tensors keep their indices."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

@@ -29,7 +29,7 @@ def tabulate(graph: Graph) -> Graph:
 
 
 def _suits_a_table(tensor: Tensor) -> bool:
-    """No runtime has a TABLE of its own, so one is made only where the NPU is sure to take it."""
+    """Tell whether the NPU is sure to take a tensor in a TABLE, which no CPU runtime has."""
     dtype = tensor.dtype
     in_range = dtype.minimum <= tensor.zero_point <= dtype.maximum
     return dtype in EIGHT_BIT and in_range and not tensor.is_dynamic
@@ -93,7 +93,7 @@ class _Tabulator:
         )
 
     def _move(self, operator: Operator) -> None:
-        """Move the root's elements instead, which gives the outputs roots of their own."""
+        """Apply an operator that moves a function to its root, which gives new roots."""
         position, *fillers = data_positions(operator)
         source = operator.inputs[position]
         if source not in self._functions or fillers:

@@ -21,7 +21,7 @@ NOT_FLOAT = "Tensors must not be floating point."
 
 
 class TensorConstraint(NamedTuple):
-    """A constraint on each output and each data input."""
+    """A tensor constraint holds for each output and each data input of an operator."""
 
     text: str
     remedy: str = ""

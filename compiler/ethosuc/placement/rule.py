@@ -19,9 +19,9 @@ class Constraint(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """When one kind of operator runs on the NPU.
+    """A rule says when one kind of operator runs on the NPU.
 
-    The general constraints come first, and look at the outputs and the data inputs that
+    The general constraints come first, and look at the outputs and at the data inputs that
     `graph/kinds.py` names. A constraint may assume that all those before it hold.
     """
 

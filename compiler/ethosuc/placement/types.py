@@ -8,14 +8,14 @@ from ethosuc.graph.model import Model
 
 
 class Segment(NamedTuple):
-    """One NPU job, or one CPU operator."""
+    """A segment is one NPU job, or one CPU operator."""
 
     on_npu: bool
     operators: tuple[int, ...]  # Indices into the graph's operators, in an order that can run.
 
 
 class Verdict(NamedTuple):
-    """Why an operator stays on the CPU, or how far from exact it is on the NPU."""
+    """A verdict says why an operator stays on the CPU, or how far from exact it is on the NPU."""
 
     operator: str  # Its kind, or the code of a custom operator.
     name: str  # Its first output's name.

@@ -10,19 +10,19 @@ import numpy as np
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Axis
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Graph, Tensor
 from ethosuc.simulator.layout import Array
 
 _PLAIN_RANGE = 1000  # Of wide integers that are not quantised.
 _MOST_INT32 = 2**31 - 1
 _FLOAT_RANGE = 4.0  # Of floats that nothing quantises.
-_KEEP_VALUES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "CAST")
+_KEEP_VALUES = kinds_with(Trait.RESHAPES) | {"CAST", "TRANSPOSE"}
 # Exporters also slice and join tokens, and wrap negative ones round with an ADD and a SELECT.
-_KEEP_INDICES = frozenset(
-    (*_KEEP_VALUES, "ADD", "BROADCAST_TO", "CONCATENATION", "DEQUANTIZE", "MAXIMUM", "MINIMUM",
-     "PACK", "PAD", "QUANTIZE", "SELECT", "SELECT_V2", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE",
-     "TILE", "UNPACK", "tosa.ADD", "tosa.CLAMP", "tosa.MAXIMUM", "tosa.MINIMUM", "tosa.RESCALE")
-)  # fmt: skip
+_KEEP_INDICES = kinds_with(Trait.KEEPS_SCALE) - {"EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"} | {
+    *("ADD", "CAST", "DEQUANTIZE", "QUANTIZE"),
+    *("tosa.ADD", "tosa.CLAMP", "tosa.MAXIMUM", "tosa.MINIMUM", "tosa.RESCALE"),
+}
 _KINDS = 8  # Of pattern.
 
 # Which values to make up: any that suit; only those above zero; or, for plain integers, 0 and 1.

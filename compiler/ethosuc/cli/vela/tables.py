@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from ethosuc.compiled.model import CompiledModel
+from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.target.types import MemoryKind
 
@@ -25,7 +26,7 @@ _LAYER_COLUMNS = (
     "Util% (MAC),Name"
 )
 _WEIGHTS_OPERAND = 1
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_WEIGHTED = kinds_with(Trait.WEIGHTED)
 
 
 def weight_tensors(model: Model) -> list[Tensor]:

@@ -25,7 +25,7 @@ _LSTM, _LSTM_HIDDEN, _SVDF_STATE = "UNIDIRECTIONAL_SEQUENCE_LSTM", 18, 4
 
 
 class Remedy(enum.Enum):
-    """How we reach the right result, in the manual's words."""
+    """A remedy is how we reach the right result. Its value is the manual's sentence."""
 
     # `passes/restate.py` replaces the operator by others, which every runtime gets right.
     RESCALE = "A QUANTIZE goes before or after it"
@@ -47,6 +47,8 @@ class Remedy(enum.Enum):
 
 
 class Erratum(NamedTuple):
+    """An erratum is one case in which a reference strays, with our remedy."""
+
     kinds: Collection[str]
     case: str  # Which operators of those kinds it concerns, for the manual.
     applies: Callable[[BoundOperator], bool]  # Whether an operator is such a case.

@@ -19,7 +19,7 @@ REAL_RANGES = {
 
 
 class Alignment(NamedTuple):
-    """How two operands come to one scale: each is shifted left by `lift_bits`, then rescaled."""
+    """An alignment brings two operands to one scale: each is shifted left, then rescaled."""
 
     first: Scale
     second: Scale

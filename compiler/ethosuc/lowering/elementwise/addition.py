@@ -67,7 +67,10 @@ def form_to_emit(
 
 
 def drop_lifts(primitives: list[Primitive], additions: Mapping[int, Addition]) -> None:
-    """Give additions, listed by source, 16-bit weights and one rescale if no result changes."""
+    """Give the primitives of additions 16-bit weights and one rescale, if no result changes.
+
+    `additions` is keyed by the operator that each comes from.
+    """
     users = {
         position: additions[step.source]
         for position, step in enumerate(primitives)
@@ -110,16 +113,16 @@ def _nearest_fraction(ratio: float, most: int) -> tuple[int, int]:
 
 
 class _Sums(NamedTuple):
-    """Additions in one form, a row for each: the result is (u + v) * multipliers / 2**shifts."""
+    """Each row of these is one addition, whose results are (u + v) * multipliers / 2**shifts."""
 
-    u: Integers  # For each value of the first operand.
-    v: Integers
-    multipliers: Integers
+    u: Integers  # (additions, 256): the scaled values of the first operand.
+    v: Integers  # Likewise for the second, with its sign.
+    multipliers: Integers  # (additions,), as are the shifts.
     shifts: Integers
 
     @property
     def steps(self) -> _Floats:
-        """What a step of a product is worth in the result."""
+        """Return, as (additions,), what one step of a product is worth in the result."""
         return np.asarray(1 / (1 << self.shifts))
 
     def real_terms(self) -> tuple[_Floats, _Floats]:

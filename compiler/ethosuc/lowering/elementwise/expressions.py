@@ -95,13 +95,13 @@ def levels(x: StridedView | Tensor) -> Integers:
 
 
 def map_bytes(builder: Builder, out: StridedView, x: StridedView, stored: Integers) -> None:
-    """Replace each value of an 8-bit array by its entry in `stored`, clamped to the type."""
+    """Replace each value of an 8-bit view by its entry in `stored` (256,), clamped to the type."""
     entries = np.minimum(np.maximum(stored, out.dtype.minimum), out.dtype.maximum)
     look_up_bytes(builder, out, x, entries.astype(np.uint8).tobytes())
 
 
 def look_up_bytes(builder: Builder, out: StridedView, x: StridedView, entries: bytes) -> None:
-    """As `map_bytes`, given the 256 bytes to store."""
+    """Replace each value of an 8-bit view by its byte in `entries`, from the least value up."""
     table = Table("direct", x.dtype, entries)
     # The index keeps the signedness of the input, whatever the entries mean.
     convert(builder, out.as_type(x.dtype).with_zero_point(0), x.with_zero_point(0), table=table)

@@ -41,7 +41,7 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
         and result.shape == link.ofm.shape
         and result.dtype.size_bytes <= 4
         and head.reorder == link.reorder == "HWC"
-        and view[1:6] == result[1:6]
+        and view.geometry == result.geometry
         and _tables_fit([head, *head.chain, link])
     ):
         return False
@@ -53,11 +53,11 @@ def _join(uses: Uses, position: int, link: Primitive, view: View, max_links: int
             if at < writer < position:
                 return False
     a, b = (
-        View(CHAINED, *x[1:]) if isinstance(x, View) and x.buffer == buffer else x
+        x._replace(buffer=CHAINED) if isinstance(x, View) and x.buffer == buffer else x
         for x in (link.ifm, link.ifm2)
     )
     assert a is not None
-    link, handed = link._replace(ifm=a, ifm2=b), View(CHAINED, *result[1:])
+    link, handed = link._replace(ifm=a, ifm2=b), result._replace(buffer=CHAINED)
     if head.chain:
         *links, last = head.chain
         chain = head._replace(chain=(*links, last._replace(ofm=handed), link))
@@ -76,6 +76,6 @@ def _may_follow(head: Primitive, link: Primitive, operand: View) -> bool:
 
 
 def _tables_fit(links: list[Primitive]) -> bool:
-    """Each table lies at a multiple of its size, so the largest sets how many there is room for."""
+    """Tell whether a chain's tables fit at once. Each lies at a multiple of the largest's size."""
     sizes = [len(link.table.entries) or _TABLE_MEMORY_BYTES for link in links if link.table]
     return len(sizes) * max(sizes, default=0) <= _TABLE_MEMORY_BYTES

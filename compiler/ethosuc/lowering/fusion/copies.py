@@ -69,7 +69,7 @@ def _relocate(uses: Uses, position: int, move: Move, reorders: bool) -> None:
 
 
 class _Place:
-    """Where each byte of a buffer goes."""
+    """A place maps each byte of a buffer to where a copy of the whole buffer puts it."""
 
     def __init__(self, origin: StridedView, target: StridedView, reorders: bool) -> None:
         self.reorders = reorders
@@ -102,7 +102,7 @@ class _Place:
         return self.reorders and is_plain and step.ofm.shape.width > 1 and step.op in _TRANSPOSING
 
     def _array(self, array: StridedView) -> StridedView | None:
-        """Map an array, provided that no axis of it runs from one of ours on into the next."""
+        """Return a view as it lies in the new place, or None if no strides can express that."""
         if array.buffer != self.old:
             return array
         lowest = self._digits(array.offset)

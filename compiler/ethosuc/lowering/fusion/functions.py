@@ -35,17 +35,17 @@ _WORTH_A_TABLE = 512  # Elements. With fewer, fetching a new table takes longer 
 
 
 class Function(Lookup[View]):
-    """A step's result, `ofm`, as a lookup by one 8-bit feature map."""
+    """A function is a step's result, `ofm`, as a lookup by one 8-bit feature map."""
 
     def __init__(self, step: Primitive, operands: Sequence[Lookup[View]]) -> None:
-        """`operands` has a lookup for each map that the step reads."""
+        """Make a step's function, given a lookup for each feature map that the step reads."""
         super().__init__(operands[0].root, functools.partial(_evaluate, step), operands)
         self.ofm, is_large = step.ofm, math.prod(step.ofm.shape) >= _WORTH_A_TABLE
         self.is_worth_a_table = step.table is not None or self.steps > 1 or is_large
 
 
 class OutputStage(NamedTuple):
-    """How a primitive ends."""
+    """An output stage ends a primitive: it adds a zero point, clamps, and may look up."""
 
     dtype: DType
     zero_point: int
@@ -168,7 +168,7 @@ def _after_table(step: Primitive, values: Integers) -> Integers:
 
 
 def _table(index: DType, values: Integers) -> Table:
-    """The hardware looks up within one type, so entries of the other signedness are just bytes."""
+    """Return a table of 256 values. Those of the other signedness than `index` are just bytes."""
     return Table("direct", index, values.astype(np.uint8).tobytes())
 
 
@@ -235,7 +235,7 @@ def _merge_into_writers(uses: Uses, position: int, function: Function) -> bool:
         if (stage := stages[key]) is None:
             return False
         dtype, zero_point, clamp, table = stage
-        ofm = View(function.ofm.buffer, dtype, *step.ofm[2:6], zero_point)
+        ofm = step.ofm._replace(buffer=function.ofm.buffer, dtype=dtype, zero_point=zero_point)
         merged[at] = step._replace(ofm=ofm, clamp=clamp, table=table)
     if merged:
         _hand_over(uses, position, merged, function.root.buffer)

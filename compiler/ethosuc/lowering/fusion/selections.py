@@ -1,10 +1,10 @@
-"""Folds a convolution that only picks channels into the weights of the one that reads them."""
+"""Folds a convolution that only selects channels into the weights of the one that reads them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ethosuc.lowering.fusion.uses import Uses
+from ethosuc.lowering.fusion.uses import Uses, same_elements
 from ethosuc.lowering.view import covers
 from ethosuc.npu.primitives import Kernel, Op, Primitive, View
 
@@ -44,7 +44,7 @@ def _fold(uses: Uses, position: int, selection: Primitive) -> None:
     reader = uses.steps[at]
     if not isinstance(reader, Primitive) or reader.op is not Op.CONV or reader.weights is None:
         return
-    if not isinstance(reader.ifm, View) or reader.ifm[2:6] != selection.ofm[2:6]:
+    if not isinstance(reader.ifm, View) or not same_elements(reader.ifm, selection.ofm):
         return
     if not uses.is_private(buffer) or not uses.is_settled(origin.buffer):
         return

@@ -27,11 +27,14 @@ def _buffers_read(step: JobStep) -> tuple[int, ...]:
 
 def same_elements(a: View, b: View) -> bool:
     """Return whether two views, perhaps of different buffers, visit the same places in turn."""
-    return a[2:6] == b[2:6] and a.dtype.size_bytes == b.dtype.size_bytes
+    return (
+        a._replace(dtype=b.dtype).geometry == b.geometry
+        and a.dtype.size_bytes == b.dtype.size_bytes
+    )
 
 
 class Uses:
-    """A job's steps by position, with an index that follows every change."""
+    """This holds a job's steps by position, and each buffer's readers and writers among them."""
 
     def __init__(
         self, steps: Sequence[JobStep], buffers: list[Buffer], kept: Collection[int]

@@ -134,7 +134,7 @@ def _copy_by_selection(
 def select_channels(
     builder: Builder, out: StridedView, x: StridedView, channels: np.ndarray[Any, Any]
 ) -> None:
-    """Set `out` to `x[..., channels]`, for 8- or 16-bit data."""
+    """Set `out` (..., n) to `x[..., channels]`, for 8- or 16-bit data and `channels` of (n,)."""
     weights = np.zeros((len(channels), x.shape[-1]), np.int8)
     weights[np.arange(len(channels)), channels] = 1
     scales, is_wide = plain_scales(len(channels)), x.dtype.size_bytes > 1
@@ -151,7 +151,7 @@ def select_channels(
 def _pixel_axes(
     builder: Builder, target: StridedView, origin: StridedView
 ) -> tuple[list[JointAxis], list[JointAxis]]:
-    """Part the axes into those between pixels and those within one of the target's."""
+    """Return the axes that run between the target's pixels, and those that run within one."""
     size = target.dtype.size_bytes
     axes = joint_axes((target, origin))
     buffer = builder.buffers[origin.buffer]

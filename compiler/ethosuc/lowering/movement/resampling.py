@@ -19,7 +19,7 @@ from ethosuc.numerics.sampling import Line
 
 
 class Run(NamedTuple):
-    """Evenly spaced outputs that read evenly spaced inputs in the same way."""
+    """A run is some evenly spaced outputs that read evenly spaced inputs in the same way."""
 
     first: int
     period: int
@@ -36,7 +36,10 @@ class Run(NamedTuple):
 
 
 def find_runs(indices: Integers, weights: Integers, size: int, unit: int = 1) -> list[Run]:
-    """Cover the outputs with few runs. `size` is the input's."""
+    """Cover the outputs with few runs, along an input axis of `size`.
+
+    `indices` and `weights` are (outputs,): the input that each reads, and the next one's share.
+    """
     count = len(indices)
     periods = {1, unit, count // math.gcd(count, size)}
     if count > 1:
@@ -63,7 +66,7 @@ def _runs(pairs: Sequence[tuple[int, int]], period: int, least_step: int) -> lis
 
 
 def take(builder: Builder, out: StridedView, x: StridedView, axis: int, indices: Integers) -> None:
-    """Copy the elements of `x` at `indices` along an axis."""
+    """Copy the elements of `x` at `indices` (outputs,) along an axis."""
     for run in find_runs(indices, np.zeros_like(indices), x.shape[axis]):
         builder.copy(run.target(out, axis), run.source(x, axis))
 

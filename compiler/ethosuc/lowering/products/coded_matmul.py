@@ -38,7 +38,7 @@ _AMPLE_STREAM_BYTES = 12288
 
 
 class _Inputs(NamedTuple):
-    """What a convolution sums over: zeros, since a stream must open with one, then each term."""
+    """The convolution sums over zeros, since a stream must open with one, and then each term."""
 
     terms: int
     depth: int  # Of a term, in whole runs.

@@ -59,7 +59,10 @@ def product_fields(x: StridedView) -> dict[str, Any]:
 def sum_products(
     builder: Builder, out: StridedView, a: StridedView, b: StridedView, **fields: Any
 ) -> None:
-    """As `multiply`, but with the `Primitive` fields that rescale the sums."""
+    """Write the sums over k of a[..., m, k] * b[..., n, k] to out[..., m, n].
+
+    `fields` are those of the `Primitive` that rescales the sums.
+    """
     a, b = builder.addressable(a), builder.addressable(b)
     batch = out.shape[:-2]
     a, b = a.broadcast_to(batch + a.shape[-2:]), b.broadcast_to(batch + b.shape[-2:])
@@ -84,7 +87,7 @@ def sum_products(
 def _by_rows(
     builder: Builder, out: StridedView, a: StridedView, b: StridedView, fields: dict[str, Any]
 ) -> None:
-    """Multiply `b` by one row of `a` at a time, and sum the products of several rows at once."""
+    """Multiply `b` (batches, n, k) by one row of `a` (batches, m, k) at a time, and sum over k."""
     batches, rows, columns = out.shape
     dtype = DType.INT16 if a.reach * b.reach <= DType.INT16.maximum else DType.INT32
     budget = max(out.elements, a.elements, b.elements, _PRODUCT_BYTES)

@@ -113,7 +113,7 @@ def _pool_columns(
     shape: tuple[int, ...] = (),
     **fields: Any,
 ) -> None:
-    """Pool each column to one value. If they are a whole image of `shape`, keep its rows."""
+    """Pool (outer, count, inner) columns over count. An image of `shape` keeps its rows."""
     outer, count, inner = columns.shape
     height = 1
     if outer == 1 and shape[-1:] == (inner,) and len(shape) >= 3 and count % shape[-2] == 0:

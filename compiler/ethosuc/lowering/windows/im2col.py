@@ -81,7 +81,7 @@ def _gathering_steps(window: WindowOp, sizes: tuple[int, ...]) -> int:
 
 
 def _gather(builder: Builder, window: WindowOp, sizes: tuple[int, ...]) -> WindowOp:
-    """Emit a convolution that lays a patch of `sizes` out as channels, and return the rest."""
+    """Emit a convolution that lays patches of `sizes` out as channels, and return what is left."""
     assert window.weights is not None
     first_axes, last_axes, counts = [], [], []
     for axis, (walk, size) in enumerate(zip(window.axes, sizes, strict=True)):

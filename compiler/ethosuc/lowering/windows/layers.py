@@ -1,4 +1,7 @@
-"""Layers that take several convolutions or pools. Arguments are as in `windows`."""
+"""Grouped and transposed convolutions, and large averages, each take several primitives.
+
+Views are NHWC, windows start `before` the first row and column, and `fields` are a `Primitive`'s.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ def convolve_groups(
     before: tuple[int, int],
     **fields: Any,
 ) -> None:
-    """Emit a convolution in as many groups as the weights' inputs go into the input's channels."""
+    """Emit a convolution of NHWC views with weights of (outputs, height, width, inputs).
+
+    It has as many groups as those inputs go into the channels of `x`.
+    """
     groups = x.shape[3] // weights.shape[3]
     if groups == 1 or groups == out.shape[3] == x.shape[3]:
         op = Op.CONV if groups == 1 else Op.DEPTHWISE
@@ -62,7 +68,7 @@ def _block_diagonal(weights: np.ndarray[Any, Any], groups: int) -> np.ndarray[An
 
 
 class Phase(NamedTuple):
-    """Every stride-th output of a transposed convolution is an ordinary one of the input."""
+    """A phase is every stride-th output of a transposed convolution, and is an ordinary one."""
 
     taps: range  # Of the kernel, in the order that they meet the input.
     before: int
@@ -99,7 +105,10 @@ def convolve_transposed(
     padding: tuple[int, int],
     **fields: Any,
 ) -> None:
-    """Emit a convolution in which tap t of input i adds to output i * stride + t - padding."""
+    """Emit a convolution in which tap t of input i adds to output i * stride + t - padding.
+
+    The views are NHWC, and the weights are (outputs, height, width, inputs).
+    """
     _, height, width, depth = out.shape
     (stride_y, stride_x), (_, taps_y, taps_x, _) = stride, weights.shape
     columns = [_phase(index, taps_x, stride_x, padding[1]) for index in range(min(stride_x, width))]
@@ -130,7 +139,7 @@ def average_pool(
     """Emit an average of the elements that are not padding, with halves rounded away from zero."""
     rows = list(_even_runs(x.shape[1], out.shape[1], kernel.height, kernel.stride_y, before[0]))
     columns = list(_even_runs(x.shape[2], out.shape[2], kernel.width, kernel.stride_x, before[1]))
-    is_small = max(kernel[:2]) <= _MAX_PADDED_AVERAGE and max(kernel[2:4]) <= MAX_STRIDE
+    is_small = max(kernel.size) <= _MAX_PADDED_AVERAGE and max(kernel.stride) <= MAX_STRIDE
     if is_small and len(rows) * len(columns) > 1:
         pool(builder, Op.AVERAGE_POOL, out, x, kernel, before, **fields)
         return
@@ -151,7 +160,7 @@ def average_pool(
 
 
 class Run(NamedTuple):
-    """Neighbouring windows on one axis that cover equally many elements of the input."""
+    """A run is some neighbouring windows on one axis that cover equally many input elements."""
 
     first: int
     outputs: int

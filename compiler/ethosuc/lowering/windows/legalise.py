@@ -1,4 +1,4 @@
-"""Rewrites one window of a kernel over a map until the hardware can run it."""
+"""Rewrites one convolution or pool until its strides, sizes and padding suit the hardware."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _FEW_LINES = 4  # Up to this many primitives are cheaper than rearranging their 
 
 
 class WindowAxis(NamedTuple):
-    """On one axis, tap t of output i reads the input at i * stride + t * dilation - before."""
+    """Along this axis, tap t of output i reads the input at i * stride + t * dilation - before."""
 
     taps: int
     stride: int
@@ -45,20 +45,22 @@ class WindowAxis(NamedTuple):
 
 
 class WindowOp(NamedTuple):
+    """A window operation is a convolution or pool of one image, with no limit on its sizes."""
+
     op: Op
     out: StridedView  # (height, width, depth), as is `x`.
     x: StridedView
-    axes: tuple[WindowAxis, WindowAxis]
-    weights: np.ndarray[Any, Any] | None
+    axes: tuple[WindowAxis, WindowAxis]  # Rows, then columns.
+    weights: np.ndarray[Any, Any] | None  # (outputs, height, width, inputs), or None for a pool.
     scales: ChannelScales | None
-    fields: dict[str, Any]
+    fields: dict[str, Any]  # For each `Primitive` that is emitted.
 
     def with_axis(self, axis: int, walk: WindowAxis, **changes: Any) -> WindowOp:
         axes = (walk, self.axes[1]) if axis == 0 else (self.axes[0], walk)
         return self._replace(axes=axes, **changes)
 
     def part(self, axis: int, start: int, count: int, step: int = 1) -> WindowOp:
-        """Return the window that computes only some of the outputs along an axis."""
+        """Return the operation that computes only some of the outputs along an axis."""
         taps, stride, dilation, before = self.axes[axis]
         walk = WindowAxis(taps, stride * step, dilation, before - start * stride)
         return self.with_axis(axis, walk, out=self.out.slice(axis, start, count, step))
@@ -69,6 +71,7 @@ class WindowOp(NamedTuple):
 
 
 def emit_window(builder: Builder, window: WindowOp) -> None:
+    """Emit a convolution or pool, split and rewritten until every part is within the limits."""
     window = _trim(builder, _trim(builder, window, 0), 1)
     parts = _split(builder, window)
     if parts is not None:
@@ -172,7 +175,7 @@ def _write_padding(builder: Builder, window: WindowOp, axis: int, size: int = 0)
 
 
 def _phases(window: WindowOp, axis: int, count: int) -> Iterator[WindowOp]:
-    """Compute every `count`-th output together, so that `_trim` can divide the dilation."""
+    """Yield parts that each compute every `count`-th output, and so have a smaller dilation."""
     outputs = window.out.shape[axis]
     for phase in range(min(count, outputs)):
         part = window.part(axis, phase, -((phase - outputs) // count), count)
@@ -190,7 +193,7 @@ def _undilate(window: WindowOp, axis: int) -> Iterator[WindowOp]:
     walk = window.axes[axis]
     kept = 2 - walk.dilation % 2
     count = walk.dilation // kept
-    fits = max(s.reach for s in window.axes) <= MAX_KERNEL_HEIGHT
+    fits = max(each.reach for each in window.axes) <= MAX_KERNEL_HEIGHT
     if not fits or count > 3 or window.out.shape[axis] >= 8 * count:
         yield from _phases(window, axis, count)
         return
@@ -253,7 +256,7 @@ def _windows_as_rows(builder: Builder, window: WindowOp) -> Iterator[WindowOp]:
     else:
         # The NPU cannot read windows that overlap, so those taps are copied one by one.
         rows = builder.temporary(shape, windows.dtype, windows.zero_point)
-        taps = [s.taps if s.reach > s.stride else 1 for s in window.axes]
+        taps = [each.taps if each.reach > each.stride else 1 for each in window.axes]
         for tap in itertools.product(*map(range, taps)):
             target, origin = rows.reshape(windows.shape), windows
             for axis in (0, 1):

@@ -53,7 +53,10 @@ def convolve(
     before: tuple[int, int] = (0, 0),
     **fields: Any,
 ) -> None:
-    """Emit a CONV or DEPTHWISE. Of the kernel's taps, at most 4096 may touch the input."""
+    """Emit a CONV or DEPTHWISE with weights of (outputs, height, width, inputs).
+
+    A DEPTHWISE has one input. At most 4096 of the kernel's taps may touch `x`.
+    """
     x = builder.addressable(x)
     if not out.is_addressable:
         stored = builder.temporary(out.shape, out.dtype, out.zero_point)
@@ -88,7 +91,7 @@ def pool(
     before: tuple[int, int] = (0, 0),
     **fields: Any,
 ) -> None:
-    """Emit a pool of up to 65536 taps. A SUM_POOL has no padding; see `Op` for AVERAGE_POOL."""
+    """Emit a pool of up to 65536 taps. A SUM_POOL cannot pad, nor an AVERAGE_POOL pass 8x8."""
     convolve(
         builder, op, out, x, None, fields.pop("channel_scales", None), kernel, before, **fields
     )

@@ -15,7 +15,7 @@ CONVERSIONS = ("tosa.RESCALE", "tosa.CLAMP", "tosa.CAST")
 
 
 class Draft:
-    """Operators are kept under the one tensor that each writes, and ordered only at the end."""
+    """A draft keeps each operator under the one tensor that it writes, and orders them last."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

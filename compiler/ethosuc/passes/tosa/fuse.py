@@ -73,7 +73,7 @@ def _saturates(draft: Draft, operator: Operator) -> bool:
 
 
 def _write_constant_outputs(draft: Draft) -> None:
-    """An output lies in the arena, so something must copy a constant there."""
+    """Copy each constant output with a RESHAPE, since outputs must lie in the arena."""
     for index in draft.outputs:
         tensor = draft.tensors[index]
         if tensor.data is not None:

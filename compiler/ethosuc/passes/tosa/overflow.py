@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ethosuc.graph.dtype import DType
+from ethosuc.graph.kinds import KINDS, Trait, kinds_with
 from ethosuc.graph.model import Operator
 from ethosuc.graph.tosa import Tosa
 from ethosuc.passes.tosa.draft import CONVERSIONS, Draft, settings_of
@@ -28,7 +29,7 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
     "tosa.MINIMUM": min,
     "tosa.MUL": int.__mul__,
 }
-_MOVES = ("RESHAPE", "REVERSE_V2", "SLICE", "TILE", "TRANSPOSE")
+_MOVES = {k for k in kinds_with(Trait.MOVES) - kinds_with(Trait.PADS) if KINDS[k].data == (0,)}
 _WRITE_ANY_WIDTH = ("tosa.ADD", "tosa.SUB", "tosa.RESCALE")
 _BOUNDED = frozenset({*_MONOTONIC, *_MOVES, "tosa.REDUCE_SUM", "tosa.TABLE"})
 
@@ -37,7 +38,7 @@ def rule_out_overflow(draft: Draft) -> None:
     known: dict[int, Bounds] = {}
 
     def bounds_of(index: int) -> Bounds:
-        _, dtype, _, _, data, *_ = draft.tensors[index]
+        dtype, data = draft.tensors[index].dtype, draft.tensors[index].data
         if data is not None:
             return int(data.min()), int(data.max())
         return known.get(index, (0, 1) if dtype is DType.BOOL else (dtype.minimum, dtype.maximum))

@@ -23,7 +23,7 @@ _TAKE_A_CLAMP = ("tosa.AVG_POOL2D", "tosa.MAX_POOL2D", "tosa.NEGATE")
 
 
 def shifts_as_rescales(draft: Draft) -> None:
-    """A rounding shift by a constant is a RESCALE, and so can join its producer."""
+    """Turn each rounding shift by a constant into a RESCALE, which can join its producer."""
     for operator in draft.live():
         if operator.kind == "tosa.ARITHMETIC_RIGHT_SHIFT" and settings_of(operator).rounds:
             x, out, bits = (
@@ -148,6 +148,6 @@ def _merged(producer: Operator, before: Tensor, conversion: Tosa, after: Tensor)
 
 
 def _clamps(producer: Operator) -> bool:
-    """A lookup or a choice of the nearest element has no clamp after it."""
+    """Tell whether an operator can end in a clamp. A lookup or a nearest resize cannot."""
     grid = settings_of(producer).grid
     return producer.kind != "tosa.TABLE" and (grid is None or grid.bilinear)

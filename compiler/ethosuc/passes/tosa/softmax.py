@@ -62,7 +62,7 @@ def _below_maximum(draft: Draft, operator: Operator) -> int | None:
 
 @functools.cache
 def _normalisation(axis: int) -> list[_Pattern]:
-    """The steps that divide the exponentials by their sum, with Newton's method."""
+    """Return the steps that divide the exponentials by their sum, with Newton's method."""
 
     def product(name: str, a: str, b: str | int, shift: int) -> _Pattern:
         settings = _TWO._replace(result=Result((Scale(1, shift),)), may_overflow=not shift)

@@ -65,7 +65,7 @@ _NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
 
 
 def _broadcast(node: BoundOperator, body: Callable[..., Lines]) -> Lines:
-    """`body` gets the output element, then each input's."""
+    """Loop over the output. `body` gets the C for its element, and then for each input's."""
     shape = node.output().shape
     inputs = [node.input(position) for position in range(len(node.operator.inputs))]
     arrays = [elements(tensor.shape).broadcast_to(shape) for tensor in inputs]

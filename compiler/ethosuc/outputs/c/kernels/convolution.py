@@ -41,7 +41,7 @@ _BIAS_TYPES = {
 
 
 class _Sum:
-    """The statements that start, extend and store one output's sum of products."""
+    """This gives the statements that start, extend and store one output's sum of products."""
 
     def __init__(self, node: BoundOperator, activation: str) -> None:
         source = data_position(node)
@@ -81,7 +81,7 @@ class _Sum:
         return [f"sum += {data} * {weight};"]
 
     def store(self, at: str) -> str:
-        """The output's channel is `c`."""
+        """Return the statement that stores the sum in output element `at`, whose channel is `c`."""
         total = f"sum + in{self._bias}[c]" if self._node.has_input(self._bias) else "sum"
         out = self._node.output()
         if self._kind == "FULLY_CONNECTED" and out.dtype == DType.UINT8:

@@ -43,7 +43,7 @@ def _rows(node: BoundOperator, *passes: str | Lines) -> Lines:
 
 
 def _after_maximum(node: BoundOperator, *passes: str | Lines) -> Lines:
-    """As `_rows`, once `most` is the row's maximum and `sum` is zero."""
+    """Run passes over each row `x` and result `y`, once `most` is its maximum and `sum` is 0."""
     number = "float" if node.input().dtype == DType.FLOAT32 else "int32_t"
     start = f"{number} most = x[0], sum = 0;"
     return _rows(node, start, ["if (x[i] > most) most = x[i];"], *passes)
@@ -82,7 +82,7 @@ def _is_long(node: BoundOperator) -> bool:
 
 
 def _with_exponentials(node: BoundOperator, factor: float, *passes: str | Lines) -> Lines:
-    """As `_after_maximum`, once `sum` is that of the `exponentials` of distances from `most`.
+    """Run passes over each row `x`, once `sum` totals the `exponentials` of distances from `most`.
 
     For a long row, `sum` lacks its `dropped` lowest bits.
     """
