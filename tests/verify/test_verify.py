@@ -229,7 +229,7 @@ def test_says_how_to_install_the_references(monkeypatch, request):
     compiled = compiled_of(dense())
     monkeypatch.setitem(sys.modules, "tflite_micro", None)
     installed_engines.cache_clear()
-    assert verify(dense(), compiled).reference == "LiteRT"
+    assert verify(dense(), compiled).reference.startswith("LiteRT")
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     installed_engines.cache_clear()
     with pytest.raises(EthosucError, match=r"pip install '\.\[verify\]'"):

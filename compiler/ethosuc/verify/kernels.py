@@ -1,6 +1,7 @@
 """Runs one CPU operator, as a model of its own, in the first interpreter that takes it.
 
 Where `graph/semantics/errata.py` says that the interpreters stray, their result is corrected.
+Without TFLite Micro, `micro.py` gives its results wherever LiteRT's would differ.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from ethosuc.verify.interpreter import (
     Session,
     installed_engines,
 )
+from ethosuc.verify.micro import micro_kernel_for
 from ethosuc.verify.repairs import REPAIRS
 
 # How far from the definition a kernel may round or interpolate, as a share of its result's range.
@@ -48,7 +50,9 @@ def engines_for(graph: Graph, operator: Operator, wanted: Engine | None) -> tupl
 
 def can_run_whole(model: Model, engine: Engine) -> bool:
     """Tell whether one interpreter is right on every operator of a model, for any input."""
-    nodes = (BoundOperator(graph, each) for graph in model.graphs for each in graph.operators)
+    nodes = [BoundOperator(graph, each) for graph in model.graphs for each in graph.operators]
+    if engine == "litert" and any(map(micro_kernel_for, nodes)):
+        return False
     return not any(engine in erratum.faulty for erratum in filter(None, map(erratum_for, nodes)))
 
 
@@ -81,6 +85,8 @@ class Kernel:
         self._sessions: dict[object, Session] = {}
         self._stand_ins: dict[object, tuple[Graph, list[Kernel]]] = {}
         self._erratum = erratum_for(self._node)
+        has_tflm = "tflm" in installed_engines(wanted)
+        self._micro_kernel = None if has_tflm else micro_kernel_for(self._node)
         self.corrections: set[Correction] = set()
         operands = [index for index in dict.fromkeys(operator.inputs) if index != ABSENT]
         self.inputs = [index for index in operands if graph.tensors[index].data is None]
@@ -92,18 +98,25 @@ class Kernel:
         return self._engines[0]
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        erratum = self._erratum
-        if erratum is None or self.engine not in erratum.faulty:
+        erratum, follows = self._erratum, "tflm" if self._micro_kernel else self.engine
+        if erratum is None or follows not in erratum.faulty:
             return self._interpret(inputs)
         if erratum.remedy.restates:
-            self._note(erratum)
+            self._note(erratum.fault)
             return self._held_to_definition(inputs, self._run_as(restate, inputs), erratum)
         if self._node.kind in REPAIRS:
             return self._repaired(inputs, erratum)
         return self._held_to_definition(inputs, self._interpret(inputs), erratum)
 
-    def _note(self, erratum: Erratum) -> None:
-        self.corrections.add(Correction(self._node.kind, self._node.output().name, erratum.fault))
+    def _note(self, fault: str) -> None:
+        self.corrections.add(Correction(self._node.kind, self._node.output().name, fault))
+
+    def _by_position(self, inputs: Sequence[Array]) -> list[Any]:
+        """Return the value of each of the operator's inputs, its constants included."""
+        tensors, positions = self._graph.tensors, self._operator.inputs
+        known: dict[int, Any] = {index: tensors[index].data for index in positions}
+        known.update(zip(self.inputs, inputs, strict=True))
+        return [known[index] for index in positions]
 
     def _held_to_definition(
         self, inputs: Sequence[Array], results: Sequence[Array], erratum: Erratum
@@ -118,16 +131,13 @@ class Kernel:
         exact = exact.clip(y.dtype.minimum, y.dtype.maximum)
         is_wrong = np.abs(exact - first) > _slack_steps(self._node, erratum)
         if is_wrong.any():
-            self._note(erratum)
+            self._note(erratum.fault)
         return [np.where(is_wrong, np.rint(exact), first).astype(first.dtype), *others]
 
     def _repaired(self, inputs: Sequence[Array], erratum: Erratum) -> list[Array]:
         """Return the interpreter's results, but for the elements that it gets wrong."""
         node, tensors = self._node, self._graph.tensors
-        known: dict[int, Any] = {index: tensors[index].data for index in node.operator.inputs}
-        known.update(zip(self.inputs, inputs, strict=True))
-        values = [known[index] for index in node.operator.inputs]
-        patches = REPAIRS[node.kind](node, values)
+        patches = REPAIRS[node.kind](node, self._by_position(inputs))
         if node.kind == "SOFTMAX":  # A flat row would abort the interpreter, so it gets a peak.
             dtype, classes = node.input().dtype, np.arange(inputs[0].shape[-1])
             peak = np.where(classes, dtype.minimum, dtype.maximum).astype(dtype.value)
@@ -143,7 +153,7 @@ class Kernel:
             patch = patch.reshape(old.shape)
             new = np.where(np.isnan(patch), old, patch)
             if (new != old).any():
-                self._note(erratum)
+                self._note(erratum.fault)
             results.append(new.astype(tensors[index].dtype.value))
         return results
 
@@ -162,6 +172,11 @@ class Kernel:
         return [values[index] for index in graph.outputs]
 
     def _interpret(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        if self._micro_kernel:
+            self._note("is unlike TFLite Micro's")
+            results = self._micro_kernel(self._node, self._by_position(inputs))
+            pairs = zip(results, (self._graph.tensors[i] for i in self.outputs), strict=True)
+            return [result.reshape(y.shape).astype(y.dtype.value) for result, y in pairs]
         shapes = tuple(value.shape for value in inputs)
         refusals = []
         for engine in list(self._engines):
@@ -179,6 +194,8 @@ class Kernel:
             self._engines = self._engines[self._engines.index(engine) :]
             return [np.asarray(value) for value in outputs]
         name = self._graph.tensors[self.outputs[0]].name if self.outputs else ""
+        if "tflm" not in installed_engines():
+            refusals.append("TFLite Micro, which exists only for Linux on x86-64, is not installed")
         raise InterpreterError(
             f"no reference interpreter can run {operator_title(self._operator)} '{name}' "
             f"({'; '.join(refusals)}). If it is the inputs that they refuse, give your own; "
