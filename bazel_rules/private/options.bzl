@@ -39,10 +39,10 @@ OPTION_ATTRS = {
     "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
     "cautious": attr.bool(doc = "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does."),
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
-    "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw. The default is tflite, c and json."),
+    "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw, image. The default is tflite, c and json."),
 }
 
 SWITCHES = ["exact", "integer_io", "cautious", "self_test"]
 LISTS = ["config", "cpu_ops", "force_cpu", "input_shape", "signature", "emit"]
 DEFAULT_FORMATS = ["tflite", "c", "json"]
-EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz"}
+EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz", "image": "bin"}

@@ -9,6 +9,7 @@ EthosuModelInfo = provider(
         "json": "The report.",
         "html": "The report as a page.",
         "raw": "The `.npz` of command stream and weights.",
+        "image": "The `.bin` that firmware loads at run time.",
     },
 )
 

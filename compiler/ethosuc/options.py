@@ -11,7 +11,7 @@ from ethosuc.names import check_name
 
 Optimise = Literal["Performance", "Size", "Speed"]
 Runtime = Literal["direct", "tflm"]
-Emit = Literal["tflite", "c", "json", "html", "raw"]
+Emit = Literal["tflite", "c", "json", "html", "raw", "image"]
 
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 _SHAPE_FORMS = "an input's shape, such as 1x96x96x3 or image=1x96x96x3"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from ethosuc.compiled.fit import fit, with_board_limits
+from ethosuc.compiled.fit import fit, with_board_limits, with_default_fast_size
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_compiled
@@ -104,7 +104,7 @@ def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: O
     warnings = [f"{name}: {text}" for name, member in members.items() for text in member.warnings]
     bundle = Bundle(files, tuple(warnings), compiled)
     _check_prefixes(compiled, own_options, options.name)
-    _check_together(bundle, with_board_limits(next(iter(compiled.values())), options))
+    _check_together(bundle, with_board_limits(target, options))
     return bundle
 
 
@@ -147,7 +147,10 @@ def _finish(
         from ethosuc.outputs.c.tflm_arena import interpreter_overhead_bytes
 
         interpreter_bytes = interpreter_overhead_bytes
-    compiled = fit(partial(_plan, prepared, target, reserved), options, interpreter_bytes)
+    plan = partial(_plan, prepared, target, reserved)
+    is_source = isinstance(prepared, LoweredModel)
+    limits = with_default_fast_size(target, options) if is_source else options
+    compiled = fit(plan, target, limits, interpreter_bytes)
     with _saying_if_not_quantised(compiled.model):
         files = render(compiled, options, source_hash(model_bytes))
     return Compilation(files, warnings_for(compiled, options), compiled)

@@ -16,6 +16,7 @@ DEFAULT_FAST_BYTES = 384 * 1024
 
 def fit(
     plan: Callable[[Options], CompiledModel],
+    target: Target,
     options: Options,
     interpreter_bytes: Callable[[CompiledModel], int] | None,
 ) -> CompiledModel:
@@ -27,9 +28,10 @@ def fit(
         except EthosucError as error:
             raise EthosucError(f"{cause}\nAs it is, {error}") from error
 
-    # A limit changes the search even where it does not bind, so the board's count only if they do.
-    compiled = plan(options)
-    target, options = compiled.target, with_board_limits(compiled, options)
+    # A limit changes the search even where it does not bind, so the board's count only if they do,
+    # or if they are there to be used up.
+    compiled = plan(with_board_limits(target, options) if options.optimise == "Speed" else options)
+    options = with_board_limits(target, options, compiled.npu_data_bytes)
     if target.board and not meets(compiled, limits_for(target, options)):
         cause = (
             f"the memories of {target.board.name} set --max-sram and --max-flash, unless you do."
@@ -48,31 +50,32 @@ def fit(
 
 
 def lacks_fast_size(target: Target, options: Options) -> bool:
-    """Tell whether the fast memory would go unused for want of a size. `Size` is content so."""
+    """Tell whether the fast memory has no size, though the mode would put it to use."""
     sizes = (options.max_sram, options.arena_cache_size, target.arena_cache_bytes)
     is_unsized = target.fast is not None and all(size is None for size in sizes)
-    return is_unsized and options.optimise != "Size"
+    return is_unsized and options.optimise == "Performance"
+
+
+def default_fast_bytes(target: Target) -> int:
+    board_bytes = target.board.buses[0].size_bytes if target.board else None
+    return min(DEFAULT_FAST_BYTES, board_bytes or DEFAULT_FAST_BYTES)
 
 
 def with_default_fast_size(target: Target, options: Options) -> Options:
     if not lacks_fast_size(target, options):
         return options
-    board_bytes = target.board.buses[0].size_bytes if target.board else None
-    return options._replace(
-        arena_cache_size=min(DEFAULT_FAST_BYTES, board_bytes or DEFAULT_FAST_BYTES)
-    )
+    return options._replace(arena_cache_size=default_fast_bytes(target))
 
 
-def with_board_limits(compiled: CompiledModel, options: Options) -> Options:
+def with_board_limits(target: Target, options: Options, npu_data_bytes: int = 0) -> Options:
     """Return the options with the sizes of the board's memories as the limits that they lack."""
-    target = compiled.target
     if target.board is None:
         return options
     sram, other = target.board.buses
     sram_bytes = sram.size_bytes
     flash_bytes = other.size_bytes if target.constants.bus else None
     if sram_bytes is not None and other == sram and target.constants.bus:
-        sram_bytes = max(sram_bytes - compiled.npu_data_bytes, 0)
+        sram_bytes = max(sram_bytes - npu_data_bytes, 0)
     return options._replace(
         max_sram=sram_bytes if options.max_sram is None else options.max_sram,
         max_flash=flash_bytes if options.max_flash is None else options.max_flash,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from ethosuc.compiled.fit import lacks_fast_size
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.options import Options
 from ethosuc.outputs.report import render_json
@@ -16,7 +17,8 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
 
     @functools.cache
     def tflite() -> bytes:
-        return write_model(deployable_model(compiled, source_sha256, options.runtime))
+        is_assumed = lacks_fast_size(compiled.target, options)
+        return write_model(deployable_model(compiled, source_sha256, options.runtime, is_assumed))
 
     name, files = options.name, {}
     if "tflite" in options.emit:
@@ -35,4 +37,8 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
         from ethosuc.outputs.raw import render_raw
 
         files[f"{name}.npz"] = render_raw(compiled)
+    if "image" in options.emit:
+        from ethosuc.outputs.image import render_image
+
+        files[f"{name}.bin"] = render_image(compiled, name, source_sha256)
     return files

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import chain
 
+from ethosuc.compiled.fit import default_fast_bytes, lacks_fast_size
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.tflite.micro import MICRO_BUILTINS
@@ -24,7 +25,7 @@ def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
         *_idle_signatures(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
-        *_unused_fast_memory(compiled, options),
+        *_assumed_fast_memory(compiled, options),
     )
 
 
@@ -105,12 +106,14 @@ def _float_edges(compiled: CompiledModel, options: Options) -> list[str]:
     ]
 
 
-def _unused_fast_memory(compiled: CompiledModel, options: Options) -> list[str]:
+def _assumed_fast_memory(compiled: CompiledModel, options: Options) -> list[str]:
     target = compiled.target
-    sizes = (options.max_sram, options.arena_cache_size, target.arena_cache_bytes)
-    if target.fast is None or compiled.adopted or any(size is not None for size in sizes):
+    if compiled.adopted or not compiled.fast_bytes or not lacks_fast_size(target, options):
         return []
     return [
-        f"memory mode {target.memory_mode} gives no size for the dedicated SRAM, so none is used."
-        " Give one with --arena-cache-size, and the model will usually run faster."
+        f"memory mode {target.memory_mode} gives no size for the dedicated SRAM, so it is taken to "
+        f"be {default_fast_bytes(target) // 1024} KiB, of which the model uses "
+        f"{compiled.fast_bytes:,} bytes. Give the size with --arena-cache-size or --board.\n"
+        "  Until then, TFLite Micro's arena needs that many bytes more, in case the driver has "
+        "no fast memory."
     ]

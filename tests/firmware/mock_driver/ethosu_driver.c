@@ -8,7 +8,7 @@
 #define ethosuc_port_wait simulator_wait
 #define ethosuc_port_stop simulator_stop
 #define ethosuc_port_release simulator_release
-#define ethosuc_select_ports simulator_select_ports
+#define ethosuc_needs_config_select_c_or_npu_macros simulator_supplier
 #include "../../../compiler/ethosuc/runtime/ports/simulator.c"
 
 #ifndef NPU_QCONFIG

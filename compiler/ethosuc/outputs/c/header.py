@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel
-from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.state import reset_byte
 from ethosuc.outputs.c.text import banner, braces, describe, quoted, single
 from ethosuc.target.types import Target
 
@@ -67,7 +67,7 @@ class StateFill(NamedTuple):
 def state_fills(compiled: CompiledModel) -> list[StateFill]:
     """Return what resets the model's state."""
     fills = {
-        StateFill(offset, tensor.size_bytes, tensor.zero_point if tensor.dtype == DType.INT8 else 0)
+        StateFill(offset, tensor.size_bytes, reset_byte(tensor))
         for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
         for index, offset in plan.offsets.items()
         if (tensor := graph.tensors[index]).state is not None

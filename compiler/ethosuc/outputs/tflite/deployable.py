@@ -34,7 +34,9 @@ _FRUGAL = frozenset(
 )  # fmt: skip
 
 
-def deployable_model(compiled: CompiledModel, source_sha256: str, runtime: Runtime) -> Model:
+def deployable_model(
+    compiled: CompiledModel, source_sha256: str, runtime: Runtime, fast_is_assumed: bool = False
+) -> Model:
     """Return a model with an `ethos-u` operator for each job, and the arena's plan.
 
     A file for TFLite Micro alone leaves its state in the arena. Any other suits every runtime.
@@ -52,6 +54,9 @@ def deployable_model(compiled: CompiledModel, source_sha256: str, runtime: Runti
 
     source = compiled.model
     graphs = _graphs_in_place(compiled) if runtime == "tflm" else _portable_graphs(compiled)
+    if runtime == "tflm" or fast_is_assumed:
+        for graph in graphs:
+            graph.keep_fast_scratch_apart()
     signatures = tuple(graphs[each.graph].signature(each) for each in source.signatures)
     finished = tuple(graph.finish() for graph in graphs)
     model = Model(finished, signatures, description=source.description)
@@ -144,6 +149,11 @@ class _PlannedGraph:
         state = self._compiled.state
         before, after = (self._area(name, len(state), state.start) for name in ("state", "kept"))
         self._operators.append(Operator("RESHAPE", (before,), (after,)))
+
+    def keep_fast_scratch_apart(self) -> None:
+        """Give the fast scratch room after the arena, for a driver that has no fast memory."""
+        if "scratch_fast" in self._numbers:
+            self.offsets[self._numbers["scratch_fast"]] = self._compiled.arena_bytes
 
     def signature(self, signature: Signature) -> Signature:
         inputs, outputs = (

@@ -32,6 +32,9 @@ typedef struct simulated_npu {
   bool polled;
 } simulated_npu;
 
+/* The simulator reaches all memory through either port. */
+const char ethosuc_needs_config_select_c_or_npu_macros = 0;
+
 static simulated_npu npus[ETHOSUC_MOST_NPUS];
 static bool pipes_in_use;
 

@@ -15,6 +15,7 @@ from ethosuc.graph.semantics.errata import Remedy, erratum_for
 from ethosuc.outputs.c.kernels.loops import WEIGHTED, Kernel, Lines, NoKernelError, need
 from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
+from ethosuc.outputs.conversions import conversion_of
 
 # Each is imported only if those before it lack the kernel, so the commonest come first.
 FAMILIES = (
@@ -98,7 +99,7 @@ def _body(node: BoundOperator, user_functions: UserFunctions) -> tuple[Lines, st
         if kernel := kernels_of(family).get(node.kind):
             if family not in _SCALE_FREE:
                 _need_scales(node)
-            return kernel(node), "arithmetic"
+            return kernel(node), "conversions" if conversion_of(node) else "arithmetic"
     raise NoKernelError
 
 

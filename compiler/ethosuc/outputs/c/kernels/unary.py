@@ -12,6 +12,7 @@ from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     Lines,
+    NoKernelError,
     centred,
     is_quantised,
     loop,
@@ -21,6 +22,7 @@ from ethosuc.outputs.c.kernels.loops import (
     stored,
 )
 from ethosuc.outputs.c.text import c_type, is_integer, plus, single, table
+from ethosuc.outputs.conversions import conversion_of
 
 _FLOAT = {
     "ABS": "fabsf(x)",
@@ -146,23 +148,37 @@ def _quantize(node: BoundOperator) -> Lines:
     need_types(x, out, among=(DType.FLOAT32, DType.INT32, *QUANTISED), alike=False)
     need(out.dtype != DType.FLOAT32, "to float32")
     need(0 < x.scale < math.inf and 0 < out.scale < math.inf, "with these scales")
-    if x.dtype != DType.FLOAT32:
-        value = _requantised(node, centred("x", x))
-        if out.dtype in QUANTISED or not out.zero_point:
-            return _each(node, stored(value, out))
-        total = f"(int64_t){value}{plus(out.zero_point)}"
-        return _each(node, f"(int32_t)ethosuc_clamp64({total}, INT32_MIN, INT32_MAX)")
-    need(out.dtype in QUANTISED, f"from float32 to {out.dtype.value}")
-    low, high = out.dtype.minimum - out.zero_point, out.dtype.maximum - out.zero_point
-    steps = f"ethosuc_round(x / {single(out.scale)}, {low}, {high})"
-    return _each(node, f"({c_type(out.dtype)})({steps}{plus(out.zero_point)})")
+    if x.dtype == DType.FLOAT32 or DType.INT32 not in (x.dtype, out.dtype):
+        need(out.dtype in QUANTISED, f"from float32 to {out.dtype.value}")
+        return _conversion(node)
+    value = _requantised(node, centred("x", x))
+    if out.dtype in QUANTISED or not out.zero_point:
+        return _each(node, stored(value, out))
+    total = f"(int64_t){value}{plus(out.zero_point)}"
+    return _each(node, f"(int32_t)ethosuc_clamp64({total}, INT32_MIN, INT32_MAX)")
 
 
 def _dequantize(node: BoundOperator) -> Lines:
-    x = node.input()
-    need_types(x, among=QUANTISED)
+    need_types(node.input(), among=QUANTISED)
     need_types(node.output(), among=[DType.FLOAT32])
-    return _each(node, f"(float){centred('x', x)} * {single(x.scale)}")
+    return _conversion(node)
+
+
+def _conversion(node: BoundOperator) -> Lines:
+    """Call the function of the runtime's conversions.h, which images use too."""
+    conversion = conversion_of(node)
+    if conversion is None:
+        raise NoKernelError("whose shapes disagree")
+    x, out = conversion.source, conversion.result
+    source, result = (f"ETHOSUC_{t.dtype.value.upper()}, {t.zero_point}" for t in (x, out))
+    if x.dtype == DType.FLOAT32:
+        return [f"ethosuc_quantize({x.elements}, in0, out0, {result}, {single(conversion.scale)});"]
+    if out.dtype == DType.FLOAT32:
+        return [
+            f"ethosuc_dequantize({x.elements}, in0, {source}, {single(conversion.scale)}, out0);"
+        ]
+    ratio = f"{conversion.multiplier}, {conversion.shift}"
+    return [f"ethosuc_requantize({x.elements}, in0, {source}, out0, {result}, {ratio});"]
 
 
 def _cast(node: BoundOperator) -> Lines:

@@ -39,11 +39,11 @@ static inline int64_t ethosuc_truncate64(float x) {
   return x > 0 ? INT64_MAX : x < 0 ? INT64_MIN : 0;
 }
 
-/* Rounds halves away from zero, and keeps the result within low and high. */
+/* Rounds halves away from zero, and keeps the result within low <= 0 <= high. NaN is 0. */
 static inline int32_t ethosuc_round(float x, int32_t low, int32_t high) {
-  const int32_t whole = ethosuc_truncate(x);
-  const int32_t step = (x - (float)whole >= 0.5f) - (x - (float)whole <= -0.5f);
-  return whole > high ? high : whole < low ? low : ethosuc_clamp(whole + step, low, high);
+  if (!(x > (float)low && x < (float)high)) return x > 0 ? high : x < 0 ? low : 0;
+  const int32_t whole = (int32_t)x;
+  return whole + (int32_t)(2 * (x - (float)whole));
 }
 
 /* x / divisor for a positive divisor, with halves rounded away from zero. */

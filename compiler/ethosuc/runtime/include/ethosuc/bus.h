@@ -80,6 +80,7 @@ extern const char ethosuc_needs_config_select_c_or_npu_macros;
 #define ETHOSUC_NEEDS_OTHER_SETTINGS(npu, settings) \
   (ETHOSUC_CHECKS_PORTS && (settings) != ETHOSUC_DRIVER_SETTINGS(npu))
 
-#define ETHOSUC_SETTINGS_SUPPLIER(npu, settings) NULL
+#define ETHOSUC_SETTINGS_SUPPLIER(npu, settings) \
+  (ETHOSUC_NEEDS_OTHER_SETTINGS(npu, settings) ? &ethosuc_needs_config_select_c_or_npu_macros : NULL)
 
 #endif

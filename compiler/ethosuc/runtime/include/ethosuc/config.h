@@ -174,7 +174,7 @@ ETHOSUC_NOTE("any_port");
   static const ethosuc_memory name = {name##_arena, sizeof name##_arena, NULL, 0}
 
 #ifdef ETHOSUC_FAST_ADDRESS
-#define ETHOSUC_DEFINE_MEMORY_WITH_FAST(model, name, arena_bytes, placement, fast_bytes, unused)   \
+#define ETHOSUC_DEFINE_MEMORY_WITH_FAST(model, name, arena_bytes, placement, fast_bytes, ignored)  \
   ETHOSUC_DEFINE_BUFFER(model, arena, name##_arena, arena_bytes, placement);                       \
   extern char fast_memory_must_hold_##model[(fast_bytes) <= (ETHOSUC_FAST_SIZE) ? 1 : -1]          \
       __attribute__((unused));                                                                     \

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ethosuc.h"
+#include "ethosuc/checksum.h"
 
 /* Each byte is `level` plus noise under `mask`. The noise changes every 2^`hold_log2` bytes. */
 typedef struct ethosuc_pattern {
@@ -26,21 +27,6 @@ typedef struct ethosuc_trial {
   ethosuc_pattern pattern;
   uint32_t crc; /* Of all its results. */
 } ethosuc_trial;
-
-/* Continues a CRC-32, as zlib computes it. */
-static inline uint32_t ethosuc_crc(uint32_t crc, const uint8_t *data, size_t bytes) {
-  static const uint32_t nibbles[16] = {
-      0x00000000, 0x1db71064, 0x3b6e20c8, 0x26d930ac, 0x76dc4190, 0x6b6b51f4,
-      0x4db26158, 0x5005713c, 0xedb88320, 0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
-      0x9b64c2b0, 0x86d3d2d4, 0xa00ae278, 0xbdbdf21c};
-  crc = ~crc;
-  for (size_t i = 0; i < bytes; i++) {
-    crc ^= data[i];
-    crc = crc >> 4 ^ nibbles[crc & 15];
-    crc = crc >> 4 ^ nibbles[crc & 15];
-  }
-  return ~crc;
-}
 
 /* Results are filled too, so that an NPU which writes nothing fails. */
 static inline void ethosuc_prepare_trial(const ethosuc_trial *trial, uint8_t *arena) {

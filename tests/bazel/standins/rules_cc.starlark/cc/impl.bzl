@@ -41,7 +41,7 @@ def _compile(ctx):
     named = ctx.attr.includes + ([ctx.attr.strip_include_prefix] if ctx.attr.strip_include_prefix else [])
     folders = ["/".join([root, ctx.label.package, folder]) for root in roots for folder in named]
     includes = gather("includes", roots + folders)
-    headers = gather("headers", [file for file in ctx.files.srcs + ctx.files.hdrs if file.extension == "h"])
+    headers = gather("headers", [file for file in ctx.files.srcs if file.extension == "h"] + ctx.files.hdrs)
     defines = gather("defines", ctx.attr.defines)
     objects = []
     for source in [file for file in ctx.files.srcs if file.extension == "c"]:
