@@ -12,7 +12,6 @@ from ethosuc.lowering.fusion.copies import elide_copies
 from ethosuc.lowering.fusion.functions import fuse_functions
 from ethosuc.lowering.fusion.selections import fold_selections, selects_channels
 from ethosuc.lowering.fusion.uses import Uses
-from ethosuc.lowering.movement.moves import emit_move
 from ethosuc.lowering.program import Job, LoweredModel, Program
 from ethosuc.lowering.view import Move
 from ethosuc.npu.generation import Features
@@ -110,6 +109,8 @@ def _emit_moves(builder: Builder, uses: Uses) -> list[Primitive]:
     for position in uses.positions():
         step = uses.steps[position]
         if isinstance(step, Move):
+            from ethosuc.lowering.movement.moves import emit_move  # Most models have none left.
+
             builder.source = step.source
             is_complete = uses.is_complete(step.origin.buffer, position)
             emit_move(builder, step.target, step.origin, is_complete)

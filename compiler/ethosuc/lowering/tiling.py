@@ -98,15 +98,22 @@ def _layouts(buffers: Sequence[Buffer], arrays: Sequence[StridedView]) -> tuple[
     layouts = []
     for x in arrays:
         buffer = buffers[x.buffer]
-        pixel_bytes = buffer.shape.depth * buffer.element_bytes
-        row_bytes, has_rows = (
-            buffer.shape.width * pixel_bytes,
-            buffer.shape.height > 1 and buffer.data is None,
-        )
-        layouts.append(
-            _Layout(x.shape, x.strides, x.dtype.size_bytes, pixel_bytes, row_bytes, has_rows)
-        )
+        stored = buffer.shape, buffer.element_bytes, buffer.data is None
+        layouts.append(_layout(x.shape, x.strides, x.dtype.size_bytes, *stored))
     return tuple(layouts)
+
+
+@functools.lru_cache(1024)
+def _layout(
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    element_bytes: int,
+    stored: Shape,
+    stored_bytes: int,
+    varies: bool,
+) -> _Layout:
+    pixel_bytes, has_rows = stored.depth * stored_bytes, stored.height > 1 and varies
+    return _Layout(shape, strides, element_bytes, pixel_bytes, stored.width * pixel_bytes, has_rows)
 
 
 def _views(arrays: Sequence[StridedView], cuts: Sequence[_Cut]) -> list[list[View]]:
