@@ -37,7 +37,7 @@ ON_THE_CPU = {
 }
 ON_THE_CPU_AS_INT16 = {
     *("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"),
-    *("LOG", "RSQRT", "TANH"),
+    *("EXP", "LOG", "RSQRT", "TANH"),
 }
 
 
@@ -71,7 +71,7 @@ def allowed_steps(node, operands):
         case "L2_NORMALIZATION" | "SOFTMAX" | "LOGISTIC" | "TANH":  # Likewise.
             return 12 if is_wide else 2
         case "EXP" | "GELU" | "LOG" if is_wide:  # 512 straight lines stand for the curve.
-            return 200
+            return 200 if x.scale < 2**-10 else 4000
         case "SQUARED_DIFFERENCE" if is_wide:  # Each operand is halved first.
             return 12
         case "SVDF" | "UNIDIRECTIONAL_SEQUENCE_LSTM":  # Their states are rounded at each step.

@@ -167,6 +167,7 @@ def overflows(b):
         b.mul(b.x(zero_point=-30000), b.x(zero_point=-30000), scale=0.01, name="offset product")
         b.unary("TANH", b.x(ROW, zero_point=999))
         b.unary("LOG", b.positive(reach=3000))
+        b.unary("EXP", b.x(ROW, scale=0.0029), scale=0.01), b.unary("EXP", b.x(ROW, scale=0.02))
     else:
         b.unary("HARD_SWISH", x := b.x(ROW), scale=x.scale / 500)
 

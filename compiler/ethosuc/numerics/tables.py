@@ -31,7 +31,8 @@ def interpolation_knots(
         # Each knot moves so that it shares the error with the middle of its interval.
         line = round_half_away((values[1 : _INTERVALS + 1] + knots) / np.float32(2))
         error = line - round_half_away(values[_INTERVALS + 1 : -1])
-        knots = np.append(knots - round_half_away(error / 2), round_half_away(values[-1:]))
+        moves = np.where(np.isfinite(error), round_half_away(error / 2), 0)  # Infinity stays so.
+        knots = np.append(knots - moves, round_half_away(values[-1:]))
     return np.nan_to_num(knots).clip(-32768, 32767).astype(np.int64)
 
 

@@ -76,6 +76,12 @@ def _quotient(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     return [np.where(is_tiny, y.zero_point, np.nan)]
 
 
+def _exponential(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
+    y = node.output()
+    is_huge = levels(node, values, 0) * node.input().scale > np.log(2**30 * y.scale)
+    return [np.where(is_huge, y.dtype.maximum, np.nan)]
+
+
 def _zeros(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     return [np.full(values[0].shape, float(node.output().zero_point))]
 
@@ -85,6 +91,7 @@ REPAIRS: dict[str, Repair] = {
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"), _layer),
     **dict.fromkeys(("MEAN", "SUM"), _total),
     "DIV": _quotient,
+    "EXP": _exponential,
     "PRELU": _prelu,
     "SOFTMAX": _softmax,
     "SVDF": _svdf,

@@ -133,6 +133,13 @@ def _is_steep(node: BoundOperator) -> bool:
     return has_steep_knots(node)
 
 
+def _overflows_floats(node: BoundOperator) -> bool:
+    if not _is_quantised(node, DType.INT16):
+        return False
+    # log2(e) is below 1.45, and float32 ends at 2^128.
+    return 1.45 * 2**15 * node.input().scale - min(math.frexp(node.output().scale)[1], 0) > 125
+
+
 def _has_classes(node: BoundOperator, count: int, element_bytes: int = 1) -> bool:
     x = node.input()
     is_long = math.prod(x.shape[-1:]) >= count
@@ -228,8 +235,8 @@ ERRATA = (
         _has_other_result, _IGNORES_RESULT, Remedy.OWN_SCALE,
     ),
     Erratum(
-        ["GELU", "LOG"], "int16, where the table rises by over 32,767 between two entries",
-        _is_steep, "wraps at 16 bits", Remedy.FLOATS,
+        ["EXP", "GELU", "LOG"], "int16, where the curve is too steep for a table of 513 values",
+        _is_steep, "wraps at 16 bits, or is an eighth of the range off", Remedy.FLOATS,
     ),
     Erratum(
         ["HARD_SWISH"], "a result 128 times as fine as the input, or more",
@@ -268,6 +275,10 @@ ERRATA = (
     Erratum(
         _WEIGHTED, "int8 weights with a zero point (for FULLY_CONNECTED, one for each channel)",
         ignores_weight_offsets, "ignores the weights' zero point", Remedy.REPAIRED,
+    ),
+    Erratum(
+        ["EXP"], "int16, where the largest input overflows float32",
+        _overflows_floats, "gives 0 for infinity", Remedy.REPAIRED,
     ),
     Erratum(
         ["PRELU"], "int16 slopes",

@@ -90,6 +90,14 @@ def word_knots(node: BoundOperator) -> Integers:
 
 
 def has_steep_knots(node: BoundOperator) -> bool:
-    """Tell whether two neighbouring knots of an int16 operator differ by more than int16 holds."""
-    is_gentle = node.kind == "GELU" and node.input().scale < 64 * node.output().scale
-    return not is_gentle and bool(np.abs(np.diff(word_knots(node))).max() > DType.INT16.maximum)
+    """Tell whether an int16 operator's curve is too steep for its table.
+
+    Then two neighbouring knots differ by more than int16 holds, or one lies far off the curve.
+    """
+    x, y = node.input(), node.output()
+    if node.kind == "GELU" and x.scale < 64 * y.scale:
+        return False
+    knots, points = word_knots(node), (np.linspace(-32768, 32767, 513) * x.scale).astype(_f32)
+    with np.errstate(all="ignore"):
+        curve = (_in_floats(node, points) / _f32(y.scale)).clip(-32768, 32767)
+    return bool(np.abs(np.diff(knots)).max() > 32767 or np.abs(knots - curve).max() > 2**13)
