@@ -40,6 +40,7 @@ OPTION_ATTRS = {
     "cautious": attr.bool(doc = "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does."),
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
     "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw, image. The default is tflite, c and json."),
+    "dump": attr.string(doc = "Print the model as that stage of the compiler leaves it, and compile as usual."),
 }
 
 SWITCHES = ["exact", "integer_io", "cautious", "self_test"]

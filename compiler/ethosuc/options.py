@@ -12,6 +12,7 @@ from ethosuc.names import check_name
 Optimise = Literal["Performance", "Size", "Speed"]
 Runtime = Literal["direct", "tflm"]
 Emit = Literal["tflite", "c", "json", "html", "raw", "image"]
+Stage = Literal["graph", "placed", "lowered", "schedule"]
 
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 _SHAPE_FORMS = "an input's shape, such as 1x96x96x3 or image=1x96x96x3"
@@ -38,6 +39,7 @@ class Options(NamedTuple):
     cautious: bool = False
     input_shape: tuple[str, ...] = ()  # Each as on the command line: "image=1x96x96x3".
     signature: tuple[str, ...] = ()  # The keys of those to keep; none keeps all.
+    dump: Stage | None = None
 
 
 def forced_kinds(options: Options) -> frozenset[str]:
@@ -111,6 +113,7 @@ def check_options(options: Options) -> None:
         ("integer_io", isinstance(options.integer_io, bool), switch),
         ("self_test", isinstance(options.self_test, bool), switch),
         ("runtime", options.runtime in get_args(Runtime), f"one of {get_args(Runtime)}"),
+        ("dump", options.dump in (None, *get_args(Stage)), f"None or one of {get_args(Stage)}"),
         (
             "emit",
             _are_words(emit) and set(emit) <= set(get_args(Emit)),

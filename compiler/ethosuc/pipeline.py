@@ -20,7 +20,7 @@ from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import prepare_heap
 from ethosuc.npu.generation import features_for
 from ethosuc.operators.registry import lowering_for, rule_for
-from ethosuc.options import Options, check_options, parse_input_shapes
+from ethosuc.options import Options, Stage, check_options, parse_input_shapes
 from ethosuc.outputs.entry_points import entry_points
 from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
@@ -153,7 +153,27 @@ def _finish(
     compiled = fit(plan, target, limits, interpreter_bytes)
     with _saying_if_not_quantised(compiled.model):
         files = render(compiled, options, source_hash(model_bytes))
+    if options.dump:
+        compiled = compiled._replace(dump=_format_stage(options.dump, prepared, compiled))
     return Compilation(files, warnings_for(compiled, options), compiled)
+
+
+def _format_stage(stage: Stage, prepared: LoweredModel | Model, compiled: CompiledModel) -> str:
+    from ethosuc.graph.printer import format_model
+    from ethosuc.lowering.text import format_lowered
+    from ethosuc.placement.text import format_placed
+
+    if isinstance(prepared, Model):
+        return f"The model is already compiled, so it has only a graph.\n{format_model(prepared)}"
+    match stage:
+        case "graph":
+            return format_model(prepared.placed.model)
+        case "placed":
+            return format_placed(prepared.placed)
+        case "lowered":
+            return format_lowered(prepared)
+        case "schedule":
+            return compiled.format_schedule()
 
 
 def _plan(

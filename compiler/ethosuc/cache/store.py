@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     files: dict[str, bytes]
     warnings: tuple[str, ...]
     summary: str
+    dump: str = ""
 
 
 class StoredFile(NamedTuple):

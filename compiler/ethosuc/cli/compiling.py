@@ -69,6 +69,8 @@ def _run(compiler: _Compiler, paths: Mapping[str, str], values: Mapping[str, Any
         check_files(folder, entry.files)
     else:
         write_files(folder, entry.files, [*paths.values(), *values["config"]])
+    if entry.dump:
+        print(entry.dump)
     print_warnings(entry.warnings)
     if not values["quiet"]:
         verb = "Up to date" if values["check"] else "Written"
@@ -97,7 +99,8 @@ def _compile_model(models: Mapping[str, bytes], target: Target, options: Options
     from ethosuc.pipeline import compile_model
 
     result = compile_model(models[""], target, options)
-    return Entry(dict(result.files), result.warnings, model_summary(options.name, result.compiled))
+    summary = model_summary(options.name, result.compiled)
+    return Entry(dict(result.files), result.warnings, summary, result.compiled.dump)
 
 
 def _compile_bundle(models: Mapping[str, bytes], target: Target, options: Options) -> Entry:
@@ -106,4 +109,5 @@ def _compile_bundle(models: Mapping[str, bytes], target: Target, options: Option
 
     result = compile_bundle(models, target, options)
     summary = bundle_summary(options.name, target, result)
-    return Entry(dict(result.files), result.warnings, summary)
+    dumps = [f"model {name}\n{each.dump}" for name, each in result.compiled.items() if each.dump]
+    return Entry(dict(result.files), result.warnings, summary, "\n".join(dumps))

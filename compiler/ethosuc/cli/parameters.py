@@ -15,6 +15,7 @@ from ethosuc.options import (
     Emit,
     Optimise,
     Runtime,
+    Stage,
     parse_input_shapes,
     parse_size,
     split_input_shapes,
@@ -202,6 +203,12 @@ OPTIONS = (
         f"The formats to write, of {', '.join(get_args(Emit))}. The default is tflite, c and json.",
         "FORMAT,...",
         _formats,
+    ),
+    Parameter(
+        "dump",
+        "Print the model as that stage of the compiler leaves it, and compile as usual.",
+        "|".join(get_args(Stage)),
+        lambda text: _pick(text, get_args(Stage)),
     ),
 )
 

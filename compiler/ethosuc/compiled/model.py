@@ -89,6 +89,7 @@ class CompiledModel(NamedTuple):
     tradeoffs: tuple[Tradeoff, ...] = ()
     adopted: Model | None = None  # The source, if that was already compiled: it passes through.
     format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
+    dump: str = ""  # The text of the stage that `Options.dump` names.
 
     @property
     def jobs(self) -> list[NpuJob]:
