@@ -33,7 +33,7 @@ def kernels_of(family: str) -> dict[str, Kernel]:
 
 
 class Function(NamedTuple):
-    """A C function, yet to be named. Operators that give equal ones share a definition."""
+    """This C function has no name yet. Operators that give equal ones share a definition."""
 
     stem: str
     parameters: tuple[str, ...]

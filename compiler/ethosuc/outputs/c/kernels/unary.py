@@ -7,6 +7,7 @@ import math
 from ethosuc.graph.attributes import Factor, Gelu
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.kinds import kinds_of
 from ethosuc.graph.semantics.scales import REAL_RANGES, ratio_factor
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.c.kernels.loops import (
@@ -55,7 +56,7 @@ _INTEGER = {
     "SQUARE": "(uint64_t)x * (uint64_t)x",
 }
 _INTERPOLATED = ("ELU", "EXP", "GELU", "LOG")
-_TABULATED = (*_INTERPOLATED, "HARD_SWISH", "LOGISTIC", "RSQRT", "SQRT", "TANH")
+_TABULATED = [kind for kind in kinds_of("functions") if kind != "TABLE"]  # Only the NPU runs that.
 
 
 def _each(node: BoundOperator, result: str, *steps: str) -> Lines:
@@ -69,6 +70,7 @@ def _function(node: BoundOperator) -> Lines:
     kind, x, out = node.kind, node.input(), node.output()
     need_types(x, out, among=(DType.FLOAT32, DType.INT32, DType.INT64, *QUANTISED))
     if x.dtype == DType.FLOAT32:
+        need(kind in _FLOAT, "on float32")
         is_approximate = kind == "GELU" and node.attributes(Gelu).approximate
         return _each(node, _APPROXIMATE_GELU if is_approximate else _FLOAT[kind])
     if not is_quantised(x):
@@ -194,7 +196,7 @@ def _cast(node: BoundOperator) -> Lines:
 
 
 KERNELS: dict[str, Kernel] = {
-    **dict.fromkeys(_FLOAT, _function),
+    **dict.fromkeys((*_FLOAT, *_TABULATED), _function),
     **dict.fromkeys(REAL_RANGES, _rectifier),
     "LEAKY_RELU": _leaky_relu,
     "LOGICAL_NOT": lambda node: _each(node, "!x"),
