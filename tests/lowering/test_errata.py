@@ -153,3 +153,15 @@ def test_a_branch_with_another_scale_is_refused():
     model = b.model(*b.if_else(b.input((1,), "bool"), *branches, [b.input((1, 8))]))
     with pytest.raises(EthosucError, match="IF passes a value from one scale to another"):
         compile_c(write_model(model))
+
+
+def test_an_operator_that_stays_wrong_in_tflite_micro_is_named():
+    b = ModelBuilder()
+    source = b.build(b.space_to_batch(b.input((1, 3, 4, 2)), paddings=((1, 0), (0, 0))))
+
+    def warned(**options):
+        warnings = compile_c(source, **options).warnings
+        return any("TFLite Micro's SPACE_TO_BATCH_ND reads" in text for text in warnings)
+
+    forced = {"force_cpu": ("SPACE_TO_BATCH_ND",)}
+    assert warned(**forced) and not warned() and not warned(emit=("c",), **forced)

@@ -8,7 +8,9 @@ from ethosuc.compiled.fit import default_fast_bytes, lacks_fast_size
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.tflite.micro import MICRO_BUILTINS
+from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.model import Operator
+from ethosuc.graph.semantics.errata import erratum_for
 from ethosuc.graph.uses import entry_graphs
 from ethosuc.options import Options
 from ethosuc.outputs.tflite.encodings import file_kind
@@ -22,6 +24,7 @@ def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
         *_hazards(compiled),
         *_on_cpu(compiled),
         *_missing_in_tflite_micro(compiled, options),
+        *_wrong_in_tflite_micro(compiled, options),
         *_idle_signatures(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
@@ -67,6 +70,25 @@ def _missing_in_tflite_micro(compiled: CompiledModel, options: Options) -> list[
         f"TFLite Micro has no kernel for {', '.join(missing)}, so it cannot run the compiled "
         f".tflite. {fix}"
     ]
+
+
+def _wrong_in_tflite_micro(compiled: CompiledModel, options: Options) -> list[str]:
+    """Name the CPU operators that TFLite Micro can get wrong, and that no pass could replace."""
+    if "tflite" not in options.emit and not ("c" in options.emit and options.runtime == "tflm"):
+        return []
+    nodes = [
+        BoundOperator(graph, step)
+        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
+        for step in plan.steps
+        if isinstance(step, Operator)
+    ]
+    faults = dict.fromkeys(
+        f"TFLite Micro's {node.kind} {erratum.fault} ({erratum.case}), so its results for this"
+        " model can be wrong. The C of --runtime direct does not have that fault."
+        for node in nodes
+        if (erratum := erratum_for(node)) and erratum.is_likely and "tflm" in erratum.faulty
+    )
+    return list(faults)
 
 
 def _idle_signatures(compiled: CompiledModel, options: Options) -> list[str]:
