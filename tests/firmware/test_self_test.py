@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ethosuc.outputs.c.trials import benches, job_tests
+from ethosuc.outputs.c.trials import Bench, benches, job_tests
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.firmware import build, compile_c, execute, succeed
@@ -96,6 +96,19 @@ def test_it_skips_the_unused_lanes_of_bricks():
     results = [part for part in test.parts if part.role == "result"]
     assert all(arena.written[part.place].all() for part in results)
     assert any(part.size_bytes == 5 for part in results) and len(results) < 16
+
+
+def test_it_avoids_patterns_on_which_the_hardware_might_differ(monkeypatch):
+    compiled = compile_c(saturated_network(), emit=("json",)).compiled
+    doubtful, run = set(job_tests(compiled)[0].answers), Bench.run
+
+    def doubting_run(bench, pattern):
+        monkeypatch.setattr(Bench, "is_certain", pattern not in doubtful)
+        return run(bench, pattern)
+
+    monkeypatch.setattr(Bench, "run", doubting_run)
+    (test,) = job_tests(compiled)
+    assert len(test.answers) == 4 and doubtful.isdisjoint(test.answers)
 
 
 def test_narrow_indices_get_a_pattern_that_is_in_range(tmp_path):

@@ -47,6 +47,7 @@ class Job:
         self._position = (0, 0)  # The byte offset and the code of the command at work.
         # What the results rest on that no stream known to work confirms, and where it first came.
         self.assumptions: dict[str, str] = {}
+        self.met_doubtful_values = False  # Whether the last run's data brought any of those about.
 
     def run(
         self,
@@ -54,8 +55,9 @@ class Job:
         progress: Progress | None = None,
         observer: Observer | None = None,
     ) -> None:
+        self.met_doubtful_values = False
         memory = Memory(regions)
-        core = Core(memory, self._parameters, self._assume, observer)
+        core = Core(memory, self._parameters, self._assume_of_values, observer)
         stores = [region.store for region in regions]
         layout = tuple((stores.index(store), start, size) for store, start, size in regions)
         checked = self._checked.get(layout)
@@ -119,6 +121,10 @@ class Job:
         if self._on_hazard is None:
             raise StreamError(what)
         self._on_hazard(f"{self._where()}: {what}")
+
+    def _assume_of_values(self, what: str) -> None:
+        self.met_doubtful_values = True
+        self._assume(what)
 
     def _assume(self, what: str) -> None:
         if what not in self.assumptions:

@@ -26,10 +26,10 @@ from ethosuc.simulator.memory import Region, Store
 from ethosuc.simulator.rescale import Rescale
 from ethosuc.simulator.steps import Operation
 
-_TRIALS = 4  # Of each job.
+_TRIALS = 4  # Of each job, at most.
 _MOST_INNER_PARTS = 12
-_MOST_CANDIDATES = 256
-_SEARCH_CYCLES = 50_000_000  # Of the NPU, that a job's search for patterns may simulate.
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 2, 256
+_SEARCH_CYCLES = 20_000_000  # Of the NPU, that a job's search for patterns may simulate.
 _CYCLES_PER_COMMAND_BYTE = 50  # Small operations take far longer to simulate than to run.
 
 
@@ -82,6 +82,11 @@ class Bench:
         self._sizes_bytes = compiled.arena_bytes, compiled.fast_bytes
         # Compiling warns of another compiler's hazards. If one strikes, the test should fail.
         self._simulated = Job(job.payload, on_hazard=(lambda _: None) if compiled.adopted else None)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the last run avoided all values on which the hardware's result is unconfirmed."""
+        return not self._simulated.met_doubtful_values
 
     def run(self, pattern: Pattern) -> Store:
         """Return the arena after the job. Raise `StreamError` if the pattern does not suit it."""
@@ -140,22 +145,30 @@ def _job_test(bench: Bench, number: int) -> JobTest:
     return JobTest(parts, {pattern: checksum(arena, parts) for pattern, arena in arenas.items()})
 
 
+class _Run(NamedTuple):
+    pattern: Pattern
+    arena: Store
+    is_certain: bool
+    unsaturated: int
+
+
 def _best_runs(bench: Bench) -> dict[Pattern, Store]:
     """Return the arena after each of the patterns that leave the outputs least saturated."""
     cost = bench.job.cycles + _CYCLES_PER_COMMAND_BYTE * len(bench.job.payload)
-    count = min(max(_SEARCH_CYCLES // cost, _TRIALS), _MOST_CANDIDATES)
-    best: list[tuple[int, Pattern, Store]] = []
+    count = min(max(_SEARCH_CYCLES // cost, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
+    best: list[_Run] = []
     for pattern in itertools.islice(_patterns(), count):
         try:
             arena = bench.run(pattern)
         except StreamError:
             continue  # Such as for an index that is out of range.
-        best.append((_unsaturated(arena, bench.outputs), pattern, arena))
-        best = sorted(best, key=lambda run: -run[0])[:_TRIALS]
-        if len(best) == _TRIALS and all(score for score, _, _ in best):
+        best.append(_Run(pattern, arena, bench.is_certain, _unsaturated(arena, bench.outputs)))
+        best = [run for run in best if run.is_certain] or best
+        best = sorted(best, key=lambda run: -run.unsaturated)[:_TRIALS]
+        if len(best) == _TRIALS and all(run.is_certain and run.unsaturated for run in best):
             break
     zeros = Pattern(0, 0, 0, 0)
-    return {pattern: arena for _, pattern, arena in best} or {zeros: bench.run(zeros)}
+    return {run.pattern: run.arena for run in best} or {zeros: bench.run(zeros)}
 
 
 def _patterns() -> Iterator[Pattern]:
