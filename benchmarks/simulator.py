@@ -57,8 +57,9 @@ def against_vela(accelerator: str, optimise: str, *models: str) -> None:
         else:
             exact += result.exact
             if not result.exact:
-                largest = max(output.largest_difference for output in result.outputs)
-                print(f"{model.stem}: differs by up to {largest:g}")
+                outputs = max(output.largest_difference for output in result.outputs)
+                inner = result.wrong_layer.difference if result.wrong_layer else 0
+                print(f"{model.stem}: outputs differ by {outputs:g}, the first layer by {inner}")
     print(f"{exact} of {len(models)} are exact")
 
 

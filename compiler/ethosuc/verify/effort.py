@@ -9,7 +9,7 @@ _STATELESS_INFERENCES = range(4, 33)
 _STATEFUL_INFERENCES = range(16, 65)
 
 # Rough costs on a desktop. A clock would make the result depend on the host.
-_BUDGET_SECONDS = 0.4
+_BUDGET_SECONDS = 0.65
 _SECONDS_PER_OPERATOR = 4e-4
 _SECONDS_PER_VALUE = 6e-8
 _SECONDS_PER_PRODUCT = 1e-9
