@@ -68,7 +68,9 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
         ),
         "",
         "/* The most stack that a call takes on a Cortex-M, less the driver's and your own. */",
-        *header.defines(name, STACK_BYTES=stack_bytes(program.kernels)),
+        *header.defines(
+            name, STACK_BYTES=stack_bytes(program.argument_counts, program.fallible_calls)
+        ),
         "",
         f"extern const uint8_t {name}_command_stream[];",
         f"extern const uint8_t {name}_weights[];",

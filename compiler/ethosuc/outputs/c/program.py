@@ -29,6 +29,8 @@ class Program:
         self.kernels: list[str] = []
         self.user_functions = UserFunctions(name)
         self.includes: dict[str, None] = {}
+        self.argument_counts: list[int] = []  # Of each kernel.
+        self.fallible_calls = 0
         self._compiled = compiled
         self._job_numbers = {id(job): number for number, job in enumerate(compiled.jobs)}
         self._constant_names: dict[bytes, str] = {}
@@ -156,8 +158,10 @@ class Program:
             name = self._kernel_names[function] = f"{function.stem}_{len(self._kernel_names)}"
             self.kernels += [*function.definition(name), ""]
             self.includes[header] = None
+            self.argument_counts.append(len(operands))
             if any("float" in parameter for parameter in function.parameters):
                 self.includes["strict_floats"] = None
+        self.fallible_calls += function.fails
         arguments = (f"({pointer}){self.address(graph, index)}" for pointer, index in operands)
         call = f"{self._kernel_names[function]}({', '.join(arguments)})"
         results = [f"/* {quoted(each.name)} */" for each in outputs[:1]]
