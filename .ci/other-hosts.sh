@@ -4,7 +4,7 @@
 # this machine's Debian mirror. apt gets a state of its own, so that the machine's is left alone.
 unpack_debian() {
   local prefix=$1 state=$1/apt mirror
-  mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+  mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' 'Component: main' |
     awk -v release="$(. /etc/os-release && echo "$VERSION_CODENAME")" '$1 == release && !found++ {print $2}')
   mkdir -p "$state"/{lists/partial,cache/archives/partial,no-parts}
   touch "$state/status"

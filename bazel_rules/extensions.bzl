@@ -1,11 +1,8 @@
 """The module extension that makes a toolchain for each platform that has a Python."""
 
 load("@platforms//host:constraints.bzl", "HOST_CONSTRAINTS")
+load("//bazel_rules/private:platforms.bzl", "CPUS", "SYSTEMS", "constraints")
 load("//bazel_rules/private:repositories.bzl", "client_python", "interpreter_in_archive", "python_archive", "toolchain_list", "wheels")
-
-# The locks in hermetic/ have wheels for each system on each CPU.
-_SYSTEMS = ["linux", "macos", "windows"]
-_CPUS = ["x86_64", "aarch64"]
 
 _python = tag_class(
     doc = "Gives the interpreter for execution platforms, as one of `urls`, `interpreter` and " +
@@ -23,11 +20,11 @@ _python = tag_class(
                   "archive for the client, else the client's own Python.",
         ),
         "os": attr.string(
-            values = [""] + _SYSTEMS,
+            values = [""] + SYSTEMS,
             doc = "The system it is for: `linux`, `macos` or `windows`. The default is the client's " +
                   "for an archive, and otherwise all.",
         ),
-        "cpu": attr.string(values = [""] + _CPUS, doc = "The CPU it is for: `x86_64` or `aarch64`. The default is as for `os`."),
+        "cpu": attr.string(values = [""] + CPUS, doc = "The CPU it is for: `x86_64` or `aarch64`. The default is as for `os`."),
     },
 )
 
@@ -49,8 +46,8 @@ def _tags_by_platform(module_ctx):
     tags = {}
     for tag in [tag for module in module_ctx.modules if module.is_root for tag in module.tags.python]:
         _check(tag)
-        systems = [tag.os] if tag.os else [client_os] if tag.urls else _SYSTEMS
-        cpus = [tag.cpu] if tag.cpu else [client_cpu] if tag.urls else _CPUS
+        systems = [tag.os] if tag.os else [client_os] if tag.urls else SYSTEMS
+        cpus = [tag.cpu] if tag.cpu else [client_cpu] if tag.urls else CPUS
         for platform in [(os, cpu) for os in systems for cpu in cpus]:
             tags.setdefault(platform, tag)
     return tags
@@ -85,7 +82,7 @@ def _pinned_toolchains(os, cpu, tag, installer):
     return _toolchains(
         "{}_{}".format(os, cpu),
         {"os": os, "cpu": cpu, "installer": tag.installer or installer} | version,
-        exec_compatible_with = ["@platforms//os:" + os, "@platforms//cpu:" + cpu],
+        exec_compatible_with = constraints(os, cpu),
         **python
     )
 

@@ -186,7 +186,8 @@ def describe(node: ast.FunctionDef | ast.Call) -> str:
         rows = re.findall(r"^  (\S+): (.*)", arguments, re.MULTILINE)
     else:
         text = text_of(node)
-        dicts = [inner for inner in ast.walk(node) if isinstance(inner, ast.Dict)]
+        (members,) = (k.value for k in node.keywords if k.arg in ("attrs", "fields"))
+        dicts = [inner for inner in ast.walk(members) if isinstance(inner, ast.Dict)]
         pairs = [pair for d in dicts for pair in zip(d.keys, d.values, strict=True)]
         rows = [(text_of(key), text_of(value)) for key, value in pairs if key]
     named = [(f"`{name}`", meaning) for name, meaning in rows]

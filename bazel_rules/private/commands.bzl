@@ -1,5 +1,6 @@
 """Rules that run the command line: the tests, and `bazel run`."""
 
+load(":platforms.bzl", "NATIVE_TOOLCHAIN")
 load(":providers.bzl", "EthosuModelInfo")
 load(":script.bzl", "SCRIPT_ATTRS", "script")
 load(":toolchain.bzl", "TOOLCHAIN", "VERIFY_TOOLCHAIN", "toolchain_of", "wants")
@@ -17,10 +18,6 @@ def _command_line_rule(toolchain_type):
 
 ethosuc_binary = _command_line_rule(TOOLCHAIN)
 ethosuc_verify_binary = _command_line_rule(VERIFY_TOOLCHAIN)
-
-def _test_needs(toolchain_type):
-    """Returns the execution groups that give a test the toolchain of the platform it runs on."""
-    return {"test": exec_group(toolchains = wants(toolchain_type))}
 
 def _test(ctx, toolchain, commands, runfiles):
     return [script(ctx, toolchain, commands, runfiles), testing.ExecutionInfo(toolchain.execution_requirements)]
@@ -46,7 +43,8 @@ ethosu_model_test = rule(
         ),
     },
     test = True,
-    exec_groups = _test_needs(VERIFY_TOOLCHAIN),
+    # A test needs the toolchain of the platform that it runs on, not of the one that builds it.
+    exec_groups = {"test": exec_group(toolchains = wants(VERIFY_TOOLCHAIN))},
 )
 
 _PLATFORMS = "//command_line_option:platforms"
@@ -79,5 +77,6 @@ ethosu_firmware_test = rule(
         "emulator": attr.string_list(doc = "The command that runs it, up to the binary's path."),
     },
     test = True,
-    exec_groups = _test_needs(TOOLCHAIN),
+    # Bazel picks the platform with the most of these, and so one that can run the program.
+    exec_groups = {"test": exec_group(toolchains = wants(TOOLCHAIN) + wants(NATIVE_TOOLCHAIN))},
 )

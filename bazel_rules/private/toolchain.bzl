@@ -13,7 +13,7 @@ Give one for your workers in MODULE.bazel, as in:
   ethosu.python(urls = [URL], sha256 = SHA256, os = "linux", cpu = "x86_64")"""
 
 def wants(toolchain_type):
-    """Returns a rule's `toolchains`. It is optional only so that `toolchain_of` can say what to do."""
+    """Returns a rule's `toolchains`. The type is optional, so that `toolchain_of` can say what to do."""
     return [config_common.toolchain_type(toolchain_type, mandatory = False)]
 
 def toolchain_of(ctx, toolchain_type = TOOLCHAIN):

@@ -142,6 +142,15 @@ def test_a_mac_gets_its_own_wheels(farm):
     assert numpy_of(farm.bazel, "macos_aarch64") == "cpython-313-darwin.so"
 
 
+@pytest.mark.parametrize("target", ["linux_x86_64", "macos_aarch64"])
+def test_a_firmware_test_runs_where_its_program_can(farm, target):
+    farm.bazel.give_pythons('interpreter_path = "/opt/python3", version = "3.13", os = "macos"')
+    workers = "--extra_execution_platforms=//farm:macos_aarch64,//farm:linux_x86_64"
+    query = 'mnemonic("TestRunner", //farm:program_test)'
+    log = farm.bazel("aquery", query, workers, f"--platforms=//farm:{target}")
+    assert f"Execution platform: //farm:{target}" in log
+
+
 @pytest.fixture
 def wine_server():
     """Keep Wine's server running out here. One that the worker started would be as blind as it."""
@@ -155,8 +164,8 @@ def wine_server():
 def test_a_test_for_windows_is_a_batch_file_that_runs_with_or_without_runfiles(farm, wine_server):
     bazel, python = farm.bazel, tool_folder("windows") / "python/python.exe"
     bazel.give_pythons(f'interpreter_path = "{python}", version = "3.12", os = "windows"')
-    platform = "--extra_execution_platforms=//farm:windows_x86_64"
-    bazel("build", "//farm:program_test", platform, "--remote_download_all", *ONLY_REMOTE)
+    platforms = [f"--{kind}platforms=//farm:windows_x86_64" for kind in ("", "extra_execution_")]
+    bazel("build", "//farm:program_test", *platforms, "--remote_download_all", *ONLY_REMOTE)
     test = (bazel.bin / "farm/program_test.bat").resolve()
     run("windows", "cmd", "/c", test.name, 7, cwd=test.parent, status=7)
     Path(f"{test}.runfiles").rename(test.parent / "elsewhere")
