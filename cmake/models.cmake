@@ -83,3 +83,12 @@ macro(_ethosuc_parse_library function_name own_values own_lists)
     set(c_name "${arg_NAME}")
   endif()
 endmacro()
+
+#[[
+add_ethosu_runtime()
+
+Defines the library `ethosuc_runtime`, for firmware that links no model and only loads images.
+]]
+function(add_ethosu_runtime)
+  _ethosuc_add_runtime()
+endfunction()

@@ -17,7 +17,7 @@ endforeach()
 
 set(ETHOSU_PORT driver)
 set(ETHOSU_DRIVER_LIBRARY ethosu_core_driver zephyr_interface)
-_ethosuc_add_runtime()
+add_ethosu_runtime()
 add_dependencies(ethosuc_runtime zephyr_generated_headers)
 
 foreach(role model arena fast)

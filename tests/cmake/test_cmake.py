@@ -277,6 +277,16 @@ def test_every_board_and_ones_own(project):
     assert all(f"Target: {boards[name]}," in text for name, text in headers.items())
 
 
+def test_firmware_that_only_loads_images_has_the_runtime(project):
+    (project.source / "main.c").write_text(
+        '#include "ethosuc/image.h"\n'
+        "int main(void) { static ethosuc_image image; return !ethosuc_image_invoke(&image, NULL); }"
+    )
+    project.configure("add_ethosu_runtime()\n" + APP.replace("kws", "ethosuc_runtime"))
+    project.build()
+    run(project.binary / "app")
+
+
 def test_the_check_after_a_link_fails_the_build_each_time(project):
     model = "add_ethosu_model(kws SRC kws.tflite BOARD corstone-300)\n"
     project.configure(f"{model}{APP}add_ethosu_elf_check(app)")
