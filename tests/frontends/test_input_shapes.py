@@ -155,6 +155,44 @@ def test_a_size_that_no_rule_gives_is_not_left_at_one(unknown):
     assert "cannot be worked out" in refusal(model, "1x8x8x3")
 
 
+def with_ranks(model, *, is_known):
+    """Return a file as today's converter writes it, whose computed tensors may have no rank."""
+    from tests.support.schema import edited
+
+    def change(file):
+        for tensor in file.subgraphs[0].tensors:
+            tensor.hasRank = is_known or file.buffers[tensor.buffer].data is not None
+            tensor.shape = tensor.shape if tensor.hasRank else []
+
+    return edited(write_model(model), change)
+
+
+def test_an_input_of_unknown_rank_needs_its_shape():
+    model = with_ranks(built(shrinking, (1, 8, 8, 3)), is_known=False)
+    assert "'image' has an unknown number of axes" in refusal(model)
+    assert "--input-shape 1x96x96x3" in refusal(model)
+    assert "does not take the shapes" in refusal(model, "8x3")
+    assert_exact(model, input_shape=("1x12x10x3",))
+    unruled = built(lambda b, x: b.custom("Mine", b.conv2d(x, 4)), (1, 8, 8, 3))
+    assert "cannot be worked out" in refusal(with_ranks(unruled, is_known=False), "1x8x8x3")
+
+
+def test_a_scalar_is_told_from_an_input_of_unknown_rank():
+    model = built(lambda b, x: b.add(x, b.random_constant((), scale=0.1, zero_point=0)), ())
+    assert "unknown number of axes" in refusal(with_ranks(model, is_known=False))
+    assert_exact(with_ranks(model, is_known=True))
+
+
+def test_without_any_rank_the_converters_version_decides():
+    model = built(lambda b, x: b.unary("LOGISTIC", x), ())
+    old, new = (
+        with_ranks(model._replace(metadata=(("CONVERSION_METADATA", text),)), is_known=False)
+        for text in (b"2.9.1", b"2.20.0")
+    )
+    assert_exact(old)
+    assert "unknown number of axes" in refusal(new)
+
+
 def test_several_open_inputs_need_their_names():
     model = open_file(lambda b, x: b.add(x, b.input(x.shape, name="mask:0")))
     assert "image=1x96x96x3 --input-shape mask:0=1x96x96x3" in refusal(model)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.tflite.operands import Shape
+from ethosuc.frontends.tflite.ranks import UNKNOWN_RANK
 from ethosuc.graph.model import Model, Tensor
 
 _EXAMPLE_SIZE = 96
+_EXAMPLE_SHAPE = (1, _EXAMPLE_SIZE, _EXAMPLE_SIZE, 3)
 
 
 class Input(NamedTuple):
@@ -31,6 +33,14 @@ class Input(NamedTuple):
         """The open axes beyond the batch. Converters store a 1 for each; other sizes are meant."""
         axes = [axis for axis, size in enumerate(self.declared) if axis and size == -1]
         return axes if all(self.tensor.shape[axis] == 1 for axis in axes) else []
+
+    @property
+    def has_rank(self) -> bool:
+        return bool(self.tensor.shape) or self.tensor.shape_signature != UNKNOWN_RANK
+
+    @property
+    def is_unsized(self) -> bool:
+        return bool(self.unsized_axes) or not self.has_rank
 
 
 def inputs_of(model: Model) -> list[Input]:
@@ -67,11 +77,13 @@ def shapes_by_input(model: Model, given: Mapping[str, Shape]) -> dict[tuple[int,
 def check_sized(model: Model, shapes: Mapping[tuple[int, int], Shape]) -> None:
     """Refuse a model with an input whose size neither it nor `shapes` gives."""
     inputs = inputs_of(model)
-    unsized = [i for i in inputs if i.unsized_axes and (i.graph, i.number) not in shapes]
+    unsized = [i for i in inputs if i.is_unsized and (i.graph, i.number) not in shapes]
     if not unsized:
         return
     causes = "; ".join(
         f"input {each.tensor.name!r}, {list(each.declared)}, has no size for {_axes(each)}"
+        if each.has_rank
+        else f"input {each.tensor.name!r} has an unknown number of axes"
         for each in unsized
     )
     examples = " ".join(_example(each, is_named=len(inputs) > 1) for each in unsized)
@@ -84,7 +96,8 @@ def check_sized(model: Model, shapes: Mapping[tuple[int, int], Shape]) -> None:
 def fits(target: Input, shape: Shape) -> bool:
     """Tell whether a shape differs from an input's only where that is open."""
     pairs = zip(target.declared, shape, strict=False)
-    return len(shape) == len(target.declared) and all(own in (-1, size) for own, size in pairs)
+    is_alike = len(shape) == len(target.declared) and all(own in (-1, size) for own, size in pairs)
+    return is_alike or not target.has_rank
 
 
 def _named(inputs: list[Input], name: str) -> list[Input]:
@@ -99,7 +112,7 @@ def _named(inputs: list[Input], name: str) -> list[Input]:
 
 def _meant(rest: list[Input], inputs: list[Input]) -> list[Input]:
     """An unnamed shape is for each signature's one open input, or else for its only input."""
-    meant = [each for each in rest if each.unsized_axes] or rest
+    meant = [each for each in rest if each.is_unsized] or rest
     if not meant or len({each.graph for each in meant}) < len(meant):
         examples = " ".join(_example(each, is_named=True) for each in meant or inputs)
         raise EthosucError(
@@ -135,4 +148,4 @@ def _example(target: Input, is_named: bool) -> str:
         for axis, size in enumerate(target.tensor.shape)
     )
     name = f"{repr(target.tensor.name)[1:-1]}=" if is_named else ""
-    return f"--input-shape {name}{'x'.join(map(str, sizes))}"
+    return f"--input-shape {name}{'x'.join(map(str, sizes if target.has_rank else _EXAMPLE_SHAPE))}"

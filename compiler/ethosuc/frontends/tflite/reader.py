@@ -11,6 +11,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Columns, Table, damaged, root_table
 from ethosuc.frontends.tflite import schema
 from ethosuc.frontends.tflite.attributes import attributes_of
+from ethosuc.frontends.tflite.ranks import with_unknown_ranks
 from ethosuc.frontends.tflite.tensors import read_tensors
 from ethosuc.frontends.tflite.validate import with_checked_structure
 from ethosuc.graph.attributes import Attributes, Custom
@@ -42,7 +43,8 @@ def read_tflite(data: bytes) -> Model:
     root.blob(5, 4)  # Unused, but a cut may have gone through it.
     signatures = tuple(_signature(table, graphs) for table in root.tables(7))
     metadata = _metadata(root.tables(6), buffers, len(data))
-    return with_checked_structure(Model(graphs, signatures, metadata, root.text(3)))
+    model = Model(graphs, signatures, metadata, root.text(3))
+    return with_checked_structure(with_unknown_ranks(model, root))
 
 
 def _code(table: Table) -> _Code:

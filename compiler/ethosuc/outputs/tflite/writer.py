@@ -120,8 +120,9 @@ class _Writer:
             tensor.state is not None or None,
             None,
             out.numbers("i", tensor.shape_signature) if tensor.shape_signature else None,
+            not tensor.shape or None,  # `has_rank`, which tells a scalar from an unknown rank.
         )
-        return out.table("rbIrr?rr", fields)
+        return out.table("rbIrr?rr?", fields)
 
     def _quantization(self, quantization: Quantization) -> Reference:
         scales = self._out.numbers("f", quantization.scales)
