@@ -45,6 +45,7 @@ class Layer(NamedTuple):
     weights_bytes: int
     operations: int  # As issued: one for each stripe and slice of each primitive.
     live_bytes: int  # The most that is alive, in the memory that was minimised, while it runs.
+    source: tuple[int, int] | None = None  # The graph and the operator, unless it is only a copy.
 
 
 class Allocation(NamedTuple):

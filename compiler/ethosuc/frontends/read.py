@@ -43,9 +43,10 @@ def open_model(data: bytes) -> Model:
     if data[4:8] == b"TFL3":
         return read_tflite(data)
     if data[4:8] == b"TOSA":
+        from ethosuc.frontends.tosa.locations import locations_of
         from ethosuc.frontends.tosa.reader import read_tosa
 
-        return read_tosa(data)
+        return read_tosa(data)._replace(locations=locations_of(data))
     what, fix = _identify(data)
     raise EthosucError(f"the file is {what}, not a TFLite or TOSA model\n{fix}")
 

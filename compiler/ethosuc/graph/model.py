@@ -10,6 +10,8 @@ Operators have TFLite's names and operand orders, with these additions:
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,3 +112,5 @@ class Model(NamedTuple):
     metadata: tuple[tuple[str, bytes], ...] = ()
     description: str = ""
     is_tosa: bool = False  # Then nothing can stay on the CPU.
+    # Where in the user's own model a tensor is computed, by its name, if the file records that.
+    locations: Mapping[str, str] = MappingProxyType({})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
@@ -12,6 +12,7 @@ from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.model import Signature, Tensor
 from ethosuc.options import Options
 from ethosuc.outputs.entry_points import entry_points, jobs_of
+from ethosuc.outputs.layers import origin_of
 from ethosuc.outputs.provenance import provenance
 
 _FORMAT = 1
@@ -36,7 +37,7 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
         "inputs": list(map(json.dumps, inputs)),
         "outputs": list(map(json.dumps, outputs)),
         "signatures": list(map(json.dumps, _signatures(compiled, options))),
-        "layers": _records(compiled.layers),
+        "layers": _layers(compiled),
         "cpu_operators": _records(compiled.cpu_operators),
         "inexact_operators": _records(compiled.inexact_operators),
         "occupancy": _records(compiled.occupancy),
@@ -87,25 +88,40 @@ def _tensor(tensor: Tensor, offset: int | None) -> dict[str, object]:
     }
 
 
+def _layers(compiled: CompiledModel) -> list[str]:
+    origins = [origin_of(compiled, layer) for layer in compiled.layers]
+    columns = _columns(compiled.layers) | _columns(origins)
+    columns.pop("source", None)
+    return _objects(columns)
+
+
 def _records(records: Sequence[Any]) -> list[str]:
-    """Return named tuples of one type as JSON objects. A call of `json.dumps` for each is slow."""
-    if not records:
-        return []
-    template = "{" + ", ".join(f'"{field}": %s' for field in records[0]._fields) + "}"
-    columns = map(_column, zip(*records, strict=True))
-    return [template % row for row in zip(*columns, strict=True)]
+    """Return named tuples of one type as JSON objects."""
+    return _objects(_columns(records))
+
+
+def _columns(records: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    fields = records[0]._fields if records else ()
+    return dict(zip(fields, zip(*records, strict=True), strict=True))
+
+
+def _objects(columns: Mapping[str, Sequence[Any]]) -> list[str]:
+    """Return a JSON object for each row. A call of `json.dumps` for each is slow."""
+    template = "{" + ", ".join(f'"{field}": %s' for field in columns) + "}"
+    return [template % row for row in zip(*map(_column, columns.values()), strict=True)]
 
 
 def _column(values: Sequence[Any]) -> Iterable[object]:
-    """Return what prints as each value's JSON. A tuple holds names."""
+    """Return what prints as each value's JSON."""
     types = set(map(type, values))
     if types == {int}:
         return values
     if types == {str}:
         return map(encode_basestring_ascii, values)
-    if types == {tuple}:
+    if types == {tuple} and all(type(each) is str for value in values for each in value):
         return [f"[{', '.join(map(encode_basestring_ascii, names))}]" for names in values]
-    return map(json.dumps, values)
+    texts = {value: json.dumps(value) for value in set(values)}  # Shapes repeat.
+    return map(texts.__getitem__, values)
 
 
 def _row_a_line(value: object) -> str:

@@ -144,6 +144,7 @@ def _layers(schedule: Schedule, sources: Sequence[_Source]) -> tuple[Layer, ...]
             tally.weights_bytes,
             tally.operations,
             max(tally.live_bytes),
+            (source.graph, source.operator) if source.operator >= 0 else None,
         )
         for source, tally in tallies.items()
     )

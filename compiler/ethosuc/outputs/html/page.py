@@ -13,6 +13,7 @@ from ethosuc.outputs.html.charts import address_chart, occupancy_chart, tradeoff
 from ethosuc.outputs.html.markup import Markup, lines, name_of, table, tag
 from ethosuc.outputs.html.style import STYLE
 from ethosuc.outputs.html.timings import steps_table
+from ethosuc.outputs.layers import LayerOrigin, origin_of
 from ethosuc.placement.types import Verdict
 
 _HEAD = Markup("""
@@ -121,7 +122,7 @@ def _layers(compiled: CompiledModel) -> Iterator[Markup]:
     rows = (
         (
             layer.operator,
-            name_of(layer.name),
+            _identity(layer.name, origin_of(compiled, layer)),
             layer.cycles,
             _bar(layer.cycles, most_cycles),
             layer.bound,
@@ -134,7 +135,19 @@ def _layers(compiled: CompiledModel) -> Iterator[Markup]:
     )
     costs = "#Cycles", "", "Bound by", "#Weight bytes", "", "#Pieces", "#Bytes alive"
     summary = "Those at the peak are bold. An operator that is fused or free has no row."
-    yield _section("Layers", summary, table(("Operator", "Name", *costs), rows), "wide")
+    yield _section("Layers", summary, table(("Operator", "Name and shapes", *costs), rows), "wide")
+
+
+def _identity(name: str, origin: LayerOrigin) -> Markup:
+    def text(shape: tuple[int, ...]) -> str:
+        return "x".join(map(str, shape)) or "scalar"
+
+    details = [origin.location] if origin.location else []
+    if origin.output_shape is not None:
+        weights = f", weights {text(origin.weights_shape)}" if origin.weights_shape else ""
+        inputs = ", ".join(map(text, origin.input_shapes))
+        details.append(f"{inputs} → {text(origin.output_shape)}{weights}")
+    return tag("div", name_of(name), *(tag("p", each) for each in details))
 
 
 def _bar(value: int, most: int) -> Markup:
