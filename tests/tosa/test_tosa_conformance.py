@@ -6,7 +6,7 @@ from tests.support.tosa_cases import generate, refusal
 
 pytest.importorskip("tosa_tools")
 
-EVERYWHERE = "tosa.CONV3D", "tosa.SCATTER", "A bilinear resize of int16"
+EVERYWHERE = ("A bilinear resize of int16",)
 ON_A_U55 = (
     *("tosa.BITWISE_AND", "tosa.BITWISE_OR", "tosa.BITWISE_XOR", "tosa.INTDIV"),
     *("tosa.LOGICAL_RIGHT_SHIFT", "An int48 result must", "The operands must be int8"),

@@ -36,16 +36,17 @@ def refusal(source, **options):
     ("version", "text"),
     [
         ((0, 80, 0, False), "0.80.0"),
-        ((1, 1, 0, True), "1.1.0"),
+        ((1, 2, 0, True), "1.2.0"),
         ((2, 0, 0, False), "2.0.0"),
     ],
 )
 def test_another_version_is_refused_naming_both(version, text):
-    assert f"is TOSA {text}, and only TOSA 1.0 is read" in refusal(network(version=version))
+    assert f"is TOSA {text}, and only 1.0 and 1.1 are read" in refusal(network(version=version))
 
 
-def test_any_patch_of_the_version_is_read():
-    assert read_model(network(version=(1, 0, 2, True))).is_tosa
+@pytest.mark.parametrize("version", [(1, 0, 2, True), (1, 1, 0, True)])
+def test_any_patch_of_either_version_is_read(version):
+    assert_exact(network(version=version))
 
 
 def test_a_float_model_is_told_to_quantise():
@@ -84,10 +85,10 @@ def test_an_operator_that_only_the_u85_has():
 
 def test_an_operator_that_no_npu_has():
     b = TosaBuilder()
-    inputs = [b.input((1, 4, 2), name="table"), b.input((1, 1), "int32"), b.input((1, 1, 2))]
-    message = refusal(b.build(b.operator("SCATTER", inputs, (1, 4, 2), "int8")))
-    assert "tosa.SCATTER cannot run" in message
-    assert "'table' int8[1, 4, 2]" in message
+    factors = b.input((1, 4, 2), "int32", name="factors")
+    message = refusal(b.build(b.reduce("REDUCE_PRODUCT", factors, 1)))
+    assert "tosa.REDUCE_PRODUCT cannot run" in message
+    assert "'factors' int32[1, 4, 2]" in message
 
 
 def test_a_multiplier_computed_at_run_time_is_refused():

@@ -94,7 +94,7 @@ _TOSA = {
     "CONV2D TRANSPOSE_CONV2D": Kind("tosa_windows", Trait.WEIGHTED),
     "DEPTHWISE_CONV2D": Kind("tosa_windows", Trait.WEIGHTED | Trait.CHANNELWISE),
     "AVG_POOL2D MAX_POOL2D": Kind("tosa_windows", Trait.CHANNELWISE),
-    "MATMUL": Kind("tosa_windows"),
+    "CONV3D MATMUL": Kind("tosa_windows"),
     "RESIZE": Kind("tosa_resize", Trait.CHANNELWISE),
 }
 

@@ -38,6 +38,15 @@ class Result(NamedTuple):
     clamp: tuple[int, int] | None = None
 
 
+class Planes(NamedTuple):
+    """These settings place the windows of a CONV3D along the axis that comes before its rows."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: int
+
+
 class Geometry(NamedTuple):
     """A geometry places the windows of a convolution or pool. Pairs are (height, width)."""
 
@@ -45,6 +54,7 @@ class Geometry(NamedTuple):
     stride: tuple[int, int]
     before: tuple[int, int]  # Padding. The output's shape implies what comes after.
     dilation: tuple[int, int] = (1, 1)
+    planes: Planes | None = None
 
 
 class Grid(NamedTuple):

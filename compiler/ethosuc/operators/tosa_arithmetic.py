@@ -38,8 +38,9 @@ from ethosuc.placement.rule import Constraint, Rule
 
 INTRODUCTION = """\
 A TOSA model runs wholly on the NPU, or is refused with the operator, the constraint and the
-tensors. Results equal the TOSA reference model's wherever TOSA defines them. Version 1.0 is read:
-the integer profile, with the int4, int16 and double-round extensions.
+tensors. Results equal the TOSA reference model's wherever TOSA defines them. Versions 1.0 and
+1.1 are read: the integer profile, with the int4, int16, double-round, control-flow and variable
+extensions.
 
 Types below are those after fusion. RESCALE, CAST and CLAMP join the operators that they feed or
 follow, any calculation on one int8 tensor becomes a TABLE, and the TFLite converter's 8-bit
@@ -48,7 +49,7 @@ softmax becomes `tosa.SOFTMAX`. An int48 tensor is listed as int64.
 | TOSA operator | Runs as |
 |---|---|
 | IDENTITY, RESHAPE | RESHAPE, which costs nothing |
-| ARGMAX | ARG_MAX |
+| ARGMAX, ARGMIN | ARG_MAX and ARG_MIN |
 | CONCAT | CONCATENATION |
 | PAD | PADV2 |
 | REVERSE | REVERSE_V2 |
@@ -56,7 +57,11 @@ softmax becomes `tosa.SOFTMAX`. An int48 tensor is listed as int64.
 | LOGICAL_XOR | NOT_EQUAL |
 | CAST, GATHER, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR | TFLite's operator of that name |
 | REDUCE_ALL, REDUCE_ANY, SLICE, TILE, TRANSPOSE | TFLite's operator of that name |
-| CONV3D, SCATTER, CUSTOM, COND_IF, WHILE_LOOP, variables | Refused on every NPU |
+| SCATTER | SELECT_V2 if it writes one row, and otherwise CONCATENATION and GATHER |
+| VARIABLE_READ, VARIABLE_WRITE | READ_STATE and WRITE_STATE |
+| COND_IF, WHILE_LOOP | IF and WHILE on the CPU; in the raw format, the branches of an Ethos-U85 |
+| AVG_POOL2D_ADAPTIVE, MAX_POOL2D_ADAPTIVE | The plain pools, if their settings are constant |
+| CUSTOM, and the other operators that 1.1 adds | Refused on every NPU |
 """
 
 MAX_DEPTH = 65536
@@ -94,14 +99,6 @@ def rescaled_at_once(node: BoundOperator) -> Iterator[str]:
             yield f"'{tensor.name}' is int48"
 
 
-@constraint("Neighbouring entries of an int16 table must differ by an int16, as TOSA requires.")
-def _slopes_fit(node: BoundOperator) -> Iterator[str]:
-    if node.input().dtype is DType.INT16:
-        slopes = np.diff(node.constant(1).astype(np.int32))
-        if (slopes != slopes.astype(np.int16)).any():
-            yield f"'{node.input(1).name}' has a step of {np.abs(slopes).max()}"
-
-
 @constraint(f"With a scale for each channel, or from int48, at most {MAX_DEPTH} channels.")
 def _channels_fit(node: BoundOperator) -> Iterator[str]:
     x = node.input()
@@ -120,7 +117,7 @@ def rules(features: Features) -> dict[str, Rule]:
         "tosa.CLAMP": tosa_rule(NARROW),
         "tosa.RESCALE": tosa_rule((*SIGNED, DType.INT64, DType.BOOL), *int48, _channels_fit),
         "tosa.SOFTMAX": tosa_rule((DType.INT8,), last_axis_within(MAX_DEPTH)),
-        "tosa.TABLE": tosa_rule((*SIGNED, DType.BOOL), constant_inputs("table", 1), _slopes_fit),
+        "tosa.TABLE": tosa_rule((*SIGNED, DType.BOOL), constant_inputs("table", 1)),
     }
 
 
@@ -298,7 +295,9 @@ def _table(builder: Builder, node: BoundOperator) -> None:
         convert(builder, into, x, table=Table("interpolated", x.dtype, pairs.tobytes()))
         return into
 
-    ((multiplier, shift),), slopes = result.scales, np.diff(entries)
+    ((multiplier, shift),) = result.scales
+    # TOSA defines no result within a larger step, such as the one at a reciprocal's pole.
+    slopes = np.diff(entries.astype(np.int32)).clip(DType.INT16.minimum, DType.INT16.maximum)
     if multiplier << _FRACTION_BITS == 1 << shift and not result.rounds_twice:
         # The NPU's lookup ends with this very rounding.
         rest = result._replace(scales=(UNIT_SCALE,))

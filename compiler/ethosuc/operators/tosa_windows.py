@@ -43,8 +43,9 @@ _MAX_SIDE = 32768
 def _within_level(node: BoundOperator) -> Iterator[str]:
     geometry = node.attributes(Tosa).geometry
     assert geometry is not None
+    planes = geometry.planes or ()
     reaches = [size * step for size, step in zip(geometry.size, geometry.dilation, strict=True)]
-    if (largest := max(*reaches, *geometry.stride, *geometry.before)) > _MAX_LEVEL:
+    if (largest := max(*reaches, *geometry.stride, *geometry.before, *planes)) > _MAX_LEVEL:
         yield f"'{node.output().name}' has one of {largest}"
 
 
@@ -55,8 +56,10 @@ def _within_level(node: BoundOperator) -> Iterator[str]:
 def _kernel_size(node: BoundOperator) -> Iterator[str]:
     geometry, weights = node.attributes(Tosa).geometry, node.input(1)
     assert geometry is not None
-    depth = weights.shape[3]
-    if node.kind == "tosa.CONV2D":
+    depth = weights.shape[-1]
+    if geometry.planes:
+        depth *= (geometry.planes.size - 1) * geometry.planes.dilation + 1
+    if node.kind in ("tosa.CONV2D", "tosa.CONV3D"):
         depth *= math.prod(stride for stride in geometry.stride if stride > 3)
     if math.prod(geometry.size) > _MAX_TAPS or depth > MAX_DEPTH:
         yield f"'{weights.name}' has shape {list(weights.shape)}"
@@ -119,6 +122,7 @@ def rules(features: Features) -> dict[str, Rule]:
     return {
         "tosa.AVG_POOL2D": pool,
         "tosa.CONV2D": convolution,
+        "tosa.CONV3D": convolution,
         "tosa.DEPTHWISE_CONV2D": convolution,
         "tosa.MATMUL": tosa_rule(
             types, _sides, *(() if Op.MATMUL in features.ops else (_eight_bit,))
@@ -134,14 +138,18 @@ def _geometry(node: BoundOperator) -> Geometry:
     return geometry
 
 
+def _kernel(node: BoundOperator) -> Kernel:
+    geometry = _geometry(node)
+    return Kernel(*geometry.size, *geometry.stride, *geometry.dilation)
+
+
 def _window(
     builder: Builder, node: BoundOperator, padding: int
 ) -> tuple[StridedView, Kernel, tuple[int, int]]:
     """Return the input, the kernel and the padding before it, which has the value `padding`."""
-    size, stride, before, dilation = _geometry(node)
-    x, before = unpadded_input(builder, node, before, padding)
+    x, before = unpadded_input(builder, node, _geometry(node).before, padding)
     zero_point = node.attributes(Tosa).operands[0].zero_point
-    return x.with_zero_point(zero_point), Kernel(*size, *stride, *dilation), before
+    return x.with_zero_point(zero_point), _kernel(node), before
 
 
 def _weights(node: BoundOperator) -> np.ndarray[Any, Any]:
@@ -163,6 +171,12 @@ def _convolution(builder: Builder, node: BoundOperator) -> None:
         x, out = builder.addressable(read(builder, node)), output(builder, node)
         convolve_transposed(builder, out, x, weights, scales, stride, (-top, -left), **fields)
         return
+    if planes := _geometry(node).planes:
+        from ethosuc.lowering.windows.volumes import convolve_volume
+
+        x, out, before = read(builder, node), output(builder, node), _geometry(node).before
+        convolve_volume(builder, out, x, weights, scales, planes, _kernel(node), before, **fields)
+        return
     x, kernel, before = _window(builder, node, settings.operands[0].zero_point)
     out = output(builder, node)
     if kind == "tosa.DEPTHWISE_CONV2D":
@@ -180,10 +194,9 @@ def _max_pool(builder: Builder, node: BoundOperator) -> None:
 
 
 def _average_pool(builder: Builder, node: BoundOperator) -> None:
-    size, stride, before, _ = _geometry(node)
     x, out = builder.addressable(read(builder, node)), output(builder, node)
     clamp = node.attributes(Tosa).result.clamp
-    average_pool(builder, out, x, Kernel(*size, *stride), before, clamp=clamp)
+    average_pool(builder, out, x, _kernel(node), _geometry(node).before, clamp=clamp)
 
 
 def _matmul(builder: Builder, node: BoundOperator) -> None:
@@ -202,6 +215,7 @@ def _matmul(builder: Builder, node: BoundOperator) -> None:
 LOWERINGS: dict[str, Lowering] = {
     "tosa.AVG_POOL2D": _average_pool,
     "tosa.CONV2D": _convolution,
+    "tosa.CONV3D": _convolution,
     "tosa.DEPTHWISE_CONV2D": _convolution,
     "tosa.MATMUL": _matmul,
     "tosa.MAX_POOL2D": _max_pool,

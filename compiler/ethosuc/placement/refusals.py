@@ -47,6 +47,8 @@ def check_names(model: Model, options: Options) -> None:
 def check_cpu_share(
     model: Model, on_npu: Sequence[BoundOperator], on_cpu: OnCpu, options: Options
 ) -> None:
+    if model.is_tosa:  # Its control flow needs no kernel.
+        on_cpu = [(node, verdict) for node, verdict in on_cpu if not node.operator.calls]
     if model.is_tosa and on_cpu:
         raise EthosucError(
             "a TOSA model must run wholly on the NPU, but these operators cannot:\n"

@@ -51,7 +51,7 @@ def start_reference(
         from ethosuc.verify.tosa_reference import run_tosa_reference
 
         def run_tosa() -> Expected:
-            results = [run_tosa_reference(source, call.inputs, tensors) for call in calls]
+            results = run_tosa_reference(source, [call.inputs for call in calls], tensors)
             return Expected("the TOSA reference model", _outputs(results, layers, tally))
 
         return run_tosa

@@ -93,22 +93,39 @@ def _gather(entry: Entry) -> Operator:
     return entry.as_kind("GATHER", *entry.inputs, attributes=Axis(1, batch_dims=1))
 
 
+def _scatter(entry: Entry) -> Operator:
+    values, indices, updates = entry.operands(3)
+    entry.require_types((values, updates, entry.output), MOVABLE)
+    entry.require_types((indices,), (DType.INT32,))
+    entry.require((len(values.shape), len(indices.shape)) == (3, 2), "rank")
+    batches, rows, depth = values.shape
+    count = indices.shape[1]
+    shapes = (batches, count), (batches, count, depth)
+    entry.require((indices.shape, updates.shape) == shapes and count <= rows, "input shapes")
+    entry.require_shape(values.shape)
+    if indices.data is not None:
+        entry.require(0 <= indices.data.min() <= indices.data.max() < rows, "indices")
+    return entry.as_tosa(3, None)
+
+
 def _argmax(entry: Entry) -> Operator:
     (x,) = entry.operands(1)
     entry.require(x.dtype in NARROW and entry.output.dtype is DType.INT32, "types")
     axis = entry.axis(x)
     entry.require_shape(x.shape[:axis] + x.shape[axis + 1 :])
-    return entry.as_kind("ARG_MAX", entry.inputs[0], entry.constant(axis))
+    return entry.as_kind(entry.kind.replace("ARG", "ARG_"), entry.inputs[0], entry.constant(axis))
 
 
 CONVERTERS: dict[str, Converter] = {
     "ARGMAX": _argmax,
+    "ARGMIN": _argmax,
     "CONCAT": _concat,
     "GATHER": _gather,
     "IDENTITY": _reshape,
     "PAD": _pad,
     "RESHAPE": _reshape,
     "REVERSE": _reverse,
+    "SCATTER": _scatter,
     "SLICE": _slice,
     "TILE": _tile,
     "TRANSPOSE": _transpose,

@@ -12,40 +12,38 @@ import numpy as np
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.flatbuffer import Table, damaged, root_table
 from ethosuc.frontends.tflite.tensors import check_shape, unpack_int4
-from ethosuc.frontends.tosa import arithmetic, movement, schema, windows
+from ethosuc.frontends.tosa import arithmetic, control, movement, schema, windows
 from ethosuc.frontends.tosa.entry import Entry
+from ethosuc.graph.attributes import Calls
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Model, Operator, Tensor
 
 _CONVERTERS = {**arithmetic.CONVERTERS, **movement.CONVERTERS, **windows.CONVERTERS}
-_CONSTANTS = schema.OPERATORS.index("CONST"), schema.OPERATORS.index("CONST_SHAPE")
+# A constant's or a variable's tensor holds its contents, so its operator adds nothing.
+_DECLARATIONS = [schema.OPERATORS.index(kind) for kind in ("CONST", "CONST_SHAPE", "VARIABLE")]
 _SHAPE_TYPE = 10
+_MOST_NESTING = 16
 _EXPORT = "Export the model for TOSA 1.0, with the integer profile."
 
 
 def read_tosa(data: bytes) -> Model:
     root = root_table(data)
     _check_version(root.table(0))
-    block = _main_block(root)
-    tensors = [_tensor(table, data) for table in block.tables(2)]
-    tensors += [_shape(table) for table in block.tables(5)]
-    numbers = {tensor.name: index for index, tensor in enumerate(tensors)}
-    if len(numbers) < len(tensors):
-        twin = next(each for index, each in enumerate(tensors) if numbers[each.name] != index)
-        raise damaged(f"two tensors are named {twin.name!r}")
-    inputs, outputs = (_numbered(block.texts(slot), numbers) for slot in (3, 4))
-    if not outputs or len(set(inputs)) < len(inputs):
-        raise damaged("its graph has no output, or the same input twice")
-    for index in inputs:
-        tensors[index] = tensors[index]._replace(data=None)
+    reader = _Reader(root, data)
+    graphs = reader.graphs()
+    if not graphs[0].outputs:
+        raise damaged("its graph has no output")
+    if initialiser := reader.variables.initialiser():
+        call = Operator("CALL_ONCE", (), (), Calls((len(graphs),)))
+        graphs[0] = graphs[0]._replace(operators=(call, *graphs[0].operators))
+        graphs.append(initialiser)
+    return Model(tuple(graphs), is_tosa=True)
 
-    # A constant's tensor holds its contents, so its operator adds nothing.
-    tables = [table for table in block.tables(1) if table.scalar(0, "I") not in _CONSTANTS]
-    entries = [_entry(table, tensors, numbers) for table in tables]
-    operators = [_convert(entry) for entry in _in_order(entries, tensors, inputs, outputs)]
-    return Model(
-        (Graph(block.text(0), tuple(tensors), tuple(operators), inputs, outputs),), is_tosa=True
-    )
+
+def variable_tensors(data: bytes) -> list[str]:
+    """Return the name of each variable tensor in a valid TOSA file."""
+    tables = (table for block in _blocks(root_table(data)) for table in block.tables(2))
+    return list(dict.fromkeys(table.text(0) for table in tables if table.scalar(4, "?")))
 
 
 def _check_version(table: Table | None) -> None:
@@ -53,18 +51,87 @@ def _check_version(table: Table | None) -> None:
         raise damaged("it has no version")
     major, minor, patch = (table.scalar(slot, "i", -1) for slot in range(3))
     # The draft flag means little: Arm's serialiser sets it on any version unless told not to.
-    if (major, minor) != (1, 0):
+    if (major, minor) not in ((1, 0), (1, 1)):
         version = f"{major}.{minor}.{patch}"
-        raise EthosucError(f"the model is TOSA {version}, and only TOSA 1.0 is read\n{_EXPORT}")
+        raise EthosucError(f"the model is TOSA {version}, and only 1.0 and 1.1 are read\n{_EXPORT}")
 
 
-def _main_block(root: Table) -> Table:
+def _blocks(root: Table) -> list[Table]:
     blocks = [block for region in root.tables(1) for block in region.tables(1)]
     for slot in (2, 3):  # The writer's own version: unused, but a cut may have gone through it.
         root.table(slot)
     if not blocks:
         raise damaged("it has no graph")
-    return next((block for block in blocks if block.text(0) == "main"), blocks[0])
+    return blocks
+
+
+class _Reader:
+    """A reader turns the main block into a graph, and then each block that a graph calls."""
+
+    def __init__(self, root: Table, data: bytes) -> None:
+        self.variables = control.Variables()
+        self._data = data
+        self._blocks: dict[str, Table] = {}
+        for block in _blocks(root):
+            self._blocks.setdefault(block.text(0), block)
+        self._indices: dict[str, int] = {}  # Of the blocks that have been begun.
+        self._graphs: dict[str, Graph] = {}  # Of those that are finished.
+
+    def graphs(self) -> list[Graph]:
+        self._graph_named("main" if "main" in self._blocks else next(iter(self._blocks)))
+        return [self._graphs[name] for name in self._indices]
+
+    def _graph_named(self, name: str) -> tuple[Graph, int]:
+        if name not in self._graphs:
+            if name not in self._blocks:
+                raise damaged(f"it calls the block {name!r}, which it does not hold")
+            if name in self._indices or len(self._indices) - len(self._graphs) > _MOST_NESTING:
+                raise damaged(f"the block {name!r} calls itself, or is {_MOST_NESTING} calls deep")
+            self._indices[name] = len(self._indices)
+            self._graphs[name] = self._graph(self._blocks[name])
+        return self._graphs[name], self._indices[name]
+
+    def _graph(self, block: Table) -> Graph:
+        tensors, handles = self._tensors(block)
+        numbers = {tensor.name: index for index, tensor in enumerate(tensors)}
+        if len(numbers) < len(tensors):
+            twin = next(each for index, each in enumerate(tensors) if numbers[each.name] != index)
+            raise damaged(f"two tensors are named {twin.name!r}")
+        inputs, outputs = (_numbered(block.texts(slot), numbers) for slot in (3, 4))
+        if len(set(inputs)) < len(inputs) or handles.keys() & {*inputs, *outputs}:
+            raise damaged("its graph has the same input twice, or a variable as an input or output")
+        for index in inputs:
+            tensors[index] = tensors[index]._replace(data=None)
+
+        tables = [table for table in block.tables(1) if table.scalar(0, "I") not in _DECLARATIONS]
+        entries = [_entry(table, tensors, numbers) for table in tables]
+        operators = [control.handle_operator(name, index) for index, name in handles.items()]
+        for entry in _in_order(entries, tensors, (*inputs, *handles), outputs):
+            operators.append(self._convert(entry, handles))
+        return Graph(block.text(0), tuple(tensors), tuple(operators), inputs, outputs)
+
+    def _tensors(self, block: Table) -> tuple[list[Tensor], dict[int, str]]:
+        """Return a block's tensors, and the names of the variables among them."""
+        tensors, handles = [], {}
+        for index, table in enumerate(block.tables(2)):
+            tensor = _tensor(table, self._data)
+            if table.scalar(4, "?"):
+                handles[index] = table.text(6) or tensor.name
+                tensor = self.variables.declare(handles[index], tensor)
+            tensors.append(tensor)
+        return tensors + [_shape(table) for table in block.tables(5)], handles
+
+    def _convert(self, entry: Entry, handles: Mapping[int, str]) -> Operator:
+        if handles and handles.keys() & {*entry.inputs, *entry.outputs}:
+            return self.variables.access(entry, handles)
+        if entry.kind in control.CALLS:
+            return control.convert_call(entry, self._graph_named)
+        if entry.kind not in _CONVERTERS:
+            raise entry.cannot_run(
+                "The operator must be one that `ethosuc operators` lists.",
+                "Export the model without it, or split the model there.",
+            )
+        return _CONVERTERS[entry.kind](entry)
 
 
 def _tensor(table: Table, data: bytes) -> Tensor:
@@ -77,11 +144,8 @@ def _tensor(table: Table, data: bytes) -> Tensor:
         )
     if code not in schema.INTEGER_TYPES:
         raise EthosucError(f"tensor {name!r} has the unknown element type {code}\n{_EXPORT}")
-    if table.scalar(4, "?") or table.scalar(5, "?"):
-        raise EthosucError(
-            f"tensor {name!r} is a variable or has no fixed rank\n"
-            "Export the model with fixed shapes, and with its state as inputs and outputs."
-        )
+    if table.scalar(5, "?"):
+        raise EthosucError(f"tensor {name!r} has no fixed rank\nExport it with fixed shapes.")
     dtype, bits = schema.INTEGER_TYPES[code]
     check_shape(name, dtype, shape)
     if code == _SHAPE_TYPE and 0 in shape:
@@ -132,7 +196,7 @@ def _numbered(names: Sequence[str], numbers: Mapping[str, int]) -> tuple[int, ..
 def _entry(table: Table, tensors: list[Tensor], numbers: Mapping[str, int]) -> Entry:
     code = table.scalar(0, "I")
     if not 0 < code < len(schema.OPERATORS):
-        raise EthosucError(f"the model uses operator {code}, which TOSA 1.0 lacks\n{_EXPORT}")
+        raise EthosucError(f"the model uses operator {code}, which TOSA 1.1 lacks\n{_EXPORT}")
     # The union of attributes has one member for each operator, in the same order.
     settings = table.table(2) if table.scalar(1, "B") == code else None
     inputs, outputs = _numbered(table.texts(3), numbers), _numbered(table.texts(4), numbers)
@@ -151,11 +215,12 @@ def _in_order(
     readers: dict[int, list[int]] = {}
     for position, entry in enumerate(entries):
         for index in entry.outputs:
-            if index in written:
+            if index in written and tensors[index].dtype is not DType.RESOURCE:
                 raise damaged(f"tensor {tensors[index].name!r} gets its contents twice")
             written.add(index)
         for index in entry.inputs:
-            readers.setdefault(index, []).append(position)
+            if index not in given:
+                readers.setdefault(index, []).append(position)
     for index in (*readers, *outputs):
         if index not in written:
             raise damaged(f"tensor {tensors[index].name!r} is read, but has no contents")
@@ -173,12 +238,3 @@ def _in_order(
     if len(ordered) < len(entries):
         raise damaged("its operators form a cycle")
     return ordered
-
-
-def _convert(entry: Entry) -> Operator:
-    if entry.kind not in _CONVERTERS:
-        raise entry.cannot_run(
-            "The operator must be one that `ethosuc operators` lists.",
-            "Export the model without it, or split the model there.",
-        )
-    return _CONVERTERS[entry.kind](entry)

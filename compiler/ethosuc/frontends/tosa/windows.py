@@ -8,7 +8,7 @@ from ethosuc.frontends.tosa import schema
 from ethosuc.frontends.tosa.entry import NARROW, Converter, Entry
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator, Tensor
-from ethosuc.graph.tosa import Geometry, Grid, Operand, Result, Tosa
+from ethosuc.graph.tosa import Geometry, Grid, Operand, Planes, Result, Tosa
 
 _SUM_TYPES = {DType.INT8: DType.INT32, DType.INT16: DType.INT64}
 _MOST_UNIT = 2048
@@ -23,14 +23,21 @@ def _require_images(entry: Entry, *tensors: Tensor) -> None:
     entry.require(all(len(tensor.shape) == 4 for tensor in tensors), "rank")
 
 
-def _positions(entry: Entry, x: Tensor, geometry: Geometry, pads: Sequence[int]) -> list[int]:
-    """Return how many windows there are down and across. They must end at the padding's edge."""
+def _positions(
+    entry: Entry,
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    pads: Sequence[int],
+) -> list[int]:
+    """Return how many windows there are on each axis. They must end at the padding's edge."""
     counts = []
-    for axis in (0, 1):
-        reach = (geometry.size[axis] - 1) * geometry.dilation[axis] + 1
+    for axis, taps in enumerate(size):
+        reach = (taps - 1) * dilation[axis] + 1
         travel = x.shape[1 + axis] + pads[2 * axis] + pads[2 * axis + 1] - reach
-        entry.require(travel % geometry.stride[axis] == 0, "stride for its size and padding")
-        counts.append(travel // geometry.stride[axis] + 1)
+        entry.require(travel % stride[axis] == 0, "stride for its size and padding")
+        counts.append(travel // stride[axis] + 1)
     return counts
 
 
@@ -58,23 +65,48 @@ def _convolution(entry: Entry) -> Operator:
     else:
         pads, dilation = entry.numbers(0, 4, "padding", 0), entry.numbers(2, 2, "dilation", 1)
         geometry = Geometry(size, stride, _pair(pads[::2]), _pair(dilation))
-        extent = _positions(entry, x, geometry, pads)
+        extent = _positions(entry, x, size, stride, dilation, pads)
     entry.require_shape((x.shape[0], *extent, outputs))
     operands = Operand(entry.zero_point(3, x)), Operand(entry.zero_point(4, weights)), Operand()
     return entry.as_tosa(3, Tosa(operands, geometry=geometry))
 
 
+def _volume_convolution(entry: Entry) -> Operator:
+    x, weights, bias, _, _ = entry.operands(5)
+    entry.require(x.dtype in NARROW and weights.dtype is DType.INT8, "types")
+    entry.require_types((bias, entry.output), (_SUM_TYPES[x.dtype],))
+    entry.require(len(x.shape) == len(weights.shape) == 5, "rank")
+    outputs, *size, inputs = weights.shape
+    entry.require(inputs == x.shape[4] and bias.shape in ((1,), (outputs,)), "input shapes")
+    pads = entry.numbers(0, 6, "padding", 0)
+    stride, dilation = entry.numbers(1, 3, "stride", 1), entry.numbers(2, 3, "dilation", 1)
+    entry.require_shape((x.shape[0], *_positions(entry, x, size, stride, dilation, pads), outputs))
+    planes = Planes(size[0], stride[0], dilation[0], pads[0])
+    geometry = Geometry(
+        _pair(size[1:]), _pair(stride[1:]), _pair(pads[2::2]), _pair(dilation[1:]), planes
+    )
+    operands = Operand(entry.zero_point(3, x)), Operand(entry.zero_point(4, weights)), Operand()
+    return entry.as_tosa(3, Tosa(operands, geometry=geometry))
+
+
 def _pool(entry: Entry) -> Operator:
-    averages = entry.kind == "AVG_POOL2D"
-    x = entry.operands(3 if averages else 1)[0]
+    averages, is_adaptive = entry.kind.startswith("AVG"), entry.kind.endswith("_ADAPTIVE")
+    first_setting = 3 if averages else 1
+    x = entry.operands(first_setting + 3 * is_adaptive)[0]
     entry.require_types((x, entry.output), NARROW)
     _require_images(entry, x)
-    size, stride = entry.numbers(0, 2, "kernel", 1), entry.numbers(1, 2, "stride", 1)
-    pads = entry.numbers(2, 4, "padding", 0)
+    size, stride, pads = (
+        entry.integers(first_setting + slot, count, what)  # TOSA 1.1 gives them as operands.
+        if is_adaptive
+        else entry.numbers(slot, count, what, 0)
+        for slot, (count, what) in enumerate(((2, "kernel"), (2, "stride"), (4, "padding")))
+    )
+    entry.require(min(*size, *stride) >= 1 and min(pads) >= 0, "kernel, stride or padding")
     entry.require(all(pad < size[side // 2] for side, pad in enumerate(pads)), "padding")
     geometry = Geometry(_pair(size), _pair(stride), _pair(pads[::2]))
-    entry.require_shape((x.shape[0], *_positions(entry, x, geometry, pads), x.shape[3]))
+    entry.require_shape((x.shape[0], *_positions(entry, x, size, stride, (1, 1), pads), x.shape[3]))
     before, after = (entry.zero_point(1, x), entry.zero_point(2, x)) if averages else (0, 0)
+    entry = entry._replace(kind=entry.kind.removesuffix("_ADAPTIVE"))
     return entry.as_tosa(1, Tosa((Operand(before),), Result(zero_point=after), geometry))
 
 
@@ -117,6 +149,8 @@ def _resize(entry: Entry) -> Operator:
 CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(("CONV2D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D"), _convolution),
     **dict.fromkeys(("AVG_POOL2D", "MAX_POOL2D"), _pool),
+    **dict.fromkeys(("AVG_POOL2D_ADAPTIVE", "MAX_POOL2D_ADAPTIVE"), _pool),
+    "CONV3D": _volume_convolution,
     "MATMUL": _matmul,
     "RESIZE": _resize,
 }

@@ -9,20 +9,32 @@ import numpy as np
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Operator, Tensor
 from ethosuc.graph.tosa import Tosa
+from ethosuc.options import VARIABLE_KINDS
 
 # Each reads one input and finishes it, and computes nothing between.
 CONVERSIONS = ("tosa.RESCALE", "tosa.CLAMP", "tosa.CAST")
 
 
 class Draft:
-    """A draft keeps each operator under the one tensor that it writes, and orders them last."""
+    """A draft keeps each operator under the one tensor that it writes, and orders them last.
+
+    Control flow and the operators of variables stay as they are. To the rest, their inputs are
+    `outputs`, and their outputs have no writer.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.outputs = graph.outputs
         self.tensors = list(graph.tensors)
-        self.writers = {operator.outputs[0]: operator for operator in graph.operators}
-        self._ranks = {tensor: rank for rank, tensor in enumerate(self.writers)}
+        self.writers: dict[int, Operator] = {}
+        self._ranks: dict[int, int] = {}
+        self._fixed: dict[int, Operator] = {}  # By rank.
+        for rank, operator in enumerate(graph.operators, 1):
+            if operator.calls or operator.kind in VARIABLE_KINDS:
+                self._fixed[rank] = operator
+            else:
+                self.writers[operator.outputs[0]] = operator
+                self._ranks[operator.outputs[0]] = rank
+        self.outputs = (*graph.outputs, *(i for each in self._fixed.values() for i in each.inputs))
 
     def live(self) -> list[Operator]:
         """Drop what no output needs, and return the rest in an order that can run."""
@@ -36,8 +48,10 @@ class Draft:
         return kept[::-1]
 
     def graph(self) -> Graph:
-        operators = self.live()
-        return self._graph._replace(tensors=tuple(self.tensors), operators=tuple(operators))
+        ranked = [(self._ranks.get(each.outputs[0], 0), each) for each in self.live()]
+        ranked = sorted([*ranked, *self._fixed.items()], key=lambda pair: pair[0])
+        operators = tuple(operator for _, operator in ranked)
+        return self._graph._replace(tensors=tuple(self.tensors), operators=operators)
 
     def write(self, tensor: int, kind: str, *inputs: int, settings: Tosa | None = None) -> None:
         self.writers[tensor] = Operator(kind, inputs, (tensor,), settings)

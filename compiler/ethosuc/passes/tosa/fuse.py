@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.tosa import Result
 from ethosuc.passes.tosa.draft import Draft, settings_of
 from ethosuc.passes.tosa.evaluate import ELEMENTWISE, evaluate
@@ -24,7 +24,15 @@ _TFLITE_KINDS = {
 
 
 def fuse_tosa(model: Model) -> Model:
-    draft = Draft(model.graphs[0])
+    return model._replace(graphs=tuple(map(_fuse, model.graphs)))
+
+
+def _fuse(graph: Graph) -> Graph:
+    if any(operator.kind == "tosa.SCATTER" for operator in graph.operators):
+        from ethosuc.passes.tosa.scatter import expand_scatters
+
+        graph = expand_scatters(graph)
+    draft = Draft(graph)
     replace_softmaxes(draft)
     shifts_as_rescales(draft)
     # Constants are folded after this, so that one which is widened for an ADD stays narrow.
@@ -34,8 +42,8 @@ def fuse_tosa(model: Model) -> Model:
     absorb_results(draft)
     make_tables(draft)
     _take_tflites_kinds(draft)
-    _write_constant_outputs(draft)
-    return model._replace(graphs=(draft.graph(),))
+    _write_constant_outputs(draft, graph.outputs)
+    return draft.graph()
 
 
 def _fold_constants(draft: Draft) -> None:
@@ -72,9 +80,9 @@ def _saturates(draft: Draft, operator: Operator) -> bool:
     return narrows and not settings_of(operator).may_overflow
 
 
-def _write_constant_outputs(draft: Draft) -> None:
+def _write_constant_outputs(draft: Draft, outputs: tuple[int, ...]) -> None:
     """Copy each constant output with a RESHAPE, since outputs must lie in the arena."""
-    for index in draft.outputs:
+    for index in outputs:
         tensor = draft.tensors[index]
         if tensor.data is not None:
             draft.tensors[index] = tensor._replace(data=None)

@@ -12,7 +12,12 @@ from ethosuc.passes.tosa.draft import CONVERSIONS, Draft, settings_of
 
 _TAKE_SCALED_OPERANDS = ("tosa.ADD", "tosa.SUB", "tosa.REDUCE_MAX", "tosa.REDUCE_MIN")
 _TAKE_UNSCALED_OPERANDS = ("tosa.MUL", "tosa.REDUCE_SUM")
-_TAKE_CHANNEL_SCALES = ("tosa.CONV2D", "tosa.DEPTHWISE_CONV2D", "tosa.TRANSPOSE_CONV2D")
+_TAKE_CHANNEL_SCALES = (
+    "tosa.CONV2D",
+    "tosa.CONV3D",
+    "tosa.DEPTHWISE_CONV2D",
+    "tosa.TRANSPOSE_CONV2D",
+)
 _TAKE_A_SCALE = (
     *CONVERSIONS,
     *_TAKE_CHANNEL_SCALES,
