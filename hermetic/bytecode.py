@@ -20,6 +20,9 @@ from launch import LENGTH_BYTES, BytecodeImporter, Index, add_packages
 
 sys.path.pop()
 
+# These only attach docstrings to NumPy's C functions, which would take a twentieth of an action.
+_DOCSTRING_FILES = ("numpy/_core/_add_newdocs.py", "numpy/_core/_add_newdocs_scalars.py")
+
 
 class Module(NamedTuple):
     place: int  # Of its folder in `sys.path`.
@@ -50,7 +53,8 @@ def compile_module(source: Path) -> Module:
     """Compile a file that lies below a folder of `sys.path`."""
     # A folder of packages may lie inside the standard library's, so the last one counts.
     place = max(n for n, folder in enumerate(sys.path) if source.is_relative_to(folder))
-    file, text = source.relative_to(sys.path[place]).as_posix(), source.read_bytes()
+    file = source.relative_to(sys.path[place]).as_posix()
+    text = b"" if file in _DOCSTRING_FILES else source.read_bytes()
     program = DropAnnotations().visit(ast.parse(text)) if file.startswith("ethosuc/") else text
     return Module(place, file, marshal.dumps(compile(program, file, "exec", dont_inherit=True)))
 
