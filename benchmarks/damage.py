@@ -108,7 +108,9 @@ def self_test_trials(compiled, random):
         for victim in range(count):
             seed = random.integers(2**32)
             arenas, _, _ = run_misreading(bench, test.answers, victim, seed)
-            noticed = [checksum(each, test.parts) for each in arenas] != [*test.answers.values()]
+            noticed = [checksum(each, test.parts[-1]) for each in arenas] != [
+                *test.answers.values()
+            ]
             if noticed or run_misreading(bench, probes, victim, seed)[1] != sound:
                 yield "self-test", f"stream {victim} of {count}", noticed
 

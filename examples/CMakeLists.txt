@@ -8,7 +8,7 @@ enable_testing()
 set(ETHOSU_ACCELERATOR ethos-u55-128 CACHE STRING "The NPU. Try ethos-u85-256")
 find_package(ethosuc REQUIRED HINTS "${CMAKE_CURRENT_SOURCE_DIR}/../cmake")
 
-# What both programs need: the sample pictures and, off the host, a way to start.
+# What the programs need: the sample pictures and, off the host, a way to start.
 add_library(board INTERFACE)
 target_include_directories(board INTERFACE model)
 if(CMAKE_CROSSCOMPILING)
@@ -18,3 +18,4 @@ endif()
 
 add_subdirectory(classifier)
 add_subdirectory(bundle)
+add_subdirectory(camera)

@@ -36,6 +36,8 @@ OPTION_ATTRS = {
     "signature": attr.string_list(doc = "Keep only these signatures. The default is all."),
     "exact": attr.bool(doc = "Put operators that the NPU cannot compute bit-exactly on the CPU."),
     "integer_io": attr.bool(doc = "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales."),
+    "stream_input": attr.bool(doc = "Ask the firmware for the first input in bands of rows, so that it is never whole in the arena. NAME_invoke_rows() replaces NAME_invoke()."),
+    "separate_io": attr.bool(doc = "Keep the inputs and outputs in the firmware's own buffers. NAME_invoke_io() replaces NAME_invoke()."),
     "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
     "cautious": attr.bool(doc = "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does."),
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
@@ -43,7 +45,7 @@ OPTION_ATTRS = {
     "dump": attr.string(doc = "Print the model as that stage of the compiler leaves it, and compile as usual."),
 }
 
-SWITCHES = ["exact", "integer_io", "cautious", "self_test"]
+SWITCHES = ["exact", "integer_io", "stream_input", "separate_io", "cautious", "self_test"]
 LISTS = ["config", "cpu_ops", "force_cpu", "input_shape", "signature", "emit"]
 DEFAULT_FORMATS = ["tflite", "c", "json"]
 EXTENSIONS = {"tflite": "tflite", "json": "json", "html": "html", "raw": "npz", "image": "bin"}

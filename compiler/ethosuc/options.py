@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
-from ethosuc.errors import EthosucError
+from ethosuc.errors import EthosucError, UsageError
 from ethosuc.names import check_name
 
 Optimise = Literal["Performance", "Size", "Speed"]
@@ -37,6 +37,8 @@ class Options(NamedTuple):
     self_test: bool = False
     emit: tuple[Emit, ...] = ("tflite", "c", "json")
     cautious: bool = False
+    stream_input: bool = False
+    separate_io: bool = False
     input_shape: tuple[str, ...] = ()  # Each as on the command line: "image=1x96x96x3".
     signature: tuple[str, ...] = ()  # The keys of those to keep; none keeps all.
     dump: Stage | None = None
@@ -109,6 +111,8 @@ def check_options(options: Options) -> None:
         ("input_shape", _are_words(options.input_shape), "a tuple such as ('image=1x96x96x3',)"),
         ("signature", _are_words(options.signature), "a tuple of keys"),
         ("exact", isinstance(options.exact, bool), switch),
+        ("stream_input", isinstance(options.stream_input, bool), switch),
+        ("separate_io", isinstance(options.separate_io, bool), switch),
         ("cautious", isinstance(options.cautious, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
         ("self_test", isinstance(options.self_test, bool), switch),
@@ -129,6 +133,27 @@ def check_options(options: Options) -> None:
             "--self-test needs --runtime direct, since TFLite Micro runs the jobs itself. "
             "Bring the board up with that runtime, or leave --self-test out."
         )
+    _check_interface(options)
+
+
+def _check_interface(options: Options) -> None:
+    if options.stream_input and options.separate_io:
+        raise UsageError(
+            "--stream-input asks for the input by rows, and --separate-io reads it whole from "
+            "your buffer. Choose one."
+        )
+    flag = "--stream-input" if options.stream_input else "--separate-io" * options.separate_io
+    if flag and options.runtime == "tflm":
+        raise UsageError(
+            f"{flag} needs --runtime direct, since TFLite Micro keeps every input whole in its "
+            "own arena. Choose that runtime, or leave the option out."
+        )
+    for kind in ("image", "raw") if options.stream_input else ("image",):
+        if flag and kind in options.emit:
+            raise UsageError(
+                f"the {kind} format has no way to say what {flag} needs. Emit c instead, or leave "
+                "the option out."
+            )
 
 
 def _are_words(value: object) -> bool:

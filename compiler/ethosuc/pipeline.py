@@ -26,7 +26,8 @@ from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
 from ethosuc.passes.simplify import simplify
 from ethosuc.placement.place import place
-from ethosuc.scheduling.schedule import schedule, state_sizes
+from ethosuc.scheduling.schedule import schedule
+from ethosuc.scheduling.timeline.arena_start import state_sizes
 from ethosuc.target.resolve import resolve_target
 from ethosuc.target.types import Target
 
@@ -127,7 +128,12 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
     if is_compiled(model):
         return model
     with _saying_if_not_quantised(model):
-        placed = place(simplify(model, options), target, options, rule_for)
+        model = simplify(model, options)
+        if options.stream_input:
+            from ethosuc.passes.stream_input import stream_input
+
+            model = stream_input(model)
+        placed = place(model, target, options, rule_for)
     if options.self_test:
         from ethosuc.passes.witnesses import with_witnesses
 

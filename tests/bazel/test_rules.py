@@ -25,7 +25,7 @@ from tests.support.signatures import three_open_signatures
 # One server at a time is all that a small machine can bear.
 pytestmark = pytest.mark.xdist_group("bazel")
 
-EXAMPLES = ("//classifier:all", "//bundle:all")
+EXAMPLES = ("//classifier:all", "//bundle:all", "//camera:all")
 NO_FLAG = "--@rules_ethosu//:accelerator="
 
 
@@ -47,7 +47,7 @@ def bazel(request, tmp_path_factory):
 
 @pytest.mark.parametrize("accelerator", ["ethos-u55-128", "ethos-u85-256"])
 def test_the_examples_pass_on_the_host_and_under_qemu(bazel, accelerator):
-    assert "6 tests pass" in bazel("test", *EXAMPLES, NO_FLAG + accelerator)
+    assert "8 tests pass" in bazel("test", *EXAMPLES, NO_FLAG + accelerator)
     assert accelerator in (bazel.bin / "classifier/shapes.h").read_text()
 
 

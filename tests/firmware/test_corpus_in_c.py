@@ -39,6 +39,13 @@ def test_networks_on_the_host(corpus, network, tmp_path):
     assert_c_is_exact(tmp_path, (corpus / network["file"]).read_bytes(), **runs)
 
 
+def test_networks_by_rows(corpus, network, tmp_path):
+    model = (corpus / network["file"]).read_bytes()
+    inferences = 8 if any(kind in network["operators"] for kind in STATEFUL) else 1
+    options = {"stream_input": True, "optimise": "Size"}
+    assert_c_is_exact(tmp_path, model, inferences=inferences, rounds=1, **options)
+
+
 @pytest.mark.parametrize(("name", "inferences"), [("kws_ds_cnn_l", 2), ("mww_okay_nabu", 50)])
 def test_networks_under_qemu(corpus, name, inferences, tmp_path):
     model = (corpus / f"networks/{name}.tflite").read_bytes()

@@ -93,7 +93,7 @@ def test_it_skips_the_unused_lanes_of_bricks():
     compiled = compile_c(vela(source), self_test=True).compiled
     (bench,), (test,) = benches(compiled), job_tests(compiled)
     arena = bench.run(next(iter(test.answers)))
-    results = [part for part in test.parts if part.role == "result"]
+    results = [part for part in test.parts[0] if part.role == "result"]
     assert all(arena.written[part.place].all() for part in results)
     assert any(part.size_bytes == 5 for part in results) and len(results) < 16
 

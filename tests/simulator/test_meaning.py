@@ -5,7 +5,7 @@ import pytest
 from ethosuc.npu.primitives import Shape
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.job import Job
-from ethosuc.simulator.meaning import Access, Intent, Meaning
+from ethosuc.simulator.meaning import Access, Given, Intent, Meaning
 from tests.support.streams import RECORDS, WEIGHTS, Stream
 
 A, B = 4096, 8192
@@ -24,7 +24,7 @@ def row(buffer, number):
 
 def run(stream, *intents, results=()):
     """Buffer 0 is the first kibibyte of the arena."""
-    stream.run(Job(stream.payload(), Meaning(((0, range(1024)),), intents, results)))
+    stream.run(Job(stream.payload(), Meaning((Given(0, 0, range(1024)),), intents, results)))
 
 
 def copy_rows(stream, *targets):

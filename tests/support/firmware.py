@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from string import Template
 
 import numpy as np
 
@@ -40,17 +41,18 @@ QEMU = (
 
 # Reads inputs from one file and appends outputs to another. The second round follows another
 # init, and polls instead of blocking.
-_RUNNER = """
+_RUNNER = Template("""
 #include <stdio.h>
 #include <string.h>
 #include "model.h"
 
 MODEL_DEFINE_MEMORY(memory);
+$definitions
 
 static ethosuc_status infer(int polling) {
   ethosuc_run run;
-  if (!polling) return model_invoke(&memory);
-  ethosuc_status status = model_start(&memory, &run);
+  if (!polling) return model_invoke$suffix(&memory$arguments);
+  ethosuc_status status = model_start$suffix(&memory$arguments, &run);
   while (status == ETHOSUC_RUNNING) status = model_poll(&run);
   return status;
 }
@@ -62,15 +64,64 @@ int main(void) {
     rewind(in);
     ethosuc_status status = model_init(&memory);
     for (int inference = 0; inference < INFERENCES && status == ETHOSUC_OK; inference++) {
-      READ_INPUTS
+      $before
       status = infer(round);
-      WRITE_OUTPUTS
+      $after
     }
     if (status != ETHOSUC_OK) return puts(ethosuc_status_text(status)), 1;
   }
   return fclose(in) || fclose(out);
 }
+""")
+
+# Gives the rows of a whole input, unless they are asked for out of order.
+_FILL = """
+static size_t next_row;
+
+static bool fill(void *input, void *to, size_t first_row, size_t rows) {
+  const size_t shape[] = MODEL_INPUT0_SHAPE;
+  const size_t planes = shape[0] * (MODEL_INPUT0_ROW_AXIS == 2 ? shape[1] : 1);
+  const size_t bytes = MODEL_INPUT0_ROW_BYTES / planes;
+  if (first_row != next_row || rows == 0 || rows > MODEL_INPUT0_ROWS - first_row) return false;
+  next_row = (first_row + rows) % MODEL_INPUT0_ROWS;
+  for (size_t plane = 0; plane < planes; plane++) {
+    const char *from = (const char *)input + (plane * MODEL_INPUT0_ROWS + first_row) * bytes;
+    memcpy((char *)to + plane * rows * bytes, from, rows * bytes);
+  }
+  return true;
+}
 """
+
+
+def _main_for(compiled):
+    """Return a program that calls a model in whichever way it was compiled for."""
+    graph, by_rows = compiled.model.graphs[0], compiled.model.row_feed is not None
+    inputs = [f"input{number}" for number in range(len(graph.inputs))]
+    outputs = [f"output{number}" for number in range(len(graph.outputs))]
+    own = inputs + outputs if compiled.separates_io else inputs[:by_rows]
+    edges = {
+        edge: (edge if edge in own else f"model_{edge}(&memory)", f"MODEL_{edge.upper()}_BYTES")
+        for edge in inputs + outputs
+    }
+    definitions = [
+        f"static char {e}[ETHOSUC_PADDED({edges[e][1]} + 1)] ETHOSUC_ALIGNED;" for e in own
+    ]
+    before = ["if (fread({0}, 1, {1}, in) != {1}) return 2;".format(*edges[e]) for e in inputs]
+    after = ["fwrite({}, 1, {}, out);".format(*edges[edge]) for edge in outputs]
+    suffix = arguments = ""
+    if by_rows:
+        suffix, arguments = "_rows", ", fill, input0"
+        definitions.append(_FILL)
+        after.append("if (next_row && status == ETHOSUC_OK) return 3;")
+    elif compiled.separates_io:
+        sources, targets = (", ".join([*names, "NULL"]) for names in (inputs, outputs))
+        suffix, arguments = "_io", f", (const void *[]){{{sources}}}, (void *[]){{{targets}}}"
+        definitions += [f"static char kept_{edge}[sizeof {edge}];" for edge in inputs]
+        before += [f"memcpy(kept_{edge}, {edge}, sizeof {edge});" for edge in inputs]
+        after += [f"if (memcmp(kept_{edge}, {edge}, sizeof {edge})) return 4;" for edge in inputs]
+    lines = {"definitions": definitions, "before": before, "after": after}
+    texts = {key: "\n".join(value) for key, value in lines.items()}
+    return _RUNNER.substitute(texts, suffix=suffix, arguments=arguments)
 
 
 def compile_c(model_bytes, accelerator="ethos-u55-128", *, memory_mode=None, **options):
@@ -130,19 +181,11 @@ def execute(folder, machine="host", *, simulate=True):
 def run_model(folder, files, compiled, inputs, *, machine="host", rounds=1):
     """Return each inference's outputs from the C of a model that is named `model`."""
     graph = compiled.model.graphs[0]
-    reads = (
-        f"if (fread(model_input{n}(&memory), 1, MODEL_INPUT{n}_BYTES, in) != MODEL_INPUT{n}_BYTES)"
-        " return 2;\n      "
-        for n in range(len(graph.inputs))
-    )
-    writes = (
-        f"fwrite(model_output{n}(&memory), 1, MODEL_OUTPUT{n}_BYTES, out);"
-        for n in range(len(graph.outputs))
-    )
-    main = _RUNNER.replace("READ_INPUTS", "".join(reads)).replace("WRITE_OUTPUTS", "".join(writes))
     data = b"".join(array.tobytes() for arrays in inputs for array in arrays)
     counts = f"-DROUNDS={rounds}", f"-DINFERENCES={len(inputs)}"
-    build(folder, {**files, "main.c": main, "inputs": data}, *counts, machine=machine)
+    build(
+        folder, {**files, "main.c": _main_for(compiled), "inputs": data}, *counts, machine=machine
+    )
     succeed(execute(folder, machine, simulate=bool(compiled.jobs)))
     tensors = [graph.tensors[index] for index in graph.outputs]
     with open(folder / "outputs", "rb") as file:

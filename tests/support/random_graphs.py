@@ -178,6 +178,15 @@ def random_case(seed):
     limit = int(sum(sizes[-2:]) * 2 ** g.dice.uniform(-2, 1.5)) + 1
     limited = g.chance(0.9 if settings["memory_mode"] == "Dedicated_Sram" else 0.4)
     budget = {g.pick("max_sram", "arena_cache_size"): limit} if limited else {}
+    graph = read_model(model).graphs[0]
+    first = graph.inputs[0] if graph.inputs else None
+    has_rows = (
+        first is not None and len(graph.tensors[first].shape) > 1 and first not in graph.outputs
+    )
+    settings |= g.pick({}, {}, {"separate_io": True}, {"stream_input": has_rows})
+    settings["cautious"] = g.chance(0.1)
+    if budget and g.chance(0.3):
+        settings["optimise"] = "Speed"
     return Case(model, accelerator.name, settings, budget)
 
 

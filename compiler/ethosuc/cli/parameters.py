@@ -188,6 +188,16 @@ OPTIONS = (
         "Drop the QUANTIZE and DEQUANTIZE at a model's float edges; the header gives their scales.",
     ),
     Parameter(
+        "stream_input",
+        "Ask the firmware for the first input in bands of rows, so that it is never whole in the "
+        "arena. NAME_invoke_rows() replaces NAME_invoke().",
+    ),
+    Parameter(
+        "separate_io",
+        "Keep the inputs and outputs in the firmware's own buffers. NAME_invoke_io() replaces "
+        "NAME_invoke().",
+    ),
+    Parameter(
         "runtime",
         "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro.",
         "|".join(get_args(Runtime)),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
-from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.commands import Command
 from ethosuc.placement.types import Verdict
@@ -13,6 +14,10 @@ from ethosuc.target.types import Target
 
 # Invalidating the cache for memory that ends inside a line would discard a neighbour's data.
 CACHE_LINE_BYTES = 32
+POINTER_BYTES = 8  # Enough for a host's too.
+
+# About what the driver takes to start a job and to wake at its end, in the NPU's cycles.
+JOB_CYCLES = 1500
 
 
 class NpuJob(NamedTuple):
@@ -26,13 +31,39 @@ class NpuJob(NamedTuple):
     # What the payload was made from, so that the simulator can check what each access means.
     # Both are empty for a job from another compiler.
     commands: tuple[Command, ...] = ()
-    input_buffers: tuple[int, ...] = ()  # The number that views use for each of `inputs`.
+    # For each of `inputs`: the number that views use for its buffer, and the byte where it starts.
+    input_views: tuple[tuple[int, int], ...] = ()
+    continues: bool = False  # It needs what the job before left in the arena: see `RowFeed`.
 
 
 class CompiledGraph(NamedTuple):
     steps: tuple[NpuJob | Operator, ...]  # An operator here runs on the CPU.
     # Arena offsets of the graph's inputs and outputs and of all that steps name, bar constants.
     offsets: Mapping[int, int]
+    # The region of each input or output that lies in a buffer of the caller's. Its offset is that
+    # of a stand-in, which lies past the arena for an interpreter, or in it for the self-test.
+    regions: Mapping[int, int] = MappingProxyType({})
+
+
+class CopiedEdges(NamedTuple):
+    """The positions of the inputs and outputs that the runtime copies under `--separate-io`."""
+
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+
+def copied_edges(graph: Graph, regions: Mapping[int, int]) -> CopiedEdges:
+    """An edge is copied if it has no region, or if an earlier edge is the same tensor."""
+    edges, count = (*graph.inputs, *graph.outputs), len(graph.inputs)
+    copied = [
+        position
+        for position, index in enumerate(edges)
+        if graph.tensors[index].elements and (index not in regions or index in edges[:position])
+    ]
+    return CopiedEdges(
+        [each for each in copied if each < count],
+        [each - count for each in copied if each >= count],
+    )
 
 
 class Layer(NamedTuple):
@@ -88,6 +119,8 @@ class CompiledModel(NamedTuple):
     allocations: tuple[Allocation, ...] = ()
     occupancy: tuple[Occupancy, ...] = ()
     tradeoffs: tuple[Tradeoff, ...] = ()
+    # Under `--separate-io`: where the arena remembers the buffers of the outputs that are copied.
+    pointers_address: int | None = None
     adopted: Model | None = None  # The source, if that was already compiled: it passes through.
     format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
     dump: str = ""  # The text of the stage that `Options.dump` names.
@@ -95,6 +128,10 @@ class CompiledModel(NamedTuple):
     @property
     def jobs(self) -> list[NpuJob]:
         return [step for graph in self.graphs for step in graph.steps if isinstance(step, NpuJob)]
+
+    @property
+    def separates_io(self) -> bool:
+        return self.pointers_address is not None
 
     @property
     def command_stream_bytes(self) -> int:

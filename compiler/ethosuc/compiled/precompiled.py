@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ethosuc.compiled.limits import check_addressable, limits_for, meets, refusal
 from ethosuc.compiled.model import (
     CACHE_LINE_BYTES,
@@ -26,7 +28,7 @@ from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Tensor
 from ethosuc.graph.text import format_tensor, operator_title
 from ethosuc.graph.uses import unused_state_numbers
 from ethosuc.npu.arrays import round_up
-from ethosuc.npu.commands import ALIGNMENT_BYTES, FAST_REGION
+from ethosuc.npu.commands import ALIGNMENT_BYTES, FAST_REGION, FREE_REGIONS
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.payload import parse_payload
@@ -44,9 +46,14 @@ _FROM_SOURCE = "Compile its source model instead."
 
 def adopt(model: Model, target: Target, options: Options) -> CompiledModel:
     check_names(model, options)
-    if options.force_cpu or (options.integer_io and any(float_edges(model.graphs[0]))):
-        option = "--force-cpu" if options.force_cpu else "--integer-io"
-        raise EthosucError(f"{option} cannot change a model that is compiled. {_FROM_SOURCE}")
+    for option, changes_it in (
+        ("--force-cpu", options.force_cpu),
+        ("--integer-io", options.integer_io and any(float_edges(model.graphs[0]))),
+        ("--stream-input", options.stream_input),
+        ("--separate-io", options.separate_io),
+    ):
+        if changes_it:
+            raise EthosucError(f"{option} cannot change a model that is compiled. {_FROM_SOURCE}")
     plans = offline_plan(model)
     # The generated C knows state but no resource variables. The .tflite keeps its own.
     runnable = variables_to_state(model)
@@ -133,9 +140,14 @@ class _Adopter:
             raise unusable(graph, index, "constants not found: input 1 must be a constant")
         if plan[operator.inputs[2]] != 0:
             raise unusable(graph, index, "the plan does not put the scratch at the arena's start")
+        read, written = _regions_used(commands, target)
+        if (read | written).intersection(FREE_REGIONS):
+            raise EthosucError(
+                f"the model is already compiled, with separate inputs and outputs. {_FROM_SOURCE}"
+            )
         self.scratch_bytes = max(self.scratch_bytes, scratch.size_bytes)
         # Older compilers name a fast scratch tensor even when the stream has no use for it.
-        if operator.inputs[2] != operator.inputs[3] and _writes_fast_memory(commands, target):
+        if operator.inputs[2] != operator.inputs[3] and FAST_REGION in written:
             if target.fast is None:
                 raise EthosucError(
                     "the model is already compiled, for a memory mode with dedicated SRAM, which "
@@ -168,12 +180,17 @@ def _aligned(size_bytes: int) -> int:
     return round_up(size_bytes, ALIGNMENT_BYTES)
 
 
-def _writes_fast_memory(commands: bytes, target: Target) -> bool:
+def _regions_used(commands: bytes, target: Target) -> tuple[set[int], set[int]]:
+    """Return the regions of the feature maps and transfers that a stream reads, then writes."""
     hardware = hardware_for(target)
     listing, _ = unpack(commands, hardware.operation_rows, hardware.transfer_rows)
-    stores = listing.operations[CommonRegister.OFM_REGION]
-    copies = listing.transfers[CommonRegister.DMA0_DST_REGION]
-    return FAST_REGION in stores or FAST_REGION in copies & 0x107  # Bit 8 means the NPU's own RAM.
+    operations, transfers = listing.operations, listing.transfers
+    # Bit 8 of a transfer's region means the NPU's own RAM.
+    sources = transfers[CommonRegister.DMA0_SRC_REGION] & 0x107
+    targets = transfers[CommonRegister.DMA0_DST_REGION] & 0x107
+    loads = (operations[each] for each in (CommonRegister.IFM_REGION, CommonRegister.IFM2_REGION))
+    stores = operations[CommonRegister.OFM_REGION]
+    return set(np.concatenate([*loads, sources]).tolist()), {*stores.tolist(), *targets.tolist()}
 
 
 def _complete(

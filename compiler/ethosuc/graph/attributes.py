@@ -106,6 +106,13 @@ class VariableName(NamedTuple):
     shared_name: str
 
 
+class Rows(NamedTuple):
+    """READ_ROWS, which takes rows of an input from the caller, and quantises them if it must."""
+
+    axis: int
+    rows: range
+
+
 class Custom(NamedTuple):
     code: str
     options: bytes
@@ -113,5 +120,5 @@ class Custom(NamedTuple):
 
 Attributes: TypeAlias = (
     "Window | Fused | Axis | Factor | Gelu | Resize | SliceMasks | Mirror | BlockSize | MatMul"
-    " | Lstm | Svdf | Calls | VariableName | Custom | Tosa | None"
+    " | Lstm | Svdf | Calls | VariableName | Rows | Custom | Tosa | None"
 )

@@ -106,6 +106,13 @@ class Signature(NamedTuple):
     outputs: tuple[tuple[str, int], ...]
 
 
+class RowFeed(NamedTuple):
+    """Says that the first graph's first input arrives a few rows at a time."""
+
+    source: int  # The tensor whose rows the caller gives.
+    axis: int  # Of the rows.
+
+
 class Model(NamedTuple):
     graphs: tuple[Graph, ...]  # The first is the one that an inference runs.
     signatures: tuple[Signature, ...] = ()
@@ -114,3 +121,4 @@ class Model(NamedTuple):
     is_tosa: bool = False  # Then nothing can stay on the CPU.
     # Where in the user's own model a tensor is computed, by its name, if the file records that.
     locations: Mapping[str, str] = MappingProxyType({})
+    row_feed: RowFeed | None = None

@@ -22,6 +22,7 @@ class Buffer(NamedTuple):
     element_bytes: int
     data: bytes | None = None  # The contents of a constant.
     state: int | None = None  # As in `Tensor.state`.
+    region: int | None = None  # Its own, if it is the caller's: see `--separate-io`.
 
     @property
     def size_bytes(self) -> int:

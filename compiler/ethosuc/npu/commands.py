@@ -9,6 +9,7 @@ from ethosuc.npu.primitives import Padding, Primitive, Shape
 CONSTANTS_REGION = 0
 ARENA_REGION = 1
 FAST_REGION = 2
+FREE_REGIONS = range(3, 8)  # For buffers of the caller's.
 BRICK_DEPTH = 16
 ALIGNMENT_BYTES = 16
 

@@ -23,7 +23,8 @@ _AXES = 6  # Of every shape in the file.
 
 def render_raw(compiled: CompiledModel) -> bytes:
     job = _only_job(compiled)
-    graph, offsets = compiled.model.graphs[0], compiled.graphs[0].offsets
+    graph, regions = compiled.model.graphs[0], compiled.graphs[0].regions
+    offsets = {**compiled.graphs[0].offsets, **dict.fromkeys(regions, 0)}
     weights = compiled.constants[job.constants.start : job.constants.stop] or b"\0"
     arrays = {
         "cmd_data": _npy(f"|S{len(job.payload)}", (), job.payload),
@@ -42,7 +43,7 @@ def render_raw(compiled: CompiledModel) -> bytes:
     for key, indices in groups.items():
         arrays[f"{key}_shape"] = _integers([_six_axes(graph.tensors[i].shape) for i in indices])
         arrays[f"{key}_elem_size"] = _integers([graph.tensors[i].dtype.size_bytes for i in indices])
-        arrays[f"{key}_region"] = _integers([ARENA_REGION] * len(indices))
+        arrays[f"{key}_region"] = _integers([regions.get(i, ARENA_REGION) for i in indices])
         arrays[f"{key}_offset"] = _integers([offsets[i] for i in indices])
     for key, indices in groups.items():
         arrays[f"{key}_quantization"] = _quantizations([graph.tensors[i] for i in indices])

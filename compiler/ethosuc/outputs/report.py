@@ -66,7 +66,8 @@ def _edges(
     compiled: CompiledModel, number: int, signature: Signature | None = None
 ) -> Iterator[list[dict[str, object]]]:
     """Yield a graph's inputs, then its outputs, each with its name in the signature as `key`."""
-    graph, offsets = compiled.model.graphs[number], compiled.graphs[number].offsets
+    graph, plan = compiled.model.graphs[number], compiled.graphs[number]
+    offsets = {index: at for index, at in plan.offsets.items() if index not in plan.regions}
     for side in ("inputs", "outputs"):
         keys = {index: {"key": key} for key, index in getattr(signature, side, ())}
         yield [

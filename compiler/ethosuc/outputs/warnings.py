@@ -29,6 +29,7 @@ def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
         *_inexact(compiled),
         *_float_edges(compiled, options),
         *_assumed_fast_memory(compiled, options),
+        *_rows(compiled),
     )
 
 
@@ -139,3 +140,11 @@ def _assumed_fast_memory(compiled: CompiledModel, options: Options) -> list[str]
         "  Until then, TFLite Micro's arena needs that many bytes more, in case the driver has "
         "no fast memory."
     ]
+
+
+def _rows(compiled: CompiledModel) -> list[str]:
+    if not compiled.model.row_feed:
+        return []
+    from ethosuc.outputs.rows_advice import row_warnings
+
+    return row_warnings(compiled, compiled.model.row_feed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -21,8 +21,11 @@ from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import Job, LoweredModel
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION, Operation
+from ethosuc.scheduling.bands import BandWriter
 from ethosuc.scheduling.commands.build import Schedule
 from ethosuc.scheduling.problem import Problem
+from ethosuc.scheduling.timeline.arena_start import stand_ins
+from ethosuc.scheduling.timeline.edges import edge_regions
 from ethosuc.scheduling.timeline.timeline import Node
 from ethosuc.target.types import Target
 
@@ -54,12 +57,21 @@ def assemble(
     fast_bytes = region_bytes.get(FAST_REGION, 0)
     check_addressable(arena_bytes, fast_bytes, "Make its largest tensors smaller.")
     sources = _sources(lowered, problem.timeline.nodes)
+    arena_bytes, start = round_up(arena_bytes, CACHE_LINE_BYTES), problem.arena
+    bands = BandWriter(placed.model) if placed.model.row_feed else None
+    homes = stand_ins(
+        lowered, arena_bytes if start.stand_ins_address is None else start.stand_ins_address
+    )
+    graphs = [
+        _graph(lowered, problem, schedule, index, None if index else bands, homes)
+        for index in range(len(lowered.programs))
+    ]
     return CompiledModel(
-        placed.model,
+        bands.finish() if bands else placed.model,
         target,
-        tuple(_graph(lowered, problem, schedule, index) for index in range(len(lowered.programs))),
+        tuple(graphs),
         schedule.constants,
-        round_up(arena_bytes, CACHE_LINE_BYTES),
+        arena_bytes,
         round_up(fast_bytes, CACHE_LINE_BYTES),
         problem.arena.state,
         placed.cpu_operators,
@@ -67,6 +79,7 @@ def assemble(
         _layers(schedule, sources),
         _allocations(problem, schedule),
         _occupancy(problem, schedule, sources),
+        pointers_address=start.pointers_address,
         format_schedule=lambda: _text(lowered, problem, schedule),
     )
 
@@ -78,27 +91,37 @@ def _text(lowered: LoweredModel, problem: Problem, schedule: Schedule) -> str:
 
 
 def _graph(
-    lowered: LoweredModel, problem: Problem, schedule: Schedule, index: int
+    lowered: LoweredModel,
+    problem: Problem,
+    schedule: Schedule,
+    index: int,
+    bands: BandWriter | None,
+    homes: Mapping[int, range],
 ) -> CompiledGraph:
     program, first_value = lowered.programs[index], problem.timeline.first_values[index]
     steps: list[NpuJob | Operator] = []
+    if bands:
+        steps += bands.steps(schedule.jobs.get((index, -1), ()), None)
     for number, step in enumerate(program.steps):
-        if isinstance(step, Job):
-            commands, _, stream = schedule.jobs[index, number]
-            buffers = tuple(program.tensor_buffers[tensor] for tensor in step.inputs)
-            constants = range(len(schedule.constants))
-            edges = step.inputs, step.outputs
-            steps.append(
-                NpuJob(stream.payload, constants, *edges, stream.cycles, commands, buffers)
-            )
-        else:
+        if not isinstance(step, Job):
             steps.append(step)
+            continue
+        first, *_ = emitted = schedule.jobs[index, number]
+        views = tuple((program.tensor_buffers[tensor], 0) for tensor in step.inputs)
+        payload, constants = first.stream.payload, range(len(schedule.constants))
+        edges = step.inputs, step.outputs
+        job = NpuJob(payload, constants, *edges, first.stream.cycles, first.commands, views)
+        steps += (
+            bands.steps(emitted, job) if bands and any(each.bands for each in emitted) else [job]
+        )
     offsets = {
         tensor: schedule.shared_addresses[first_value + buffer]
         for tensor, buffer in program.tensor_buffers.items()
         if first_value + buffer in schedule.shared_addresses
     }
-    return CompiledGraph(tuple(steps), offsets)
+    regions = edge_regions(program) if homes else {}
+    offsets |= {tensor: homes[region].start for tensor, region in regions.items()}
+    return CompiledGraph(tuple(steps), offsets | (bands.offsets if bands else {}), regions)
 
 
 def _sources(lowered: LoweredModel, nodes: Sequence[Node]) -> list[_Source]:
@@ -129,7 +152,7 @@ def _layers(schedule: Schedule, sources: Sequence[_Source]) -> tuple[Layer, ...]
         if tally := tally_at[position]:
             tally.live_bytes.append(schedule.memory.live_bytes[position])
             tally.weights_bytes += sum([each.size_bytes for each in slices])
-    for commands, positions, stream in schedule.jobs.values():
+    for _, commands, positions, stream in chain(*schedule.jobs.values()):
         shares = zip(commands, positions, stream.command_cycles, stream.command_bounds, strict=True)
         for command, position, cycles, bound in shares:
             if tally := tally_at[position]:

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ethosuc.npu.generation import Generation
 from ethosuc.scheduling.groups.costs import Costs
 from ethosuc.scheduling.groups.plan import GroupPlan
 from ethosuc.scheduling.groups.twins import Twins
+from ethosuc.scheduling.timeline.arena_start import ArenaStart
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.timeline import Timeline
-
-
-class ArenaStart(NamedTuple):
-    """The start of the arena, which holds state. What the allocator places comes after it."""
-
-    state: range
-    state_addresses: Mapping[int, int]  # By the state's number.
-    planned_address: int
 
 
 class Problem(NamedTuple):

@@ -10,8 +10,7 @@ from ethosuc.compiled.limits import is_hopeless, limits_for, meets, refusal, sca
 from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel, Tradeoff
 from ethosuc.errors import UsageError
 from ethosuc.lowering.program import LoweredModel
-from ethosuc.npu.arrays import round_up
-from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
+from ethosuc.npu.commands import ARENA_REGION, FAST_REGION
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Optimise, Options
 from ethosuc.scheduling import tuning
@@ -19,10 +18,12 @@ from ethosuc.scheduling.assemble import assemble
 from ethosuc.scheduling.commands.build import AllocatedSchedule, allocate_schedule, build_commands
 from ethosuc.scheduling.groups.costs import Costs
 from ethosuc.scheduling.groups.twins import find_twins
-from ethosuc.scheduling.problem import ArenaStart, Problem
+from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.search import policy
 from ethosuc.scheduling.search.curves import ParetoCurves, ParetoPoint, footprints
+from ethosuc.scheduling.timeline.arena_start import arena_start
 from ethosuc.scheduling.timeline.columns import node_columns
+from ethosuc.scheduling.timeline.edges import with_separate_edges, with_staging_buffer
 from ethosuc.scheduling.timeline.timeline import build_timeline
 from ethosuc.scheduling.weights.slices import Encoder
 from ethosuc.target.types import Target
@@ -32,6 +33,7 @@ def schedule(
     lowered: LoweredModel, target: Target, options: Options, reserved: tuple[int, int] = (0, 0)
 ) -> CompiledModel:
     """Compile the programs. `reserved` is the arena bytes to leave before and after the state."""
+    lowered = with_separate_edges(lowered) if options.separate_io else with_staging_buffer(lowered)
     search = _Search(lowered, target, options, reserved)
     if options.optimise != "Speed":
         return _fitting(search, target, options)
@@ -78,16 +80,19 @@ class _Search:
                 "Add --max-sram, or choose Performance."
             )
         fast_bytes = (self._scarce_limit_bytes or 0) if target.fast else None
-        if fast_bytes == 0 and options.optimise == "Size":
-            # With no SRAM to save, the arena is what is made small.
+        # With no SRAM to save, the arena is what is made small. And bands of rows cut a job into
+        # many, between which another model may use the fast memory.
+        if target.fast and (
+            options.stream_input or (not fast_bytes and options.optimise == "Size")
+        ):
             fast_bytes = self._scarce_limit_bytes = None
         self._fast_bytes = fast_bytes
         timeline = build_timeline(lowered, target.arena.bus == 0)
         generation = generation_for(target, options.cautious)
         scarce_region = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, scarce_region)
-        twins = find_twins(timeline.nodes)
-        self._problem = Problem(timeline, generation, costs, _arena_start(lowered, reserved), twins)
+        start, twins = arena_start(lowered, options, reserved), find_twins(timeline.nodes)
+        self._problem = Problem(timeline, generation, costs, start, twins)
         self._encoder = Encoder(self._problem)
         self._allocated: dict[object, AllocatedSchedule] = {}
         self._curves = ParetoCurves(
@@ -242,23 +247,3 @@ class _Search:
             candidate = point.candidate(self._problem, self._spare_bytes(), is_speed)
             self._allocated[key] = allocate_schedule(self._problem, self._encoder, candidate)
         return self._allocated[key]
-
-
-def state_sizes(lowered: LoweredModel) -> dict[int, int]:
-    """Return the arena bytes that each piece of state takes."""
-    sizes: dict[int, int] = {}
-    for program in lowered.programs:
-        for buffer in program.buffers:
-            if buffer.state is not None:
-                size_bytes = round_up(buffer.size_bytes, ALIGNMENT_BYTES)
-                sizes[buffer.state] = max(size_bytes, sizes.get(buffer.state, 0))
-    return sizes
-
-
-def _arena_start(lowered: LoweredModel, reserved: tuple[int, int]) -> ArenaStart:
-    addresses = {}
-    end = reserved[0]
-    for state, size_bytes in sorted(state_sizes(lowered).items()):
-        addresses[state] = end
-        end += size_bytes
-    return ArenaStart(range(reserved[0], end), addresses, end + reserved[1])

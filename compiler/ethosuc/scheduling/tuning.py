@@ -18,6 +18,8 @@ MOST_ADDED_SHARE = 0.5
 FLASH_WEIGHTS = {"Performance": 0.1, "Size": 2.0}
 # The weights to try next, when a schedule breaks a limit that counts its commands.
 FLASH_WEIGHTS_UNDER_LIMIT = (20.0, 2000.0)
+# Under `--stream-input`, bands are taken unless they cost this many times the model's cycles.
+WHOLE_INPUT_PENALTY = 4
 
 # How far the search's estimates are trusted. Wider margins build more schedules under a limit.
 

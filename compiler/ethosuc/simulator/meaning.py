@@ -44,10 +44,19 @@ class Intent(NamedTuple):
     table_address: int | None = None  # In the constants.
 
 
+class Given(NamedTuple):
+    """A buffer that is there when the job starts, or the part of it from some byte on."""
+
+    buffer: int
+    origin_bytes: int
+    place: range  # In the arena.
+
+
 class Meaning(NamedTuple):
-    inputs: tuple[tuple[int, range], ...]  # Each buffer, and its bytes in the arena.
+    inputs: tuple[Given, ...]
     intents: tuple[Intent, ...]  # In the order of the stream.
     results: tuple[tuple[str, range], ...]  # The outputs and states, by name.
+    continues: bool = False  # What the last job left in the arena keeps its meaning.
 
 
 class MeaningCheck:
@@ -56,12 +65,13 @@ class MeaningCheck:
     def __init__(self, meaning: Meaning, memory: Memory) -> None:
         self._memory = memory
         self._intents: Iterator[Intent] = iter(meaning.intents)
+        kept = memory.regions[1].store if meaning.continues else None
         for number, (store, _, _) in memory.regions.items():
-            if number:
+            if number and store is not kept:
                 store.tags = np.zeros(store.data.size, np.int64)
         self._results = meaning.results
-        for buffer, place in meaning.inputs:
-            self._arena_tags(place)[:] = _tag(buffer, 0) + np.arange(len(place))
+        for buffer, origin_bytes, place in meaning.inputs:
+            self._arena_tags(place)[:] = _tag(buffer, origin_bytes) + np.arange(len(place))
 
     def transfer(self, transfer: Transfer) -> None:
         source, target, indices = transfer

@@ -44,7 +44,7 @@ def verify(
     seed: int = 0,
     inputs: Sequence[Sequence[Array]] | None = None,
     reference: Engine | None = None,
-    meanings: Mapping[bytes, Meaning] | None = None,
+    meanings: Mapping[int, Meaning] | None = None,
     progress: Progress | None = None,
     on_hazard: OnHazard | None = None,
 ) -> Verification:
@@ -108,7 +108,7 @@ class _Comparison(NamedTuple):
     source_sha256: str  # Of the file as it was given.
     models: tuple[Model, Model]  # The source, and the compiled model.
     engine: Engine | None
-    meanings: Mapping[bytes, Meaning] | None
+    meanings: Mapping[int, Meaning] | None
     progress: Progress | None
     on_hazard: OnHazard | None
 

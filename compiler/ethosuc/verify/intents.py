@@ -8,29 +8,43 @@ from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.graph.model import Tensor
 from ethosuc.npu.commands import Map, Operation
 from ethosuc.npu.primitives import CHAINED, Shape, View
-from ethosuc.simulator.meaning import Access, Intent, Meaning
+from ethosuc.simulator.meaning import Access, Given, Intent, Meaning
 
 
-def meanings_of(compiled: CompiledModel) -> dict[bytes, Meaning]:
-    """Return the meaning of each job that our compiler made, by its payload."""
-    return {
-        job.payload: _meaning(job, source.tensors, graph.offsets)
+def meanings_of(compiled: CompiledModel) -> dict[int, Meaning]:
+    """Return the meaning of each job that our compiler made, by its number."""
+    jobs = (
+        (job, source.tensors, graph.offsets)
         for graph, source in zip(compiled.graphs, compiled.model.graphs, strict=True)
         for job in graph.steps
-        if isinstance(job, NpuJob) and job.commands
+        if isinstance(job, NpuJob)
+    )
+    continued = {number - 1 for number, job in enumerate(compiled.jobs) if job.continues}
+    return {
+        number: _meaning(job, tensors, offsets, number in continued)
+        for number, (job, tensors, offsets) in enumerate(jobs)
+        if job.commands
     }
 
 
-def _meaning(job: NpuJob, tensors: Sequence[Tensor], offsets: Mapping[int, int]) -> Meaning:
+def _meaning(
+    job: NpuJob, tensors: Sequence[Tensor], offsets: Mapping[int, int], is_continued: bool
+) -> Meaning:
     def place(index: int) -> range:
         return range(offsets[index], offsets[index] + tensors[index].size_bytes)
 
     operations = (command for command in job.commands if isinstance(command, Operation))
-    states = (index for index in job.inputs if tensors[index].state is not None)
+    states = (
+        index for index in job.inputs if tensors[index].state is not None and not is_continued
+    )
+    inputs = zip(job.input_views, job.inputs, strict=True)
     return Meaning(
-        tuple(zip(job.input_buffers, map(place, job.inputs), strict=True)),
+        tuple(
+            Given(buffer, origin_bytes, place(index)) for (buffer, origin_bytes), index in inputs
+        ),
         tuple(intent for operation in operations for intent in _intents(operation)),
         tuple((tensors[index].name, place(index)) for index in (*job.outputs, *states)),
+        job.continues,
     )
 
 

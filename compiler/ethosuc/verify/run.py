@@ -54,14 +54,14 @@ class Runner:
     def __init__(
         self,
         model: Model,
-        meanings: Mapping[bytes, Meaning] | None = None,
+        meanings: Mapping[int, Meaning] | None = None,
         engine: Engine | None = None,
         *,
         on_hazard: OnHazard | None = None,
         tally: Tally | None = None,
         uses_stand_ins: bool = False,
     ) -> None:
-        """`meanings` are by payload. `engine` forces an interpreter.
+        """`meanings` are by the jobs' numbers. `engine` forces an interpreter.
 
         `tally` counts the results of layers. Without `on_hazard`, a hazard is refused.
         `uses_stand_ins` replaces third parties' operators, which serves only to compare two models.
@@ -75,8 +75,8 @@ class Runner:
         self._is_planned = bool(operators or provenance_of(model))
         self._names = {key: f"ethos-u operator {number}" for number, key in enumerate(operators)}
         self._jobs = {
-            key: self._job(self._names[key], payload, meanings or {})
-            for key, payload in zip(operators, payloads_of(model), strict=True)
+            key: self._job(self._names[key], payload, (meanings or {}).get(number))
+            for number, (key, payload) in enumerate(zip(operators, payloads_of(model), strict=True))
         }
         if len({job.accelerator for job in self._jobs.values()}) > 1:
             raise StreamError("the model's ethos-u operators are for different NPUs")
@@ -150,14 +150,16 @@ class Runner:
             if report:
                 report(1)
 
-    def _job(self, name: str, payload: bytes, meanings: Mapping[bytes, Meaning]) -> Job:
+    def _job(self, name: str, payload: bytes, meaning: Meaning | None) -> Job:
         tell = self._on_hazard
         on_hazard = tell and (lambda hazard: tell(f"{name}: {hazard}"))
-        return Job(payload, meanings.get(payload), on_hazard=on_hazard)
+        return Job(payload, meaning, on_hazard=on_hazard)
 
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
         graph, name = key[0], self._names[key]
-        self._read(graph, operator.inputs[FIRST_TENSOR:], name)
+        # An output is among the inputs too if it needs that place, to be a region of its own.
+        inputs = (each for each in operator.inputs[FIRST_TENSOR:] if each not in operator.outputs)
+        self._read(graph, inputs, name)
         outputs = [(graph, index) for index in operator.outputs]
         # Earlier jobs may have filled parts of the outputs.
         given = [*((graph, index) for index in operator.inputs[FIRST_TENSOR:]), *outputs]

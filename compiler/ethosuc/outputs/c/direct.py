@@ -7,13 +7,13 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model
 from ethosuc.options import Options
 from ethosuc.outputs.c import header, placement
+from ethosuc.outputs.c.calls import MEMORY, Call, call_definitions, call_of
 from ethosuc.outputs.c.program import Program
 from ethosuc.outputs.c.stack import stack_bytes
 from ethosuc.outputs.c.text import LONG_STRINGS, ByteArray, braces, indented, public_type, quoted
 from ethosuc.outputs.entry_points import EntryPoint, entry_points
 from ethosuc.outputs.timed_steps import build_id, timed_steps
 
-_MEMORY = "const ethosuc_memory *memory"
 _PAYLOAD_ALIGNMENT = 16
 
 
@@ -34,11 +34,12 @@ def direct_library(
     code = [
         *jobs,
         *_profile(compiled, name),
-        *_programs(programs, name),
+        *_programs(programs, compiled, name),
         *_interface(compiled, program, options),
     ]
     code += [line for entry in entries for line in _entry_definitions(compiled, program, entry)]
     runtime = [*program.includes, "profile", *["self_test"] * options.self_test]
+    runtime += ["edges"] * (options.stream_input or options.separate_io)
     includes = [f'#include "{name}.h"', "", "#include <string.h>", ""]
     includes += [f'#include "ethosuc/{include}.h"' for include in runtime]
     source: list[str | ByteArray] = [
@@ -78,13 +79,13 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
         *placement.define_memory(name, compiled.target, arena_bytes, fast_bytes),
         "",
         "/* Checks the memory's sizes and alignment, and resets the model's state. */",
-        f"ethosuc_status {name}_init({_MEMORY});",
+        f"ethosuc_status {name}_init({MEMORY});",
     ]
     if options.self_test:
         lines += [
             "",
             f"/* Runs each NPU job on a pattern and checks its answer; then calls {name}_init. */",
-            f"ethosuc_status {name}_self_test({_MEMORY});",
+            f"ethosuc_status {name}_self_test({MEMORY});",
         ]
     lines += [
         "",
@@ -101,14 +102,14 @@ def _declarations(compiled: CompiledModel, program: Program, options: Options) -
 
 
 def _entry_declarations(compiled: CompiledModel, entry: EntryPoint) -> list[str]:
-    prefix = entry.prefix
+    prefix, call = entry.prefix, call_of(compiled, entry.graph)
     lines = [
         "",
-        *_invoke_comment(compiled.model, entry),
-        f"ethosuc_status {prefix}_invoke({_MEMORY});",
+        *_invoke_comment(compiled.model, entry, call),
+        f"{call.invoke(prefix)};",
         "",
         "/* The same without blocking: start, then poll while the result is ETHOSUC_RUNNING. */",
-        f"ethosuc_status {prefix}_start({_MEMORY}, ethosuc_run *run);",
+        f"{call.start(prefix)};",
         f"static inline ethosuc_status {prefix}_poll(ethosuc_run *run) {{",
         "  return ethosuc_poll(run);",
         "}",
@@ -117,19 +118,25 @@ def _entry_declarations(compiled: CompiledModel, entry: EntryPoint) -> list[str]
     ]
     for label, _, tensor in header.edges(compiled, entry.graph):
         lines += ["", *header.tensor_facts(f"{prefix}_{label}", tensor)]
-        lines.append(f"{_edge_type(label, tensor.dtype)}{prefix}_{label}({_MEMORY});")
+        if label not in call.outside_arena:
+            lines.append(f"{_edge_type(label, tensor.dtype)}{prefix}_{label}({MEMORY});")
+    if (feed := compiled.model.row_feed) and entry.graph == 0:
+        source = compiled.model.graphs[0].tensors[feed.source]
+        rows = source.shape[feed.axis]
+        facts = {"ROW_AXIS": feed.axis, "ROWS": rows, "ROW_BYTES": source.size_bytes // rows}
+        lines += ["", *header.defines(f"{prefix}_input0", **facts)]
     return lines
 
 
-def _invoke_comment(model: Model, entry: EntryPoint) -> list[str]:
-    if len(model.signatures) < 2:
-        effect = "It may overwrite the inputs, and inputs may overwrite outputs."
-        return [f"/* Runs one inference. {effect} */"]
-    key = (entry.signature or model.signatures[0]).key
-    return [
-        f"/* Runs the signature {quoted(key)}. All signatures share the arena and the state, so it",
-        " * may overwrite the inputs and outputs of any, and inputs may overwrite outputs. */",
-    ]
+def _invoke_comment(model: Model, entry: EntryPoint, call: Call) -> list[str]:
+    subject = "Runs one inference."
+    if len(model.signatures) > 1:
+        key = (entry.signature or model.signatures[0]).key
+        subject = (
+            f"Runs the signature {quoted(key)}. All signatures share the arena and the state,\n"
+            " * so each may overwrite the inputs and outputs that another has there."
+        )
+    return [f"/* {subject}", *(f" * {line}" for line in call.comment), " */"]
 
 
 def _role(graph: int) -> str:
@@ -182,11 +189,14 @@ def _profile(compiled: CompiledModel, name: str) -> list[str]:
     ]
 
 
-def _programs(programs: dict[str, list[str]], name: str) -> list[str]:
+def _programs(programs: dict[str, list[str]], compiled: CompiledModel, name: str) -> list[str]:
     sizes = (f"ETHOSUC_PADDED({name.upper()}_{region}_BYTES)" for region in ("ARENA", "FAST"))
     needs = ", ".join(sizes)
     target = f"{name.upper()}_NPU, {name.upper()}_SETTINGS"
-    npu = f"{target},\n    ETHOSUC_SETTINGS_SUPPLIER({target})"
+    supplier = (
+        "ETHOSUC_SUPPLIER_WITH_BUFFERS" if compiled.separates_io else "ETHOSUC_SETTINGS_SUPPLIER"
+    )
+    npu = f"{target},\n    {supplier}({target})"
     return [
         line
         for role, body in programs.items()
@@ -211,7 +221,7 @@ def _has_jobs(body: list[str]) -> bool:
 def _interface(compiled: CompiledModel, program: Program, options: Options) -> list[str]:
     name = options.name
     lines = [
-        f"ethosuc_status {name}_init({_MEMORY}) {{",
+        f"ethosuc_status {name}_init({MEMORY}) {{",
         "  ETHOSUC_TRY(ethosuc_check_memory(&inference, memory));",
         *["  memset(weights_are_clean, 0, sizeof weights_are_clean);"] * bool(compiled.jobs),
         *(
@@ -224,7 +234,7 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
     if options.self_test:
         lines += [
             "",
-            f"ethosuc_status {name}_self_test({_MEMORY}) {{",
+            f"ethosuc_status {name}_self_test({MEMORY}) {{",
             "  ETHOSUC_TRY(ethosuc_invoke(&self_test, memory));",
             f"  return {name}_init(memory);",
             "}",
@@ -233,22 +243,14 @@ def _interface(compiled: CompiledModel, program: Program, options: Options) -> l
 
 
 def _entry_definitions(compiled: CompiledModel, program: Program, entry: EntryPoint) -> list[str]:
-    prefix, role = entry.prefix, _role(entry.graph)
-    lines = [
-        "",
-        f"ethosuc_status {prefix}_invoke({_MEMORY}) {{",
-        f"  return ethosuc_invoke(&{role}, memory);",
-        "}",
-        "",
-        f"ethosuc_status {prefix}_start({_MEMORY}, ethosuc_run *run) {{",
-        f"  return ethosuc_start(&{role}, memory, run);",
-        "}",
-    ]
+    prefix, lines = entry.prefix, call_definitions(compiled, entry, _role(entry.graph))
     for label, index, tensor in header.edges(compiled, entry.graph):
+        if label in call_of(compiled, entry.graph).outside_arena:
+            continue
         kind = _edge_type(label, tensor.dtype)
         lines += [
             "",
-            f"{kind}{prefix}_{label}({_MEMORY}) {{",
+            f"{kind}{prefix}_{label}({MEMORY}) {{",
             "  uint8_t *const arena = (uint8_t *)memory->arena;",
             *["  (void)arena;"] * (tensor.data is not None),
             f"  return ({kind}){program.address(entry.graph, index)};",

@@ -6,12 +6,15 @@ graphs that WHILE and IF call are written in place, and their `case` labels lie 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
-from ethosuc.graph.model import Operator, Tensor
+from ethosuc.graph.attributes import Rows
+from ethosuc.graph.model import Graph, Operator, Tensor
+from ethosuc.outputs.c.copies import Copy, copies_out, in_safe_order
 from ethosuc.outputs.c.text import ByteArray, indented, quoted
 from ethosuc.outputs.c.user_functions import UserFunctions
 from ethosuc.outputs.timed_steps import timed_steps
@@ -38,7 +41,7 @@ class Program:
         self._setup_graphs: list[int] = []
         self._steps = self._resume_points = 0
         self._step_numbers = {id(each.step): n for n, each in enumerate(timed_steps(compiled))}
-        self.inferences = {graph: _timed(self._graph(graph, 0)) for graph in graphs}
+        self.inferences = {graph: self._inference(graph) for graph in graphs}
         # Writing one of these graphs may add another to the list.
         setup = [line for graph in self._setup_graphs for line in self._graph(graph, 1)]
         self.setup = _timed(setup) if setup else []
@@ -46,9 +49,11 @@ class Program:
     def address(self, graph: int, index: int) -> str:
         """Return an expression for a tensor's first byte."""
         tensor = self._tensor(graph, index)
-        if tensor.data is None:
-            return f"(arena + {self._extent(graph, index).start})"
-        return self._constant(tensor.name, tensor.data.tobytes())
+        if tensor.data is not None:
+            return self._constant(tensor.name, tensor.data.tobytes())
+        if region := self._compiled.graphs[graph].regions.get(index):
+            return f"ethosuc_buffer(run, {region})"
+        return f"(arena + {self._extent(graph, index).start})"
 
     def _extent(self, graph: int, index: int) -> range:
         """Return a tensor's bytes in the arena. A constant has none."""
@@ -67,6 +72,12 @@ class Program:
             declaration = f"static const uint8_t {name}[] __attribute__((aligned(8)))"
             self.constants.append(ByteArray(f"/* {quoted(label)} */\n{declaration}", data))
         return self._constant_names[data]
+
+    def _inference(self, graph: int) -> list[str]:
+        steps = self._graph(graph, 0)
+        if self._compiled.separates_io:
+            steps += copies_out(self._compiled, graph, partial(self.address, graph))
+        return _timed(steps)
 
     def _graph(self, graph: int, depth: int) -> list[str]:
         steps = self._compiled.graphs[graph].steps
@@ -92,10 +103,45 @@ class Program:
                 return self._while(graph, step, step.calls, depth + 1)
             case "IF":
                 return self._if(graph, step, step.calls, depth + 1)
+            case "READ_ROWS":
+                return [self._read_rows(step), self._time(step)]
         return [*self._operator(graph, step), self._time(step)]
 
     def _time(self, step: NpuJob | Operator) -> str:
         return f"ETHOSUC_TIME_STEP({self._step_numbers[id(step)]});"
+
+    def _read_rows(self, step: Operator) -> str:
+        assert isinstance(step.attributes, Rows)
+        (band, *staging), (axis, rows) = step.outputs, step.attributes
+        source, stored = self._tensor(0, step.inputs[0]), self._tensor(0, band)
+        arguments = f"run, {self.address(0, band)}, {rows.start}, {len(rows)}"
+        self.fallible_calls += 1
+        if not staging and math.prod(source.shape[:axis]) == 1:
+            return f"ETHOSUC_TRY(ethosuc_ask_for_rows({arguments}));"
+        if rows.start == 0:
+            self._define_row_reader(stored._replace(shape=(stored.elements // len(rows),)), staging)
+        return f"ETHOSUC_TRY(read_rows({arguments}));"
+
+    def _define_row_reader(self, row: Tensor, staging: Sequence[int]) -> None:
+        """Rows come one at a time if they are floats, or if a band would not keep each together."""
+        to = place = f"band + row * {row.size_bytes}"
+        converting = []
+        if staging:
+            to = f"run->arena + {self._extent(0, staging[0]).start}"
+            graph = Graph("", (self._tensor(0, staging[0]), row), (), (), ())
+            places = f"({to})", f"({place})"
+            converting = [
+                self._kernel_call(Operator("QUANTIZE", (0,), (1,)), graph, places.__getitem__)
+            ]
+        loop = [f"ETHOSUC_TRY(ethosuc_ask_for_rows(run, {to}, first_row + row, 1));", *converting]
+        self.kernels += [
+            "static ethosuc_status read_rows(ethosuc_run *run, uint8_t *band, size_t first_row,",
+            "                                size_t rows) {",
+            *indented(["for (size_t row = 0; row < rows; row++) {", *indented(loop), "}"]),
+            "  return ETHOSUC_OK;",
+            "}",
+            "",
+        ]
 
     def _while(self, graph: int, step: Operator, callees: Sequence[int], depth: int) -> list[str]:
         condition, body = callees
@@ -140,20 +186,24 @@ class Program:
             to, origin = self.address(graph, target), self.address(source_graph, source)
             if to != origin:
                 reads, writes = self._extent(source_graph, source), self._extent(graph, target)
-                copies.append(_Copy(f"memmove({to}, {origin}, {size_bytes});", reads, writes))
-        return _in_safe_order(copies)
+                copies.append(Copy(f"memmove({to}, {origin}, {size_bytes});", reads, writes))
+        return in_safe_order(copies)
 
     def _operator(self, graph: int, operator: Operator) -> list[str]:
         outputs = [self._tensor(graph, index) for index in operator.outputs]
         is_empty = outputs and not any(each.elements or each.is_dynamic for each in outputs)
         if is_empty and operator.kind != "CUSTOM":  # A user's kernel may have other effects.
             return []
+        source = self._compiled.model.graphs[graph]
+        call = self._kernel_call(operator, source, partial(self.address, graph))
+        return [*(f"/* {quoted(each.name)} */" for each in outputs[:1]), call]
+
+    def _kernel_call(self, operator: Operator, graph: Graph, address: Callable[[int], str]) -> str:
+        """Return a statement that runs an operator, and define its kernel if that is new."""
         # Imported here because most models run wholly on the NPU.
         from ethosuc.outputs.c.kernels.catalogue import call_for
 
-        function, operands, header = call_for(
-            operator, self._compiled.model.graphs[graph], self.user_functions
-        )
+        function, operands, header = call_for(operator, graph, self.user_functions)
         if function not in self._kernel_names:
             name = self._kernel_names[function] = f"{function.stem}_{len(self._kernel_names)}"
             self.kernels += [*function.definition(name), ""]
@@ -162,38 +212,9 @@ class Program:
             if any("float" in parameter for parameter in function.parameters):
                 self.includes["strict_floats"] = None
         self.fallible_calls += function.fails
-        arguments = (f"({pointer}){self.address(graph, index)}" for pointer, index in operands)
+        arguments = (f"({pointer}){address(index)}" for pointer, index in operands)
         call = f"{self._kernel_names[function]}({', '.join(arguments)})"
-        results = [f"/* {quoted(each.name)} */" for each in outputs[:1]]
-        return [*results, f"ETHOSUC_TRY({call});" if function.fails else f"{call};"]
-
-
-class _Copy(NamedTuple):
-    statement: str
-    reads: range
-    writes: range
-
-    def spoils(self, other: _Copy) -> bool:
-        start, stop = (
-            max(self.writes.start, other.reads.start),
-            min(self.writes.stop, other.reads.stop),
-        )
-        return other is not self and start < stop
-
-
-def _in_safe_order(pending: list[_Copy]) -> list[str]:
-    """Another compiler's plan may lay one argument of a call over the source of another."""
-    statements = []
-    while pending:
-        ready = next((copy for copy in pending if not any(map(copy.spoils, pending))), None)
-        if ready is None:
-            raise EthosucError(
-                "the model's memory plan makes the arguments of a WHILE or IF overwrite each "
-                "other. Compile its source model instead."
-            )
-        pending.remove(ready)
-        statements.append(ready.statement)
-    return statements
+        return f"ETHOSUC_TRY({call});" if function.fails else f"{call};"
 
 
 def yield_to(job: int, resume_point: int) -> list[str]:

@@ -26,6 +26,7 @@ from ethosuc.simulator.memory import Region, Store
 from ethosuc.simulator.rescale import Rescale
 from ethosuc.simulator.steps import Operation
 
+_RESULTS = ("result", "begun")
 _TRIALS = 4  # Of each job, at most.
 _MOST_INNER_PARTS = 12
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 2, 256
@@ -54,7 +55,7 @@ class Part(NamedTuple):
 
     offset: int
     size_bytes: int
-    role: Literal["noise", "zeros", "result"]
+    role: Literal["noise", "zeros", "result", "begun"]
 
     @property
     def place(self) -> slice:
@@ -62,42 +63,44 @@ class Part(NamedTuple):
 
 
 class JobTest(NamedTuple):
-    parts: Sequence[Part]  # Results, then inputs.
+    parts: Sequence[Sequence[Part]]  # For each of a bench's jobs: results, then inputs.
     answers: Mapping[Pattern, int]  # The CRC of the results.
 
 
 class Bench:
-    """One job alone in the simulator."""
+    """One job alone in the simulator, with any that continue it."""
 
-    def __init__(
-        self, compiled: CompiledModel, job: NpuJob, placed: Mapping[int, tuple[Tensor, int]]
-    ) -> None:
-        """`placed` has each of the job's tensors with its offset."""
-        self.job = job
-        self.inputs = [_input_part(*placed[index]) for index in job.inputs]
-        self.outputs = [placed[index] for index in job.outputs]
+    def __init__(self, compiled: CompiledModel, graph: int, jobs: Sequence[NpuJob]) -> None:
+        tensors, plan = compiled.model.graphs[graph].tensors, compiled.graphs[graph]
+        self.jobs = jobs
+        self.inputs = [[_input_part(tensors[i], plan.offsets[i]) for i in j.inputs] for j in jobs]
+        self.outputs = [(tensors[index], plan.offsets[index]) for index in jobs[-1].outputs]
         self.layer_offsets: list[int] = []  # Where the last run's layers wrote, in order.
-        constants = compiled.constants[job.constants.start : job.constants.stop]
+        constants = compiled.constants[jobs[0].constants.start : jobs[0].constants.stop]
         self._constants = Store.holding(np.frombuffer(constants, np.uint8))
         self._sizes_bytes = compiled.arena_bytes, compiled.fast_bytes
+        self._stand_ins = stand_in_places(compiled)
         # Compiling warns of another compiler's hazards. If one strikes, the test should fail.
-        self._simulated = Job(job.payload, on_hazard=(lambda _: None) if compiled.adopted else None)
+        on_hazard = (lambda _: None) if compiled.adopted else None
+        self._simulated = [Job(job.payload, on_hazard=on_hazard) for job in jobs]
 
     @property
     def is_certain(self) -> bool:
         """Whether the last run avoided all values on which the hardware's result is unconfirmed."""
-        return not self._simulated.met_doubtful_values
+        return not any(job.met_doubtful_values for job in self._simulated)
 
     def run(self, pattern: Pattern) -> Store:
-        """Return the arena after the job. Raise `StreamError` if the pattern does not suit it."""
+        """Return the arena after the jobs. Raise `StreamError` for a pattern that is unsuited."""
         arena, fast = map(Store.poisoned, self._sizes_bytes)
-        for part in self.inputs:
-            is_noise = part.role == "noise"
-            arena.data[part.place] = pattern.at(part.offset, part.size_bytes) if is_noise else 0
-            arena.written[part.place] = True
-        self.layer_offsets.clear()
         regions = [Region.whole(store) for store in (self._constants, arena, fast)]
-        self._simulated.run(regions, observer=self._note_layer)
+        regions += [Region(arena, place.start, len(place)) for place in self._stand_ins]
+        self.layer_offsets.clear()
+        for job, inputs in zip(self._simulated, self.inputs, strict=True):
+            for part in inputs:
+                is_noise = part.role == "noise"
+                arena.data[part.place] = pattern.at(part.offset, part.size_bytes) if is_noise else 0
+                arena.written[part.place] = True
+            job.run(regions, observer=self._note_layer)
         return arena
 
     def _note_layer(self, operation: Operation, _: Rescale, __: Array) -> None:
@@ -106,12 +109,22 @@ class Bench:
 
 
 def benches(compiled: CompiledModel) -> Iterator[Bench]:
-    """Yield one for each of the model's jobs, in their order."""
+    """Yield benches that between them have each of the model's jobs, in their order."""
+    for graph, plan in enumerate(compiled.graphs):
+        jobs = [step for step in plan.steps if isinstance(step, NpuJob)]
+        firsts = [number for number, job in enumerate(jobs) if not job.continues]
+        for first, stop in itertools.pairwise([*firsts, len(jobs)]):
+            yield Bench(compiled, graph, jobs[first:stop])
+
+
+def stand_in_places(compiled: CompiledModel) -> list[range]:
+    """Return the bytes of the arena that the test uses for each buffer of the caller's."""
+    places: dict[int, range] = {}
     for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True):
-        placed = {index: (graph.tensors[index], offset) for index, offset in plan.offsets.items()}
-        yield from (
-            Bench(compiled, each, placed) for each in plan.steps if isinstance(each, NpuJob)
-        )
+        for index, region in plan.regions.items():
+            size_bytes = max(graph.tensors[index].size_bytes, len(places.get(region, ())))
+            places[region] = range(plan.offsets[index], plan.offsets[index] + size_bytes)
+    return [places[region] for region in sorted(places)]
 
 
 def job_tests(compiled: CompiledModel) -> list[JobTest]:
@@ -120,7 +133,7 @@ def job_tests(compiled: CompiledModel) -> list[JobTest]:
 
 def checksum(arena: Store, parts: Iterable[Part]) -> int:
     return zlib.crc32(
-        b"".join(arena.data[each.place].tobytes() for each in parts if each.role == "result")
+        b"".join(arena.data[each.place].tobytes() for each in parts if each.role in _RESULTS)
     )
 
 
@@ -141,8 +154,13 @@ def _job_test(bench: Bench, number: int) -> JobTest:
     # The unused lanes of a brick count as unwritten, since the NPU may leave anything there.
     is_known = np.logical_and.reduce([arena.written for arena in arenas.values()])
     outputs = [offset for _, offset in bench.outputs]
-    parts = [*_results(is_known, outputs, bench.layer_offsets), *bench.inputs]
-    return JobTest(parts, {pattern: checksum(arena, parts) for pattern, arena in arenas.items()})
+    results = _results(is_known, outputs, bench.layer_offsets)
+    answers = {pattern: checksum(arena, results) for pattern, arena in arenas.items()}
+    first, *others = bench.inputs
+    if not others:
+        return JobTest([[*results, *first]], answers)
+    cleared, begun = ([each._replace(role=role) for each in results] for role in ("zeros", "begun"))
+    return JobTest([[*cleared, *first], *others[:-1], [*begun, *others[-1]]], answers)
 
 
 class _Run(NamedTuple):
@@ -154,7 +172,7 @@ class _Run(NamedTuple):
 
 def _best_runs(bench: Bench) -> dict[Pattern, Store]:
     """Return the arena after each of the patterns that leave the outputs least saturated."""
-    cost = bench.job.cycles + _CYCLES_PER_COMMAND_BYTE * len(bench.job.payload)
+    cost = sum(job.cycles + _CYCLES_PER_COMMAND_BYTE * len(job.payload) for job in bench.jobs)
     count = min(max(_SEARCH_CYCLES // cost, _FEWEST_CANDIDATES), _MOST_CANDIDATES)
     best: list[_Run] = []
     for pattern in itertools.islice(_patterns(), count):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ethosuc.compiled.model import CompiledGraph, CompiledModel, NpuJob
+from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledGraph, CompiledModel, NpuJob
 from ethosuc.frontends.precompiled import (
     DELEGATE_NPU,
     NPU_OPERATOR,
@@ -21,6 +21,8 @@ from ethosuc.graph.attributes import Calls, Custom, VariableName
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator, Signature, Tensor
 from ethosuc.graph.uses import entry_graphs
+from ethosuc.npu.arrays import round_up
+from ethosuc.npu.commands import ALIGNMENT_BYTES, FREE_REGIONS
 from ethosuc.options import VARIABLE_KINDS, Runtime
 from ethosuc.outputs.provenance import provenance
 from ethosuc.outputs.tflite.variables import resource_variables
@@ -43,6 +45,12 @@ def deployable_model(
     """
     record = provenance(compiled, source_sha256)
     record["inexact_operators"] = [verdict._asdict() for verdict in compiled.inexact_operators]
+    if compiled.model.row_feed:
+        from ethosuc.outputs.tflite.whole_input import with_whole_input
+
+        compiled, runtime = with_whole_input(compiled, compiled.model.row_feed), "tflm"
+    elif compiled.separates_io:
+        runtime = "tflm"  # NXP's delegate knows no region after the fast memory.
     if runtime == "tflm":
         record["runtime"] = runtime
     recorded = json.dumps(record, separators=(",", ":")).encode()
@@ -111,6 +119,16 @@ def _with_empty_graph(compiled: CompiledModel) -> CompiledModel:
     )
 
 
+def _planned_bytes(compiled: CompiledModel) -> int:
+    """Return where the arena ends, with the stand-ins for any buffers of the caller's."""
+    ends = (
+        plan.offsets[index] + graph.tensors[index].size_bytes
+        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
+        for index in plan.regions
+    )
+    return round_up(max([compiled.arena_bytes, *ends]), CACHE_LINE_BYTES)
+
+
 def _state_is_exposed(compiled: CompiledModel) -> bool:
     """Tell whether TFLite Micro could put a kernel's working memory on the state.
 
@@ -153,7 +171,7 @@ class _PlannedGraph:
     def keep_fast_scratch_apart(self) -> None:
         """Give the fast scratch room after the arena, for a driver that has no fast memory."""
         if "scratch_fast" in self._numbers:
-            self.offsets[self._numbers["scratch_fast"]] = self._compiled.arena_bytes
+            self.offsets[self._numbers["scratch_fast"]] = _planned_bytes(self._compiled)
 
     def signature(self, signature: Signature) -> Signature:
         inputs, outputs = (
@@ -180,9 +198,23 @@ class _PlannedGraph:
         fast = scratch = self._area("scratch", compiled.arena_bytes, 0)
         if compiled.fast_bytes:  # The driver puts its own memory in this tensor's place.
             fast = self._area("scratch_fast", compiled.fast_bytes, 0)
-        inputs = (stream, weights, scratch, fast, *self._renumber(job.inputs))
+        inputs = (stream, weights, scratch, fast, *self._operands(job, filler=stream))
         outputs = self._renumber(job.outputs)
         return Operator("CUSTOM", inputs, outputs, Custom(NPU_OPERATOR, _NPU_OPTIONS))
+
+    def _operands(self, job: NpuJob, filler: int) -> list[int]:
+        """Return a job's inputs, of which the kernel gives the driver the first few as regions.
+
+        So an edge that has a region stands in that place, even an output. And a band of rows, which
+        the driver would refuse as misaligned, comes after them all.
+        """
+        regions, own = self._plan.regions, {*job.inputs, *job.outputs}
+        edges = {region: self._number(index) for index, region in regions.items() if index in own}
+        others = [index for index in job.inputs if index not in regions]
+        is_misaligned = any(self._plan.offsets[index] % ALIGNMENT_BYTES for index in others)
+        last = FREE_REGIONS[-1] if is_misaligned else max(edges, default=0)
+        first = [edges.get(region, filler) for region in FREE_REGIONS if region <= last]
+        return [*first, *self._renumber(others)]
 
     def _cpu_operator(self, operator: Operator) -> Operator:
         if operator.kind in VARIABLE_KINDS:

@@ -32,7 +32,8 @@ _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "DEQUANTIZE": 2, "FULLY_
 
 def file_kind(operator: Operator) -> str:
     """Return the TFLite operator that does this one's work. A RESHAPE copies any bytes."""
-    return "RESHAPE" if operator.kind in ("READ_STATE", "WRITE_STATE") else operator.kind
+    stand_ins = {"READ_STATE": "RESHAPE", "WRITE_STATE": "RESHAPE", "READ_ROWS": "SLICE"}
+    return stand_ins.get(operator.kind, operator.kind)
 
 
 def encoding_of(operator: Operator, tensors: Sequence[Tensor]) -> schema.Encoding:

@@ -34,7 +34,10 @@ typedef enum ethosuc_status {
   ETHOSUC_ERROR_IMAGE_VERSION,
   ETHOSUC_ERROR_IMAGE_MISALIGNED,
   ETHOSUC_ERROR_WRONG_NPU,
-  ETHOSUC_ERROR_WRONG_PORTS
+  ETHOSUC_ERROR_WRONG_PORTS,
+  ETHOSUC_ERROR_NO_ROWS,
+  ETHOSUC_ERROR_BUFFER_MISALIGNED,
+  ETHOSUC_ERROR_BUFFERS_OVERLAP
 } ethosuc_status;
 
 /* Inline, so that the text costs flash only in firmware that asks for it. */
@@ -61,6 +64,9 @@ static inline const char *ethosuc_status_text(ethosuc_status status) {
   case ETHOSUC_ERROR_IMAGE_MISALIGNED: return "the image is not aligned to 16 bytes";
   case ETHOSUC_ERROR_WRONG_NPU: return "the image was compiled for another NPU";
   case ETHOSUC_ERROR_WRONG_PORTS: return "the image needs other ports than the driver is built for";
+  case ETHOSUC_ERROR_NO_ROWS: return "the function that gives the input's rows is null, or gave up";
+  case ETHOSUC_ERROR_BUFFER_MISALIGNED: return "an input or output is not aligned to ETHOSUC_ALIGNMENT";
+  case ETHOSUC_ERROR_BUFFERS_OVERLAP: return "an input or output overlaps an output or the memory";
   }
   return "unknown status";
 }
@@ -72,6 +78,10 @@ typedef struct ethosuc_memory {
   void *fast; /* The NPU's own SRAM under Dedicated_Sram. Null where NAME_FAST_BYTES is 0. */
   size_t fast_bytes;
 } ethosuc_memory;
+
+/* For --stream-input: writes some rows of the input densely at `to`, in the input's own type. The
+ * NPU is idle meanwhile. False ends the inference with ETHOSUC_ERROR_NO_ROWS. */
+typedef bool (*ethosuc_rows)(void *context, void *to, size_t first_row, size_t rows);
 
 /* An inference in progress. The driver keeps pointers into it, so it must stay where it is until
  * the inference ends. It belongs to the thread that started it, and its fields to the runtime. */
@@ -148,6 +158,7 @@ struct ethosuc_run {
   uint8_t *arena;
   void *npu;     /* The port's handle while a job is in flight, and otherwise null. */
   void *context; /* For the program. */
+  ethosuc_rows fill;
   unsigned step;
   uint32_t clock; /* When the last step ended, under ETHOSUC_PROFILE. */
   int regions;

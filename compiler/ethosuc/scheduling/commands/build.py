@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, groupby
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ethosuc.npu.commands import (
     WeightsAt,
 )
 from ethosuc.npu.generation import Stream
-from ethosuc.scheduling.commands.issue import Issuer
+from ethosuc.scheduling.commands.issue import Band, Issuer
 from ethosuc.scheduling.memory.plan import MemoryPlan, plan_memory
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.weights.buffers import Loading, Slots, plan_loading, reserve_slots
@@ -38,6 +38,9 @@ class AllocatedSchedule(NamedTuple):
 
 
 class EmittedJob(NamedTuple):
+    """A command stream, and the bands of a streamed input that the CPU reads before it runs."""
+
+    bands: tuple[Band, ...]
     commands: tuple[Command, ...]
     positions: tuple[int, ...]  # The node that each command serves.
     stream: Stream
@@ -50,14 +53,15 @@ class Schedule(NamedTuple):
     scarce_bytes: int
     memory: MemoryPlan
     loading: Loading
-    jobs: Mapping[tuple[int, int], EmittedJob]  # By graph and step.
+    # By graph and step. A step has several if it reads rows, and then the last may be empty.
+    jobs: Mapping[tuple[int, int], Sequence[EmittedJob]]
     constants: bytes
     shared_addresses: Mapping[int, int]  # In the arena, by value.
 
     def node_cycles(self, positions: int) -> list[int]:
         """Return each position's share of the jobs' estimated cycles."""
         cycles = [0] * positions
-        for job in self.jobs.values():
+        for job in chain(*self.jobs.values()):
             for position, share in zip(job.positions, job.stream.command_cycles, strict=True):
                 cycles[position] += share
         return cycles
@@ -91,13 +95,15 @@ def build_commands(problem: Problem, encoder: Encoder, allocated: AllocatedSched
 
 def _commands(
     problem: Problem, issuer: Issuer, region: int, loading: Loading
-) -> list[tuple[int, int, Command]]:
-    """Return each command in order, after the step that it is or follows, and its position."""
+) -> list[tuple[int, int, Command | Band]]:
+    """Return each command or band in order, with the step that it is or follows, and its node."""
     weights: dict[SliceKey, WeightsAt] = {}
     shared, copied = _shared_streams(problem, loading.slices), set()
-    timed: list[tuple[int, int, Command]] = []
+    timed: list[tuple[int, int, Command | Band]] = []
     for index, (position, own, rows) in enumerate(loading.steps):
         if own is None:
+            if (node := problem.timeline.nodes[position]).reads_rows:
+                timed += [(index, position, band) for band in issuer.bands(node, rows)]
             continue
         key, encoded = (position, own.channels.start), own.encoded
         if encoded is not None and key not in weights:
@@ -140,17 +146,27 @@ def _weights_at(
 
 
 def _emit(
-    problem: Problem, timed: Sequence[tuple[int, int, Command]]
-) -> dict[tuple[int, int], EmittedJob]:
-    job_at = [(node.graph, node.step) for node in problem.timeline.nodes]
-    jobs, positions, commands = [], [], []
-    for job, entries in groupby(timed, key=lambda entry: job_at[entry[1]]):
-        _, job_positions, job_commands = zip(*entries, strict=True)
-        jobs.append(job)
-        positions.append(job_positions)
-        commands.append(job_commands)
-    emitted = problem.generation.emit_jobs(commands)
-    return dict(zip(jobs, map(EmittedJob, commands, positions, emitted), strict=True))
+    problem: Problem, timed: Sequence[tuple[int, int, Command | Band]]
+) -> dict[tuple[int, int], list[EmittedJob]]:
+    """Cut the commands into streams: one for each job, and one more after each band."""
+    step_at = [(node.graph, node.step) for node in problem.timeline.nodes]
+    drafts: list[tuple[tuple[int, int], list[Band], list[Command], list[int]]] = []
+    step, commands = None, list[Command]()
+    for _, position, item in timed:
+        if step_at[position] != step or (commands and isinstance(item, Band)):
+            step, bands, commands, positions = step_at[position], list[Band](), [], list[int]()
+            drafts.append((step, bands, commands, positions))
+        if isinstance(item, Band):
+            bands.append(item)
+        else:
+            commands.append(item)
+            positions.append(position)
+    streams = problem.generation.emit_jobs([commands for _, _, commands, _ in drafts])
+    jobs: dict[tuple[int, int], list[EmittedJob]] = {}
+    for (step, bands, commands, positions), stream in zip(drafts, streams, strict=True):
+        job = EmittedJob(tuple(bands), tuple(commands), tuple(positions), stream)
+        jobs.setdefault(step, []).append(job)
+    return jobs
 
 
 def _shared_streams(problem: Problem, slices: WeightSlices) -> set[bytes]:

@@ -18,6 +18,7 @@ from ethosuc.scheduling.commands.operands import Location, Operand, map_of, oper
 from ethosuc.scheduling.memory.plan import MemoryPlan
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.timeline.access import AccessPattern
+from ethosuc.scheduling.timeline.timeline import Node
 from ethosuc.scheduling.weights.slices import WeightSlice
 
 
@@ -38,6 +39,14 @@ class Constants:
 
     def to_bytes(self) -> bytes:
         return b"".join(data + bytes(-len(data) % ALIGNMENT_BYTES) for data in self._addresses)
+
+
+class Band(NamedTuple):
+    """Rows of a streamed input that the CPU writes, one after another, from an arena address on."""
+
+    rows: range
+    address: int
+    staging_address: int | None  # Of the buffer for one row of floats.
 
 
 class _Prepared(NamedTuple):
@@ -74,6 +83,8 @@ class Issuer:
             elif buffer.state is not None:
                 address = self._arena.state_addresses[buffer.state]
                 self._locations[value] = Location(ARENA_REGION, address)
+            elif buffer.region is not None:
+                self._locations[value] = Location(buffer.region, 0)
         return self._locations[value]
 
     def operation(
@@ -91,6 +102,20 @@ class Issuer:
         if rows is not None and any(padding):
             padding = _stripe_padding(padding, node.pattern, rows)
         return Operation(primitive, own.block, maps[:-1], maps[-1], padding, weights, tables)
+
+    def bands(self, node: Node, rows: range | None) -> list[Band]:
+        """Return where some rows of a streamed input go. They are two bands if their ring wraps."""
+        *staging, value = node.touches
+        rows = rows or range(node.pattern.shape.height)
+        staging_address = self.address_of(staging[0]).address if staging else None
+        address, ring = self.address_of(value).address, self._partial.get(value)
+        row_bytes = node.pattern.shape.depth
+        if ring is None:
+            return [Band(rows, address + rows.start * row_bytes, staging_address)]
+        offset_bytes = (rows.start * row_bytes - ring.phase_bytes) % ring.size_bytes
+        before_end = (ring.size_bytes - offset_bytes) // row_bytes
+        parts = (rows[:before_end], address + offset_bytes), (rows[before_end:], address)
+        return [Band(part, at, staging_address) for part, at in parts if part]
 
     def _prepare(self, position: int, primitive: Primitive, channels: range) -> _Prepared:
         node = self._timeline.nodes[position]

@@ -100,6 +100,8 @@ class Cascade:
         accesses, height = node.pattern.accesses, node.pattern.rows
         if not height or node.step != self._nodes[self.last].step:
             return False
+        if node.reads_rows and self.upward:
+            return False  # The caller gives rows in order.
         *reads, write = map(Access.mirrored, accesses) if self.upward else accesses
         result = node.touches[-1]
         stage = self._stage(position, height, result, write, reads)
@@ -118,6 +120,8 @@ class Cascade:
         if node.pattern.sideways:
             self._sideways.update(node.touches)
         self._size_ring(position, result)
+        for staging in node.touches[:-1] if node.reads_rows else ():
+            self.rings[staging] = Ring(self._values[staging].storage.size_bytes, 0, transient=True)
         self.stages.append(stage)
         self.first = position
         return True

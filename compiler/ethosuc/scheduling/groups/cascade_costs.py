@@ -13,6 +13,7 @@ from ethosuc.scheduling.groups.costs import (
     BUFFERED,
     DIRECT,
     FRESH_OPERATION_BYTES,
+    JOB_BYTES,
     REPEAT_OPERATION_BYTES,
     TRANSFER_BYTES,
     Costs,
@@ -113,6 +114,7 @@ class CascadeGroups:
         leads = np.arange(len(roles)) >= len(self._inner)
         is_alone = leads & (stages.tail[roles] == roles)
         each_bytes = np.where(is_alone, REPEAT_OPERATION_BYTES, FRESH_OPERATION_BYTES)
+        each_bytes[costs.reads_rows[at]] = JOB_BYTES
         # A stripe at the edge is shorter, but reads all the weights.
         edge_share = np.maximum(costs.nodes.rows[at] / rows, 1) - (stripes - 1)
         full_cycles, full_idle_cycles = costs.operation_time(choices, each_bytes)

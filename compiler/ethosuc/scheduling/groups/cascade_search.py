@@ -183,7 +183,10 @@ def _grow(
         if live_bytes[cascade.first] > whole_bytes:
             whole_bytes = live_bytes[cascade.first]
         transient_bytes.append(0)
-        value = timeline.nodes[cascade.first].touches[-1]
+        node = timeline.nodes[cascade.first]
+        *others, value = node.touches
+        if node.reads_rows:
+            transient_bytes[-1] = sum(cascade.rings[staging].size_bytes for staging in others)
         if (ring := cascade.rings.get(value)) is not None:
             if ring.transient:
                 for stage in range(cascade.last - timeline.values[value].last, len(cascade.stages)):

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from ethosuc.compiled.model import JOB_CYCLES
 from ethosuc.npu.arrays import Array, Number, ceil_div, take, truncated
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION, Block
 from ethosuc.npu.generation import BlockChoices, BlockRequests, Generation, Tiles
@@ -19,6 +20,7 @@ from ethosuc.target.types import Target
 FRESH_OPERATION_BYTES = 110
 REPEAT_OPERATION_BYTES = 30
 TRANSFER_BYTES = 32
+JOB_BYTES = 260  # For one more job: its header, the registers that it sets anew, and its C.
 # The two rows of the arrays that `Costs` returns:
 # with its weights read where they are stored, and from the scarce memory.
 DIRECT, BUFFERED = 0, -1
@@ -55,6 +57,8 @@ class Costs:
         # A node's example is the first node that costs the same.
         self.weights_bytes, self._examples = np.zeros((2, len(timeline.nodes)), np.int64)
         self.weights_bytes[nodes.primitives] = sizes
+        self.reads_rows = np.array([node.reads_rows for node in timeline.nodes], bool)
+        self._examples[self.reads_rows] = np.flatnonzero(self.reads_rows)
         self._examples[nodes.primitives] = list(map(firsts.setdefault, keys, self._primitives))
 
         # A tile's key has these digits: its example, its rows, its depth and its operands' regions.
@@ -97,17 +101,37 @@ class Costs:
 
     def __getitem__(self, tiles: Array) -> BlockChoices:
         if keys := list(islice(self._numbers, self._choices.cycles.shape[1], None)):
-            new = self._generation.choose_blocks(self._requests(keys), self._weights_regions)
+            new = self._choose(np.array(keys))
             self._choices = BlockChoices(*map(np.hstack, zip(self._choices, new, strict=True)))
         return take(self._choices, tiles)
+
+    def _choose(self, keys: Array) -> BlockChoices:
+        """Ask the back end, except about bands of rows. Each of those costs the start of a job."""
+        is_band = self.reads_rows[np.unravel_index(keys, self._radices)[0]]
+        if not is_band.any():
+            return self._generation.choose_blocks(self._requests(keys), self._weights_regions)
+        ones = np.ones((len(self._weights_regions), len(keys)), np.int64)
+        choices = BlockChoices(
+            height=ones.copy(),
+            width=ones.copy(),
+            depth=ones.copy(),
+            style=ones.astype(object),
+            cycles=ones * JOB_CYCLES,
+            constants_bus_cycles=ones * JOB_CYCLES,  # No transfer can run meanwhile.
+            fill_cycles=ones * 0,
+            drain_cycles=ones * 0,
+        )
+        for field, chosen in zip(choices, self._choose(keys[~is_band]), strict=True):
+            field[:, ~is_band] = chosen
+        return choices
 
     def matching(self, tiles: Array, models: Sequence[Block]) -> BlockChoices:
         """Cost tiles with blocks that read weights in the order that the `models` do."""
         keys = list(self._numbers)
-        requests = self._requests([keys[tile] for tile in tiles.tolist()])
+        requests = self._requests(np.array(keys)[tiles])
         return self._generation.choose_blocks(requests, self._weights_regions, models)
 
-    def _requests(self, keys: list[int]) -> BlockRequests:
+    def _requests(self, keys: Array) -> BlockRequests:
         examples, rows, depths, *regions = np.unravel_index(keys, self._radices)
         shape = self.tile_shape(examples, rows, depths)
         tiles = Tiles(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import take
+from ethosuc.npu.arrays import Array, take
 from ethosuc.npu.commands import ARENA_REGION
 from ethosuc.scheduling import tuning
 from ethosuc.scheduling.groups.costs import FRESH_OPERATION_BYTES
@@ -115,6 +115,7 @@ class ParetoCurves:
         operations = len(self._problem.costs.nodes.primitives)
         plain_bytes = weights_bytes + FRESH_OPERATION_BYTES * operations
         price = flash_weight * plain_cycles / max(1, plain_bytes)
+        groups = _favouring_bands(groups, self._problem.costs.reads_rows, plain_cycles)
         frontier = ParetoFrontier(_within(groups, most_bytes), price, most_bytes)
         fixed_bytes = (
             self._problem.arena.planned_address if assignment.scarce_region == ARENA_REGION else 0
@@ -134,6 +135,15 @@ def footprints(curve: Sequence[ParetoPoint]) -> list[Footprint]:
 
 def _merged(*curves: Sequence[ParetoPoint]) -> list[ParetoPoint]:
     return sorted(chain(*curves), key=attrgetter("scarce_bytes", "footprint"))
+
+
+def _favouring_bands(groups: Groups, reads_rows: Array, plain_cycles: int) -> Groups:
+    """Leave a streamed input whole only if bands do not fit, since the user has asked for them."""
+    is_whole = reads_rows[groups.last]
+    if not (reads_rows[groups.first] & ~is_whole).any():
+        return groups
+    penalty_cycles = tuning.WHOLE_INPUT_PENALTY * plain_cycles
+    return groups._replace(cycles=groups.cycles + penalty_cycles * is_whole)
 
 
 def _within(groups: Groups, most_bytes: float) -> Groups:

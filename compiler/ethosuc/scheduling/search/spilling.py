@@ -30,7 +30,7 @@ class MemoryAssigner:
         outside_npu = [
             (position, value)
             for position, node in enumerate(timeline.nodes)
-            if node.primitive is None
+            if not node.pattern.accesses
             for value in dict.fromkeys(node.touches)
         ]
         self._outside_npu = columns(outside_npu, 2)

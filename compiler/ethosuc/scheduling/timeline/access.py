@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ethosuc.graph.dtype import DType
 from ethosuc.npu.primitives import Op, Primitive, Shape, ViewGeometry, unordered
 from ethosuc.scheduling.timeline.storage import Storage, is_sequence, rows_per_step
 
@@ -58,7 +59,8 @@ class AccessPattern(NamedTuple):
     in_place: tuple[int, ...] = ()  # The reads that it could overwrite, element for element.
 
 
-NO_PATTERN = AccessPattern(-1)  # Of a node that is no primitive.
+NO_PATTERN = AccessPattern(-1)  # Of a CPU operator, or of a graph's entry or exit.
+_FILLING = -2  # Primitives' patterns are numbered from 0.
 
 
 class AccessPatterns:
@@ -105,6 +107,15 @@ def _pattern(
     is_divisible = max(windows[0].pad_before, windows[0].pad_after) < windows[0].reach
     rows = shape[sideways] if is_divisible and not _is_indivisible(primitive) else 0
     return AccessPattern(number, accesses, shape, rows, sideways, _in_place(primitive, accesses))
+
+
+def filling_pattern(storage: Storage, rows: int, is_divisible: bool) -> AccessPattern:
+    """Return the pattern of a node that only fills a packed buffer of so many rows."""
+    row_bytes = storage.size_bytes // rows
+    view = ViewGeometry(DType.INT8, Shape(rows, 1, row_bytes), 0, row_bytes, row_bytes)
+    is_divisible &= storage.shape.height == rows
+    access = locate(view, storage, _SAME_ROW)
+    return AccessPattern(_FILLING, (access,), view.shape, rows * is_divisible)
 
 
 def _is_indivisible(primitive: Primitive) -> bool:

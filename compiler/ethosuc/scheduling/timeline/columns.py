@@ -14,7 +14,7 @@ from ethosuc.scheduling.timeline.timeline import Timeline
 class NodeColumns(NamedTuple):
     """The nodes' access patterns. Each array has a column for each position."""
 
-    primitives: Array  # The positions that have one. The other positions' entries mean nothing.
+    primitives: Array  # The positions that have one.
     shape: Array  # Rows for the height, width and depth of the result.
     rows: Array  # Of the result, if it may be made a few at a time; otherwise 0.
     sideways: Array  # Its "rows" are columns.
@@ -50,7 +50,7 @@ def node_columns(timeline: Timeline) -> NodeColumns:
     follows = [
         _filled([each.follows_rows for each in pattern.accesses], width) for pattern in patterns
     ]
-    operands = [_filled(node.operands if node.primitive else (), width) for node in nodes]
+    operands = [_filled(node.operands if node.pattern.accesses else (), width) for node in nodes]
     return NodeColumns(
         primitives=np.flatnonzero(np.array(numbers)[which] >= 0),
         shape=sizes[:3],

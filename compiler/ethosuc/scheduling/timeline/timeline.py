@@ -14,13 +14,19 @@ from ethosuc.graph.model import Graph, Operator
 from ethosuc.graph.uses import converts_in_order
 from ethosuc.lowering.program import Buffer, Job, LoweredModel, Program
 from ethosuc.npu.primitives import Primitive
-from ethosuc.scheduling.timeline.access import NO_PATTERN, AccessPattern, AccessPatterns
+from ethosuc.scheduling.timeline.access import (
+    NO_PATTERN,
+    AccessPattern,
+    AccessPatterns,
+    filling_pattern,
+)
+from ethosuc.scheduling.timeline.edges import needs_staging
 from ethosuc.scheduling.timeline.ordering import order_for_memory
 from ethosuc.scheduling.timeline.storage import Storage, choose_storages
 
 
 class Node(NamedTuple):
-    """A primitive, a CPU operator, or the entry or exit of a graph."""
+    """A primitive, a CPU operator, the entry or exit of a graph, or the reading of rows."""
 
     graph: int
     step: int  # Index into the program's steps; -1 for entry and exit.
@@ -29,6 +35,7 @@ class Node(NamedTuple):
     primitive: Primitive | None = None
     pattern: AccessPattern = NO_PATTERN
     converts_in_order: bool = False  # It is a CPU operator whose result may overlap its source.
+    reads_rows: bool = False  # The CPU fills its result, after any buffer for a row of floats.
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -43,7 +50,7 @@ class Value(NamedTuple):
     buffer: Buffer
     storage: Storage
     shared: bool  # It is seen outside its job, so it is packed, whole and in the arena.
-    is_planned: bool  # The allocator places it. Constants and state have fixed addresses.
+    is_planned: bool  # The allocator places it: it is no constant, no state and not the caller's.
     first: int  # The positions of the first and last node that need it; -1 if none does.
     last: int
 
@@ -65,6 +72,9 @@ def build_timeline(lowered: LoweredModel, arena_in_sram: bool) -> Timeline:
         storages.append(choose_storages(program, arena_in_sram))
         own = _list_nodes(index, graph, program, first_values[index], storages[-1], patterns)
         graph_nodes.append(list(own))
+    within_job = -1
+    if lowered.placed.model.row_feed:
+        graph_nodes[0], within_job = _with_row_feed(lowered, graph_nodes[0], storages[0])
     nodes = _splice(graph_nodes, programs)
     firsts, lasts = _lifetimes(nodes, programs, first_values)
     values: list[Value] = []
@@ -72,8 +82,9 @@ def build_timeline(lowered: LoweredModel, arena_in_sram: bool) -> Timeline:
         shared = set(program.tensor_buffers.values())
         for index, (buffer, storage) in enumerate(zip(program.buffers, own_storages, strict=True)):
             first, last = firsts[len(values)], lasts[len(values)]
-            is_planned = first >= 0 and buffer.data is None and buffer.state is None
-            values.append(Value(buffer, storage, index in shared, is_planned, first, last))
+            is_planned = first >= 0 and (buffer.data, buffer.state, buffer.region) == (None,) * 3
+            is_shared = index in shared and len(values) != within_job
+            values.append(Value(buffer, storage, is_shared, is_planned, first, last))
     return Timeline(tuple(nodes), tuple(values), tuple(first_values[:-1]))
 
 
@@ -103,6 +114,29 @@ def _list_nodes(
             primitive, values = step.primitives[at], [first_value + each for each in touches[at]]
             yield Node(number, index, tuple(values), primitive, patterns.of(primitive, storages))
     yield Node(number, -1, values_of(*graph.outputs, *graph.witnesses))
+
+
+def _with_row_feed(
+    lowered: LoweredModel, nodes: Sequence[Node], storages: Sequence[Storage]
+) -> tuple[list[Node], int]:
+    """Move a streamed input from the first graph's entry to a node that reads its rows.
+
+    If one job is all that needs the input, the node joins that job just before the first use. Then
+    the value is returned too, since nothing outside the job sees it; otherwise -1.
+    """
+    model, program = lowered.placed.model, lowered.programs[0]
+    assert model.row_feed
+    graph, (entry, *others) = model.graphs[0], nodes
+    value, source = program.tensor_buffers[graph.inputs[0]], graph.tensors[model.row_feed.source]
+    entry = entry._replace(touches=tuple(each for each in entry.touches if each != value))
+    touches = (len(program.buffers) - 1, value) if needs_staging(model) else (value,)
+    uses = [at for at, node in enumerate(others) if value in node.touches]
+    steps = {others[at].step if others[at].primitive else -1 for at in uses}
+    in_job = len(steps) == 1 and -1 not in steps
+    pattern = filling_pattern(storages[value], source.shape[model.row_feed.axis], in_job)
+    node = Node(0, min(steps) if in_job else -1, touches, pattern=pattern, reads_rows=True)
+    others.insert(uses[0] if in_job else 0, node)
+    return [entry, *others], value if in_job else -1
 
 
 def _callees(node: Node, programs: Sequence[Program]) -> tuple[int, ...]:

@@ -12,8 +12,9 @@ typedef struct ethosuc_pattern {
   uint8_t seed, level, mask, hold_log2;
 } ethosuc_pattern;
 
-/* Part of the arena: an input that takes the pattern, one that takes zeros, or a result. */
-enum { ETHOSUC_NOISE, ETHOSUC_ZEROS, ETHOSUC_RESULT };
+/* Part of the arena: an input that takes the pattern, one that takes zeros, a result, or a result
+ * that earlier trials have begun. */
+enum { ETHOSUC_NOISE, ETHOSUC_ZEROS, ETHOSUC_RESULT, ETHOSUC_BEGUN };
 typedef struct ethosuc_part {
   uint32_t offset, bytes;
   uint8_t role;
@@ -33,6 +34,7 @@ static inline void ethosuc_prepare_trial(const ethosuc_trial *trial, uint8_t *ar
   const ethosuc_pattern pattern = trial->pattern;
   for (uint32_t i = 0; i < trial->part_count; i++) {
     const ethosuc_part part = trial->parts[i];
+    if (part.role == ETHOSUC_BEGUN) continue;
     if (part.role != ETHOSUC_NOISE) {
       memset(arena + part.offset, part.role == ETHOSUC_RESULT ? 0x5a : 0, part.bytes);
       continue;
@@ -49,7 +51,7 @@ static inline bool ethosuc_passes_trial(const ethosuc_trial *trial, const uint8_
   uint32_t crc = 0;
   for (uint32_t i = 0; i < trial->part_count; i++) {
     const ethosuc_part part = trial->parts[i];
-    if (part.role == ETHOSUC_RESULT) crc = ethosuc_crc(crc, arena + part.offset, part.bytes);
+    if (part.role >= ETHOSUC_RESULT) crc = ethosuc_crc(crc, arena + part.offset, part.bytes);
   }
   return crc == trial->crc;
 }
