@@ -73,6 +73,42 @@ class TosaBuilder:
             self._block.addOutput(value.name)
         return self._file.serialize()
 
+    def variable(self, initial, dtype="int8"):
+        """Return a variable tensor, for `read` and `write`."""
+        self._count += 1
+        initial = np.array(initial, dtype)
+        value = Value(f"v{self._count}", initial.shape, dtype)
+        settings = {"data": initial, "variable": True, "variable_name": f"state{self._count}"}
+        self._block.addTensor(value.name, value.shape, _type(dtype), **settings)
+        return value
+
+    def read(self, variable):
+        return self.operator("VARIABLE_READ", [variable], variable.shape, variable.dtype)
+
+    def write(self, variable, value):
+        self.emit("VARIABLE_WRITE", [value], variable)
+
+    def block(self, function, arguments):
+        """Add a block that applies `function` to inputs like `arguments`. Return its name."""
+        self._count += 1
+        name, region, outer = f"block{self._count}", self._file.currRegion, self._block
+        self._file.startRegion(name)
+        self._file.currRegion.addBasicBlock(name)
+        self._block = self._file.currRegion.currBasicBlock
+        for value in function(*(self.input(each.shape, each.dtype) for each in arguments)):
+            self._block.addOutput(value.name)
+        self._file.currRegion, self._block = region, outer
+        return name
+
+    def call(self, kind, first, second, arguments, condition=None):
+        """Add a COND_IF or WHILE_LOOP on two functions, whose results are like the arguments."""
+        op, attribute = getattr(ts.Op, kind), ts.TosaSerializerAttribute()
+        attribute.setAttribute(op, self.block(first, arguments), self.block(second, arguments))
+        results = [self.tensor(each.shape, each.dtype) for each in arguments]
+        inputs = [each.name for each in (condition, *arguments) if each]
+        self._file.addOperator(op, inputs, [each.name for each in results], attribute)
+        return results
+
     def elementwise(self, kind, *operands, dtype=None, settings=()):
         """A plain integer becomes a constant like the first tensor."""
         like = next(each for each in reversed(operands) if isinstance(each, Value))

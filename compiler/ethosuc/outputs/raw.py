@@ -9,14 +9,16 @@ import io
 import math
 import struct
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
 from ethosuc.graph.model import Tensor
+from ethosuc.graph.state import reset_value
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+from ethosuc.outputs.linking import Linked, link
 
 _AXES = 6  # Of every shape in the file.
 
@@ -25,7 +27,7 @@ def render_raw(compiled: CompiledModel) -> bytes:
     job = _only_job(compiled)
     graph, regions = compiled.model.graphs[0], compiled.graphs[0].regions
     offsets = {**compiled.graphs[0].offsets, **dict.fromkeys(regions, 0)}
-    weights = compiled.constants[job.constants.start : job.constants.stop] or b"\0"
+    weights = job.constants or b"\0"
     arrays = {
         "cmd_data": _npy(f"|S{len(job.payload)}", (), job.payload),
         "weight_data": _npy(f"|S{len(weights)}", (), weights),
@@ -47,6 +49,7 @@ def render_raw(compiled: CompiledModel) -> bytes:
         arrays[f"{key}_offset"] = _integers([offsets[i] for i in indices])
     for key, indices in groups.items():
         arrays[f"{key}_quantization"] = _quantizations([graph.tensors[i] for i in indices])
+    arrays.update(_initial_data([graph.tensors[i] for i in states], job.initial_states))
 
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -57,10 +60,27 @@ def render_raw(compiled: CompiledModel) -> bytes:
     return file.getvalue()
 
 
-def _only_job(compiled: CompiledModel) -> NpuJob:
+def _initial_data(states: Sequence[Tensor], stored: Mapping[int, bytes]) -> dict[str, bytes]:
+    """Return the arrays of the states' first contents, unless those are all zeros."""
+    contents = [
+        stored[tensor.state] if tensor.state in stored else reset_value(tensor).tobytes()
+        for tensor in states
+    ]
+    if not any(each.strip(b"\0") for each in contents):
+        return {}
+    array = np.array(contents)
+    return {
+        "variable_data": _npy(array.dtype.str, array.shape, array.tobytes()),
+        "variable_data_size": _integers(list(map(len, contents))),
+    }
+
+
+def _only_job(compiled: CompiledModel) -> Linked:
     steps = [step for graph in compiled.graphs for step in graph.steps]
-    if len(steps) == len(compiled.graphs) == 1 and isinstance(steps[0], NpuJob):
-        return steps[0]
+    if len(steps) == len(compiled.graphs) == 1 and isinstance(job := steps[0], NpuJob):
+        return Linked(job.payload, compiled.constants[job.constants.start : job.constants.stop], {})
+    if linked := link(compiled):
+        return linked
     if len({signature.graph for signature in compiled.model.signatures}) > 1:
         keys = ", ".join(repr(signature.key) for signature in compiled.model.signatures)
         raise EthosucError(

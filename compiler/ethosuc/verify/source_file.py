@@ -13,6 +13,7 @@ import flatbuffers
 
 from ethosuc.frontends.flatbuffer import root_table
 from ethosuc.frontends.precompiled import PLAN_METADATA
+from ethosuc.frontends.tosa.schema import OPERATORS as TOSA_OPERATORS
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model, Tensor
 from ethosuc.outputs.tflite import write_model
@@ -24,7 +25,7 @@ _TENSOR_SHAPE = 0
 _BUFFER_OFFSET = 1
 # Slots of TOSA's.
 _TOSA_REGIONS = _REGION_BLOCKS = 1
-_BLOCK_NAME, _BLOCK_OUTPUTS = 0, 4
+_BLOCK_NAME, _BLOCK_OPERATORS, _BLOCK_OUTPUTS = 0, 1, 4
 
 
 def widened(model: Model) -> Model:
@@ -61,6 +62,21 @@ def tosa_with_outputs(source: bytes, names: Sequence[str]) -> bytes:
     for text in reversed(texts):
         builder.PrependUOffsetTRelative(text)
     return _with_field(main, _BLOCK_OUTPUTS, builder)
+
+
+def tosa_with_plain_variables(source: bytes) -> bytes:
+    """Return a TOSA file that reads and writes its variables by IDENTITY, as the reference must."""
+    file = bytearray(source)
+    accesses = [TOSA_OPERATORS.index(kind) for kind in ("VARIABLE_READ", "VARIABLE_WRITE")]
+    for region in _tables(_root(source), _TOSA_REGIONS):
+        for block in _tables(region, _REGION_BLOCKS):
+            for operator in _tables(block, _BLOCK_OPERATORS):
+                # The first byte of an operator's code, and the same number for its attributes.
+                fields = [operator.Offset(4 + 2 * slot) for slot in (0, 1)]
+                if source[operator.Pos + fields[0]] in accesses:
+                    for field in filter(None, fields):
+                        file[operator.Pos + field] = TOSA_OPERATORS.index("IDENTITY")
+    return bytes(file)
 
 
 def _needs_rewriting(source: bytes, model: Model) -> bool:

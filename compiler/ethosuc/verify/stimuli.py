@@ -22,6 +22,7 @@ _KEEP_VALUES = kinds_with(Trait.RESHAPES) | {"CAST", "TRANSPOSE"}
 _KEEP_INDICES = kinds_with(Trait.KEEPS_SCALE) - {"EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"} | {
     *("ADD", "CAST", "DEQUANTIZE", "QUANTIZE"),
     *("tosa.ADD", "tosa.CLAMP", "tosa.MAXIMUM", "tosa.MINIMUM", "tosa.RESCALE"),
+    *("tosa.MUL", "tosa.SELECT"),
 }
 _KINDS = 8  # Of pattern.
 
@@ -56,6 +57,9 @@ def make_inputs(
         values = low + shares * (high - low)
         if tensor.dtype is DType.BOOL and tensor.elements == 1:
             values = np.full(tensor.shape, inference % 2)  # So that both branches of an IF run.
+        if _is_scattered_by(graph, index) and 1 < tensor.elements <= high - low + 1:
+            distinct = random.choice(int(high - low) + 1, tensor.shape, replace=False)
+            values = low + distinct  # TOSA defines nothing if a row is written twice.
         is_float = tensor.dtype.value.startswith(("float", "complex"))
         inputs.append(np.array(values if is_float else np.rint(values), tensor.dtype.value))
     return inputs
@@ -132,6 +136,11 @@ def _reached(graph: Graph, index: int, kinds: Collection[str]) -> set[int]:
     return reached
 
 
+def _is_scattered_by(graph: Graph, index: int) -> bool:
+    indices = {each.inputs[1] for each in graph.operators if each.kind == "tosa.SCATTER"}
+    return bool(indices and indices & _reached(graph, index, _KEEP_INDICES))
+
+
 def _rows_indexed(graph: Graph, index: int) -> int:
     """Return the fewest rows that a tensor's values choose from, or 0 if they are no indices."""
     indices, rows = _reached(graph, index, _KEEP_INDICES), []
@@ -142,6 +151,8 @@ def _rows_indexed(graph: Graph, index: int) -> int:
             rows.append(shapes[0][operator.attributes.axis])
         elif operator.kind == "GATHER_ND" and operator.inputs[1] in indices:
             rows += shapes[0][: shapes[1][-1]]
+        elif operator.kind == "tosa.SCATTER" and operator.inputs[1] in indices:
+            rows.append(shapes[0][1])
         elif operator.kind == "EMBEDDING_LOOKUP" and operator.inputs[0] in indices:
             rows.append(shapes[1][0])
     return min(rows, default=0)

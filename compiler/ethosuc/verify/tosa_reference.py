@@ -18,7 +18,7 @@ from ethosuc.frontends.read import read_model
 from ethosuc.frontends.tosa.reader import variable_tensors
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.interpreter import InterpreterError
-from ethosuc.verify.source_file import tosa_with_outputs
+from ethosuc.verify.source_file import tosa_with_outputs, tosa_with_plain_variables
 
 _MOST_LINES = 3
 
@@ -42,6 +42,7 @@ def run_tosa_reference(
         "ofm_file": [f"output{index}.npy" for index in outputs],
     }
     if variables:
+        source = tosa_with_plain_variables(source)
         description["variable_name"] = variables
         description["variable_file"] = [f"variable{index}.npy" for index in range(len(variables))]
     results: list[list[Array]] = []
