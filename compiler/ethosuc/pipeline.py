@@ -18,7 +18,6 @@ from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import prepare_heap
-from ethosuc.npu.generation import features_for
 from ethosuc.operators.registry import lowering_for, rule_for
 from ethosuc.options import Options, Stage, check_options, parse_input_shapes
 from ethosuc.outputs.entry_points import entry_points
@@ -138,7 +137,7 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
         from ethosuc.passes.witnesses import with_witnesses
 
         placed = placed._replace(model=with_witnesses(placed.model))
-    return lower(placed, features_for(target.accelerator, options.cautious), lowering_for)
+    return lower(placed, target, lowering_for, options.cautious)
 
 
 def _finish(

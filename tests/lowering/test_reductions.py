@@ -33,6 +33,9 @@ def test_mean_that_keeps_its_quantisation(dtype, keep_dims):
         ((1, 260, 260, 2), (1, 2)),
         ((1, 70001), 1),
         ((30, 96), 1),
+        ((1, 997), 1),
+        ((106, 197), 1),
+        ((1, 20, 30, 12), 3),
         ((4, 1), 1),
     ],
 )
@@ -57,12 +60,25 @@ def test_logical_reductions(kind):
         ((9, 4, 3), 0, "int8", "int32"),
         ((4, 1), 1, "int8", "int64"),
         ((1, 70, 70, 15), 3, "int8", "int32"),
+        ((1, 20, 24, 2), 3, "uint8", "int64"),
+        ((1, 12, 53, 64), 3, "int8", "int32"),
+        ((1, 9, 60, 5), 3, "int8", "int32"),
     ],
 )
 def test_positions(kind, shape, axis, dtype, result):
     spec = {"shape": shape, "dtype": dtype}
     # The third made-up input is all extremes, and so full of ties.
     check_operator(lambda b, x: b.arg_max(x, axis, result, kind), spec, inferences=3)
+
+
+def test_a_segmenter_finds_each_pixel_s_class_quickly_and_by_stripes():
+    def make(b, x):
+        return b.arg_max(b.conv2d(x, 21, 1))
+
+    for compilation in check_operator(make, (1, 48, 48, 2)):
+        logits = 48 * 48 * 21
+        assert compilation.compiled.cycles < 2.2 * logits
+        assert compilation.compiled.arena_bytes < logits
 
 
 def test_an_int16_zero_point_leaves_a_calculation_on_the_cpu():

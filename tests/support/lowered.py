@@ -2,7 +2,6 @@
 
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import Job
-from ethosuc.npu.generation import features_for
 from ethosuc.operators.registry import lowering_for, rule_for
 from ethosuc.options import Options
 from ethosuc.placement.place import place
@@ -18,8 +17,7 @@ def placed(model, accelerator="ethos-u55-128", **options):
 
 
 def lowered(model, accelerator="ethos-u55-128"):
-    features = features_for(resolve_target(accelerator).accelerator)
-    return lower(placed(model, accelerator), features, lowering_for)
+    return lower(placed(model, accelerator), resolve_target(accelerator), lowering_for)
 
 
 def program_of(model, accelerator="ethos-u55-128"):

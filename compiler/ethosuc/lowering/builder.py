@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -23,11 +24,13 @@ from ethosuc.npu.primitives import OperandScales, Primitive, Shape
 from ethosuc.numerics.fixed_point import Scale
 
 MOST_STEPS = 250_000  # Their commands would take over 10 MB, and minutes to compile.
+_CYCLES_PER_TEMPORARY_BYTE = 0.1  # What a lowering must gain to be worth the SRAM that it adds.
 
 _Result = TypeVar("_Result")
 Scaling = tuple[OperandScales, Scale]  # Of an addition's operands, and then of their sum.
 JobStep = Primitive | Move
 Lowering = Callable[["Builder", BoundOperator], None]
+Way = Callable[["Builder"], object]  # Emits one of several lowerings that give the same result.
 
 
 class Addition(NamedTuple):
@@ -96,9 +99,13 @@ class Builder:
     another primitive are merged afterwards, and primitives whose result nobody reads are dropped.
     """
 
-    def __init__(self, graph: Graph, features: Features) -> None:
+    def __init__(
+        self, graph: Graph, features: Features, prices: Callable[[list[Builder]], list[float]]
+    ) -> None:
+        """`prices` says what the steps of each of some builders would cost on the target."""
         self.graph = graph
         self.features = features
+        self._prices = prices
         self.buffers: list[Buffer] = []
         self.tensor_buffers: dict[int, int] = {}
         self.external_tensors: dict[int, int] = {}  # The same, the other way round.
@@ -108,6 +115,7 @@ class Builder:
         self.source = -1  # The operator being lowered.
         self.values: dict[int, StridedView] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}
+        self._choices: dict[object, int] = {}
         self._batched: dict[object, Any] = {}
         self._constants: dict[tuple[bytes, Shape], int] = {}
         self._weights: dict[object, np.ndarray[Any, Any]] = {}
@@ -128,6 +136,30 @@ class Builder:
             for each, result in zip(nodes, work(nodes), strict=True):
                 self._batched[work, id(each.operator)] = result
         return cast(_Result, self._batched[work, id(node.operator)])
+
+    def cheapest(self, ways: Sequence[Way], problem: object) -> None:
+        """Emit the way that costs least on the target, or the first of those that do.
+
+        Each is tried on a builder of its own, and must add steps and buffers to that one only.
+        `problem` holds all that decides the ways and their costs, so that repeats are not tried.
+        """
+        if problem not in self._choices and len(ways) > 1:
+            trials = [self._trial(way) for way in ways]
+            prices = [
+                price + _CYCLES_PER_TEMPORARY_BYTE * trial._temporary_bytes(len(self.buffers))
+                for trial, price in zip(trials, self._prices(trials), strict=True)
+            ]
+            self._choices[problem] = prices.index(min(prices))
+        ways[self._choices.get(problem, 0)](self)
+
+    def _trial(self, way: Way) -> Builder:
+        trial = copy.copy(self)
+        trial.steps, trial.buffers, trial._constants = [], [*self.buffers], {**self._constants}
+        way(trial)
+        return trial
+
+    def _temporary_bytes(self, first: int) -> int:
+        return sum(each.size_bytes for each in self.buffers[first:] if each.data is None)
 
     def read(self, node: BoundOperator, position: int = 0) -> StridedView:
         """Return an input, with its shape and zero point, laid out so that the NPU can read it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -14,20 +15,50 @@ from ethosuc.lowering.fusion.selections import fold_selections, selects_channels
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.program import Job, LoweredModel, Program
 from ethosuc.lowering.view import Move
-from ethosuc.npu.generation import Features
+from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION
+from ethosuc.npu.generation import features_for
+from ethosuc.npu.pricing import Pricer
 from ethosuc.npu.primitives import Primitive
 from ethosuc.placement.types import PlacedModel, Segment
+from ethosuc.target.types import Target
 
 
 def lower(
-    placed: PlacedModel, features: Features, lowering_for: Callable[[str], Lowering]
+    placed: PlacedModel,
+    target: Target,
+    lowering_for: Callable[[str], Lowering],
+    cautious: bool = False,
 ) -> LoweredModel:
     """Turn each NPU job into primitives. `lowering_for` gives each kind's lowering."""
-    graphs = zip(placed.model.graphs, placed.segments, strict=True)
+    features, prices = features_for(target.accelerator, cautious), _Prices(target, cautious)
     programs = (
-        _lower_graph(Builder(graph, features), segments, lowering_for) for graph, segments in graphs
+        _lower_graph(Builder(graph, features, prices), segments, lowering_for)
+        for graph, segments in zip(placed.model.graphs, placed.segments, strict=True)
     )
     return LoweredModel(placed, tuple(programs))
+
+
+class _Prices:
+    """Says what the steps of builders would cost, with their copies as primitives."""
+
+    def __init__(self, target: Target, cautious: bool) -> None:
+        self._target, self._cautious = target, cautious
+
+    @functools.cached_property
+    def _pricer(self) -> Pricer:
+        return Pricer(self._target, self._cautious)  # Most models have nothing to compare.
+
+    def __call__(self, trials: list[Builder]) -> list[float]:
+        runs = [
+            _emit_moves(each, Uses(each.steps, each.buffers, range(len(each.buffers))))
+            for each in trials
+        ]
+        return self._pricer.prices(runs, [functools.partial(self._region, each) for each in trials])
+
+    def _region(self, builder: Builder, buffer: int) -> int:
+        if builder.buffers[buffer].data is not None:
+            return CONSTANTS_REGION
+        return ARENA_REGION if buffer in builder.external_tensors else self._pricer.working_region
 
 
 def _lower_graph(

@@ -132,10 +132,13 @@ def _pointwise_cuts(layouts: tuple[_Layout, ...]) -> list[_Cut]:
     sizes = tuple([layout.element_bytes for layout in layouts])
     if not axes or any(n not in (0, size) for n, size in zip(axes[-1].strides, sizes, strict=True)):
         axes.append(JointAxis(1, sizes))
+    # Neither rows nor pixels are worth following if they hold only a few elements.
+    row_bytes = layouts[guide].row_bytes
+    if len(axes) < 3 and (len(axes) > 1 or row_bytes >= THIN_DEPTH * sizes[guide]):
+        axes = _split_rows(axes, guide, row_bytes)
     if len(axes) < 3:
-        axes = _split_rows(axes, guide, layouts[guide].row_bytes)
-    if len(axes) < 3:
-        axes[-1:] = split_pixels(axes[-1], guide, layouts[guide].pixel_bytes)
+        split = split_pixels(axes[-1], guide, layouts[guide].pixel_bytes)
+        axes[-1:] = split if split[-1].size >= THIN_DEPTH else axes[-1:]
     *pixel_axes, channels = axes
     cuts: list[_Cut] = []
     for start in range(0, channels.size, MAX_SIZE):

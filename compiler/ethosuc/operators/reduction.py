@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,22 @@ from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.scales import ratio_factor
 from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.graph.strided import StridedView
-from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.builder import Builder, Lowering, Way
 from ethosuc.lowering.elementwise.expressions import compute
-from ethosuc.lowering.products.reduce import as_columns, extreme, mirrored, total
+from ethosuc.lowering.products.reduce import (
+    as_columns,
+    as_image,
+    extreme,
+    fold_channels,
+    foldable_count,
+    mirrored,
+    pool_transposed,
+    total,
+)
 from ethosuc.lowering.scales import plain_scales
 from ethosuc.lowering.windows.windows import dense, pool
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Kernel, Op, OperandScales
+from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.operators.constraints import (
@@ -32,6 +42,9 @@ from ethosuc.placement.rule import Rule
 _MAX_POSITIONS = 32768
 # Keys are made for this many elements at a time, so that they take little memory.
 _KEYS_AT_ONCE = 2**16
+# Up to this many inputs, a convolution makes keys as fast as the output unit takes them.
+_MOST_KEYED_CHANNELS = 64
+_MOST_INTERLEAVED = 8  # Pixels. These fill a microblock's lanes.
 _POOLS = {
     "REDUCE_MAX": Op.MAX_POOL,
     "REDUCE_MIN": Op.MIN_POOL,
@@ -115,19 +128,81 @@ def _position(builder: Builder, node: BoundOperator) -> None:
     outer, count, inner = columns.shape
     out = builder.result(node).with_zero_point(0).reshape((outer, inner))
     if count == 1:
-        zero = builder.constant(np.zeros((), out.dtype.value))
-        builder.copy(out, zero)
-    elif Op.ARG_MAX in builder.features.ops:
-        image = (mirrored(builder, columns) if least else columns).reshape((1, *columns.shape))
-        wide = out.dtype is DType.INT64
-        target = out.reshape((1, outer, 1, inner))
-        pool(builder, Op.ARG_MAX, target, image, Kernel(1, count), wide_accumulators=wide)
+        builder.copy(out, builder.constant(np.zeros((), out.dtype.value)))
+        return
+    is_native = Op.ARG_MAX in builder.features.ops
+    ways: list[Way] = [partial(_natively if is_native else _in_batches, out, columns, least)]
+    image = as_image(builder, columns.pick(2, 0)) if inner == 1 and outer > 1 else None
+    if image and is_native:
+        ways.append(partial(_natively, out, columns, least, transposed=True))
+    if image and image.dtype.size_bytes == 1 and count <= _MOST_KEYED_CHANNELS:
+        ways.append(partial(_pixel_by_pixel, out, image, least))
+    problem = node.kind, out.dtype, columns.dtype, columns.shape, image and image.shape
+    builder.cheapest(ways, problem)
+
+
+def _natively(
+    out: StridedView, columns: StridedView, least: bool, builder: Builder, transposed: bool = False
+) -> None:
+    outer, count, inner = columns.shape
+    columns, wide = mirrored(builder, columns) if least else columns, out.dtype is DType.INT64
+    if transposed:
+        pool_transposed(builder, Op.ARG_MAX, out, columns.pick(2, 0), wide_accumulators=wide)
     else:
-        step = max(_KEYS_AT_ONCE // (count * inner), 1)
-        for start in range(0, outer, step):
-            rows = min(step, outer - start)
-            part = columns.slice(0, start, rows)
-            _position_by_keys(builder, out.slice(0, start, rows), part, least)
+        target, image = out.reshape((1, outer, 1, inner)), columns.reshape((1, *columns.shape))
+        pool(builder, Op.ARG_MAX, target, image, Kernel(1, count), wide_accumulators=wide)
+
+
+def _pixel_by_pixel(out: StridedView, image: StridedView, least: bool, builder: Builder) -> None:
+    """Find the extreme channel of 8-bit NHWC pixels, in steps that all keep the image's rows.
+
+    A convolution gives each value an int16 key: the value above, and 254 - 2 * channel below. It
+    also interleaves the keys of neighbouring pixels, so that the pools that follow have more lanes.
+    """
+    _, height, width, count = image.shape
+    most = min(_MOST_KEYED_CHANNELS // count, _MOST_INTERLEAVED)
+    group = max(n for n in range(1, most + 1) if width % n == 0)
+    plane, slots = (1, height, width // group), foldable_count(count)
+    channels, pixels = np.divmod(np.arange(slots * group), group)
+    is_real = channels < count
+    weights = np.zeros((slots * group, group * count), np.int16)
+    weights[is_real, (pixels * count + channels)[is_real]] = -128 if least else 128
+    scales = plain_scales(len(weights))
+    scales = ChannelScales(
+        np.where(is_real, 127 - channels, -(2**14)), 2 * scales.multipliers, scales.shifts
+    )
+    values = image.reshape((*plane, group * count)).with_zero_point(
+        image.dtype.minimum + 128 - least
+    )
+    keys = builder.temporary((*plane, len(weights)), DType.INT16)
+    dense(builder, keys, values, weights, scales)
+    best = builder.temporary((*plane, group), DType.INT16)
+    fold_channels(builder, Op.MAX_POOL, best, keys)
+    _positions_of_keys(builder, out.reshape(best.shape), best, DType.UINT8, 254, 1)
+
+
+def _positions_of_keys(
+    builder: Builder, out: StridedView, keys: StridedView, part: DType, first: int, shift: int = 0
+) -> None:
+    """Write (first - each key's lowest `part`) >> shift. For int64, the upper word is 0."""
+    *pixels, group = keys.shape
+    found, words = (
+        x.reshape((*pixels, group * x.shape[-1]))
+        for x in (keys.split_elements(part), out.split_elements(DType.INT32))
+    )
+    weights = np.zeros((words.shape[-1], found.shape[-1]), np.int64)
+    weights[:: len(weights) // group, :: found.shape[-1] // group] = -np.eye(group, dtype=np.int64)
+    scales = plain_scales(len(weights))
+    scales = ChannelScales(-first * weights.sum(1), scales.multipliers, scales.shifts + shift)
+    dense(builder, words, found, weights, scales, wide_accumulators=part is DType.INT16)
+
+
+def _in_batches(out: StridedView, columns: StridedView, least: bool, builder: Builder) -> None:
+    outer, count, inner = columns.shape
+    step = max(_KEYS_AT_ONCE // (count * inner), 1)
+    for start in range(0, outer, step):
+        rows = min(step, outer - start)
+        _position_by_keys(builder, out.slice(0, start, rows), columns.slice(0, start, rows), least)
 
 
 def _position_by_keys(
@@ -142,13 +217,8 @@ def _position_by_keys(
     keys = (_packed_keys if packed else _masked_keys)(builder, columns, positions, least)
     best = builder.temporary((outer, inner), DType.INT16)
     extreme(builder, Op.MAX_POOL, best, keys, [1])
-    # One small convolution finds the position in the key, and for int64 writes the upper word too.
-    found = best.split_elements(DType.UINT8 if packed else DType.INT16)
-    words = out.split_elements(DType.INT32)
-    weights = np.zeros((words.shape[-1], found.shape[-1]), np.int64)
-    weights[0, 0] = -1
-    scales = plain_scales(len(weights))._replace(biases=-255 * packed * weights[:, 0])
-    dense(builder, words, found, weights, scales, wide_accumulators=not packed)
+    out, best = (x.reshape((outer, inner, 1)) for x in (out, best))
+    _positions_of_keys(builder, out, best, *((DType.UINT8, 255) if packed else (DType.INT16, 0)))
 
 
 def _packed_keys(builder: Builder, x: StridedView, positions: Integers, least: bool) -> StridedView:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from ethosuc.graph.attributes import Resize
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.strided import StridedView
-from ethosuc.lowering.builder import Builder, Lowering
+from ethosuc.lowering.builder import Builder, Lowering, Way
 from ethosuc.lowering.elementwise.pointwise import convert
-from ethosuc.lowering.movement.resampling import halves_away, interpolate, take
+from ethosuc.lowering.movement.resampling import can_filter, filter_settings, interpolate, take
 from ethosuc.lowering.view import feature_map
+from ethosuc.lowering.windows.layers import convolve_transposed
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Padding, Primitive, Sampling
+from ethosuc.npu.primitives import Kernel, Op, Padding, Primitive, Sampling
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.numerics.sampling import Line, bilinear_line, nearest_indices
@@ -27,7 +29,7 @@ from ethosuc.placement.rule import Rule
 _MAX_SIDE = 32768
 _MAX_WEIGHT_BITS = 14
 _AXES = _ROWS, _COLUMNS = 1, 2
-_HALF_PIXEL_DOUBLING = Line(4, 2, -1)
+_THIN_CHANNELS = 16  # With more, a CONV that keeps channels apart is slower than a DEPTHWISE.
 
 
 def _sizes(node: BoundOperator) -> list[tuple[int, int]]:
@@ -193,21 +195,26 @@ def _resize_bilinear(
     elif Op.RESIZE_BILINEAR in builder.features.ops and all(map(_resizer_takes, (rows, columns))):
         fields = {"scale": Scale(1, bits), "rounding": "symmetric"}
         _resize(builder, Op.RESIZE_BILINEAR, out, x, (rows, columns), **fields)
-    elif upscalable and rows in (Line(2, 1, 0), Line(4, 1, 0)) and _covers(out, x, rows.unit):
-        _box_filter(builder, out, x, rows.unit)
-    elif upscalable and rows == _HALF_PIXEL_DOUBLING and _covers(out, x, 2, exactly=True):
-        _tent_filter(builder, out, x)
     else:
-        _separately(builder, out, x, rows, columns)
+        ways: list[Way] = [partial(_separately, out, x, rows, columns)]
+        if upscalable and rows in (Line(2, 1, 0), Line(4, 1, 0)) and _covers(out, x, rows.unit):
+            ways.append(partial(_box_filter, out, x, rows.unit))
+        if all(
+            0 < line.step <= line.unit and line.unit % line.step == 0 for line in (rows, columns)
+        ):
+            tents = _tent(rows), _tent(columns)
+            if can_filter(builder, x, math.prod(int(tent.taps.max()) for tent in tents)):
+                ops = (Op.DEPTHWISE, Op.CONV)[: 1 + (x.shape[3] <= _THIN_CHANNELS)]
+                ways += [partial(_in_phases, op, out, x, tents, bits) for op in ops]
+        builder.cheapest(ways, (x.dtype, x.shape, out.shape, rows, columns))
 
 
-def _covers(out: StridedView, x: StridedView, factor: int, exactly: bool = False) -> bool:
+def _covers(out: StridedView, x: StridedView, factor: int) -> bool:
     """Tell whether the output reaches the last input pixel, and no further than its repeats."""
-    short = [factor * x.shape[axis] - out.shape[axis] for axis in _AXES]
-    return min(short) >= 0 and max(short) < (1 if exactly else factor)
+    return all(0 <= factor * x.shape[axis] - out.shape[axis] < factor for axis in _AXES)
 
 
-def _box_filter(builder: Builder, out: StridedView, x: StridedView, factor: int) -> None:
+def _box_filter(out: StridedView, x: StridedView, factor: int, builder: Builder) -> None:
     """Enlarge by averaging `factor` repeats of each pixel, which weights neighbours linearly."""
     bottom, right = (out.shape[a] + factor - 1 - factor * x.shape[a] for a in _AXES)
     window = {"kernel": Kernel(factor, factor), "padding": Padding(0, 0, bottom, right)}
@@ -215,34 +222,72 @@ def _box_filter(builder: Builder, out: StridedView, x: StridedView, factor: int)
     _each_image(builder, Op.AVERAGE_POOL, out, half, upscale="nearest", **window)
 
 
-def _tent_filter(builder: Builder, out: StridedView, x: StridedView) -> None:
-    """Double with half-pixel centres: weights 1, 2, 1 over repeats are 1, 3 over pixels."""
-    _, height, width, depth = x.shape
-    framed = _sized(builder, x, height + 2, width + 2, x.dtype)
-    for top, first, count in ((1, 0, height), (0, 0, 1), (height + 1, height - 1, 1)):
-        band, source = framed.slice(_ROWS, top, count), x.slice(_ROWS, first, count)
-        builder.copy(band.slice(_COLUMNS, 1, width), source)
-        builder.copy(band.slice(_COLUMNS, 0, 2, width + 1), source.slice(_COLUMNS, 0, 2, width - 1))
-    # A window must start on a pixel's first repeat, hence the leading zero.
-    taps = np.array([0, 1, 2, 1], np.int16)
-    weights = np.broadcast_to(np.outer(taps, taps)[None, :, :, None], (depth, 4, 4, 1))
-    zeros, scale = np.zeros(depth, np.int64), halves_away(4)
-    _each_image(
-        builder,
-        Op.DEPTHWISE,
-        out,
-        framed,
-        kernel=Kernel(4, 4),
-        upscale="nearest",
-        weights=weights,
-        channel_scales=ChannelScales(zeros, zeros + scale.multiplier, zeros + scale.shift),
-        rounding="natural",
-        wide_accumulators=x.dtype is DType.INT16,
+class _Tent(NamedTuple):
+    """Along a line that enlarges by a whole factor, input j adds `taps` to the outputs.
+
+    The first tap goes to output j * factor - `before`.
+    """
+
+    line: Line
+    factor: int
+    taps: Integers
+    before: int
+
+
+def _tent(line: Line) -> _Tent:
+    unit, step, offset = line
+    before = (unit + offset - 1) // step
+    distances = np.arange(offset - before * step, unit, step)
+    return _Tent(line, unit // step, unit - np.abs(distances), before)
+
+
+def _in_phases(
+    op: Op,
+    out: StridedView,
+    x: StridedView,
+    tents: tuple[_Tent, _Tent],
+    bits: int,
+    builder: Builder,
+) -> None:
+    """Enlarge by a transposed convolution. Thin pixels go faster through a CONV's full lanes."""
+    (down, across), depth = tents, x.shape[3]
+    rows, columns = (
+        _margins(t.line, x.shape[a], out.shape[a]) for a, t in zip(_AXES, tents, strict=True)
     )
+    inputs = np.eye(depth, dtype=np.int16) if op is Op.CONV else np.ones((depth, 1), np.int16)
+    weights = inputs[:, None, None] * np.outer(down.taps, across.taps).astype(np.int16)[..., None]
+    padding = down.before + rows[0] * down.factor, across.before + columns[0] * across.factor
+    framed, (scales, fields) = _framed(builder, x, rows, columns), filter_settings(x, bits)
+    stride = down.factor, across.factor
+    convolve_transposed(builder, out, framed, weights, scales, stride, padding, op, **fields)
+
+
+def _margins(line: Line, size: int, new_size: int) -> tuple[int, int]:
+    """Return whether a line samples before the first pixel, and after the last, as 0 or 1."""
+    last = line.offset + line.step * (new_size - 1)
+    return int(line.offset < 0), int(last > (size - 1) * line.unit)
+
+
+def _framed(
+    builder: Builder, x: StridedView, rows: tuple[int, int], columns: tuple[int, int]
+) -> StridedView:
+    """Return an image with each edge repeated once or not at all, as the margins say."""
+    if not any(rows + columns):
+        return x
+    (_, height, width, _), (top, bottom), (left, right) = x.shape, rows, columns
+    framed = _sized(builder, x, top + height + bottom, left + width + right, x.dtype)
+    for start, first, count in ((top, 0, height), (0, 0, top), (top + height, height - 1, bottom)):
+        band, source = framed.slice(_ROWS, start, count), x.slice(_ROWS, first, count)
+        builder.copy(band.slice(_COLUMNS, left, width), source)
+        edges = band.slice(_COLUMNS, (1 - left) * width, left + right, width + 1)
+        builder.copy(
+            edges, source.slice(_COLUMNS, (1 - left) * (width - 1), left + right, width - 1)
+        )
+    return framed
 
 
 def _separately(
-    builder: Builder, out: StridedView, x: StridedView, rows: Line, columns: Line
+    out: StridedView, x: StridedView, rows: Line, columns: Line, builder: Builder
 ) -> None:
     """Resize along the axis with the shorter weights without rounding, then along the other."""
     (axis, line), (last_axis, last_line) = sorted(

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
-from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.builder import Builder, Way
 from ethosuc.lowering.elementwise.expressions import compute, rescale_words
-from ethosuc.npu.primitives import Op, OperandScales
+from ethosuc.lowering.tiling import THIN_DEPTH
+from ethosuc.lowering.windows.windows import convolve
+from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
 from ethosuc.numerics.integer import Integers
 from ethosuc.numerics.sampling import Line
+
+_LARGEST_WEIGHT = 255
+_FULL_DEPTH = 32
+_FEW_RUNS = 64  # Beyond this, the runs are too short to repay weights of their own.
 
 
 class Run(NamedTuple):
@@ -79,14 +85,67 @@ def halves_away(bits: int) -> Scale:
 def interpolate(
     builder: Builder, out: StridedView, x: StridedView, axis: int, line: Line, bits: int
 ) -> None:
-    """Write the weighted sums of neighbours along an axis, divided by 2**bits."""
+    """Write the weighted sums of neighbours along an axis of NHWC views, divided by 2**bits."""
     positions = line.positions(out.shape[axis]).clip(0, (x.shape[axis] - 1) * line.unit)
-    indices, weights = np.divmod(positions, line.unit)
-    for run in find_runs(indices, weights, x.shape[axis], line.unit):
-        # With no weight on the next element, which may not exist, the first is read twice.
-        first, second = run.source(x, axis), run.source(x, axis, int(run.weight > 0))
-        weight = run.weight or line.unit // 2
-        _blend(builder, run.target(out, axis), (first, line.unit - weight), (second, weight), bits)
+    runs = find_runs(*np.divmod(positions, line.unit), x.shape[axis], line.unit)
+
+    def by_additions(builder: Builder) -> None:
+        for run in runs:
+            # With no weight on the next element, which may not exist, the first is read twice.
+            first, second = run.source(x, axis), run.source(x, axis, int(run.weight > 0))
+            weight = run.weight or line.unit // 2
+            target = run.target(out, axis)
+            _blend(builder, target, (first, line.unit - weight), (second, weight), bits)
+
+    def by_taps(builder: Builder) -> None:
+        whole, source = _with_full_lanes(out, x) if axis == 1 else (out, x)
+        for run in runs:
+            _filter(builder, run.target(whole, axis), source, axis, run, line.unit, bits)
+
+    ways: list[Way] = [by_additions]
+    if can_filter(builder, x, line.unit) and out.dtype.size_bytes <= 2 and len(runs) <= _FEW_RUNS:
+        ways.append(by_taps)
+    builder.cheapest(ways, (out.dtype, out.shape, x.dtype, x.shape, axis, line))
+
+
+def can_filter(builder: Builder, x: StridedView, largest_weight: int) -> bool:
+    """Tell whether a convolution can take such weights, and round as `halves_away` does."""
+    rounds = x.dtype.size_bytes == 1 or builder.features.wide_multiplier_bits > 30
+    return x.dtype.size_bytes <= 2 and rounds and largest_weight <= _LARGEST_WEIGHT
+
+
+def filter_settings(x: StridedView, bits: int) -> tuple[ChannelScales, dict[str, Any]]:
+    """Return the scales and fields of a convolution that divides its sums by 2**bits."""
+    zeros, scale = np.zeros(x.shape[-1], np.int64), halves_away(bits) if bits else UNIT_SCALE
+    scales = ChannelScales(zeros, zeros + scale.multiplier, zeros + scale.shift)
+    return scales, {"rounding": "natural", "wide_accumulators": x.dtype.size_bytes > 1}
+
+
+def _with_full_lanes(out: StridedView, x: StridedView) -> tuple[StridedView, StridedView]:
+    """Take several thin pixels of a row as one, if both views allow that."""
+    _, _, width, depth = x.shape
+    groups = [n for n in range(1, max(_FULL_DEPTH // depth, 1) + 1) if width % n == 0]
+    group = min(groups, key=lambda n: -(-n * depth // THIN_DEPTH) / n)
+    wide_out, wide_x = (
+        a.try_reshape((*a.shape[:2], width // group, group * depth)) for a in (out, x)
+    )
+    return (wide_out, wide_x) if wide_out and wide_x else (out, x)
+
+
+def _filter(
+    builder: Builder, out: StridedView, x: StridedView, axis: int, run: Run, unit: int, bits: int
+) -> None:
+    """Compute a run as a depthwise convolution with two taps."""
+    taps = np.array([unit - run.weight, run.weight][: 1 + (run.weight > 0)], np.int16)
+    size, stride, before = (
+        (along, other) if axis == 1 else (other, along)
+        for along, other in ((len(taps), 1), (run.step, 1), (-run.origin, 0))
+    )
+    weights = np.tile(taps, (x.shape[3], 1)).reshape(-1, *size, 1)
+    scales, fields = filter_settings(x, bits)
+    convolve(
+        builder, Op.DEPTHWISE, out, x, weights, scales, Kernel(*size, *stride), before, **fields
+    )
 
 
 def _blend(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Collection
 from typing import Any
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
-from ethosuc.lowering.builder import Builder
+from ethosuc.lowering.builder import Builder, Way, fold_pixels
 from ethosuc.lowering.elementwise.expressions import compute
 from ethosuc.lowering.elementwise.pointwise import reduce_sum
 from ethosuc.lowering.windows.windows import pool
@@ -16,8 +18,8 @@ from ethosuc.npu.primitives import Kernel, Op
 
 MAX_WINDOW = 65536  # Elements in a pool's window, and channels in a REDUCE_SUM.
 _MAX_WINDOW_HEIGHT = 256
-_LANES = 8  # Channels that a pool takes at once.
-_PRIMITIVE_CYCLES = 250  # About what one more primitive costs, however small.
+_FULL_LANES = 48  # From this depth on, the last microblock's idle lanes hardly count.
+_WORTH_COMPARING = 256  # Elements. Fewer are pooled before a second primitive could start.
 
 
 def as_columns(builder: Builder, x: StridedView, axes: Collection[int]) -> StridedView:
@@ -73,12 +75,84 @@ def extreme(
             part = columns.slice(1, start, min(MAX_WINDOW, count - start))
             _pool_columns(builder, op, parts.slice(1, index, 1), part)
         columns = parts
-    elif inner == 1 and (lanes := _best_lanes(outer, count)) > 1:
-        folded = columns.reshape((outer, count // lanes, lanes))
-        if folded.is_addressable:
-            columns = builder.temporary((outer, lanes, 1), x.dtype)
-            _pool_columns(builder, op, columns, folded)
+    elif inner == 1 and outer * count >= _WORTH_COMPARING:
+        _row_extremes(builder, op, out.reshape((outer, 1)), columns.pick(2, 0))
+        return
     _pool_columns(builder, op, out, columns, x.shape)
+
+
+def _row_extremes(builder: Builder, op: Op, out: StridedView, rows: StridedView) -> None:
+    """Pool (rows, count) values to (rows, 1). A pool of one channel would waste the other lanes."""
+    count = rows.shape[1]
+    widths = [n for n in range(1, 65) if n == 1 or (2 * n <= count and 0 in (count % n, n % 16))]
+    ways: list[Way] = [functools.partial(_in_lanes, op, out, rows, lanes) for lanes in widths]
+    image = as_image(builder, rows)
+    if image and count == foldable_count(count):
+        ways.append(
+            lambda trial: fold_channels(trial, op, out.reshape((*image.shape[:3], 1)), image)
+        )
+    if builder.features.reorders and rows.shape[0] > 1:
+        ways.append(lambda trial: pool_transposed(trial, op, out, rows))
+    builder.cheapest(ways, (op, rows.dtype, rows.shape, rows.strides, image and image.shape))
+
+
+def _in_lanes(op: Op, out: StridedView, rows: StridedView, lanes: int, builder: Builder) -> None:
+    """Pool each row as pixels of `lanes` channels, and then those and any that were left over."""
+    outer, count = rows.shape
+    if lanes > 1:
+        taps, spare = divmod(count, lanes)
+        best = builder.temporary((outer, lanes + spare), rows.dtype)
+        folded = rows.slice(1, 0, taps * lanes).reshape((outer, taps, lanes))
+        _pool_columns(builder, op, best.slice(1, 0, lanes), folded)
+        builder.copy(best.slice(1, lanes, spare), rows.slice(1, taps * lanes, spare))
+        rows = best
+    _pool_columns(builder, op, out, rows.reshape((*rows.shape, 1)))
+
+
+def as_image(builder: Builder, rows: StridedView) -> StridedView | None:
+    """Return packed (pixels, depth) values as NHWC, with the rows of their buffer if it has any."""
+    stored, (pixels, depth) = builder.buffers[rows.buffer].shape, rows.shape
+    if rows.try_reshape((rows.elements,)) is None:
+        return None
+    is_own = stored.depth == depth and math.prod(stored.plane) == pixels
+    image = rows.reshape((1, *(stored.plane if is_own else fold_pixels(pixels)), depth))
+    return image if max(image.shape[1], math.prod(image.shape[2:])) <= MAX_WINDOW else None
+
+
+def foldable_count(count: int) -> int:
+    """Return the least number from `count` on that is a product of twos and threes."""
+    return next(n for n in itertools.count(count) if 6**16 % n == 0)
+
+
+def fold_channels(builder: Builder, op: Op, out: StridedView, x: StridedView) -> None:
+    """Pool each packed NHWC pixel down to the depth of `out`, a foldable count of times less.
+
+    Channel c of `x` goes to channel c % depth. Every step keeps the image's rows.
+    """
+    _, height, width, depth = x.shape
+    while depth > out.shape[3]:
+        taps = 3 if depth // out.shape[3] % 3 == 0 else 2
+        depth //= taps
+        shape = 1, height, width, depth
+        folded = out if shape == out.shape else builder.temporary(shape, x.dtype)
+        parts = x.reshape((1, height, width * taps, depth))
+        pool(builder, op, folded, parts, Kernel(1, taps, 1, taps))
+        x = folded
+
+
+def pool_transposed(
+    builder: Builder, op: Op, out: StridedView, rows: StridedView, **fields: Any
+) -> None:
+    """Pool (pixels, count) values to (pixels, 1), after turning neighbouring pixels into lanes."""
+    (pixels, count), image = rows.shape, as_image(builder, rows)
+    width = image.shape[2] if image and image.shape[2] >= _FULL_LANES else 0
+    widths = (n for n in range(_FULL_LANES, min(pixels, MAX_WINDOW)) if pixels % n == 0)
+    width = width or next(widths, pixels)
+    turned = builder.temporary((1, pixels // width, count, width), rows.dtype)
+    builder.copy(turned, rows.reshape((1, pixels // width, width, count)).transpose((0, 1, 3, 2)))
+    pool(
+        builder, op, out.reshape((1, pixels // width, 1, width)), turned, Kernel(1, count), **fields
+    )
 
 
 def row_maxima(builder: Builder, x: StridedView) -> StridedView:
@@ -92,17 +166,6 @@ def mirrored(builder: Builder, x: StridedView, into: StridedView | None = None) 
     """Return the stored values in the opposite order: the least becomes the largest."""
     ends = x.dtype.minimum + x.dtype.maximum
     return compute(builder, Op.SUB, ends, x.with_zero_point(0), into or x.dtype)
-
-
-def _best_lanes(rows: int, count: int) -> int:
-    """Choose how many channels to fold a row into first; a pool of one channel wastes the rest."""
-
-    def cycles(lanes: int) -> int:
-        if lanes == 1:
-            return rows * count
-        return rows * (max(count // lanes, 4) * -(-lanes // _LANES) + lanes) + _PRIMITIVE_CYCLES
-
-    return min((lanes for lanes in range(1, 65) if count % lanes == 0), key=cycles)
 
 
 def _pool_columns(

@@ -103,11 +103,13 @@ def convolve_transposed(
     scales: ChannelScales,
     stride: tuple[int, int],
     padding: tuple[int, int],
+    op: Op = Op.CONV,
     **fields: Any,
 ) -> None:
     """Emit a convolution in which tap t of input i adds to output i * stride + t - padding.
 
-    The views are NHWC, and the weights are (outputs, height, width, inputs).
+    The views are NHWC, and the weights are (outputs, height, width, inputs). A DEPTHWISE has one
+    input.
     """
     _, height, width, depth = out.shape
     (stride_y, stride_x), (_, taps_y, taps_x, _) = stride, weights.shape
@@ -115,7 +117,7 @@ def convolve_transposed(
     # Neighbouring columns become more channels, if they are thin or share all their input.
     alike = len({(len(phase.taps), phase.before) for phase in columns}) == 1
     is_packed = width % stride_x == 0 and out.strides[2] == depth * out.dtype.size_bytes
-    together = stride_x if is_packed and (alike or depth < _GROUP_DEPTH) else 1
+    together = stride_x if op is Op.CONV and is_packed and (alike or depth < _GROUP_DEPTH) else 1
     scales = scales_of_channels(scales, np.arange(together * depth) % depth)
     for row in range(min(stride_y, height)):
         rows = out.slice(1, row, -((row - height) // stride_y), stride_y)
@@ -125,7 +127,7 @@ def convolve_transposed(
             part = part.restride((*part.shape[:3], together * depth), part.strides)
             taps, beside = _phase_weights(row_weights, 2, columns[column : column + together])
             kernel = Kernel(*taps.shape[1:3])
-            convolve(builder, Op.CONV, part, x, taps, scales, kernel, (above, beside), **fields)
+            convolve(builder, op, part, x, taps, scales, kernel, (above, beside), **fields)
 
 
 def average_pool(

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ragged, running_maxima, running_sums, starts, take
+from ethosuc.npu.pricing import FRESH_OPERATION_BYTES, REPEAT_OPERATION_BYTES
 from ethosuc.scheduling.groups.cascade import may_overlap
 from ethosuc.scheduling.groups.cascade_search import CascadeTable
 from ethosuc.scheduling.groups.costs import (
     BUFFERED,
     DIRECT,
-    FRESH_OPERATION_BYTES,
     JOB_BYTES,
-    REPEAT_OPERATION_BYTES,
     TRANSFER_BYTES,
     Costs,
     stall_cycles,

@@ -14,17 +14,10 @@ import numpy as np
 from ethosuc.npu.arrays import Array, ceil_div, columns, round_up, take
 from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.generation import BlockChoices
+from ethosuc.npu.pricing import FRESH_OPERATION_BYTES, REPEAT_OPERATION_BYTES
 from ethosuc.npu.primitives import Op
 from ethosuc.scheduling import tuning
-from ethosuc.scheduling.groups.costs import (
-    BUFFERED,
-    DIRECT,
-    FRESH_OPERATION_BYTES,
-    REPEAT_OPERATION_BYTES,
-    TRANSFER_BYTES,
-    Costs,
-    stall_cycles,
-)
+from ethosuc.scheduling.groups.costs import BUFFERED, DIRECT, TRANSFER_BYTES, Costs, stall_cycles
 from ethosuc.scheduling.groups.group import CHANNEL_SLICES, WHOLE, Group, Groups
 from ethosuc.scheduling.groups.plan import GroupPlan, PartialBuffer, Tile, TileSize, plan_with
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment

@@ -16,10 +16,7 @@ from ethosuc.scheduling.timeline.columns import NodeColumns
 from ethosuc.scheduling.timeline.timeline import Timeline
 from ethosuc.target.types import Target
 
-# Typical stream bytes for an operation, by what ran before it.
-FRESH_OPERATION_BYTES = 110
-REPEAT_OPERATION_BYTES = 30
-TRANSFER_BYTES = 32
+TRANSFER_BYTES = 32  # Typical stream bytes for a transfer.
 JOB_BYTES = 260  # For one more job: its header, the registers that it sets anew, and its C.
 # The two rows of the arrays that `Costs` returns:
 # with its weights read where they are stored, and from the scarce memory.

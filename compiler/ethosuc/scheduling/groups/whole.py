@@ -7,14 +7,9 @@ import numpy as np
 from ethosuc.npu.arrays import round_up, take
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.generation import BlockChoices
+from ethosuc.npu.pricing import FRESH_OPERATION_BYTES
 from ethosuc.scheduling.groups.channel_slices import Slicings, streamed
-from ethosuc.scheduling.groups.costs import (
-    BUFFERED,
-    DIRECT,
-    FRESH_OPERATION_BYTES,
-    Costs,
-    stall_cycles,
-)
+from ethosuc.scheduling.groups.costs import BUFFERED, DIRECT, Costs, stall_cycles
 from ethosuc.scheduling.groups.group import Group, Groups, joined
 from ethosuc.scheduling.groups.plan import WHOLE_TILE, GroupPlan, Overlap, plan_with
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment

@@ -13,8 +13,8 @@ import numpy as np
 
 from ethosuc.npu.arrays import Array, take
 from ethosuc.npu.commands import ARENA_REGION
+from ethosuc.npu.pricing import FRESH_OPERATION_BYTES
 from ethosuc.scheduling import tuning
-from ethosuc.scheduling.groups.costs import FRESH_OPERATION_BYTES
 from ethosuc.scheduling.groups.group import Groups
 from ethosuc.scheduling.groups.techniques import Techniques, fastest_alone, plan_groups
 from ethosuc.scheduling.groups.twins import slice_alike

@@ -97,7 +97,7 @@ def _pattern(
     shape = unordered(primitive.ofm.shape, primitive.reorder)
     sideways = (
         is_sequence(shape)
-        and primitive.upscale == "none"
+        and (primitive.upscale, primitive.reorder) == ("none", "HWC")
         and all(view.shape.height == 1 for view in views)
         and not any(storage.bricks for storage in storages)
     )
@@ -120,7 +120,7 @@ def filling_pattern(storage: Storage, rows: int, is_divisible: bool) -> AccessPa
 
 def _is_indivisible(primitive: Primitive) -> bool:
     return (
-        primitive.reorder != "HWC"
+        primitive.reorder not in ("HWC", "HCW")  # These two keep the rows.
         or primitive.op in (Op.GATHER, Op.MATMUL)
         or bool(primitive.sampling or primitive.coded_weights)
     )

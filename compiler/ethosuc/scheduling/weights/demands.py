@@ -6,13 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from ethosuc.npu.pricing import FRESH_OPERATION_BYTES
 from ethosuc.scheduling import tuning
-from ethosuc.scheduling.groups.costs import (
-    FRESH_OPERATION_BYTES,
-    TRANSFER_BYTES,
-    Costs,
-    idle_cycles_of,
-)
+from ethosuc.scheduling.groups.costs import TRANSFER_BYTES, Costs, idle_cycles_of
 from ethosuc.scheduling.problem import Problem
 from ethosuc.scheduling.weights.bus import BREAK
 from ethosuc.scheduling.weights.slices import SliceKey, TileStep, Timing, WeightSlice

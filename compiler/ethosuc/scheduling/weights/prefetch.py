@@ -10,8 +10,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ethosuc.npu.commands import ALIGNMENT_BYTES, BRICK_DEPTH
+from ethosuc.npu.pricing import REPEAT_OPERATION_BYTES
 from ethosuc.scheduling import tuning
-from ethosuc.scheduling.groups.costs import REPEAT_OPERATION_BYTES, TRANSFER_BYTES, Costs
+from ethosuc.scheduling.groups.costs import TRANSFER_BYTES, Costs
 from ethosuc.scheduling.weights.bus import IdleBus, Spell
 from ethosuc.scheduling.weights.demands import Demand, Demands
 from ethosuc.scheduling.weights.slices import SliceKey, WeightSlice
