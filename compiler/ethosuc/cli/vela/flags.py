@@ -14,8 +14,8 @@ from ethosuc.target.types import ACCELERATORS
 VELA_VERSION = "5.2.0"
 
 _TRACES = (
-    "all allocation config cycle-estimate graph high-level-command-stream operators packing "
-    "progress quantization register-command-stream schedule tensor-format tensor-purpose weights"
+    "allocation config graph high-level-command-stream operators packing progress quantization "
+    "register-command-stream schedule tensor-format tensor-purpose"
 )
 _FEATURES = "buffering cascading chaining fwd ifm-reuse"
 
@@ -95,7 +95,10 @@ def _parser() -> argparse.ArgumentParser:
         ("--list-config-files", "list the built-in ini files"),
         ("--supported-ops-report", "write SUPPORTED_OPS.md"),
         ("--verbose-performance", "write the per-layer CSV"),
-        ("--show-cpu-operations", "always on"),
+        ("--verbose-all", "the same"),
+        ("--verbose-cycle-estimate", "always on"),
+        ("--verbose-weights", "always on"),
+        ("--show-cpu-operations", "list the operators on each processor"),
         ("--force-symmetric-int-weights", "refused if it would change the model"),
     ):
         add(flag, action="store_true", help=text)

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ethosuc.cli.compiling import print_warnings
 from ethosuc.cli.inputs import load_target, read_configs, read_model_file
@@ -19,6 +19,12 @@ from ethosuc.options import Options
 from ethosuc.target.sections import sections_of
 from ethosuc.target.stock import STOCK_FILE
 from ethosuc.target.types import ACCELERATORS, Target
+
+if TYPE_CHECKING:
+    from ethosuc.compiled.model import CompiledModel
+    from ethosuc.graph.model import Model
+
+_TFLITE_SPELLINGS = {"ARGMAX": "ARG_MAX"}
 
 # Vela's system config and memory mode, which are not all those of `ethosuc compile`.
 _DEFAULTS = {
@@ -104,7 +110,7 @@ def _options(given: argparse.Namespace) -> Options:
         optimise=given.optimise,
         arena_cache_size=given.arena_cache_size,
         cpu_ops="all",
-        force_cpu=tuple(filter(None, ",".join(given.ignore_ops).upper().split(","))),
+        force_cpu=_forced_operators(given),
         runtime="tflm",
         input_shape=tuple(given.input_shape),
         signature=tuple(filter(None, ",".join(given.signature).split(","))),
@@ -112,25 +118,20 @@ def _options(given: argparse.Namespace) -> Options:
     )
 
 
+def _forced_operators(given: argparse.Namespace) -> tuple[str, ...]:
+    names = filter(None, ",".join(given.ignore_ops).upper().split(","))
+    return tuple(_TFLITE_SPELLINGS.get(name, name) for name in names)
+
+
 def _compile(given: argparse.Namespace) -> None:
-    from ethosuc.cli.summary import model_summary
-    from ethosuc.cli.vela import tables
     from ethosuc.frontends.read import open_model
     from ethosuc.pipeline import compile_model
 
     target, options = _target(given), _options(given)
     model_bytes = read_model_file(given.network)
     source = open_model(model_bytes)
-    for tensor in tables.weight_tensors(source) if given.force_symmetric_int_weights else ():
-        if (
-            tensor.dtype.value != "uint8"
-            and tensor.quantization
-            and any(tensor.quantization.zero_points)
-        ):
-            raise EthosucError(
-                f"--force-symmetric-int-weights would change the values of {tensor.name!r}, whose "
-                "zero point is not 0. Leave the flag out, or quantise the weights symmetrically."
-            )
+    if given.force_symmetric_int_weights:
+        _check_symmetric(source)
     if source.is_tosa:  # Vela's --ignore-ops names TFLite operators, and passes over any other.
         options = options._replace(force_cpu=())
     result = compile_model(model_bytes, target, options)
@@ -139,19 +140,42 @@ def _compile(given: argparse.Namespace) -> None:
     files = {
         f"{network}_vela{os.path.splitext(name)[1]}": data for name, data in result.files.items()
     }
-    cache_bytes = (
-        target.arena_cache_bytes if options.arena_cache_size is None else options.arena_cache_size
-    )
-    files[f"{network}_summary_{target.system_config}.csv"] = tables.summary_csv(
-        network, source, result.compiled, cache_bytes
-    )
-    if given.verbose_performance or given.verbose_all:
-        files[f"{network}_per-layer.csv"] = tables.per_layer_csv(result.compiled)
-    write_files(given.output_dir, files, [given.network])
-
+    tables, text = _reports(given, source, result.compiled)
+    write_files(given.output_dir, files | tables, [given.network])
     for flag in flags.inert_flags(given):
         print(
             f"note: {flag} tunes or traces Vela's insides, and does nothing here.", file=sys.stderr
         )
     print_warnings(result.warnings)
-    print(model_summary(network, result.compiled))
+    print(text, end="")
+
+
+def _check_symmetric(source: Model) -> None:
+    from ethosuc.cli.vela.tables import weight_tensors
+
+    for tensor in weight_tensors(source):
+        zero_points = tensor.quantization.zero_points if tensor.quantization else ()
+        if tensor.dtype.value != "uint8" and any(zero_points):
+            raise EthosucError(
+                f"--force-symmetric-int-weights would change the values of {tensor.name!r}, whose "
+                "zero point is not 0. Leave the flag out, or quantise the weights symmetrically."
+            )
+
+
+def _reports(
+    given: argparse.Namespace, source: Model, compiled: CompiledModel
+) -> tuple[dict[str, bytes], str]:
+    """Return Vela's CSV files by name, and its summary for the terminal."""
+    from ethosuc.cli.vela import tables
+    from ethosuc.cli.vela.terminal import summary_text
+    from ethosuc.cli.vela.usage import usage_of
+
+    network, target, usage = _network_name(given), compiled.target, usage_of(compiled)
+    cache_bytes = given.arena_cache_size
+    cache_bytes = target.arena_cache_bytes if cache_bytes is None else cache_bytes
+    summary = tables.summary_row(network, source, compiled, usage, cache_bytes)
+    operators = tables.operator_rows(compiled, usage)
+    files = {f"{network}_summary_{target.system_config}.csv": tables.summary_csv(summary)}
+    if given.verbose_performance or given.verbose_all:
+        files[f"{network}_per-layer.csv"] = tables.per_layer_csv(compiled, usage, operators)
+    return files, summary_text(summary, operators, given.show_cpu_operations)
