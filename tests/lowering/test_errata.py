@@ -38,7 +38,7 @@ def run_on(place, source, inputs, folder):
 def test_every_row_has_a_case():
     b = ModelBuilder()
     b.softmax(b.input((1, 70000))), b.log_softmax(b.input((1, 4096)))
-    b.quantize(b.dequantize(b.input((4,))))
+    b.quantize(b.dequantize(b.input((4,)))), b.softmax(b.input((1, 4), scale=1e-9))
     models = [b.model(), *(every_operator(dtype, 0) for dtype in ("int8", "int16"))]
     graphs = [model.graphs[0] for model in models]
     nodes = [BoundOperator(graph, each) for graph in graphs for each in graph.operators]

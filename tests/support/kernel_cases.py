@@ -3,7 +3,7 @@
 import itertools
 
 from ethosuc.compiled.model import CompiledGraph, CompiledModel
-from ethosuc.graph.attributes import Axis, Gelu, SliceMasks, Window
+from ethosuc.graph.attributes import Axis, Gelu, Scan, SliceMasks, Volume, Window
 from ethosuc.target.resolve import resolve_target
 from tests.support.builder import ModelBuilder
 
@@ -227,11 +227,25 @@ def indexing(b):
     b.operator("EMBEDDING_LOOKUP", [indices((3,), 4), x], b.like(x, (3, 5, 6)))
 
 
+def volumes(b):
+    x = b.input((2, 5, 6, 7, 3), "float32")
+    weights, bias = (
+        b.random_constant((2, 3, 4, 3, 5), "float32"),
+        b.random_constant((5,), "float32"),
+    )
+    same, valid = Volume("SAME", (2, 1, 3), activation="RELU"), Volume("VALID", dilation=(3, 2, 1))
+    b.operator("CONV_3D", [x, weights, bias], b.like(x, (2, 3, 6, 3, 5)), same)
+    b.operator("CONV_3D", [x, weights], b.like(x, (2, 2, 2, 4, 5)), valid)
+    for dtype, axis, *settings in (("float32", 1), ("float32", -1, True, True), ("int32", 0, True)):
+        x = b.input((3, 4, 5), dtype)
+        b.operator("CUMSUM", [x, b.constant(axis)], b.like(x), Scan(*settings))
+
+
 FAMILIES = {
     family.__name__: family
     for family in (
         *(arithmetic, conversions, functions, float_functions, normalisations, layers),
-        *(reductions, resizes, movements, batches, indexing),
+        *(reductions, resizes, movements, batches, indexing, volumes),
     )
 }
 

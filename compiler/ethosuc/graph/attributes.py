@@ -22,6 +22,22 @@ class Window(NamedTuple):
     int32_sums: bool = False  # The file declares an int32 bias, even if it has none.
 
 
+class Volume(NamedTuple):
+    """These settings place the windows of a CONV_3D. Triples are (depth, height, width)."""
+
+    padding: PaddingMode
+    stride: tuple[int, int, int] = (1, 1, 1)
+    dilation: tuple[int, int, int] = (1, 1, 1)
+    activation: Activation = "NONE"
+
+
+class Scan(NamedTuple):
+    """A CUMSUM may leave each element out of its own sum, and may start from the end."""
+
+    exclusive: bool = False
+    reverse: bool = False
+
+
 class Fused(NamedTuple):
     """These settings serve ADD, SUB, MUL, DIV, FULLY_CONNECTED and L2_NORMALIZATION."""
 
@@ -120,5 +136,5 @@ class Custom(NamedTuple):
 
 Attributes: TypeAlias = (
     "Window | Fused | Axis | Factor | Gelu | Resize | SliceMasks | Mirror | BlockSize | MatMul"
-    " | Lstm | Svdf | Calls | VariableName | Rows | Custom | Tosa | None"
+    " | Lstm | Svdf | Calls | VariableName | Rows | Custom | Volume | Scan | Tosa | None"
 )

@@ -35,10 +35,10 @@ def _curve_scale(node: BoundOperator) -> Iterator[str]:
         yield f"'{x.name}' has scale {x.scale:g}"
 
 
-@constraint("The square root of the input's scale, times the output's, must be 2^-20 to 2^10.")
+@constraint("The square root of the input's scale, times the output's, must be 2^-28 to 2^10.")
 def _root_scale(node: BoundOperator) -> Iterator[str]:
     x, y = node.input(), node.output()
-    if not 2**-40 <= x.scale * y.scale * y.scale <= 2**20:
+    if not 2**-56 <= x.scale * y.scale * y.scale <= 2**20:
         yield f"'{x.name}' has scale {x.scale:g} and '{y.name}' {y.scale:g}"
 
 

@@ -12,6 +12,7 @@ from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.scales import product_factor
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.products.matmul import multiply, product_fields, swap_last_axes
+from ethosuc.lowering.products.wide_matmul import MAX_TERMS, multiply_wide
 from ethosuc.lowering.scales import channel_scales
 from ethosuc.lowering.windows.windows import dense
 from ethosuc.npu.generation import Features
@@ -39,10 +40,18 @@ def _operand_types(node: BoundOperator) -> Iterator[str]:
         yield f"'{a.name}' is {a.dtype.value} and '{b.name}' is {b.dtype.value}"
 
 
-@constraint("An int16 operand must be multiplied by an 8-bit constant.")
-def _eight_bit(node: BoundOperator) -> Iterator[str]:
-    if node.input().dtype is DType.INT16 and _constant_side(node) is None:
-        yield f"'{node.input(0).name}' and '{node.input(1).name}' are int16"
+def _are_both_wide(node: BoundOperator) -> bool:
+    return node.input().dtype is DType.INT16 and _constant_side(node) is None
+
+
+@constraint(
+    f"For two int16 operands, a sum may have {MAX_TERMS} terms, and the product of their scales "
+    "must be under an eighth of the result's."
+)
+def _splits_into_bytes(node: BoundOperator) -> Iterator[str]:
+    terms = node.input().shape[-2 if node.attributes(MatMul).adjoint_x else -1]
+    if _are_both_wide(node) and (terms > MAX_TERMS or product_factor(node) >= 1 / 8):
+        yield f"'{node.output().name}' sums {terms} terms, by a factor of {product_factor(node):g}"
 
 
 @constraint(f"A matrix must have at most {_MAX_SIDE} rows and columns.")
@@ -55,7 +64,7 @@ def _sides(node: BoundOperator) -> Iterator[str]:
 def rules(features: Features) -> dict[str, Rule]:
     fits = factors_below(7, lambda n: [product_factor(n)])
     constraints = same_type(0), _operand_types, _sides, fits
-    narrow = () if Op.MATMUL in features.ops else (_eight_bit,)
+    narrow = () if Op.MATMUL in features.ops else (_splits_into_bytes,)
     return {"BATCH_MATMUL": Rule(QUANTISED, constraints + narrow)}
 
 
@@ -73,6 +82,9 @@ def _batch_matmul(builder: Builder, node: BoundOperator) -> None:
         for position, flip in enumerate(flipped)
         if position != side
     ]
+    if _are_both_wide(node) and Op.MATMUL not in builder.features.ops:
+        multiply_wide(builder, out, operands[0], operands[1], quantize_scale(factor))
+        return
     if side is None:
         multiply(builder, out, operands[0], operands[1], quantize_scale(factor))
         return

@@ -36,7 +36,7 @@ _WORD_BYTES = 4
 class Linked(NamedTuple):
     payload: bytes
     constants: bytes
-    initial_states: dict[int, bytes]  # By number, for those that a reset does not give.
+    initial_states: dict[int | None, bytes]  # By number, for those that a reset does not give.
 
 
 def link(compiled: CompiledModel) -> Linked | None:
@@ -47,7 +47,7 @@ def link(compiled: CompiledModel) -> Linked | None:
     first, *others = ({tensor.state for tensor in graph.tensors} | {None} for graph in graphs)
     if not all(map(first.issuperset, others)):  # The file lists only the first graph's states.
         return None
-    initial_states: dict[int, bytes] = {}
+    initial_states: dict[int | None, bytes] = {}
     for graph in compiled.graphs:
         for position, step in enumerate(graph.steps):
             if isinstance(step, NpuJob) or (step.kind in ("IF", "WHILE") and has_branches):
@@ -62,14 +62,14 @@ def link(compiled: CompiledModel) -> Linked | None:
     return Linked(payload, bytes(linker.constants), initial_states)
 
 
-def _stored_constants(graph: Graph) -> dict[int, bytes] | None:
+def _stored_constants(graph: Graph) -> dict[int | None, bytes] | None:
     """Return what a graph stores in each state, if it does nothing but store constants."""
     stored = {}
     for operator in graph.operators:
         if operator.kind != "WRITE_STATE":
             return None
         value, state = graph.tensors[operator.inputs[0]], graph.tensors[operator.outputs[0]]
-        if value.data is None or state.state is None:
+        if value.data is None:
             return None
         stored[state.state] = value.data.tobytes()
     return stored

@@ -60,12 +60,9 @@ def render_raw(compiled: CompiledModel) -> bytes:
     return file.getvalue()
 
 
-def _initial_data(states: Sequence[Tensor], stored: Mapping[int, bytes]) -> dict[str, bytes]:
+def _initial_data(states: Sequence[Tensor], stored: Mapping[int | None, bytes]) -> dict[str, bytes]:
     """Return the arrays of the states' first contents, unless those are all zeros."""
-    contents = [
-        stored[tensor.state] if tensor.state in stored else reset_value(tensor).tobytes()
-        for tensor in states
-    ]
+    contents = [stored.get(each.state) or reset_value(each).tobytes() for each in states]
     if not any(each.strip(b"\0") for each in contents):
         return {}
     array = np.array(contents)

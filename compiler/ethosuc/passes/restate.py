@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ethosuc.graph.attributes import Fused, Svdf
+from ethosuc.graph.attributes import Factor, Fused, Svdf
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import data_positions
@@ -140,6 +140,12 @@ def _magnify(editor: Editor, node: BoundOperator) -> None:
     editor.operators.append(node.operator._replace(inputs=tuple(inputs)))
 
 
+def _sharpen(editor: Editor, node: BoundOperator) -> None:
+    """Give a SOFTMAX a beta by which all 255 steps of its input still change no share by 2^-17."""
+    beta = Factor(float(np.float32(1.5 * 2**-26 / node.input().scale)))
+    editor.operators.append(node.operator._replace(attributes=beta, encoding=None))
+
+
 def _clamp_after(editor: Editor, node: BoundOperator) -> None:
     settings = node.attributes(Svdf)
     plain = node.operator._replace(attributes=settings._replace(activation="NONE"))
@@ -154,5 +160,6 @@ _REMEDIES: dict[Remedy, Callable[[Editor, BoundOperator], None]] = {
     Remedy.PRODUCT: _product,
     Remedy.FILLER: _filler,
     Remedy.MAGNIFY: _magnify,
+    Remedy.SHARPEN: _sharpen,
     Remedy.CLAMP_AFTER: _clamp_after,
 }

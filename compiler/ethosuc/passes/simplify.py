@@ -20,6 +20,10 @@ def simplify(model: Model, options: Options) -> Model:
         from ethosuc.passes.tosa.fuse import fuse_tosa
 
         model = fuse_tosa(model)
+    if len(model.graphs) > 1 and _has_kind(model, "STABLEHLO_COMPOSITE"):
+        from ethosuc.passes.composites import inline_composites
+
+        model = inline_composites(model)
     if any(tensor.state is not None for graph in model.graphs for tensor in graph.tensors):
         from ethosuc.passes.state_access import isolate_state
 
@@ -74,12 +78,20 @@ def _rewrite(model: Model) -> Model:
         from ethosuc.passes.tables import tabulate
 
         model = _each(model, tabulate)
+    if "QUANTIZE" in kinds and kinds & {"CAST", "EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"}:
+        from ethosuc.passes.float_lookups import quantise_lookups
+
+        model = _each(model, quantise_lookups)
     model = _each(_each(model, remove_dead_operators), merge_duplicates)
     return _each(model, drop_dead_channels)
 
 
 def _each(model: Model, rewrite: Callable[[Graph], Graph]) -> Model:
     return model._replace(graphs=tuple(map(rewrite, model.graphs)))
+
+
+def _has_kind(model: Model, kind: str) -> bool:
+    return any(operator.kind == kind for graph in model.graphs for operator in graph.operators)
 
 
 def _needs_restating(graph: Graph) -> bool:

@@ -7,14 +7,15 @@ The operators of the detour stay until the removal of dead code finds them unrea
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from typing import Any
 
 import numpy as np
 
 from ethosuc.graph.calculate import elementwise
 from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
 from ethosuc.graph.kinds import Trait, data_positions, kinds_with
-from ethosuc.graph.model import Graph, Operator, Tensor
+from ethosuc.graph.model import Graph, Operator, Quantization, Tensor
 from ethosuc.numerics.lookup import Lookup, identity
 from ethosuc.passes.editor import Editor
 from ethosuc.passes.lookups import lookup_of
@@ -22,6 +23,13 @@ from ethosuc.passes.lookups import lookup_of
 _WIDE = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL)
 
 _MOVES, _PADS = kinds_with(Trait.MOVES), kinds_with(Trait.PADS)
+_EXTREMES = ("REDUCE_MAX", "REDUCE_MIN")
+_ORDERINGS: dict[str, np.ufunc] = {
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+}
 
 
 def tabulate(graph: Graph) -> Graph:
@@ -35,6 +43,21 @@ def _suits_a_table(tensor: Tensor) -> bool:
     return dtype in EIGHT_BIT and in_range and not tensor.is_dynamic
 
 
+def _thresholds(holds: np.ndarray[Any, Any]) -> tuple[str, np.ndarray[Any, Any]] | None:
+    """Return an ordering, and t such that it holds between i and t[j] just where holds[i, j]."""
+    rows, counts = np.arange(len(holds))[:, None], holds.sum(axis=0)
+    for kind, places in (
+        ("GREATER", len(holds) - 1 - counts),
+        ("GREATER_EQUAL", len(holds) - counts),
+        ("LESS", counts),
+        ("LESS_EQUAL", counts - 1),
+    ):
+        places = places.clip(0, len(holds) - 1)
+        if np.array_equal(_ORDERINGS[kind](rows, places), holds):
+            return kind, places
+    return None
+
+
 class _Tabulator:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._editor = graph, Editor(graph)
@@ -44,7 +67,7 @@ class _Tabulator:
 
     def run(self) -> Graph:
         for operator in self._graph.operators:
-            if not self._narrow(operator):
+            if not (self._narrow(operator) or self._locate(operator) or self._compare(operator)):
                 self._follow(operator)
                 self._editor.operators.append(operator)
         return self._editor.finish()
@@ -61,7 +84,7 @@ class _Tabulator:
             )
             if is_known and getattr(operator.attributes, "activation", None) == "NONE":
                 self._joins[output] = operator
-        elif operator.kind in _MOVES:
+        elif operator.kind in _MOVES or self._keeps_order(operator, _EXTREMES, np.greater_equal):
             self._move(operator)
         elif function := self._widened(operator) or self._applied(operator, self._functions.get):
             self._functions[output] = function
@@ -112,6 +135,53 @@ class _Tabulator:
         self._editor.operators.append(operator._replace(inputs=inputs, outputs=outputs))
         for index, moved in zip(operator.outputs, outputs, strict=True):
             self._functions[index] = Lookup(moved, np.asarray, [function])
+
+    def _keeps_order(self, operator: Operator, kinds: Container[str], follows: np.ufunc) -> bool:
+        """Tell whether one of some kinds reads a function whose every value `follows` the last."""
+        if operator.kind not in kinds or operator.inputs[0] not in self._functions:
+            return False
+        function = self._functions[operator.inputs[0]]
+        is_shaped = self._tensors[function.root].shape == self._tensors[operator.inputs[0]].shape
+        values = function.values
+        is_finite = np.isfinite(values).all() and not np.signbit(values[values == 0]).any()
+        return bool(is_shaped and is_finite and follows(values[1:], values[:-1]).all())
+
+    def _locate(self, operator: Operator) -> bool:
+        """Let an ARG_MAX or ARG_MIN of a rising function read its root. Return whether it can."""
+        if not self._keeps_order(operator, ("ARG_MAX", "ARG_MIN"), np.greater):
+            return False
+        source, axis = operator.inputs
+        root = self._functions[source].root
+        if self._tensors[root].dtype not in EIGHT_BIT:  # No interpreter takes int16 here.
+            return False
+        self._editor.operators.append(operator._replace(inputs=(root, axis)))
+        return True
+
+    def _compare(self, operator: Operator) -> bool:
+        """Order two functions by comparing one's root with a table of the other's thresholds."""
+        functions = [self._functions[i] for i in operator.inputs if i in self._functions]
+        if operator.kind not in _ORDERINGS or len(functions) != 2:
+            return False
+        roots = [self._tensors[function.root] for function in functions]
+        shapes = [self._tensors[index].shape for index in operator.inputs]
+        if not all(map(_suits_a_table, roots)) or [root.shape for root in roots] != shapes:
+            return False
+        first, second = functions
+        truth = _ORDERINGS[operator.kind](first.values[:, None], second.values)
+        for compared, tabled, holds in ((first, second, truth), (second, first, truth.T)):
+            if found := _thresholds(holds):
+                kind, places = found
+                # With this scale, every runtime compares the stored values.
+                dtype = self._tensors[compared.root].dtype
+                like = Tensor("", dtype, (), Quantization((0.5,), (0,)))
+                editor, name = self._editor, self._tensors[operator.outputs[0]].name
+                entries = (places + dtype.minimum).astype(dtype.value)
+                table = editor.constant(f"{name}/table", entries)
+                x = editor.emit("CAST", (compared.root,), editor.derive(compared.root, like))
+                bound = editor.emit("TABLE", (tabled.root, table), editor.derive(tabled.root, like))
+                editor.emit(kind, (x, bound), operator.outputs[0])
+                return True
+        return False
 
     def _narrow(self, operator: Operator) -> bool:
         """Replace an operator that ends a detour. Return whether it was one."""

@@ -239,6 +239,9 @@ class Runner:
             chosen = callees[0] if self._arena.read(inputs[0], "IF").all() else callees[1]
             self._pass(inputs[1:], chosen)
             self._copy(self._call(chosen), outputs)
+        elif operator.kind == "STABLEHLO_COMPOSITE":
+            self._pass(inputs, callees[0])
+            self._copy(self._call(callees[0]), outputs)
         elif operator.kind == "WHILE":
             self._run_while(inputs, outputs, *callees)
         else:

@@ -89,6 +89,21 @@ def convolution(operands: Operands) -> list[Shape]:
     return _slide(operands, (height, width), channels)
 
 
+def volume_convolution(operands: Operands) -> list[Shape]:
+    (batches, *sizes, depth), (*taps, inputs, channels) = operands.shape(0, 5), operands.shape(1, 5)
+    require(depth == inputs, "its weights do not fit its input's channels")
+    padding, strides, dilations, _ = operands.attributes
+    require(
+        min(*taps, *strides, *dilations) > 0, "its window, strides and dilation must be above 0"
+    )
+    _check_channels(operands, channels, 4)
+    counts = []
+    for size, count, stride, dilation in zip(sizes, taps, strides, dilations, strict=True):
+        travel = size - 1 - (count - 1) * dilation * (padding == "VALID")
+        counts.append(max(travel // stride + 1, 0))
+    return [(batches, *counts, channels)]
+
+
 def depthwise(operands: Operands) -> list[Shape]:
     depth, (one, height, width, channels) = operands.shape(0, 4)[3], operands.shape(1, 4)
     require(one == 1 and depth and channels % depth == 0, "its weights do not fit its input")

@@ -53,6 +53,15 @@ def _window(options: _Options) -> Attributes:
     )
 
 
+def _volume(options: _Options) -> Attributes:
+    return attributes.Volume(
+        _member(PADDINGS, options["padding"], "padding"),
+        (options["stride_d"], options["stride_h"], options["stride_w"]),
+        (options["dilation_d"], options["dilation_h"], options["dilation_w"]),
+        _activation(options),
+    )
+
+
 def _fused(options: _Options) -> Attributes:
     return attributes.Fused(
         _activation(options),
@@ -108,6 +117,8 @@ READERS: dict[str, tuple[int, Callable[[_Options], Attributes]]] = {
     "CALL_ONCE": (103, _calls),
     "CONCATENATION": (10, _axis),
     "CONV_2D": (1, _window),
+    "CONV_3D": (106, _volume),
+    "CUMSUM": (102, lambda o: attributes.Scan(bool(o["exclusive"]), bool(o["reverse"]))),
     "DEPTHWISE_CONV_2D": (2, _window),
     "DEPTH_TO_SPACE": (94, lambda o: attributes.BlockSize(o["block_size"])),
     "DIV": (29, _fused),

@@ -42,6 +42,7 @@ _ROWS: tuple[tuple[str, int, int, int | None, _Rule], ...] = (
     ("SELECT SELECT_V2", 3, 3, 1, arithmetic.select),
     ("AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D", 1, 1, 1, arithmetic.pool),
     ("CONV_2D", 2, 3, 1, arithmetic.convolution),
+    ("CONV_3D", 2, 3, 1, arithmetic.volume_convolution),
     ("DEPTHWISE_CONV_2D", 2, 3, 1, arithmetic.depthwise),
     ("TRANSPOSE_CONV", 3, 4, 1, arithmetic.transpose_convolution),
     ("FULLY_CONNECTED", 2, 3, 1, arithmetic.fully_connected),

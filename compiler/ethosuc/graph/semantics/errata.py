@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from typing import Literal, NamedTuple
 
+from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import Trait, data_positions, kinds_with
@@ -35,6 +36,7 @@ class Remedy(enum.Enum):
     PRODUCT = "It becomes a MUL by -1"
     FILLER = "It becomes a PADV2 that fills with the zero point"
     MAGNIFY = "Both scales are multiplied by one power of two"
+    SHARPEN = "Beta is raised to the least that they take, which moves no result"
     CLAMP_AFTER = "The activation follows as an operator"
     # The operator stays, and its lowering and its C kernel are right.
     OTHER_REFERENCE = "We follow the other reference"
@@ -152,6 +154,12 @@ def _normalises_long_rows(node: BoundOperator) -> bool:
     return _has_classes(node, 2**SOFTMAX_SUM_BITS if node.kind == "LOG_SOFTMAX" else 2**15)
 
 
+def _is_blunt(node: BoundOperator) -> bool:
+    return (
+        _has_classes(node, 1) and 0 <= node.attributes(Factor).value * node.input().scale <= 2**-26
+    )
+
+
 def _svdf_must_clamp(node: BoundOperator) -> bool:
     activation, y = getattr(node.operator.attributes, "activation", "NONE"), node.output()
     if activation not in REAL_RANGES or not _is_quantised(node):
@@ -233,6 +241,10 @@ ERRATA = (
         ["L2_NORMALIZATION", "SOFTMAX", _LSTM],
         "a result not in TFLite's fixed scale, or the hidden state's",
         _has_other_result, _IGNORES_RESULT, Remedy.OWN_SCALE,
+    ),
+    Erratum(
+        ["SOFTMAX"], "8-bit, where beta times the input's scale is 2^-26 or less",
+        _is_blunt, "aborts", Remedy.SHARPEN,
     ),
     Erratum(
         ["EXP", "GELU", "LOG"], "int16, where the curve is too steep for a table of 513 values",

@@ -47,8 +47,13 @@ def multiply(
         rescale_words(builder, biased, scale, out, clamp=clamp)
         return
     if a.dtype is DType.INT16:
-        scale = Scale(min((scale.multiplier + 2**15) >> 16, 32767), scale.shift - 16)
+        scale = shortened(scale)
     sum_products(builder, out, a, b, scale=scale, clamp=clamp, **product_fields(a))
+
+
+def shortened(scale: Scale) -> Scale:
+    """Return a scale with the 15-bit multiplier that TFLite applies to 64-bit sums."""
+    return Scale(min((scale.multiplier + 2**15) >> 16, 32767), scale.shift - 16)
 
 
 def product_fields(x: StridedView) -> dict[str, Any]:

@@ -18,7 +18,6 @@ _TABLES = {
     **dict.fromkeys(_REDUCTIONS, 27),
     "ARG_MAX": 40,
     "ARG_MIN": 57,
-    "CUMSUM": 102,
     "RESHAPE": 17,
     "SHAPE": 55,
     "SPLIT": 35,
@@ -62,6 +61,10 @@ def _from_attributes(given: attributes.Attributes, table: int) -> dict[str, Any]
             options["stride_h"], options["stride_w"] = stride
             options["dilation_h"], options["dilation_w"] = dilation
             options["filter_height"], options["filter_width"] = size or (0, 0)
+        case attributes.Volume(padding, strides, dilations):
+            options["padding"] = schema.PADDINGS.index(padding)
+            for axis, step, spacing in zip("dhw", strides, dilations, strict=True):
+                options[f"stride_{axis}"], options[f"dilation_{axis}"] = step, spacing
         case attributes.Fused():
             options["weights_format"] = int(given.shuffled_weights)
         case attributes.Lstm():

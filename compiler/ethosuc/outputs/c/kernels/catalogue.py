@@ -20,7 +20,7 @@ from ethosuc.outputs.conversions import conversion_of
 # Each is imported only if those before it lack the kernel, so the commonest come first.
 FAMILIES = (
     *("unary", "binary", "movement", "indexing", "reduction", "normalisation", "convolution"),
-    *("resize", "svdf"),
+    *("resize", "svdf", "volumes"),
 )
 
 
