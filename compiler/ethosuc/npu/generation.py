@@ -26,6 +26,7 @@ class Features(NamedTuple):
     broadcasts_both: bool  # Otherwise only one operand may be broadcast or a scalar.
     scalar_bits: int  # Of a `Scalar`'s type. Wider ones must be read from memory.
     scales_32_bit_elementwise: bool  # Otherwise a 32-bit ADD or SUB can only shift.
+    scales_any_operand: bool  # Otherwise only ADD and SUB take `OperandScales`.
     wide_multiplier_bits: int  # Of a scale that follows wide accumulators.
     int16_zero_points: bool
     largest_operand_scale: int  # Of an ADD or SUB that does not lift its operands.
@@ -51,6 +52,7 @@ def features_for(accelerator: Accelerator, cautious: bool = False) -> Features:
         broadcasts_both=u85,
         scalar_bits=32 if u85 else 16,
         scales_32_bit_elementwise=u85,
+        scales_any_operand=u85,
         wide_multiplier_bits=15 if u85 else 32,
         int16_zero_points=not u85,
         largest_operand_scale=2**15 if cautious else 2**16 - 1,

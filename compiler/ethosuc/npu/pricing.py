@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -60,35 +61,27 @@ class Pricer:
         if new:
             timings = self._time(list(new.values()), [key.regions for key in new])
             self._timings.update(zip(new, timings, strict=True))
-        return list(map(self._price, runs, keys))
+        return list(map(self._price, keys))
 
-    def _price(self, run: Sequence[Primitive], keys: Sequence[_Key]) -> float:
-        price, seen = 0.0, set()
-        # The primitives that share weights read them all in place, or all from one copy in SRAM.
-        totals: dict[object, list[float]] = {}
-        for primitive, key in zip(run, keys, strict=True):
-            timing, is_fresh = self._timings[key], key not in seen
-            seen.add(key)
-            stream_bytes = FRESH_OPERATION_BYTES if is_fresh else REPEAT_OPERATION_BYTES
-            price += _CYCLES_PER_FLASH_BYTE * stream_bytes + timing.latency_cycles * is_fresh
-            weights = primitive.weights
-            stored = None if weights is None else (weights.ctypes.data, weights.shape)
-            if stored not in totals:
-                load_cycles = timing.weights_bytes and self._load_cycles(timing.weights_bytes)
-                totals[stored] = [0, load_cycles]
-                price += _CYCLES_PER_FLASH_BYTE * timing.weights_bytes
-            fetch_cycles = stream_bytes / self._fetch_bytes_per_cycle
-            for way, (cycles, bus) in enumerate(
-                zip(timing.cycles, timing.constants_bus_cycles, strict=True)
-            ):
-                # Two operations are in flight, so a short one hides only half of its latency.
-                totals[stored][way] += max(
-                    cycles, bus + fetch_cycles, (cycles + timing.latency_cycles) / 2
-                )
-        return price + sum(map(min, totals.values()))
+    def _price(self, keys: Sequence[_Key]) -> float:
+        price = 0.0
+        for key, count in Counter(keys).items():
+            timing = self._timings[key]
+            price += timing.latency_cycles + self._one(timing, FRESH_OPERATION_BYTES)
+            price += (count - 1) * self._one(timing, REPEAT_OPERATION_BYTES)
+            price += _CYCLES_PER_FLASH_BYTE * timing.weights_bytes
+        return price
 
-    def _load_cycles(self, size_bytes: int) -> int:
-        return self._generation.transfer_cycles(size_bytes)
+    def _one(self, timing: _Timing, stream_bytes: int) -> float:
+        """Primitives that share weights each pay for them, since SRAM may have no room for them."""
+        fetch_cycles = stream_bytes / self._fetch_bytes_per_cycle
+        # Two operations are in flight, so a short one hides only half of its latency.
+        direct, buffered = (
+            max(cycles, bus_cycles + fetch_cycles, (cycles + timing.latency_cycles) / 2)
+            for cycles, bus_cycles in zip(timing.cycles, timing.constants_bus_cycles, strict=True)
+        )
+        buffered += self._generation.transfer_cycles(timing.weights_bytes)
+        return min(direct, buffered) + _CYCLES_PER_FLASH_BYTE * stream_bytes
 
     def _time(self, primitives: list[Primitive], regions: list[tuple[int, ...]]) -> list[_Timing]:
         shapes = columns([unordered(each.ofm.shape, each.reorder) for each in primitives], 3)

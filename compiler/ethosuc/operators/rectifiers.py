@@ -18,7 +18,7 @@ from ethosuc.lowering.elementwise.expressions import compute, levels, map_bytes
 from ethosuc.lowering.elementwise.pointwise import convert
 from ethosuc.lowering.windows.windows import convolve
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import ChannelScales, Op, Scalar
+from ethosuc.npu.primitives import ChannelScales, Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale, rescale_rows
 from ethosuc.operators.constraints import constraint, factors_below, same_type
@@ -66,7 +66,9 @@ def _leaky_relu(builder: Builder, node: BoundOperator) -> None:
         map_bytes(builder, out, x, builder.batched(node, _leaky_tables, _input_type))
         return
     rising, falling = _leaky_scales(node)
-    if node.attributes(Factor).value >= 0:
+    if node.attributes(Factor).value >= 0 and builder.features.scales_any_operand:
+        compute(builder, Op.LRELU, x, None, out, operand_scales=OperandScales(rising, falling))
+    elif node.attributes(Factor).value >= 0:
         _rectify(builder, out, x, _Rectifier(rising, falling, Scalar(x.dtype, 1), np.array(1)))
     else:  # The reference rounds first and negates afterwards.
         positive = _rescaled(builder, out, x, rising, (0, out.dtype.maximum))

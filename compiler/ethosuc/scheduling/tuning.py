@@ -7,9 +7,11 @@ Each says what it trades. "The corpus" is its geometric mean on the U55-128, and
 # Which schedule a mode takes.
 
 # `Performance` takes the least memory within this share of the fewest cycles, or within so many
-# cycles, below which the estimates cannot tell schedules apart.
+# cycles, below which the estimates cannot tell schedules apart. Those cycles count only up to the
+# last share, since a tiny model has no more than that in all.
 PERFORMANCE_TOLERANCE = 0.02
 RESOLUTION_CYCLES = 2000
+RESOLUTION_SHARE = 0.06
 # `Performance` does not save a byte of SRAM at the cost of more bytes of commands than this.
 FLASH_BYTES_PER_SRAM_BYTE = 2
 # `Size` adds at most this share of the result's cycles or flash, so neither more than doubles.

@@ -14,13 +14,9 @@ import numpy as np
 
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.scales import plain_scales
-from ethosuc.lowering.windows.legalise import (
-    MAX_STRIDE,
-    WindowAxis,
-    WindowOp,
-    emit_window,
-    fold_axis,
-)
+from ethosuc.lowering.windows.legalise import emit_window
+from ethosuc.lowering.windows.strides import fold_axis
+from ethosuc.lowering.windows.window_op import MAX_STRIDE, WindowAxis, WindowOp
 
 THIN_INPUTS = 4
 _MICROBLOCK_DEPTH = 8

@@ -14,7 +14,7 @@ import numpy as np
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.scales import scales_of_channels
-from ethosuc.lowering.windows.legalise import MAX_STRIDE
+from ethosuc.lowering.windows.window_op import MAX_STRIDE
 from ethosuc.lowering.windows.windows import convolve, pool
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op
 from ethosuc.numerics.fixed_point import Scale

@@ -19,7 +19,8 @@ from ethosuc.lowering.elementwise.borders import pad
 from ethosuc.lowering.scales import scales_of_channels
 from ethosuc.lowering.tiling import MAX_SIZE, pixel_maps
 from ethosuc.lowering.windows.im2col import THIN_INPUTS, im2col
-from ethosuc.lowering.windows.legalise import WindowAxis, WindowOp, emit_window
+from ethosuc.lowering.windows.legalise import emit_window
+from ethosuc.lowering.windows.window_op import WindowAxis, WindowOp
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, Primitive
 
 _POINT = Kernel()

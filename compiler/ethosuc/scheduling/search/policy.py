@@ -20,9 +20,8 @@ class Footprint(NamedTuple):
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
     least_cycles = min(point.cycles for point in points)
-    enough_cycles = least_cycles + max(
-        least_cycles * tuning.PERFORMANCE_TOLERANCE, tuning.RESOLUTION_CYCLES
-    )
+    resolution = min(tuning.RESOLUTION_CYCLES, least_cycles * tuning.RESOLUTION_SHARE)
+    enough_cycles = least_cycles + max(least_cycles * tuning.PERFORMANCE_TOLERANCE, resolution)
     fast = [index for index, point in enumerate(points) if point.cycles <= enough_cycles]
     # The least memory, unless each byte that is saved takes over two bytes of commands.
     chosen = min(
