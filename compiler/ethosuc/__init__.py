@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from ethosuc.errors import EthosucError
     from ethosuc.options import Options
     from ethosuc.pipeline import Bundle, Compilation, compile_bundle, compile_model
+    from ethosuc.simulation import simulate
     from ethosuc.target.resolve import resolve_target
     from ethosuc.target.types import Target
 
@@ -19,12 +20,14 @@ __all__ = [
     "compile_bundle",
     "compile_model",
     "resolve_target",
+    "simulate",
 ]
 _HOMES = {
     "EthosucError": "errors",
     "Options": "options",
     "Target": "target.types",
     "resolve_target": "target.resolve",
+    "simulate": "simulation",
 }
 
 

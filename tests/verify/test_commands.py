@@ -90,8 +90,8 @@ def test_run_gives_the_references_outputs():
 @pytest.mark.parametrize(
     ("array", "message"),
     [
-        (IMAGES[0].astype(np.float32), "Quantise it, as round(x / 0.0199999996) + 0"),
-        (IMAGES[0].transpose(0, 3, 1, 2), "has the shape [1, 3, 6, 6]"),
+        (IMAGES[0].astype(np.int16), "Convert it, or give the real values as floats"),
+        (IMAGES[0].transpose(0, 3, 1, 2), "has the shape [1, 3, 6, 6], for"),
         (np.array([{}]), "is no .npy array"),
     ],
 )

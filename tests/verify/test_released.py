@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ethosuc import simulate
 from ethosuc.frontends.read import read_model
-from ethosuc.simulator.job import Job
-from ethosuc.simulator.memory import Region, Store
 from ethosuc.verify.run import Runner
 from tests.support.cli import ethosuc
 
@@ -66,14 +65,9 @@ def test_the_raw_file_runs_and_has_the_keys_of_a_new_one():
     compile_again(SOURCE)
     with np.load(FOLDER / "model.npz") as old, np.load("output/again.npz") as new:
         assert set(new) >= set(old)
-        payload, weights = old["cmd_data"].tobytes(), old["weight_data"].tobytes()
-        arena = bytearray([3] * int(old["scratch_size"]))
-        (start,), (result,) = old["input_offset"], old["output_offset"]
-        size = old["output_shape"].prod()
-    regions = [
-        Region.whole(Store.holding(np.frombuffer(each, np.uint8))) for each in (weights, arena)
-    ]
-    for values, wanted in zip(INPUTS, expected_outputs(), strict=True):
-        arena[start : start + values.size] = values.tobytes()
-        Job(payload).run(regions)
-        assert np.frombuffer(arena, np.int8, size, result).tolist() == np.ravel(wanted).tolist()
+    assert simulate((FOLDER / "model.npz").read_bytes(), INPUTS)[0].tolist() == expected_outputs()
+    assert ethosuc("verify", SOURCE, FOLDER / "model.npz").stdout.startswith("Bit-exact")
+    assert ethosuc("diff", FOLDER / "model.npz", "output/again.npz").status == 0
+    facts, report = ethosuc("inspect", FOLDER / "model.npz", "--json"), REPORT.read_text()
+    for key in ("arena_bytes", "flash_bytes"):
+        assert json.loads(facts.stdout)[key] == json.loads(report)[key]

@@ -73,6 +73,8 @@ def _identify(data: bytes) -> tuple[str, str]:
             return "a Keras model (a zip archive)", _CONVERT
         if b"data.pkl" in data:
             return "a PyTorch model (a zip archive)", _CONVERT
+        if b"cmd_data.npy" in data:
+            return "a compiled model in the raw format", "Give the model that it was made from."
         return "a zip archive", "Unpack it and give the model inside."
     if data[4:6] == b"ET":
         return "an ExecuTorch program", "Give the .tosa file that it was lowered through."

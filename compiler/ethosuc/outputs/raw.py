@@ -6,6 +6,7 @@ It is written by hand because what `numpy.savez` writes depends on the time and 
 from __future__ import annotations
 
 import io
+import json
 import math
 import struct
 import zipfile
@@ -19,11 +20,13 @@ from ethosuc.graph.model import Tensor
 from ethosuc.graph.state import reset_value
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
 from ethosuc.outputs.linking import Linked, link
+from ethosuc.outputs.provenance import provenance
 
 _AXES = 6  # Of every shape in the file.
+_MOST_COMMENT_BYTES = 2**16 - 1
 
 
-def render_raw(compiled: CompiledModel) -> bytes:
+def render_raw(compiled: CompiledModel, source_sha256: str) -> bytes:
     job = _only_job(compiled)
     graph, regions = compiled.model.graphs[0], compiled.graphs[0].regions
     offsets = {**compiled.graphs[0].offsets, **dict.fromkeys(regions, 0)}
@@ -57,6 +60,7 @@ def render_raw(compiled: CompiledModel) -> bytes:
             entry = zipfile.ZipInfo(f"{key}.npy")  # Dated 1980.
             entry.create_system = 3  # Unix, on any host.
             archive.writestr(entry, contents)
+        archive.comment = _record(compiled, source_sha256)
     return file.getvalue()
 
 
@@ -70,6 +74,20 @@ def _initial_data(states: Sequence[Tensor], stored: Mapping[int | None, bytes]) 
         "variable_data": _npy(array.dtype.str, array.shape, array.tobytes()),
         "variable_data_size": _integers(list(map(len, contents))),
     }
+
+
+def _record(compiled: CompiledModel, source_sha256: str) -> bytes:
+    """Return what the format has no key for. In the archive's comment, no script trips over it."""
+    model, record = compiled.model, provenance(compiled, source_sha256)
+    inexact = {verdict.operator: verdict._asdict() for verdict in compiled.inexact_operators}
+    record["inexact_operators"] = list(inexact.values())
+    if model.signatures:
+        record["signature"] = model.signatures[0].key
+    for side in ("inputs", "outputs"):
+        tensors = [model.graphs[0].tensors[index] for index in getattr(model.graphs[0], side)]
+        record[side] = [(tensor.dtype.value, tensor.shape) for tensor in tensors]
+    text = json.dumps(record, separators=(",", ":")).encode()
+    return text if len(text) <= _MOST_COMMENT_BYTES else b""
 
 
 def _only_job(compiled: CompiledModel) -> Linked:

@@ -36,7 +36,7 @@ def render(compiled: CompiledModel, options: Options, source_sha256: str) -> dic
     if "raw" in options.emit:
         from ethosuc.outputs.raw import render_raw
 
-        files[f"{name}.npz"] = render_raw(compiled)
+        files[f"{name}.npz"] = render_raw(compiled, source_sha256)
     if "image" in options.emit:
         from ethosuc.outputs.image import render_image
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import DELEGATE_NPU, is_compiled
-from ethosuc.frontends.read import read_model, source_hash
+from ethosuc.frontends.read import open_model, read_model, source_hash
 from ethosuc.frontends.tflite.micro import is_third_party
 from ethosuc.graph.model import Model
 from ethosuc.graph.state import has_state
@@ -19,6 +19,7 @@ from ethosuc.simulator.layout import Array
 from ethosuc.simulator.meaning import Meaning
 from ethosuc.verify.as_compiled import source_as_compiled
 from ethosuc.verify.compiled_file import OnHazard, check_compiled, provenance_of
+from ethosuc.verify.detached import runner_for
 from ethosuc.verify.edges import Entry, as_compiled, as_source, edges_of, entries_of
 from ethosuc.verify.effort import default_inferences
 from ethosuc.verify.interpreter import Engine, Inferences, InterpreterError
@@ -26,6 +27,7 @@ from ethosuc.verify.layers import Groups, Tally, affected_by, compare_layers, la
 from ethosuc.verify.reference import Call, start_reference
 from ethosuc.verify.result import OutputResult, Verification, compare_output
 from ethosuc.verify.run import Runner, part_of
+from ethosuc.verify.shipped import compiled_from
 from ethosuc.verify.stimuli import Restriction, make_inputs
 
 _COPYING_INFERENCES = 8  # Lost state shows from the second inference.
@@ -47,22 +49,26 @@ def verify(
     meanings: Mapping[int, Meaning] | None = None,
     progress: Progress | None = None,
     on_hazard: OnHazard | None = None,
+    delegate: int | None = None,
 ) -> Verification:
     """Report differences. Raise for models that do not belong together, or that cannot run.
 
     `inputs` replaces the made-up ones: for each inference, arrays for the compiled model.
     A hazard raises too, unless there is an `on_hazard` to tell, perhaps more than once.
+    `compiled` may be a raw file, or an ExecuTorch program of which `delegate` chooses a part.
     """
     is_same_file, digest = source == compiled, source_hash(source)
+    with _naming("SOURCE"):
+        source_graph = open_model(source).graphs[0]
     with _naming("COMPILED"):
-        compiled_model = read_model(compiled)
+        compiled_model = compiled_from(source_graph, compiled, delegate)
     with _naming("SOURCE"):
         source = source_as_compiled(source, compiled_model)
         models = read_model(source), compiled_model
     if is_same_file or (is_compiled(models[0]) and not is_compiled(models[1])):
         raise EthosucError(
             "SOURCE and COMPILED are the same file, or in the wrong order. Give the model that was "
-            "compiled, then the .tflite that was made from it."
+            "compiled, then the file that was made from it."
         )
     check_compiled(models[1], compiled, "COMPILED", on_hazard)
     entries = entries_of(*models)
@@ -119,7 +125,7 @@ class _Comparison(NamedTuple):
         excused = affected_by(source, {each["operator"] for each in inexact})
         groups = Groups(layers) if (layers := layers_of(source)) else None
         wanted, got = (Tally(groups) if groups else None for _ in self.models)
-        runner = Runner(
+        runner = runner_for(compiled)(
             compiled,
             self.meanings,
             self.engine,

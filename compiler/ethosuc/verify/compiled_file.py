@@ -26,6 +26,7 @@ from ethosuc.graph.model import Model, Operator
 from ethosuc.placement.types import Verdict
 
 PAYLOAD, CONSTANTS, SCRATCH, FAST, FIRST_TENSOR = range(5)  # An ethos-u operator's inputs.
+NPU_OPTIONS = b"\x01\x04\x01"  # The FlexBuffer integer 1.
 
 Key = tuple[int, int]  # A graph, and one of its tensors or operators.
 
@@ -56,8 +57,8 @@ def check_compiled(model: Model, data: bytes, name: str, on_hazard: OnHazard | N
         and not {PLAN_METADATA, PROVENANCE_METADATA} & dict(model.metadata).keys()
     ):
         raise EthosucError(
-            f"{name} is not compiled: it has no ethos-u operator. Give the .tflite that "
-            "`ethosuc compile` writes."
+            f"{name} is not compiled: it has no ethos-u operator. Give the .tflite or .npz that "
+            "`ethosuc compile` writes, or a .pte."
         )
     for fault in _operator_faults(model, data):
         report_hazard(on_hazard, fault)
@@ -87,7 +88,7 @@ def _operator_faults(model: Model, file: bytes) -> Iterator[str]:
     """Yield what TFLite Micro or the driver would refuse. They use buffers where they lie."""
     start = np.frombuffer(file, np.uint8).ctypes.data
     for (g, _), operator in npu_operators(model).items():
-        if operator.attributes != Custom(NPU_OPERATOR, b"\x01\x04\x01"):
+        if operator.attributes != Custom(NPU_OPERATOR, NPU_OPTIONS):
             yield (
                 "TFLite Micro would refuse the model: an ethos-u operator's options are not the "
                 "FlexBuffer integer 1. Compile the source model again."
@@ -130,10 +131,10 @@ def provenance_of(model: Model) -> dict[str, Any]:
         return {}
     with contextlib.suppress(ValueError):
         match json.loads(data):
-            case {"target": {}, "inexact_operators": [*verdicts]} as record if all(
+            case {"target": {**target}, "inexact_operators": [*verdicts]} as record if all(
                 isinstance(verdict, dict) and verdict.keys() >= {*Verdict._fields}
                 for verdict in verdicts
-            ):
+            ) and all(isinstance(value, str | int | float) for value in target.values()):
                 return dict(record)
     raise EthosucError(
         f"the model's '{PROVENANCE_METADATA}' metadata is damaged. Compile the source model again."

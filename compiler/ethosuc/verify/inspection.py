@@ -1,10 +1,12 @@
-"""What a compiled .tflite needs and costs, from the file alone, whichever compiler made it."""
+"""What a compiled model needs and costs, from the file alone, whichever compiler made it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ethosuc.frontends.precompiled import is_npu_operator, is_state_guard
+from ethosuc.frontends.shipped.program import KernelCall, Program, ProgramTensor
 from ethosuc.graph.model import Model
 from ethosuc.graph.text import operator_title
 from ethosuc.graph.uses import constants_bytes
@@ -50,11 +52,7 @@ def inspect(model: Model, target: Target | None) -> Inspection:
     if target:
         # With no fast memory, older Velas still name a fast tensor, on top of the scratch.
         fast_bytes = max((sizes[key] for key in fast if target.fast), default=0)
-        sram_bytes = (
-            fast_bytes
-            + arena_bytes * (target.arena.bus == 0)
-            + (weights_bytes + stream_bytes) * (target.constants.bus == 0)
-        )
+        sram_bytes = _sram_bytes(target, arena_bytes, fast_bytes, weights_bytes + stream_bytes)
         cycles = sum(stream_cycles(payload, target) for payload in payloads)
     on_cpu = [
         (graph, operator)
@@ -79,4 +77,41 @@ def inspect(model: Model, target: Target | None) -> Inspection:
         cycles,
         len(payloads),
         cpu_operators,
+    )
+
+
+def inspect_program(program: Program, parts: Sequence[Inspection], target: Target) -> Inspection:
+    """Add up a program's delegates, given as `parts`. They take turns in one arena."""
+    arena_bytes = max(part.arena_bytes for part in parts)
+    fast_bytes = max(part.fast_bytes for part in parts)
+    stored = {(job.payload, job.weights) for job in program.jobs}  # Equal ones are stored once.
+    stream_bytes = sum(len(payload) for payload, _ in stored)
+    weights_bytes = sum(len(weights) for _, weights in stored)
+    tensors = (v for each in program.methods for v in each.values if isinstance(v, ProgramTensor))
+    cpu_bytes = sum(map(len, {bytes(tensor.data) for tensor in tensors if tensor.data}))
+    on_cpu = [
+        (step.name, method.name)
+        for method in program.methods
+        for step in method.instructions
+        if isinstance(step, KernelCall)
+    ]
+    on_cpu += [(d.backend, m.name) for m in program.methods for d in m.delegates if d.job is None]
+    return Inspection(
+        arena_bytes,
+        fast_bytes,
+        weights_bytes,
+        stream_bytes,
+        _sram_bytes(target, arena_bytes, fast_bytes, weights_bytes + stream_bytes),
+        weights_bytes + stream_bytes + cpu_bytes,
+        sum(part.estimated_cycles for part in parts),
+        len(parts),
+        [{"operator": operator, "name": name} for operator, name in on_cpu],
+    )
+
+
+def _sram_bytes(target: Target, arena_bytes: int, fast_bytes: int, npu_data_bytes: int) -> int:
+    return (
+        fast_bytes
+        + arena_bytes * (target.arena.bus == 0)
+        + npu_data_bytes * (target.constants.bus == 0)
     )

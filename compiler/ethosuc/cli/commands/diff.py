@@ -49,9 +49,9 @@ class _Build(NamedTuple):
 def command(old: str, new: str, **memory_system: Any) -> None:
     """Compare two builds: SRAM, flash, cycles and placement.
 
-    Each is a JSON report, a folder of them, or any compiler's .tflite. Folders with several
-    reports, such as a bundle's, are compared name by name. The options say how to cost a .tflite,
-    as for `inspect`.
+    Each is a JSON report, a folder of them, or any compiler's .tflite, .npz or .pte. Folders with
+    several reports, such as a bundle's, are compared name by name. The options say how to cost a
+    compiled file, as for `inspect`.
     """
     olds, news = _files_of(old), _files_of(new)
     if len(olds) == len(news) == 1:
@@ -76,7 +76,7 @@ def _files_of(path: str) -> dict[str, str]:
         return {Path(path).stem: path}
     if reports := {report.stem: str(report) for report in Path(path).glob("*.json")}:
         return reports
-    raise EthosucError(f"{path} holds no JSON report. Name the .tflite to compare.")
+    raise EthosucError(f"{path} holds no JSON report. Name the compiled file to compare.")
 
 
 def _comparison(*paths: str, memory_system: dict[str, Any]) -> str:
@@ -86,27 +86,25 @@ def _comparison(*paths: str, memory_system: dict[str, Any]) -> str:
 
 def _read_build(path: str, memory_system: dict[str, Any]) -> _Build:
     data = read_file(path, "report or compiled model", 1024)
-    if data[4:8] == b"TFL3":
+    if data[4:8] == b"TFL3" or data[4:7] == b"ET1" or data.startswith(b"PK"):
         return _build_of(_inspect(data, path, memory_system))
     try:
         return _build_of(json.loads(data))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise EthosucError(
             f"{path} is neither a report nor a compiled model. "
-            "Give the NAME.json or NAME.tflite that `ethosuc compile` wrote."
+            "Give the NAME.json, NAME.tflite or NAME.npz that `ethosuc compile` wrote, or a .pte."
         ) from None
 
 
 def _inspect(data: bytes, path: str, memory_system: dict[str, Any]) -> dict[str, Any]:
-    """Return as much of a report as a .tflite tells."""
-    from ethosuc.cli.commands.inspect import target_for
-    from ethosuc.verify.compiled_file import payloads_of, provenance_of, read_compiled
-    from ethosuc.verify.inspection import inspect
+    """Return as much of a report as a compiled file tells."""
+    from ethosuc.cli.examined import examine
+    from ethosuc.verify.compiled_file import provenance_of
 
-    model = read_compiled(data, path)
-    target = target_for(model, payloads_of(model), **memory_system)
+    target, facts, models, *_ = examine(data, path, memory_system)
     names = target._asdict() | {"accelerator": target.accelerator.name} if target else {}
-    return {**provenance_of(model), **inspect(model, target)._asdict(), "target": names}
+    return {**provenance_of(models[0]), **facts._asdict(), "target": names}
 
 
 def _build_of(report: dict[str, Any]) -> _Build:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +14,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.verify.interpreter import ENGINE_NAMES, Engine, start_worker
 
 if TYPE_CHECKING:
+    from ethosuc.simulator.layout import Array
     from ethosuc.verify.result import Verification
 
 _MOST_HAZARDS = 5  # To print.
@@ -50,6 +51,12 @@ _RECOMPILE = "Compile the source model again, with this version of ethosuc."
     help="Accept values that differ by at most this. The default is 0.",
 )
 @click.option(
+    "--delegate",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Of a .pte. The default is the one that has the inputs and outputs of SOURCE.",
+)
+@click.option(
     "--runtime",
     type=click.Choice(["any", "tflm"]),
     default="any",
@@ -63,19 +70,19 @@ def command(
     inputs: tuple[str, ...],
     reference: Engine | None,
     tolerance: float,
+    delegate: int | None,
     runtime: str,
 ) -> None:
     """Simulate COMPILED, and compare its layers and outputs with SOURCE's in a reference.
 
-    COMPILED may come from any compiler. A difference, a stream or memory plan that would go wrong
-    on a board, or a run that proves nothing gives exit status 1.
+    COMPILED is any compiler's .tflite or .npz, or a .pte with SOURCE as a partition. A difference,
+    a stream or memory plan that would go wrong on a board, or a run that proves nothing gives exit
+    status 1.
     """
     source_bytes, compiled_bytes = read_model_file(source), read_model_file(compiled)
     # The reference starts up while NumPy loads, and then needs a core to itself.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_worker()
-    from ethosuc.cli.arrays import read_inputs
-    from ethosuc.frontends.read import read_model
     from ethosuc.simulator.errors import IndexRangeError, StreamError
     from ethosuc.verify.compare import verify
     from ethosuc.verify.compiled_file import PlanError
@@ -83,9 +90,7 @@ def command(
     hazards: list[str] = []
     try:
         with terminal_progress("Verifying") as progress:
-            arrays = (
-                read_inputs(inputs, read_model(compiled_bytes).graphs[0])[0] if inputs else None
-            )
+            arrays = _own_inputs(inputs, source_bytes, compiled_bytes, delegate) if inputs else None
             result = verify(
                 source_bytes,
                 compiled_bytes,
@@ -95,6 +100,7 @@ def command(
                 reference=reference,
                 progress=progress,
                 on_hazard=hazards.append,
+                delegate=delegate,
             )
     except IndexRangeError as error:
         raise EthosucError(f"{error}\nGive indices that are in range, with --input.") from None
@@ -118,6 +124,18 @@ def command(
     jobs = f"{_count(result.jobs, 'job')} for {result.accelerator}, no hazards"
     jobs = jobs if result.jobs else "no NPU jobs"
     click.echo(f"{verdict} {result.reference}: {_extent(result)}; {jobs}.")
+
+
+def _own_inputs(
+    paths: Sequence[str], source: bytes, compiled: bytes, delegate: int | None
+) -> list[list[Array]]:
+    from ethosuc.cli.arrays import read_inputs
+    from ethosuc.frontends.read import open_model
+    from ethosuc.verify.shipped import compiled_from
+
+    graph = compiled_from(open_model(source).graphs[0], compiled, delegate).graphs[0]
+    batch = read_inputs(paths, [graph.tensors[index] for index in graph.inputs])
+    return [batch.inputs(number) for number in range(batch.inferences)]
 
 
 def _notes(result: Verification) -> Iterator[str]:
