@@ -89,6 +89,15 @@ def test_a_softmax_of_vanished_values_is_flat():
     check_operator(lambda b, x: b.softmax(x), {"shape": (2, 10), "scale": 8e-9})
 
 
+@pytest.mark.parametrize("scale", [3e-7, 1e-7, 8e-9])
+def test_a_hard_swish_of_vanished_values(scale):
+    check_operator(
+        lambda b, x: b.unary("HARD_SWISH", x, scale=0.993 * scale, zero_point=-1),
+        {"shape": (1, 256), "scale": scale, "zero_point": -1},
+        inputs=[[every_value("int8")]],
+    )
+
+
 @pytest.mark.parametrize("result_scale", [6.8e-5, 1e-6])
 def test_an_int16_root_of_a_small_variance(result_scale):
     values = every_value("int16", low=0)

@@ -85,6 +85,8 @@ def hard_swish(
     multipliers, exponents = multipliers_and_exponents([3 / 32768] * len(input_scales))
     gate = (doubled(fine, np.maximum(exponents - 1, 0)) * multipliers + 2**14) >> 15
     halved = integer.shift_right(gate, np.maximum(-exponents, 0))
+    # From a shift of 16, the kernel's int16 rounding mask is all ones, so it gives 1 or -1.
+    halved = np.where((exponents <= -16) & (exponents > -32), np.where(gate < 0, -1, 1), halved)
     gate = np.where(exponents > 0, doubled(gate, 1), halved)
     multipliers, exponents = multipliers_and_exponents(output_scales)
     product = ((gate + 2**15) >> 1) * ((fine * multipliers + 2**14) >> 15)
