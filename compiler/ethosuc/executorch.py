@@ -57,6 +57,11 @@ def main(words: Sequence[str]) -> int:
     with suppress(FileNotFoundError):
         os.remove(os.path.join(given.output_dir, f"{stem}.npz"))
     flags.check_fixed(given)
+    if own.keys() & {"separate_io", "stream_input"}:
+        raise EthosucError(
+            "ExecuTorch's runtime copies whole inputs into the arena, so --separate-io and "
+            "--stream-input cannot work. Leave them out, or compile the .tosa file to C."
+        )
     own["emit"] = tuple(dict.fromkeys(("raw", *own.get("emit", ()))))
     options = _options(given)._replace(name=stem, runtime="direct", force_cpu=())._replace(**own)
     result = compile_model(read_model_file(given.network), _target(given), options)
