@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
-from ethosuc.graph.tosa import Result, Tosa
+from ethosuc.graph.tosa import Grid, Result, Tosa
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.pointwise import convert
 from ethosuc.lowering.movement.resampling import interpolate
@@ -34,27 +35,42 @@ def _images(node: BoundOperator) -> Iterator[str]:
             yield f"'{tensor.name}' has shape {list(tensor.shape)}"
 
 
-@constraint(
-    "A bilinear resize of int16 must go straight into a RESCALE, and the numerators of its two "
-    "scales must multiply to at most 65536."
-)
-def _sums_fit(node: BoundOperator) -> Iterator[str]:
-    grid, x, out = node.attributes(Tosa).grid, node.input(), node.output()
+def _is_wide(node: BoundOperator) -> bool:
+    """Tell whether a resize's sums need more than 32 bits, or are stored in more."""
+    grid = _grid(node)
+    may_overflow = (
+        grid.bilinear and node.input().dtype is DType.INT16 and math.prod(grid.unit) > 2**16
+    )
+    return may_overflow or node.output().dtype is DType.INT64
+
+
+def _grid(node: BoundOperator) -> Grid:
+    grid = node.attributes(Tosa).grid
     assert grid is not None
-    if out.dtype is DType.INT64:
-        yield f"'{out.name}' is int48"
-    elif grid.bilinear and x.dtype is DType.INT16 and math.prod(grid.unit) > 2**16:
-        yield f"'{x.name}' has numerators {grid.unit[0]} and {grid.unit[1]}"
+    return grid
+
+
+def _suits_resizer(grid: Grid, features: Features) -> bool:
+    is_near = all(abs(offset) < unit for offset, unit in zip(grid.offset, grid.unit, strict=True))
+    return is_near and Op.RESIZE_BILINEAR in features.ops
 
 
 def rules(features: Features) -> dict[str, Rule]:
-    return {"tosa.RESIZE": tosa_rule((*SIGNED, DType.INT64), _images, _sums_fit)}
+    @constraint(
+        "A bilinear resize of int16 must go straight into a RESCALE, and the numerators of its two "
+        "scales must multiply to at most 65536. An Ethos-U85 needs neither if the offsets are "
+        "under a pixel."
+    )
+    def sums_fit(node: BoundOperator) -> Iterator[str]:
+        if _is_wide(node) and not _suits_resizer(grid := _grid(node), features):
+            yield f"'{node.output().name}' has numerators {grid.unit} and offsets {grid.offset}"
+
+    return {"tosa.RESIZE": tosa_rule((*SIGNED, DType.INT64), _images, sums_fit)}
 
 
 def _resize(builder: Builder, node: BoundOperator) -> None:
     settings, x, out = node.attributes(Tosa), builder.read(node), output(builder, node)
-    grid = settings.grid
-    assert grid is not None
+    grid = _grid(node)
     lines = list(map(Line, grid.unit, grid.step, grid.offset))
     if not grid.bilinear:
         nearest = [
@@ -62,7 +78,13 @@ def _resize(builder: Builder, node: BoundOperator) -> None:
             for line, count, size in zip(lines, out.shape[1:3], x.shape[1:3], strict=True)
         ]
         resize_nearest(builder, out, x, *nearest)
-    elif Op.RESIZE_BILINEAR in builder.features.ops and all(abs(e.offset) < e.unit for e in lines):
+    elif _is_wide(node):
+        is_rescaled = out.dtype is not DType.INT64
+        sums = builder.temporary(out.shape, DType.INT64) if is_rescaled else out
+        _emit_resizes(builder, sums, x, lines, wide_accumulators=True)
+        if is_rescaled:
+            finish(builder, out, sums, settings.result)
+    elif _suits_resizer(grid, builder.features):
         _with_resizer(builder, out, x, lines, settings.result)
     else:
         _axis_by_axis(builder, out, x, lines, settings.result)
@@ -76,11 +98,17 @@ def _with_resizer(
     only_shifts = multiplier.bit_count() == 1 and 0 <= shift < 32 and not result.rounds_twice
     if only_shifts:
         result = result._replace(scales=(Scale(1, shift),))
-    sampling = Sampling(*lines[0]), Sampling(*lines[1])
     with finished(builder, out, result, only_shifts) as (target, fields):
-        for (image,) in builder.indices(x.shape[:1]):
-            maps = feature_map(target.pick(0, image)), feature_map(x.pick(0, image))
-            builder.emit(Primitive(Op.RESIZE_BILINEAR, *maps, sampling=sampling, **fields))
+        _emit_resizes(builder, target, x, lines, **fields)
+
+
+def _emit_resizes(
+    builder: Builder, out: StridedView, x: StridedView, lines: list[Line], **fields: Any
+) -> None:
+    sampling = Sampling(*lines[0]), Sampling(*lines[1])
+    for (image,) in builder.indices(x.shape[:1]):
+        maps = feature_map(out.pick(0, image)), feature_map(x.pick(0, image))
+        builder.emit(Primitive(Op.RESIZE_BILINEAR, *maps, sampling=sampling, **fields))
 
 
 def _axis_by_axis(
