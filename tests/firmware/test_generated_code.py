@@ -11,6 +11,7 @@ from ethosuc.outputs.c.text import ByteArray, file_of
 from tests.support import firmware_models as models
 from tests.support.builder import ModelBuilder
 from tests.support.firmware import (
+    CLANG_FOR_M55,
     CORTEX_M55,
     MOCK,
     RUNTIME,
@@ -24,6 +25,13 @@ from tests.support.firmware import (
 from tests.support.kernel_cases import FAMILIES, family_model, on_cpu
 from tests.support.tools import require
 
+# Helium's loops are compiled only with optimisation.
+COMPILERS = {
+    "gcc": ["gcc"],
+    "clang": ["clang"],
+    "gcc for Helium": ["arm-none-eabi-gcc", *CORTEX_M55, "-O2"],
+    "clang for Helium": [*CLANG_FOR_M55, "-O2"],
+}
 AWKWARD = 'a */ #error "x" /* ??/\\\né\0 <script>\\'
 
 
@@ -38,6 +46,8 @@ def every_kind_of_source(tmp_path_factory):
         ("embedded", awkward, {"runtime": "tflm"}),
         ("flow", models.control_flow(), {"self_test": True}),
         ("stream", models.streaming(), {}),
+        ("chains", models.float_edged(), {}),
+        ("dequantised", models.detector("int8", {}, dequantised=True), {}),
         ("detector", models.detector("uint8", {}), {}),
     ):
         write(folder, compile_c(model, name=name, emit=("c",), **options).files)
@@ -47,10 +57,10 @@ def every_kind_of_source(tmp_path_factory):
 
 
 @pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++17"])
-@pytest.mark.parametrize("compiler", ["gcc", "clang", f"arm-none-eabi-gcc {' '.join(CORTEX_M55)}"])
+@pytest.mark.parametrize("compiler", COMPILERS)
 def test_no_warnings(compiler, language, every_kind_of_source):
     sources = [*every_kind_of_source.glob("*.c"), *RUNTIME.glob("*/*.c")]
-    words = *compiler.split(), *language.split(), f"-I{MOCK}", "-fsyntax-only"
+    words = *COMPILERS[compiler], *language.split(), f"-I{MOCK}", "-fsyntax-only"
     succeed(cc(every_kind_of_source, *words, *sources))
 
 
@@ -93,5 +103,5 @@ def test_a_model_on_the_npu_adds_under_1_kb_of_flash_and_16_bytes_of_ram(tmp_pat
 def test_only_the_kernels_in_use_are_linked(tmp_path):
     link_bare(tmp_path, models.float_edged())
     local = [line.split()[2] for line in tool_output(tmp_path, "nm").splitlines() if " t " in line]
-    kernels = {name.split("_")[0] for name in local if name[-1].isdigit() and "." not in name}
-    assert kernels == {"quantize", "dequantize", "mul"}
+    kernels = {name.rsplit("_", 1)[0] for name in local if name[-1].isdigit() and "." not in name}
+    assert kernels == {"quantize", "dequantize", "dequantize_mul_quantize"}

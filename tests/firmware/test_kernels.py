@@ -51,10 +51,10 @@ def test_kernels_match_the_reference(family, machine, tmp_path):
 
 def test_every_kernel_has_a_case():
     tested = {op.kind for name in FAMILIES for op in family_model(name).graphs[0].operators}
-    # These have state, so whole models test them.
+    # These have state or parts, so whole models test them.
     kinds = {kind for family in catalogue.FAMILIES for kind in catalogue.kernels_of(family)}
     variables = {"READ_STATE", "WRITE_STATE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
-    assert kinds - tested == {"SVDF", *variables}
+    assert kinds - tested == {"CHAIN", "SVDF", *variables}
 
 
 @pytest.mark.parametrize(

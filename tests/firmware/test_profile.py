@@ -50,9 +50,7 @@ def test_the_report_shows_each_steps_time_beside_its_estimate(measured):
     assert [row[1] for row in rows] == [
         "QUANTIZE",
         "NPU",
-        "DEQUANTIZE",
-        "MUL",
-        "QUANTIZE",
+        "DEQUANTIZE+MUL+QUANTIZE",
         "NPU",
         "DEQUANTIZE",
     ]

@@ -100,7 +100,7 @@ def widening():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (on_the_cpu, "SIN reads it on the CPU"),
+        (on_the_cpu, "SIN+QUANTIZE reads it on the CPU"),
         (networks.autoencoder, "needs all its rows at once"),
         (widening, "the arena is fullest later"),
     ],

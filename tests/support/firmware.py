@@ -24,6 +24,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 WARNINGS = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wundef", "-Werror"
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
 CORTEX_M55 = "-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"
+CLANG_FOR_M55 = (
+    *("clang", "--target=arm-none-eabi", *CORTEX_M55, "-fshort-enums"),
+    *("-isystem", "/usr/include/newlib"),
+)
 TOOLCHAINS = {
     "host": ("gcc", "-std=c99", "-O1", *SANITIZERS),
     # GNU C lets the compiler fuse multiplications and additions, which kernels must withstand.
@@ -178,14 +182,12 @@ def execute(folder, machine="host", *, simulate=True):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
 
 
-def run_model(folder, files, compiled, inputs, *, machine="host", rounds=1):
+def run_model(folder, files, compiled, inputs, *flags, machine="host", rounds=1):
     """Return each inference's outputs from the C of a model that is named `model`."""
     graph = compiled.model.graphs[0]
     data = b"".join(array.tobytes() for arrays in inputs for array in arrays)
-    counts = f"-DROUNDS={rounds}", f"-DINFERENCES={len(inputs)}"
-    build(
-        folder, {**files, "main.c": _main_for(compiled), "inputs": data}, *counts, machine=machine
-    )
+    flags += f"-DROUNDS={rounds}", f"-DINFERENCES={len(inputs)}"
+    build(folder, {**files, "main.c": _main_for(compiled), "inputs": data}, *flags, machine=machine)
     succeed(execute(folder, machine, simulate=bool(compiled.jobs)))
     tensors = [graph.tensors[index] for index in graph.outputs]
     with open(folder / "outputs", "rb") as file:

@@ -6,7 +6,7 @@ from flatbuffers import flexbuffers
 from ethosuc.graph.attributes import Custom
 from tests.support.builder import ModelBuilder
 
-ANCHORS, CLASSES = 400, 5
+ANCHORS, CLASSES = 400, 21
 _DETECTOR = {
     **{"max_detections": 12, "max_classes_per_detection": 1, "num_classes": CLASSES},
     **{"nms_score_threshold": 0.3, "nms_iou_threshold": 0.4},
@@ -76,12 +76,14 @@ def control_flow():
     return b.build(*results)
 
 
-def detector(dtype, settings):
+def detector(dtype, settings, dequantised=False):
     b = ModelBuilder(seed=1)
-    unit = {"scale": 1 / 256, "zero_point": 0} if dtype == "uint8" else {}
+    unit = {"scale": 1 / 256, "zero_point": 0} if dtype != "float32" else {}
     places = np.hstack([b.random.uniform(*span, (ANCHORS, 2)) for span in ((0, 0.99), (0.2, 0.6))])
-    anchors = b.constant(places * (256 if unit else 1), dtype, **unit)
+    is_real = dequantised or not unit
+    anchors = b.constant(places, "float32") if is_real else b.constant(places * 256, dtype, **unit)
     inputs = [b.input((1, ANCHORS, 4), dtype), b.input((1, ANCHORS, CLASSES + 1), dtype, **unit)]
+    inputs = [b.dequantize(x) if dequantised else x for x in inputs]
     outputs = [b.tensor((), "float32") for _ in range(4)]
     options = Custom("TFLite_Detection_PostProcess", bytes(flexbuffers.Dumps(_DETECTOR | settings)))
     return b.build(*b.operator("CUSTOM", [*inputs, anchors], outputs, options))

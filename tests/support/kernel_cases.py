@@ -6,6 +6,7 @@ from ethosuc.compiled.model import CompiledGraph, CompiledModel
 from ethosuc.graph.attributes import Axis, Gelu, Scan, SliceMasks, Volume, Window
 from ethosuc.target.resolve import resolve_target
 from tests.support.builder import ModelBuilder
+from tests.support.vector_cases import float_arithmetic, float_sums, long_rows, long_sums
 
 QUANTISED = "int8", "uint8", "int16"
 NUMBERS = *QUANTISED, "float32"
@@ -246,6 +247,7 @@ FAMILIES = {
     for family in (
         *(arithmetic, conversions, functions, float_functions, normalisations, layers),
         *(reductions, resizes, movements, batches, indexing, volumes),
+        *(long_rows, long_sums, float_arithmetic, float_sums),
     )
 }
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.uses import constants_bytes
 from ethosuc.npu.commands import Command
@@ -124,6 +125,15 @@ class CompiledModel(NamedTuple):
     adopted: Model | None = None  # The source, if that was already compiled: it passes through.
     format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
     dump: str = ""  # The text of the stage that `Options.dump` names.
+
+    def unchained(self) -> CompiledModel:
+        """Return the model as an interpreter runs it. Tensors inside chains have no offsets."""
+
+        def steps_of(graph: CompiledGraph) -> Iterator[NpuJob | Operator]:
+            for step in graph.steps:
+                yield from (step,) if isinstance(step, NpuJob) else parts_of(step)
+
+        return self._replace(graphs=tuple(g._replace(steps=(*steps_of(g),)) for g in self.graphs))
 
     @property
     def jobs(self) -> list[NpuJob]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ethosuc.graph.attributes import Custom
+from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor
 from ethosuc.graph.uses import consumers, producers
 
@@ -10,7 +11,9 @@ _MOST_LISTED = 24  # As many operands as an LSTM has.
 
 
 def operator_title(operator: Operator) -> str:
-    """Return an operator's kind, or its code if it is a custom one."""
+    """Return an operator's kind, its code if it is a custom one, or a chain's parts."""
+    if operator.kind == "CHAIN":
+        return "+".join(map(operator_title, parts_of(operator)))
     return operator.attributes.code if isinstance(operator.attributes, Custom) else operator.kind
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
+from ethosuc.graph.chains import parts_of
+from ethosuc.graph.dtype import EIGHT_BIT, DType
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator
 
 
@@ -35,17 +37,24 @@ def consumers(graph: Graph) -> list[list[int]]:
 
 
 def converts_in_order(graph: Graph, operator: Operator) -> bool:
-    """Tell whether an operator converts between floats and bytes, so that it can work in place.
+    """Tell whether a CPU operator turns one tensor into another in a way that can work in place.
 
     Our kernels and TFLite Micro's go from the first element to the last, and C lets bytes alias
-    anything.
+    anything. An interpreter runs a chain's parts one by one, so the last must not read the source.
     """
-    if operator.kind not in ("QUANTIZE", "DEQUANTIZE"):
+    if operator.kind not in ("QUANTIZE", "DEQUANTIZE", "CHAIN"):
         return False
-    tensors = graph.tensors[operator.inputs[0]], graph.tensors[operator.outputs[0]]
-    return sorted(tensor.dtype.value for tensor in tensors) in (
-        ["float32", "int8"],
-        ["float32", "uint8"],
+    sources = [index for index in operator.inputs if graph.tensors[index].data is None]
+    if len(sources) != 1 or len(operator.outputs) != 1:
+        return False
+    source, result = graph.tensors[sources[0]], graph.tensors[operator.outputs[0]]
+    types = {source.dtype, result.dtype}
+    if operator.kind != "CHAIN":
+        return DType.FLOAT32 in types and not types.isdisjoint(EIGHT_BIT)
+    return (
+        (len(types) == 1 or not types.isdisjoint(EIGHT_BIT))
+        and source.elements == result.elements
+        and sources[0] not in parts_of(operator)[-1].inputs
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.chains import chain_of
 from ethosuc.graph.model import ABSENT, Operator
 from ethosuc.lowering.builder import Builder, Lowering, is_constant
 from ethosuc.lowering.fusion.copies import elide_copies
@@ -88,8 +89,8 @@ def _lower_graph(
             if job.primitives:
                 steps.append(job)
         else:
-            steps += operators
-            for tensor in (*operators[0].inputs, *operators[0].outputs):
+            steps.append(step := chain_of(operators))
+            for tensor in (*step.inputs, *step.outputs):
                 if tensor != ABSENT and not is_constant(graph.tensors[tensor]):
                     builder.external_buffer(tensor)
     return Program(tuple(builder.buffers), tuple(steps), builder.tensor_buffers)

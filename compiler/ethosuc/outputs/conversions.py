@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
@@ -12,6 +15,9 @@ from ethosuc.graph.semantics.scales import ratio_factor
 from ethosuc.numerics.fixed_point import quantize_scale
 
 _NARROW = (DType.INT8, DType.UINT8, DType.INT16)
+_LEAST_NORMAL = 2.0**-126  # Helium takes any smaller float for zero.
+# Between these scales, no product that matters is subnormal or overflows.
+_LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
 
 
 class Conversion(NamedTuple):
@@ -21,6 +27,13 @@ class Conversion(NamedTuple):
     # Otherwise the ratio of their scales is multiplier / 2^shift.
     multiplier: int = 0
     shift: int = 0
+
+
+class Inverse(NamedTuple):
+    """An inverse is 1 / scale as the sum of two floats. Zeros mean that a kernel must divide."""
+
+    leading: float = 0.0
+    rest: float = 0.0
 
 
 def conversion_of(node: BoundOperator) -> Conversion | None:
@@ -47,6 +60,36 @@ def _is_narrow(tensor: Tensor) -> bool:
     return (
         dtype in _NARROW
         and (quantization is None or len(quantization.scales) == 1)
-        and 0 < tensor.scale < math.inf
+        and _LEAST_NORMAL <= tensor.scale < math.inf
         and dtype.minimum <= tensor.zero_point <= dtype.maximum
     )
+
+
+def inverse_of(tensor: Tensor) -> Inverse:
+    """Return factors that quantise every float as a division by the tensor's scale does."""
+    return _checked_inverse(float(np.float32(tensor.scale)), tensor.reach)
+
+
+@functools.lru_cache(256)
+def _checked_inverse(scale: float, steps: int) -> Inverse:
+    """Compare `fma(x, leading, x * rest)` with `x / scale`, both rounded to whole steps.
+
+    Both factors are above zero, so neither result ever falls as x rises, and both are symmetric
+    about zero. If they agree on the floats around each step, they therefore agree on all.
+    """
+    if not _LEAST_SCALE < scale < _MOST_SCALE:
+        return Inverse()
+    leading = np.float32(1 / scale)
+    if float(leading) * scale >= 1:
+        leading = np.nextafter(leading, np.float32(0))
+    rest = np.float32((1 - float(leading) * scale) / scale)
+    halves = np.arange(steps, dtype=np.float32)[:, None] + np.float32(0.5)
+    bits = (halves * np.float32(scale)).view(np.int32) + np.arange(-2, 2, dtype=np.int32)
+    x = bits.view(np.float32)
+    is_past = x / np.float32(scale) >= halves
+    # This sum is rounded to a double, so the fused one lies between its two neighbours.
+    total = x.astype(np.float64) * float(leading) + x * rest
+    bounds = ((total * (1 + margin)).astype(np.float32) for margin in (-(2.0**-52), 2.0**-52))
+    agrees = all(np.array_equal(bound >= halves, is_past) for bound in bounds)
+    spans_each_step = is_past[:, -1].all() and not is_past[:, 0].any()
+    return Inverse(float(leading), float(rest)) if agrees and spans_each_step else Inverse()

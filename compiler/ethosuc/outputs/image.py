@@ -14,7 +14,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Operator
 from ethosuc.npu.payload import build_payload, parse_payload
 from ethosuc.outputs.c.header import fast_bytes, state_fills, whole_lines
-from ethosuc.outputs.conversions import conversion_of
+from ethosuc.outputs.conversions import conversion_of, inverse_of
 from ethosuc.target.ports import routes_for
 
 MAGIC, VERSION = b"EUCI", 1
@@ -23,7 +23,8 @@ _HEADER = struct.Struct("<I2B2x3I4H32s52s")
 _TENSOR = struct.Struct("<3IfiI8I")
 _JOB = struct.Struct("<6I20x")
 _FILL = struct.Struct("<4I28x")
-_CONVERT = struct.Struct("<2I2Ii2Iif2i")
+_CONVERT = struct.Struct("<2I2Ii2Iif8s")
+_INVERSE, _RATIO = struct.Struct("<2f"), struct.Struct("<2i")
 _JOB_KIND, _FILL_KIND, _CONVERT_KIND = range(3)
 _TYPES = (DType.INT8, DType.UINT8, DType.INT16, DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL)
 _ALIGNMENT = 16
@@ -167,8 +168,9 @@ def _convert(compiled: CompiledModel, graph: int, operator: Operator) -> bytes:
         conversion.result.elements,
         *(field for operand in operands for field in operand),
         conversion.scale,
-        conversion.multiplier,
-        conversion.shift,
+        _INVERSE.pack(*inverse_of(conversion.result))
+        if conversion.source.dtype == DType.FLOAT32
+        else _RATIO.pack(conversion.multiplier, conversion.shift),
     )
 
 

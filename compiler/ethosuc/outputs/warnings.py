@@ -9,6 +9,7 @@ from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.quantising import how_to_quantise, not_quantised
 from ethosuc.frontends.tflite.micro import MICRO_BUILTINS
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import Operator
 from ethosuc.graph.semantics.errata import erratum_for
 from ethosuc.graph.uses import entry_graphs
@@ -20,11 +21,13 @@ from ethosuc.placement.general import NOT_FLOAT
 
 
 def warnings_for(compiled: CompiledModel, options: Options) -> tuple[str, ...]:
+    interpreted = compiled.unchained()
     return (
         *_hazards(compiled),
         *_on_cpu(compiled),
-        *_missing_in_tflite_micro(compiled, options),
-        *_wrong_in_tflite_micro(compiled, options),
+        *_missing_in_tflite_micro(interpreted, options),
+        *_wrong_in_tflite_micro(interpreted, options),
+        *_chains_under_an_interpreter(compiled, options),
         *_idle_signatures(compiled, options),
         *_inexact(compiled),
         *_float_edges(compiled, options),
@@ -90,6 +93,24 @@ def _wrong_in_tflite_micro(compiled: CompiledModel, options: Options) -> list[st
         if (erratum := erratum_for(node)) and erratum.is_likely and "tflm" in erratum.faulty
     )
     return list(faults)
+
+
+def _chains_under_an_interpreter(compiled: CompiledModel, options: Options) -> list[str]:
+    """The figures are those of the C, which someone who asks for only a .tflite may not expect."""
+    if "tflite" not in options.emit or "c" in options.emit:
+        return []
+    sizes_bytes = [
+        sum(graph.tensors[part.outputs[0]].size_bytes for part in parts_of(step)[:-1])
+        for graph, plan in zip(compiled.model.graphs, compiled.graphs, strict=True)
+        for step in plan.steps
+        if isinstance(step, Operator)
+    ]
+    if not any(sizes_bytes):
+        return []
+    return [
+        f"an interpreter needs up to {max(sizes_bytes):,} bytes more than the arena, for tensors "
+        "between CPU operators that the generated C fuses. --runtime tflm plans them."
+    ]
 
 
 def _idle_signatures(compiled: CompiledModel, options: Options) -> list[str]:

@@ -7,27 +7,30 @@ from collections.abc import Sequence
 
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import ABSENT, Graph
+from ethosuc.placement.chains import find_chains
 from ethosuc.placement.types import Segment
 
 _OUTSIDE = -1  # Stands for whatever state we cannot see: resource variables, a custom kernel's own.
 
 
-def segments_for(graph: Graph, on_npu: Sequence[bool]) -> tuple[Segment, ...]:
+def segments_for(graph: Graph, on_npu: Sequence[bool], fuses: bool) -> tuple[Segment, ...]:
     """Let the CPU and the NPU take turns, each doing all that it can.
 
-    Nothing is gained by holding an operator back, so no order has fewer jobs.
+    Nothing is gained by holding an operator back, so no order has fewer jobs. `fuses` allows chains
+    of CPU operators, each of which runs in the turn of its last.
     """
     if on_npu and all(on_npu):
         return (Segment(True, tuple(range(len(on_npu)))),)
-    by_turn = defaultdict(list)
-    for index, turn in enumerate(_earliest_turns(graph, on_npu)):
+    turns, by_turn = _earliest_turns(graph, on_npu), defaultdict(list)
+    chains = find_chains(graph, turns) if fuses else {index: [index] for index in range(len(turns))}
+    for index, turn in enumerate(turns):
         by_turn[turn].append(index)
     segments = []
     for turn, operators in sorted(by_turn.items()):
         if turn % 2:
             segments.append(Segment(True, tuple(operators)))
         else:
-            segments += [Segment(False, (index,)) for index in operators]
+            segments += [Segment(False, tuple(chains[i])) for i in operators if i in chains]
     return tuple(segments)
 
 

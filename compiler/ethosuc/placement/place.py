@@ -37,6 +37,8 @@ def place(model: Model, target: Target, options: Options, rule_for: RuleLookup) 
     forced = forced_kinds(options)
     kinds = dict.fromkeys([each.kind for graph in model.graphs for each in graph.operators])
     rules = {kind: rule_for(kind, features) for kind in kinds}
+    # Only generated kernels can run a chain, and an image has none.
+    fuses = options.runtime == "direct" and "image" not in options.emit
     on_cpu: list[tuple[BoundOperator, Verdict]] = []
     on_npu: list[BoundOperator] = []
     inexact = []
@@ -66,7 +68,7 @@ def place(model: Model, target: Target, options: Options, rule_for: RuleLookup) 
                 on_npu.append(node)
             else:
                 on_cpu.append((node, verdict))
-        segments.append(segments_for(graph, sides))
+        segments.append(segments_for(graph, sides, fuses))
     if any(verdict.remedy == HOW_TO_QUANTISE for _, verdict in on_cpu):
         advice = {HOW_TO_QUANTISE: how_to_quantise(model)}
         on_cpu = [(n, v._replace(remedy=advice.get(v.remedy, v.remedy))) for n, v in on_cpu]

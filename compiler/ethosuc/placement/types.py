@@ -8,7 +8,7 @@ from ethosuc.graph.model import Model
 
 
 class Segment(NamedTuple):
-    """A segment is one NPU job, or one CPU operator."""
+    """A segment is one NPU job, one CPU operator, or a chain of those that runs as one."""
 
     on_npu: bool
     operators: tuple[int, ...]  # Indices into the graph's operators, in an order that can run.

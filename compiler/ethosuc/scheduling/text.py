@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import Operator
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.scheduling.commands.build import Schedule
@@ -52,8 +53,9 @@ def _node(lowered: LoweredModel, timeline: Timeline, node: Node) -> str:
         kernel = "" if primitive.op.is_elementwise else "  {}x{}".format(*primitive.kernel.size)
         return f"{names[-1]} = {ops} {', '.join(names[:-1])}{kernel}"
     step = lowered.programs[node.graph].steps[node.step] if node.step >= 0 else None
-    title = f"CPU {step.kind}" if isinstance(step, Operator) else f"edge of graph {node.graph}:"
-    return f"{title} {', '.join(names)}"
+    if not isinstance(step, Operator):
+        return f"edge of graph {node.graph}: {', '.join(names)}"
+    return f"CPU {'+'.join(part.kind for part in parts_of(step))} {', '.join(names)}"
 
 
 def _notes(node: Node, position: int, plan: GroupPlan, schedule: Schedule) -> Iterator[str]:

@@ -209,7 +209,7 @@ class Program:
             self.kernels += [*function.definition(name), ""]
             self.includes[header] = None
             self.argument_counts.append(len(operands))
-            if any("float" in parameter for parameter in function.parameters):
+            if function.computes_floats:
                 self.includes["strict_floats"] = None
         self.fallible_calls += function.fails
         arguments = (f"({pointer}){address(index)}" for pointer, index in operands)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
+from ethosuc.graph.text import operator_title
 from ethosuc.outputs.html.markup import Markup, name_of, table, tag
 from ethosuc.outputs.timed_steps import build_id, timed_steps
 
@@ -36,7 +37,7 @@ def steps_table(compiled: CompiledModel, name: str) -> Markup:
             )
             jobs += 1
         else:
-            kind, estimate = step.kind, ""
+            kind, estimate = operator_title(step), ""
         blanks = (
             tag("span", **{f"data_{column}": number}, data_estimate=estimate)
             for column in ("time", "ratio", "runs")

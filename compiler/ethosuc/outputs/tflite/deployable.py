@@ -43,6 +43,7 @@ def deployable_model(
 
     A file for TFLite Micro alone leaves its state in the arena. Any other suits every runtime.
     """
+    compiled = compiled.unchained()
     record = provenance(compiled, source_sha256)
     record["inexact_operators"] = [verdict._asdict() for verdict in compiled.inexact_operators]
     if compiled.model.row_feed:
@@ -130,15 +131,16 @@ def _planned_bytes(compiled: CompiledModel) -> int:
 
 
 def _state_is_exposed(compiled: CompiledModel) -> bool:
-    """Tell whether TFLite Micro could put a kernel's working memory on the state.
+    """Tell whether TFLite Micro could put working memory or an unplanned tensor on the state.
 
     Its planner takes every tensor, variables too, to be dead after its last use. The scratch
     tensor covers the whole arena from the start until the last job, so only later steps matter.
     """
-    for step in reversed(compiled.graphs[0].steps if compiled.state else ()):
+    plan = compiled.graphs[0]
+    for step in reversed(plan.steps if compiled.state else ()):
         if isinstance(step, NpuJob):
             break
-        if step.kind not in _FRUGAL:
+        if step.kind not in _FRUGAL or any(index not in plan.offsets for index in step.outputs):
             return True
     return False
 

@@ -1,28 +1,24 @@
-"""Elementwise operators on two or more tensors, with broadcasting."""
+"""The formulas of elementwise operators on two or more tensors."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
 
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.scales import alignment, product_factor, quotient_factor, ratio_factor
 from ethosuc.numerics.fixed_point import quantize_scale
+from ethosuc.outputs.c.kernels.elements import Element, Formula
+from ethosuc.outputs.c.kernels.lanes import Lanes, Test, cast
 from ethosuc.outputs.c.kernels.loops import (
-    Kernel,
-    Lines,
     centred,
-    elements,
     is_quantised,
     need,
     need_types,
     needs_long_sums,
-    nested_loops,
     rescaled,
     stored,
 )
-from ethosuc.outputs.c.text import c_type, is_integer
+from ethosuc.outputs.c.text import is_integer
 
 _COMPARISONS = {
     "EQUAL": "==",
@@ -31,155 +27,164 @@ _COMPARISONS = {
     "LESS_EQUAL": "<=",
     "GREATER": ">",
     "GREATER_EQUAL": ">=",
-    "LOGICAL_AND": "&&",
-    "LOGICAL_OR": "||",
 }
-_EXTREMES = {"MAXIMUM": "a > b ? a : b", "MINIMUM": "a < b ? a : b"}
-_FLOAT = {
-    "ADD": "a + b",
-    "SUB": "a - b",
-    "MUL": "a * b",
-    "DIV": "a / b",
-    "FLOOR_DIV": "(float)floor((double)a / (double)b)",
-    "FLOOR_MOD": "ethosuc_floor_modf(a, b)",
-    "POW": "powf(a, b)",
-    "ATAN2": "atan2f(a, b)",
-    "SQUARED_DIFFERENCE": "(a - b) * (a - b)",
-    "PRELU": "a >= 0 ? a : a * b",
-}
+_LOGIC = {"LOGICAL_AND": "*", "LOGICAL_OR": "|"}  # Of bytes, which are true unless they are 0.
+_EXTREMES = {"MAXIMUM": ">", "MINIMUM": "<"}
+_OPERATORS = {"ADD": "+", "SUB": "-", "MUL": "*", "DIV": "/"}
+_FLOAT_FUNCTIONS = {"FLOOR_MOD": "ethosuc_floor_modf", "POW": "powf", "ATAN2": "atan2f"}
 # Unsigned arithmetic wraps round, as the reference's does in practice.
 _INTEGER = {
-    "ADD": "(uint64_t)a + (uint64_t)b",
-    "SUB": "(uint64_t)a - (uint64_t)b",
-    "MUL": "(uint64_t)a * (uint64_t)b",
-    "SQUARED_DIFFERENCE": "((uint64_t)a - (uint64_t)b) * ((uint64_t)a - (uint64_t)b)",
-    "DIV": "(int64_t)b == -1 ? 0 - (uint64_t)a : (uint64_t)(a / b)",
-    "FLOOR_DIV": "ethosuc_floor_div(a, b)",
-    "FLOOR_MOD": "ethosuc_floor_mod(a, b)",
-    "BITWISE_XOR": "a ^ b",
-    "RIGHT_SHIFT": "a >> ethosuc_clamp64(b, 0, BITS - 1)",
+    "ADD": "(uint64_t){a} + (uint64_t){b}",
+    "SUB": "(uint64_t){a} - (uint64_t){b}",
+    "MUL": "(uint64_t){a} * (uint64_t){b}",
+    "SQUARED_DIFFERENCE": "((uint64_t){a} - (uint64_t){b}) * ((uint64_t){a} - (uint64_t){b})",
+    "DIV": "(int64_t){b} == -1 ? 0 - (uint64_t){a} : (uint64_t)({a} / {b})",
+    "FLOOR_DIV": "ethosuc_floor_div({a}, {b})",
+    "FLOOR_MOD": "ethosuc_floor_mod({a}, {b})",
+    "BITWISE_XOR": "{a} ^ {b}",
+    "RIGHT_SHIFT": "{a} >> ethosuc_clamp64({b}, 0, {top_bit})",
 }
+_WRAPPING = {"ADD": "ethosuc_add", "SUB": "ethosuc_subtract", "MUL": "ethosuc_multiply"}
 _DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
-_DIVISOR_CHECK = "if (b == 0) return ETHOSUC_ERROR_DIVISION_BY_ZERO;"
 _NUMBERS = (DType.FLOAT32, DType.BOOL, *filter(is_integer, DType))
+_LEAST_UNCLAMPED_SHIFT = 27  # A vector's product with a larger factor is only right once clamped.
 
 
-def _broadcast(node: BoundOperator, body: Callable[..., Lines]) -> Lines:
-    """Loop over the output. `body` gets the C for its element, and then for each input's."""
-    shape = node.output().shape
-    inputs = [node.input(position) for position in range(len(node.operator.inputs))]
-    arrays = [elements(tensor.shape).broadcast_to(shape) for tensor in inputs]
-    return nested_loops(
-        [elements(shape), *arrays],
-        lambda o, *at: body(f"out0[{o}]", *(f"in{n}[{i}]" for n, i in enumerate(at))),
-    )
-
-
-def _pairs(node: BoundOperator, result: str, *steps: str) -> Lines:
-    """Store `result`, an expression of the operands `a` and `b` and of what `steps` declare."""
+def _need_alike_operands(node: BoundOperator) -> None:
     operands = node.input(0), node.input(1)
     need_types(*operands, among=_NUMBERS, alike=not all(map(is_quantised, operands)))
-    kind = "int32_t" if is_quantised(node.input()) else c_type(node.input().dtype)
-    return _broadcast(
-        node, lambda out, a, b: [f"const {kind} a = {a}, b = {b};", *steps, f"{out} = {result};"]
-    )
 
 
-def _arithmetic(node: BoundOperator) -> Lines:
-    kind, a, out = node.kind, node.input(), node.output()
-    need_types(a, out, among=_NUMBERS)
+def _activation(node: BoundOperator) -> str:
     attributes = node.operator.attributes
-    activation = attributes.activation if isinstance(attributes, Fused) else "NONE"
-    if kind in _QUANTISED and is_quantised(a):
-        *steps, result = _QUANTISED[kind](node)
-        return _pairs(node, stored(result, out, activation), *steps)
-    formulas = _FLOAT if out.dtype == DType.FLOAT32 else _INTEGER
-    need(kind in formulas, f"on {a.dtype.value}")
-    if out.dtype == DType.FLOAT32:
-        return _pairs(node, stored(formulas[kind], out, activation))
-    # The rest work on stored values, whatever their quantisation.
-    formula = formulas[kind].replace("BITS", str(8 * a.dtype.size_bytes))
-    result = stored(
-        f"({c_type(out.dtype)})({formula})", out._replace(quantization=None), activation
-    )
-    return _pairs(node, result, *[_DIVISOR_CHECK] * (kind in _DIVISIONS))
+    return attributes.activation if isinstance(attributes, Fused) else "NONE"
 
 
-def _on_one_scale(node: BoundOperator) -> Lines:
-    """Declare `x` and `y`, which are the operands `a` and `b` on one scale."""
+def _arithmetic(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    x, out = node.input(), node.output()
+    need_types(x, out, among=_NUMBERS)
+    _need_alike_operands(node)
+    if node.kind in _QUANTISED and is_quantised(x):
+        return stored(
+            element.lanes, _QUANTISED[node.kind](node, element, a, b), out, _activation(node)
+        )
+    return (_on_floats if x.dtype == DType.FLOAT32 else _on_integers)(node, element, a, b)
+
+
+def _on_floats(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    kind, lanes, real = node.kind, element.lanes, DType.FLOAT32
+    if kind in _OPERATORS:
+        return stored(lanes, f"{a} {_OPERATORS[kind]} {b}", node.output(), _activation(node))
+    if kind == "SQUARED_DIFFERENCE":
+        return f"({a} - {b}) * ({a} - {b})"
+    if kind == "PRELU":
+        return lanes.choose(Test(real, a, ">=", lanes.spread(real, 0)), real, a, f"{a} * {b}")
+    if kind == "FLOOR_DIV":
+        return cast(real, lanes.call("floor", f"(double){a} / (double){b}"))
+    need(kind in _FLOAT_FUNCTIONS, "on float32")
+    return lanes.call(_FLOAT_FUNCTIONS[kind], a, b)
+
+
+def _on_integers(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    """These work on stored values, whatever their quantisation."""
+    kind, lanes, out = node.kind, element.lanes, node.output()._replace(quantization=None)
+    need(kind in _INTEGER, f"on {out.dtype.value}")
+    if kind in _WRAPPING and out.dtype == DType.INT32:
+        return stored(lanes, lanes.call(_WRAPPING[kind], a, b), out, _activation(node))
+    lanes.require(False)
+    if kind in _DIVISIONS:
+        element.statements.append(f"if ({b} == 0) return ETHOSUC_ERROR_DIVISION_BY_ZERO;")
+    formula = _INTEGER[kind].format(a=a, b=b, top_bit=8 * out.dtype.size_bytes - 1)
+    return stored(lanes, cast(out.dtype, formula), out, _activation(node))
+
+
+def _on_one_scale(node: BoundOperator, element: Element, *operands: str) -> list[str]:
+    """Declare the two operands on one scale, and return their names."""
     first, second, lift_bits, _ = alignment(node)
-    x = rescaled(f"{centred('a', node.input(0))} * {1 << lift_bits}", first)
-    y = rescaled(f"{centred('b', node.input(1))} * {1 << lift_bits}", second)
-    return [f"const int32_t x = {x};", f"const int32_t y = {y};"]
+    names = []
+    for position, (operand, scale) in enumerate(zip(operands, (first, second), strict=True)):
+        element.lanes.require(scale.shift >= _LEAST_UNCLAMPED_SHIFT)
+        lifted = f"{centred(operand, node.input(position))} * {1 << lift_bits}"
+        names.append(element.let(DType.INT32, "aligned", rescaled(element.lanes, lifted, scale)))
+    return names
 
 
-def _add(node: BoundOperator) -> Lines:
-    total = "x + y" if node.kind == "ADD" else "x - y"
-    return [*_on_one_scale(node), rescaled(total, alignment(node).result)]
+def _add(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    x, y = _on_one_scale(node, element, a, b)
+    return rescaled(element.lanes, f"{x} {_OPERATORS[node.kind]} {y}", alignment(node).result)
 
 
-def _squared_difference(node: BoundOperator) -> Lines:
+def _squared_difference(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    (x, y), is_long = _on_one_scale(node, element, a, b), needs_long_sums(node)
+    square = f"{'(int64_t)' * is_long}({x} - {y}) * ({x} - {y})"
+    return rescaled(element.lanes, square, alignment(node).result, is_long)
+
+
+def _product(node: BoundOperator, element: Element, a: str, b: str) -> str:
     is_long = needs_long_sums(node)
-    square = rescaled(f"{'(int64_t)' * is_long}(x - y) * (x - y)", alignment(node).result, is_long)
-    return [*_on_one_scale(node), square]
+    product = f"{'(int64_t)' * is_long}{centred(a, node.input(0))} * {centred(b, node.input(1))}"
+    return rescaled(element.lanes, product, quantize_scale(product_factor(node)), is_long)
 
 
-def _product(node: BoundOperator) -> str:
-    a, b = node.input(0), node.input(1)
-    scale = quantize_scale(product_factor(node))
-    is_long = needs_long_sums(node)
-    return rescaled(f"{'(int64_t)' * is_long}{centred('a', a)} * {centred('b', b)}", scale, is_long)
+def _prelu(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    x, lanes = node.input(), element.lanes
+    positive = rescaled(lanes, centred(a, x), quantize_scale(ratio_factor(node)))
+    is_positive = Test(x.dtype, a, ">=", lanes.spread(x.dtype, x.zero_point))
+    return lanes.choose(is_positive, DType.INT32, positive, _product(node, element, a, b))
 
 
-def _prelu(node: BoundOperator) -> Lines:
-    x = node.input()
-    positive = rescaled(centred("a", x), quantize_scale(ratio_factor(node)))
-    return [f"a >= {x.zero_point} ? {positive} : {_product(node)}"]
+def _divide(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    operands = centred(a, node.input(0)), centred(b, node.input(1))
+    return element.lanes.call("ethosuc_quotient", *operands, *quantize_scale(quotient_factor(node)))
 
 
-def _divide(node: BoundOperator) -> Lines:
-    a, b = node.input(0), node.input(1)
-    multiplier, shift = quantize_scale(quotient_factor(node))
-    return [f"ethosuc_quotient({centred('a', a)}, {centred('b', b)}, {multiplier}, {shift})"]
-
-
-# Each returns declarations, and then the centred result.
-_QUANTISED: dict[str, Kernel] = {
+# Each returns the centred result.
+_QUANTISED: dict[str, Formula] = {
     "ADD": _add,
     "SUB": _add,
-    "MUL": lambda node: [_product(node)],
+    "MUL": _product,
     "DIV": _divide,
     "PRELU": _prelu,
     "SQUARED_DIFFERENCE": _squared_difference,
 }
 
 
-def _compare(node: BoundOperator) -> Lines:
-    relation = _COMPARISONS[node.kind]
-    a, b = node.input(0), node.input(1)
-    if is_quantised(a) and a.quantization != b.quantization:
-        return _pairs(node, f"x {relation} y", *_on_one_scale(node))
-    return _pairs(node, f"a {relation} b")
+def _compare(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    _need_alike_operands(node)
+    x = node.input(0)
+    if is_quantised(x) and x.quantization != node.input(1).quantization:
+        a, b = _on_one_scale(node, element, a, b)
+    return element.lanes.truth(Test(x.dtype, a, _COMPARISONS[node.kind], b))
 
 
-def _select(node: BoundOperator) -> Lines:
-    condition, out = node.input(0), node.output()
-    if node.kind == "SELECT" and len(condition.shape) == 1 < len(out.shape):
-        # The older operator takes one condition for each row.
-        rows = condition._replace(shape=condition.shape + (1,) * (len(out.shape) - 1))
-        node = node._replace(graph=node.graph._replace(tensors=(rows, *node.graph.tensors[1:])))
-    return _broadcast(node, lambda out, which, a, b: [f"{out} = {which} ? {a} : {b};"])
+def _is_true(lanes: Lanes, value: str) -> Test:
+    return Test(DType.BOOL, value, "!=", lanes.spread(DType.BOOL, 0))
 
 
-def _add_all(node: BoundOperator) -> Lines:
+def _logic(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    need_types(node.input(0), node.input(1), among=[DType.BOOL])
+    return element.lanes.truth(_is_true(element.lanes, f"({a} {_LOGIC[node.kind]} {b})"))
+
+
+def _extreme(node: BoundOperator, element: Element, a: str, b: str) -> str:
+    _need_alike_operands(node)
+    return element.lanes.extreme(node.input().dtype, a, _EXTREMES[node.kind], b)
+
+
+def _select(node: BoundOperator, element: Element, condition: str, a: str, b: str) -> str:
+    return element.lanes.choose(_is_true(element.lanes, condition), node.output().dtype, a, b)
+
+
+def _add_all(node: BoundOperator, element: Element, *terms: str) -> str:
     need(node.output().dtype not in QUANTISED, f"on {node.output().dtype.value}")
-    return _broadcast(node, lambda out, *terms: [f"{out} = {' + '.join(terms)};"])
+    return " + ".join(terms)
 
 
-KERNELS: dict[str, Kernel] = {
-    **dict.fromkeys([*_FLOAT, *_INTEGER], _arithmetic),
+FORMULAS: dict[str, Formula] = {
+    **dict.fromkeys([*_FLOAT_FUNCTIONS, *_INTEGER, *_QUANTISED], _arithmetic),
     **dict.fromkeys(_COMPARISONS, _compare),
-    **dict.fromkeys(_EXTREMES, lambda node: _pairs(node, _EXTREMES[node.kind])),
+    **dict.fromkeys(_LOGIC, _logic),
+    **dict.fromkeys(_EXTREMES, _extreme),
     "SELECT": _select,
     "SELECT_V2": _select,
     "ADD_N": _add_all,

@@ -9,21 +9,24 @@ from typing import NamedTuple
 
 from ethosuc.errors import EthosucError
 from ethosuc.graph.bound import BoundOperator
+from ethosuc.graph.chains import chain_of, parts_of
 from ethosuc.graph.dtype import QUANTISED
 from ethosuc.graph.model import ABSENT, Graph, Operator
 from ethosuc.graph.semantics.errata import Remedy, erratum_for
-from ethosuc.outputs.c.kernels.loops import WEIGHTED, Kernel, Lines, NoKernelError, need
-from ethosuc.outputs.c.text import c_type, indented, is_integer, qualifier
+from ethosuc.outputs.c.kernels.costs import instructions_of_call
+from ethosuc.outputs.c.kernels.loops import WEIGHTED, Kernel, NoKernelError, need
+from ethosuc.outputs.c.kernels.statements import Lines, source_lines
+from ethosuc.outputs.c.text import c_type, is_integer, qualifier
 from ethosuc.outputs.c.user_functions import UserFunctions
-from ethosuc.outputs.conversions import conversion_of
 
 # Each is imported only if those before it lack the kernel, so the commonest come first.
 FAMILIES = (
-    *("unary", "binary", "movement", "indexing", "reduction", "normalisation", "convolution"),
+    *("elementwise", "movement", "indexing", "reduction", "normalisation", "convolution"),
     *("resize", "svdf", "volumes"),
 )
 
 
+_MOST_NAMED_KINDS = 3  # In the name of a chain's kernel.
 _SCALE_FREE = ("movement", "indexing", "resize")
 
 
@@ -39,12 +42,18 @@ class Function(NamedTuple):
     parameters: tuple[str, ...]
     body: tuple[str, ...]
     fails: bool  # Whether it returns a status.
+    instructions: int  # An estimate for one call.
+
+    @property
+    def computes_floats(self) -> bool:
+        """Tell whether its results depend on how strictly the C compiler treats floats."""
+        return any("float" in line or "ethosuc_unfused" in line for line in self.body)
 
     def definition(self, name: str) -> list[str]:
         result = "ethosuc_status" if self.fails else "void"
         heading = f"ETHOSUC_KERNEL {result} {name}({', '.join(self.parameters) or 'void'}) {{"
-        ends_open = self.fails and not self.body[-1].startswith("return ")
-        return [heading, *indented([*self.body, *["return ETHOSUC_OK;"] * ends_open]), "}"]
+        ends_open = self.fails and not self.body[-1].startswith("  return ")
+        return [heading, *self.body, *["  return ETHOSUC_OK;"] * ends_open, "}"]
 
 
 class Call(NamedTuple):
@@ -55,12 +64,21 @@ class Call(NamedTuple):
 
 def _alone(graph: Graph, operator: Operator) -> BoundOperator:
     """Return the operator with just its tensors, less the scales that some floats are left with."""
-    indices = operator.inputs + operator.outputs
+    inner = [part.outputs[0] for part in parts_of(operator)[:-1]]
+    indices = (*operator.inputs, *operator.outputs, *inner)
     tensors = (graph.tensors[index] for index in indices)
     operands = tuple(t if is_integer(t.dtype) else t._replace(quantization=None) for t in tensors)
     places = tuple(ABSENT if index == ABSENT else place for place, index in enumerate(indices))
-    count = len(operator.inputs)
-    operator = operator._replace(inputs=places[:count], outputs=places[count:])
+    if inner:
+        place_of = dict(zip(indices, places, strict=True)).__getitem__
+        parts = (
+            part._replace(inputs=(*map(place_of, part.inputs),), outputs=(place_of(*part.outputs),))
+            for part in parts_of(operator)
+        )
+        operator = chain_of(list(parts))
+    else:
+        count = len(operator.inputs)
+        operator = operator._replace(inputs=places[:count], outputs=places[count:])
     return BoundOperator(graph._replace(tensors=operands), operator)
 
 
@@ -98,22 +116,30 @@ def _body(node: BoundOperator, user_functions: UserFunctions) -> tuple[Lines, st
     for family in FAMILIES:
         if kernel := kernels_of(family).get(node.kind):
             if family not in _SCALE_FREE:
-                _need_scales(node)
-            return kernel(node), "conversions" if conversion_of(node) else "arithmetic"
+                for part in parts_of(node.operator):
+                    _need_scales(BoundOperator(node.graph, part))
+            return kernel(node), "conversions" if family == "elementwise" else "rows"
     raise NoKernelError
 
 
 def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) -> Call:
+    parts = parts_of(operator)
+    if parts[-1].kind == "CUSTOM":  # Detection takes the bytes that its chain would dequantise.
+        sources = {part.outputs[0]: part.inputs[0] for part in parts[:-1]}
+        operator = parts[-1]._replace(inputs=tuple(sources.get(i, i) for i in parts[-1].inputs))
     node = _alone(graph, operator)
     try:
-        body, header = _body(node, user_functions)
+        statements, header = _body(node, user_functions)
     except NoKernelError as case:
+        for part in parts if len(parts) > 1 else ():
+            call_for(part, graph, user_functions)  # The part at fault names itself.
         result = f" (it makes {node.output().name!r})" if operator.outputs else ""
         subject = f"{operator.kind} {case}" if str(case) else "it"
         raise EthosucError(
             f"{operator.kind} stays on the CPU{result}, and --runtime direct has no kernel for "
             f"{subject}. Use --runtime tflm, or --emit tflite,json if you need no C."
         ) from None
+    body = tuple(source_lines(statements, "  "))
     mentioned = set(re.findall(r"\b(?:in|out)\d+\b|\breturn\b", "\n".join(body)))
     operands = {}
     for role, indices in (("in", operator.inputs), ("out", operator.outputs)):
@@ -123,5 +149,8 @@ def call_for(operator: Operator, graph: Graph, user_functions: UserFunctions) ->
                 pointer = f"{qualifier(role, tensor)}{c_type(tensor.dtype)} *"
                 operands[f"{role}{position}"] = pointer, index
     parameters = tuple(pointer + name for name, (pointer, _) in operands.items())
-    function = Function(operator.kind.lower(), parameters, tuple(body), "return" in mentioned)
+    kinds = list(dict.fromkeys(part.kind for part in parts_of(operator)))
+    stem = "_".join(kinds if len(kinds) <= _MOST_NAMED_KINDS else [kinds[0], "to", kinds[-1]])
+    work = round(instructions_of_call(statements, len(parameters)))
+    function = Function(stem.lower(), parameters, body, "return" in mentioned, work)
     return Call(function, tuple(operands.values()), header)

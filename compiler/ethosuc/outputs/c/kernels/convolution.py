@@ -1,170 +1,140 @@
-"""Sums of products, and pools."""
+"""Convolutions, matrix products and pools."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ethosuc.graph.attributes import Fused, MatMul, Window
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.dtype import QUANTISED, DType
-from ethosuc.graph.semantics.scales import product_factor
-from ethosuc.graph.semantics.sums import (
-    bias_position,
-    data_position,
-    has_64_bit_sums,
-    layer_multipliers,
-)
+from ethosuc.graph.dtype import DType
 from ethosuc.graph.semantics.windows import padding_before, window_size
-from ethosuc.numerics.fixed_point import Scale
+from ethosuc.outputs.c.kernels.lanes import SCALAR, WIDTH, Lanes, Place, across
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
     centred,
     elements,
     linear,
-    loop,
     need,
     need_types,
     needs_long_sums,
-    nested_loops,
+    nested_across,
     stored,
     subscript,
 )
-from ethosuc.outputs.c.text import double, plus, table
-
-_TYPES = (DType.FLOAT32, *QUANTISED)
-_BIAS_TYPES = {
-    **dict.fromkeys(QUANTISED, (DType.INT32,)),
-    DType.INT16: (DType.INT32, DType.INT64),
-    DType.FLOAT32: (DType.FLOAT32,),
-}
+from ethosuc.outputs.c.kernels.statements import Block, Lines, loop
+from ethosuc.outputs.c.kernels.sums import TYPES, Sum
+from ethosuc.outputs.c.text import plus
 
 
-class _Sum:
-    """This gives the statements that start, extend and store one output's sum of products."""
+class Slide(NamedTuple):
+    """How a window moves along one axis."""
 
-    def __init__(self, node: BoundOperator, activation: str) -> None:
-        source = data_position(node)
-        self._node, self._source, self._activation = node, source, activation
-        self._kind, self._bias = node.kind, bias_position(node)
-        data, weights, out = node.input(source), node.input(1), node.output()
-        narrow_weights = data.dtype == DType.INT16 and weights.dtype == DType.INT8
-        need_types(data, out, *[weights] * (not narrow_weights), among=_TYPES)
-        if node.has_input(self._bias):
-            need_types(node.input(self._bias), among=_BIAS_TYPES[data.dtype])
-        self._wide = has_64_bit_sums(node)
-        self._long = data.dtype != DType.FLOAT32 and not self._wide and needs_long_sums(node)
-        self._offsets = weights.quantization.zero_points if weights.quantization else (0,)
-        self._scales: Sequence[Scale] = ()
-        if data.dtype != DType.FLOAT32:
-            ((multipliers, shifts),) = layer_multipliers([node])
-            self._scales = list(map(Scale, multipliers.tolist(), shifts.tolist()))
-            need(len(shifts) in (1, out.shape[-1]), "whose weights have scales along another axis")
-            need(shifts.min() > 16 * self._wide, "that magnifies its sums so much")
+    inputs: int
+    outputs: int
+    taps: int
+    stride: int
+    dilation: int
+    padding: int  # Before the first input.
 
-    def tables(self) -> Lines:
-        if len(self._scales) <= 1:
-            return []
-        multipliers, shifts = zip(*self._scales, strict=True)
-        lines = table("multipliers", "int32_t", multipliers) + table("shifts", "int8_t", shifts)
-        return lines + table("offsets", "int16_t", self._offsets) * (len(set(self._offsets)) > 1)
+    def over_taps(self, name: str, body: Lines) -> Lines:
+        """For axis x, loop `kx` over the taps of output `x` that fall on an input, `ix`."""
+        starts = (tap * self.dilation - self.padding for tap in range(self.taps))
+        share = sum(map(self._count_inside, starts)) / (self.outputs * self.taps)
+        if share < 1:
+            body = [Block(f"if (i{name} >= 0 && i{name} < {self.inputs})", body, share)]
+        at = linear((name, self.stride), (f"k{name}", self.dilation), offset=-self.padding)
+        return loop([f"const int32_t i{name} = {at};", *body], **{f"k{name}": self.taps})
 
-    def start(self) -> str:
-        whole = "int64_t" if self._wide or self._long else "int32_t"
-        return f"{whole if self._scales else 'float'} sum = 0;"
-
-    def add(self, data_at: str, weight_at: str) -> Lines:
-        data = centred(f"in{self._source}[{data_at}]", self._node.input(self._source))
-        weight = centred(f"in1[{weight_at}]", self._node.input(1))
-        if len(set(self._offsets)) > 1:
-            weight = f"(in1[{weight_at}] - offsets[c])"
-        return [f"sum += {data} * {weight};"]
-
-    def store(self, at: str) -> str:
-        """Return the statement that stores the sum in output element `at`, whose channel is `c`."""
-        total = f"sum + in{self._bias}[c]" if self._node.has_input(self._bias) else "sum"
-        out = self._node.output()
-        if self._kind == "FULLY_CONNECTED" and out.dtype == DType.UINT8:
-            # Only LiteRT has this case, and it rounds once, in floating point.
-            factor = double(product_factor(self._node))
-            total = f"ethosuc_truncate((float)round(({total}) * {factor}))"
-        elif self._scales:
-            multiplier, shift = self._scales[0]
-            scale = "multipliers[c], shifts[c]" if self._scales[1:] else f"{multiplier}, {shift}"
-            total = f"ethosuc_rescale{'_wide' * self._wide}{'_long' * self._long}({total}, {scale})"
-        return f"out0[{at}] = {stored(total, out, self._activation)};"
+    def _count_inside(self, start: int) -> int:
+        """Count the outputs for which a tap falls on an input, given its place for the first."""
+        first, stop = -(start // self.stride), -((start - self.inputs) // self.stride)
+        return len(range(max(first, 0), min(stop, self.outputs)))
 
 
 def _over_window(node: BoundOperator, body: Lines) -> Lines:
     """Loop `ky` and `kx` over the taps of output (`y`, `x`) that fall on input (`iy`, `ix`)."""
-    window, kernel, before = node.attributes(Window), window_size(node), padding_before(node)
-    for axis, name in ((1, "x"), (0, "y")):
-        size, stride = node.input().shape[1 + axis], window.stride[axis]
-        at = linear((name, stride), (f"k{name}", window.dilation[axis]), offset=-before[axis])
-        inside = [
-            f"const int32_t i{name} = {at};",
-            f"if (i{name} < 0 || i{name} >= {size}) continue;",
-        ]
-        body = loop(inside + body, **{f"k{name}": kernel[axis]})
-    return body
+    window, sizes = node.attributes(Window), (node.input().shape[1:3], node.output().shape[1:3])
+    steps = window_size(node), window.stride, window.dilation, padding_before(node)
+    rows, columns = map(Slide, *sizes, *steps)
+    return rows.over_taps("y", columns.over_taps("x", body))
 
 
-def _over_output(node: BoundOperator, body: Lines) -> Lines:
-    return loop(body, **dict(zip("nyxc", node.output().shape, strict=True)))
+def _over_output(node: BoundOperator, body: Callable[[Lanes, Place], Lines]) -> Lines:
+    """Loop over each output (`n`, `y`, `x`, `c`). `body` gets the lanes and the output's place."""
+    shape = node.output().shape
+    target = Place("out0", subscript(shape, *"nyxc"))
+    channels = across("c", shape[3], lambda lanes: body(lanes, target))
+    return loop(channels, **dict(zip("nyx", shape, strict=False)))
 
 
 def _convolution(node: BoundOperator) -> Lines:
     data, weights, out = node.input(0), node.input(1), node.output()
-    total = _Sum(node, node.attributes(Window).activation)
-    depthwise = node.kind == "DEPTHWISE_CONV_2D"
-    group_depth = 1 if depthwise else weights.shape[3]
+    is_depthwise = node.kind == "DEPTHWISE_CONV_2D"
+    group_depth = 1 if is_depthwise else weights.shape[3]
+    total = Sum(node, node.attributes(Window).activation, group_depth)
     groups = data.shape[3] // group_depth
-    channels = out.shape[3] // groups
+    channels = out.shape[3] // groups  # Of each group.
     group = "0" if groups == 1 else "c" if channels == 1 else f"c / {channels}"
-    if depthwise:
-        weight_at = subscript(weights.shape, "0", "ky", "kx", "c")
-        taps = total.add(subscript(data.shape, "n", "iy", "ix", group), weight_at)
+    first = subscript(data.shape, "n", "iy", "ix", linear((group, group_depth)))
+    source = Place("in0", first, group_depth if group == "c" else 0)
+    if is_depthwise:
+        weight = Place("in1", subscript(weights.shape, "0", "ky", "kx", "c"))
     else:
-        channel = linear((group, group_depth), ("k", 1))
-        weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
-        products = total.add(subscript(data.shape, "n", "iy", "ix", channel), weight_at)
-        taps = loop(products, k=group_depth)
-    window = _over_window(node, taps)
-    body = [total.start(), *window, total.store(subscript(out.shape, *"nyxc"))]
-    return total.tables() + _over_output(node, body)
+        weight = _filter(node)
+
+    def output(lanes: Lanes, target: Place) -> Lines:
+        lanes.require(groups == 1 or channels == 1 or channels % WIDTH == 0)
+        window = _over_window(node, total.add(lanes, source, weight))
+        return [total.start(lanes), *window, *total.store(lanes, target)]
+
+    return [*total.tables(), *_over_output(node, output)]
+
+
+def _filter(node: BoundOperator) -> Place:
+    """Return the first weight of channel `c` at tap (`ky`, `kx`)."""
+    shape = node.input(1).shape
+    return Place("in1", subscript(shape, "c", "ky", "kx", "0"), elements(shape).strides[0])
 
 
 def _transposed_convolution(node: BoundOperator) -> Lines:
-    data, weights, out = node.input(2), node.input(1), node.output()
-    window = node.attributes(Window)
-    total = _Sum(node, window.activation)
-    weight_at = subscript(weights.shape, "c", "ky", "kx", "k")
-    taps = loop(total.add(subscript(data.shape, "n", "iy", "ix", "k"), weight_at), k=data.shape[3])
-    for axis, name in ((2, "x"), (1, "y")):
-        reach, stride = weights.shape[axis], window.stride[axis - 1]
-        at = f"{name} - k{name}{plus(padding_before(node)[axis - 1])}"
-        inside = [
-            f"const int32_t t{name} = {at}, i{name} = t{name} / {stride};",
-            f"if (t{name} < 0 || t{name} % {stride} || i{name} >= {data.shape[axis]}) continue;",
-        ]
-        taps = loop(inside + taps, **{f"k{name}": reach})
-    body = [total.start(), *taps, total.store(subscript(out.shape, *"nyxc"))]
-    return total.tables() + _over_output(node, body)
+    data, weights, window = node.input(2), node.input(1), node.attributes(Window)
+    total = Sum(node, window.activation, data.shape[3])
+    source = Place("in2", subscript(data.shape, "n", "iy", "ix", "0"), 0)
+
+    def output(lanes: Lanes, target: Place) -> Lines:
+        taps = total.add(lanes, source, _filter(node))
+        for axis, name in ((2, "x"), (1, "y")):
+            size, stride = data.shape[axis], window.stride[axis - 1]
+            at = f"{name} - k{name}{plus(padding_before(node)[axis - 1])}"
+            falls_on_input = f"t{name} >= 0 && t{name} % {stride} == 0 && i{name} < {size}"
+            tap: Lines = [
+                f"const int32_t t{name} = {at}, i{name} = t{name} / {stride};",
+                Block(f"if ({falls_on_input})", taps, size / node.output().shape[axis]),
+            ]
+            taps = loop(tap, **{f"k{name}": weights.shape[axis]})
+        return [total.start(lanes), *taps, *total.store(lanes, target)]
+
+    return [*total.tables(), *_over_output(node, output)]
 
 
 def _fully_connected(node: BoundOperator) -> Lines:
-    settings = node.attributes(Fused)
+    settings, (channels, depth) = node.attributes(Fused), node.input(1).shape
     need(not settings.shuffled_weights, "with shuffled weights")
-    total = _Sum(node, settings.activation)
-    channels, depth = node.input(1).shape
-    products = loop(total.add(f"n * {depth} + k", f"c * {depth} + k"), k=depth)
-    body = [total.start(), *products, total.store(f"n * {channels} + c")]
-    return total.tables() + loop(body, n=node.output().elements // channels, c=channels)
+    total = Sum(node, settings.activation, depth)
+    rows = Place("in0", f"n * {depth}", 0), Place("in1", f"c * {depth}", depth)
+
+    def output(lanes: Lanes) -> Lines:
+        target = Place("out0", f"n * {channels} + c")
+        return [total.start(lanes), *total.add(lanes, *rows), *total.store(lanes, target)]
+
+    outputs = loop(across("c", channels, output), n=node.output().elements // channels)
+    return [*total.tables(), *outputs]
 
 
 def _matrix_product(node: BoundOperator) -> Lines:
-    total, shape = _Sum(node, "NONE"), node.output().shape
-    operands, steps = [], []
+    shape = node.output().shape
+    arrays, steps = {"out0": elements(shape)}, []
     for position, adjoint in enumerate(node.attributes(MatMul)):
         matrix = elements(node.input(position).shape)
         rank = len(matrix.shape)
@@ -173,34 +143,66 @@ def _matrix_product(node: BoundOperator) -> Lines:
         steps.append(matrix.strides[summed])
         edge = matrix.slice(summed, 0, 1)
         order = (*range(rank - 2), rank - 1, rank - 2) if adjoint else range(rank)
-        operands.append(edge.transpose(order).broadcast_to(shape))
+        arrays[f"in{position}"] = edge.transpose(order).broadcast_to(shape)
+    total = Sum(node, "NONE", depth, steps)
 
-    def element(at: str, a: str, b: str) -> Lines:
-        products = total.add(linear((a, 1), ("k", steps[0])), linear((b, 1), ("k", steps[1])))
-        return [total.start(), *loop(products, k=depth), total.store(at)]
+    def output(lanes: Lanes, target: Place, a: Place, b: Place) -> Lines:
+        return [total.start(lanes), *total.add(lanes, a, b), *total.store(lanes, target)]
 
-    return nested_loops([elements(shape), *operands], element)
+    return nested_across(arrays, output)
 
 
-def _pool(node: BoundOperator) -> Lines:
-    data, out, window = node.input(), node.output(), node.attributes(Window)
-    kind, real = node.kind, data.dtype == DType.FLOAT32
-    need_types(data, out, among=(DType.FLOAT32,) if kind == "L2_POOL_2D" else _TYPES)
-    is_long = not real and kind == "AVERAGE_POOL_2D" and needs_long_sums(node)
-    number = "float" if real else "int64_t" if is_long else "int32_t"
-    value = f"const {number} value = in0[{subscript(data.shape, 'n', 'iy', 'ix', 'c')}];"
-    if kind == "MAX_POOL_2D":
-        start = [f"{number} most = {'-INFINITY' if real else 'INT32_MIN'};"]
-        step, result = ["if (value > most) most = value;"], "most"
-    else:
-        start = [f"{number} sum = 0, count = 0;"]
-        step = [f"sum += value{' * value' * (kind == 'L2_POOL_2D')};", "count++;"]
-        quotient = f"ethosuc_divide_rounding{'64' * is_long}(sum, count)"
-        result = "sum / count" if real else quotient
-        result = f"sqrtf({result})" if kind == "L2_POOL_2D" else result
-    result = stored(centred(result, out), out, window.activation)
-    store = f"out0[{subscript(out.shape, *'nyxc')}] = {result};"
-    return _over_output(node, [*start, *_over_window(node, [value, *step]), store])
+def _over_pool(node: BoundOperator, lanes: Lanes, step: Lines) -> Lines:
+    """Run `step` on each `value` of a window."""
+    data = node.input()
+    place = Place("in0", subscript(data.shape, "n", "iy", "ix", "c"))
+    return _over_window(
+        node, [lanes.declare(data.dtype, "value", lanes.load(data.dtype, place)), *step]
+    )
+
+
+def _store_pooled(node: BoundOperator, lanes: Lanes, target: Place, value: str) -> Lines:
+    out, activation = node.output(), node.attributes(Window).activation
+    return lanes.store(out.dtype, target, stored(lanes, centred(value, out), out, activation))
+
+
+def _max_pool(node: BoundOperator) -> Lines:
+    need_types(node.input(), node.output(), among=TYPES)
+    dtype = node.input().dtype
+
+    def output(lanes: Lanes, target: Place) -> Lines:
+        return [
+            lanes.variable(dtype, "most", "-FLT_MAX" if dtype == DType.FLOAT32 else dtype.minimum),
+            *_over_pool(node, lanes, [f"most = {lanes.extreme(dtype, 'value', '>', 'most')};"]),
+            *_store_pooled(node, lanes, target, "most"),
+        ]
+
+    return _over_output(node, output)
+
+
+def _average_pool(node: BoundOperator) -> Lines:
+    data, is_norm = node.input(), node.kind == "L2_POOL_2D"
+    need_types(data, node.output(), among=(DType.FLOAT32,) if is_norm else TYPES)
+    is_real = data.dtype == DType.FLOAT32
+    is_long = not is_real and needs_long_sums(node)
+
+    def output(lanes: Lanes, target: Place) -> Lines:
+        def divide(total: str, lane: str) -> Lines:
+            quotient = f"ethosuc_divide_rounding{'64' * is_long}({total}, count)"
+            return _store_pooled(node, SCALAR, target.plus(lane), quotient)
+
+        term = lanes.call("ethosuc_unfused", "value * value") if is_norm else "value"
+        total = [
+            lanes.variable(DType.INT64 if is_long else data.dtype, "sum", 0),
+            "int32_t count = 0;",
+            *_over_pool(node, lanes, [f"sum += {term};", "count++;"]),
+        ]
+        if not is_real:
+            return [*total, *lanes.one_by_one("sum", divide)]
+        mean = lanes.call("sqrtf", "sum / (float)count") if is_norm else "sum / (float)count"
+        return [*total, *_store_pooled(node, lanes, target, mean)]
+
+    return _over_output(node, output)
 
 
 KERNELS: dict[str, Kernel] = {
@@ -209,5 +211,6 @@ KERNELS: dict[str, Kernel] = {
     "TRANSPOSE_CONV": _transposed_convolution,
     "FULLY_CONNECTED": _fully_connected,
     "BATCH_MATMUL": _matrix_product,
-    **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"), _pool),
+    "MAX_POOL_2D": _max_pool,
+    **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D"), _average_pool),
 }

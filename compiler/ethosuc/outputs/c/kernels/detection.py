@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 from ethosuc.frontends.tflite.detection import DETECTION_CODE, detection_settings
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
-from ethosuc.outputs.c.kernels.loops import Lines, need, need_types
+from ethosuc.graph.model import Tensor
+from ethosuc.outputs.c.kernels.lanes import TYPE_NAMES
+from ethosuc.outputs.c.kernels.loops import moved, need, need_types
+from ethosuc.outputs.c.kernels.statements import Counted, Lines
 from ethosuc.outputs.c.text import braces, single
 
-_ELEMENT_TYPES = {
-    DType.FLOAT32: "ETHOSUC_FLOAT32",
-    DType.UINT8: "ETHOSUC_UINT8",
-    DType.INT8: "ETHOSUC_INT8",
-}
+_ELEMENT_TYPES = (DType.FLOAT32, DType.UINT8, DType.INT8)
 _DEFAULTS: dict[str, float] = {"detections_per_class": 100, "use_regular_nms": 0}
 _SCALES = ("y_scale", "x_scale", "h_scale", "w_scale")
 _THRESHOLDS = ("nms_score_threshold", "nms_iou_threshold")
@@ -30,6 +31,8 @@ def detection(node: BoundOperator) -> Lines:
     inputs, outputs = [node.input(n) for n in range(3)], [node.output(n) for n in range(4)]
     need_types(*inputs, among=_ELEMENT_TYPES, alike=False)
     need_types(*outputs, among=[DType.FLOAT32])
+    scores = inputs[1]
+    need(0 < scores.scale < math.inf, f"with a scale of {scores.scale} on {scores.name!r}")
     classes, most = int(settings["num_classes"]), int(settings["max_detections"])
     by_class = bool(settings["use_regular_nms"])
     rows_each = 1 if by_class else int(settings["max_classes_per_detection"])
@@ -38,7 +41,7 @@ def detection(node: BoundOperator) -> Lines:
     fits = 0 < classes <= columns[1] <= classes + 1 and min(most, rows_each) > 0
     need(fits and (per_class > 0 or not by_class), "whose options do not fit its tensors")
     matrices = [
-        braces((f"in{n}", _ELEMENT_TYPES[t.dtype], columns[n], single(t.scale), t.zero_point))
+        braces((f"in{n}", TYPE_NAMES[t.dtype], columns[n], single(t.scale), t.zero_point))
         for n, t in enumerate(inputs)
     ]
     thresholds = (single(settings[key]) for key in _THRESHOLDS)
@@ -47,11 +50,19 @@ def detection(node: BoundOperator) -> Lines:
         f"{anchors}, {classes}, {most}, {rows_each}, {per_class}, {', '.join(thresholds)}",
         braces(single(settings[key]) for key in _SCALES),
     ]
-    return [
+    description = [
         "const ethosuc_detector detector = {",
         *(f"    {field}," for field in fields),
         "};",
         "const ethosuc_detections detections = {out0, out1, out2, out3};",
-        *(f"memset(out{n}, 0, {tensor.size_bytes});" for n, tensor in enumerate(outputs)),
-        "ethosuc_detect(&detector, &detections);",
     ]
+    work = _instructions(scores, anchors, classes, most)
+    return [
+        Counted(description, 0),
+        *(moved(f"out{n}", 0, tensor.size_bytes, "memset") for n, tensor in enumerate(outputs)),
+        Counted(["ethosuc_detect(&detector, &detections);"], work),
+    ]
+
+
+def _instructions(scores: Tensor, anchors: int, classes: int, most: int) -> float:
+    return anchors * 50

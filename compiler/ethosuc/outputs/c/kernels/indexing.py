@@ -9,25 +9,25 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.strided import StridedView
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
     elements,
     linear,
-    loop,
+    moved,
     need,
     nested_loops,
 )
+from ethosuc.outputs.c.kernels.statements import Lines, Statement, loop
 
 
-def _checked(name: str, value: str, count: int) -> Lines:
+def _checked(name: str, value: str, count: int) -> list[str]:
     return [
         f"if ((uint64_t){value} >= {count}u) return ETHOSUC_ERROR_INDEX_OUT_OF_RANGE;",
         f"const int32_t {name} = (int32_t){value};",
     ]
 
 
-def _copy_run(node: BoundOperator, source: int, run: int, to: str, origin: str) -> str:
+def _copy_run(node: BoundOperator, source: int, run: int, to: str, origin: str) -> Statement:
     size_bytes = run * node.output().dtype.size_bytes
-    return f"memcpy(&out0[{to}], &in{source}[{origin}], {size_bytes});"
+    return moved(f"&out0[{to}]", f"&in{source}[{origin}]", size_bytes)
 
 
 def _gather(node: BoundOperator) -> Lines:
@@ -80,9 +80,8 @@ def _slice(node: BoundOperator) -> Lines:
             for axis, size in enumerate(whole)
             for line in _checked(f"start{axis}", f"in1[{axis}]", size - part[axis] + 1)
         ]
-    return checks + nested_loops(
-        arrays, lambda i, o: [f"out0[{o}] = in0[{linear((start, 1), (i, 1))}];"]
-    )
+    copy = nested_loops(arrays, lambda i, o: [f"out0[{o}] = in0[{linear((start, 1), (i, 1))}];"])
+    return [*checks, *copy]
 
 
 def _update_slice(node: BoundOperator) -> Lines:
@@ -94,7 +93,7 @@ def _update_slice(node: BoundOperator) -> Lines:
             f"const int32_t start{axis} = (int32_t)ethosuc_clamp64(in2[{axis}], 0, {last});"
             for axis, last in enumerate(slack)
         ),
-        f"memmove(out0, in0, {node.output().size_bytes});",
+        moved("out0", "in0", node.output().size_bytes, "memmove"),
         *nested_loops(arrays, lambda o, i: [f"out0[{linear((start, 1), (o, 1))}] = in1[{i}];"]),
     ]
 

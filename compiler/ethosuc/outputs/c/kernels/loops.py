@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ethosuc.graph.bound import BoundOperator
@@ -12,10 +12,12 @@ from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics.scales import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import largest_sum
 from ethosuc.graph.strided import StridedView, packed_strides
-from ethosuc.numerics.fixed_point import Scale
-from ethosuc.outputs.c.text import c_type, indented, integer, plus, single
+from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, Scale
+from ethosuc.outputs.c.kernels.costs import LIBRARY
+from ethosuc.outputs.c.kernels.lanes import SCALAR, Lanes, Place, across
+from ethosuc.outputs.c.kernels.statements import Counted, Lines, loop
+from ethosuc.outputs.c.text import integer, plus, single
 
-Lines: TypeAlias = list[str]
 Kernel: TypeAlias = Callable[[BoundOperator], Lines]
 
 WEIGHTED = kinds_with(Trait.WEIGHTED)
@@ -53,16 +55,9 @@ def elements(shape: Sequence[int]) -> StridedView:
     return StridedView(0, DType.INT8, tuple(shape), packed_strides(tuple(shape), 1))
 
 
-def block(opening: str, body: Sequence[str]) -> Lines:
-    return [f"{opening} {{".lstrip(), *indented(body), "}"]
-
-
-def loop(body: Sequence[str], **counts: int) -> Lines:
-    """Nest a loop for each keyword, the first outermost."""
-    lines = list(body)
-    for counter, count in reversed(counts.items()):
-        lines = block(f"for (int32_t {counter} = 0; {counter} < {count}; {counter}++)", lines)
-    return lines
+def moved(to: str, origin: object, size_bytes: int, function: str = "memcpy") -> Counted:
+    """Return a call of the C library that copies or sets bytes."""
+    return Counted([f"{function}({to}, {origin}, {size_bytes});"], LIBRARY[function].on(size_bytes))
 
 
 def linear(*terms: tuple[str, int], offset: int = 0) -> str:
@@ -79,10 +74,8 @@ def subscript(shape: Sequence[int], *indices: str) -> str:
     return linear(*zip(indices, packed_strides(tuple(shape), 1), strict=True))
 
 
-def nested_loops(
-    arrays: Sequence[StridedView], body: Callable[..., Lines], counter: str = "i"
-) -> Lines:
-    """Loop over arrays of one shape, in as few loops as they allow. `body` gets subscripts."""
+def fewest_axes(arrays: Sequence[StridedView]) -> list[StridedView]:
+    """Return arrays of one shape with axes of size 1 dropped, and others merged where all allow."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(arrays[0].shape):
         strides = [array.strides[axis] for array in arrays]
@@ -90,13 +83,38 @@ def nested_loops(
             if axes and axes[-1][1] == [size * stride for stride in strides]:
                 size *= axes.pop()[0]
             axes.append((size, strides))
-    names = [counter] if len(axes) == 1 else [f"{counter}{axis}" for axis in range(len(axes))]
-    subscripts = (
-        linear(*zip(names, (strides[n] for _, strides in axes), strict=True), offset=array.offset)
-        for n, array in enumerate(arrays)
-    )
-    counts = {name: size for name, (size, _) in zip(names, axes, strict=True)}
+    shape = [size for size, _ in axes]
+    return [
+        each.restride(shape, [strides[n] for _, strides in axes]) for n, each in enumerate(arrays)
+    ]
+
+
+def _walk(arrays: Sequence[StridedView], counter: str) -> tuple[dict[str, int], list[str]]:
+    """Return the count of each loop over arrays of one shape, and each array's subscript."""
+    shape = arrays[0].shape
+    names = [counter] if len(shape) == 1 else [f"{counter}{axis}" for axis in range(len(shape))]
+    subscripts = [linear(*zip(names, a.strides, strict=True), offset=a.offset) for a in arrays]
+    return dict(zip(names, shape, strict=True)), subscripts
+
+
+def nested_loops(
+    arrays: Sequence[StridedView], body: Callable[..., Lines], counter: str = "i"
+) -> Lines:
+    """Loop over arrays of one shape, in as few loops as they allow. `body` gets subscripts."""
+    counts, subscripts = _walk(fewest_axes(arrays), counter)
     return loop(body(*subscripts), **counts)
+
+
+def nested_across(arrays: Mapping[str, StridedView], body: Callable[..., Lines]) -> Lines:
+    """Loop likewise over named arrays, but `across` the last axis. `body` gets lanes and places."""
+    views = fewest_axes(list(arrays.values()))
+    counts, subscripts = _walk(views, "i")
+    strides = [view.strides[-1] if counts else 0 for view in views]
+    places = list(map(Place, arrays, subscripts, strides))
+    if not counts:
+        return body(SCALAR, *places)
+    counter, count = counts.popitem()
+    return loop(across(counter, count, lambda lanes: body(lanes, *places)), **counts)
 
 
 def centred(value: str, tensor: Tensor) -> str:
@@ -104,9 +122,9 @@ def centred(value: str, tensor: Tensor) -> str:
     return f"({value}{plus(-tensor.zero_point)})" if tensor.zero_point else value
 
 
-def rescaled(value: str, scale: Scale, is_long: bool = False) -> str:
+def rescaled(lanes: Lanes, value: str, scale: Scale, is_long: bool = False) -> str:
     """Return the product of a value and a scale. `is_long` is for an int64_t value."""
-    return f"ethosuc_rescale{'_long' * is_long}({value}, {scale.multiplier}, {scale.shift})"
+    return lanes.call("ethosuc_rescale" + "_long" * is_long, value, *scale)
 
 
 def needs_long_sums(node: BoundOperator) -> bool:
@@ -114,18 +132,19 @@ def needs_long_sums(node: BoundOperator) -> bool:
     return largest_sum(node) >= 2**31
 
 
-def stored(value: str, tensor: Tensor, activation: str = "NONE") -> str:
-    """Return a centred result with its activation and zero point applied, in the tensor's type."""
+def stored(lanes: Lanes, value: str, tensor: Tensor, activation: str = "NONE") -> str:
+    """Return a centred result with its fused activation and its zero point applied."""
     need(activation == "NONE" or activation in REAL_RANGES, f"with a fused {activation}")
     dtype, zero_point = tensor.dtype, tensor.zero_point
     if dtype in QUANTISED:
         low, high = activation_range(activation, tensor)
-        clamped = f"ethosuc_clamp({value}, {low - zero_point}, {high - zero_point})"
-        return f"({c_type(dtype)})({clamped}{plus(zero_point)})"
+        clamped = lanes.call("ethosuc_clamp", value, low - zero_point, high - zero_point)
+        return clamped + plus(zero_point)
     if activation == "NONE":
-        return value
+        return lanes.call("ethosuc_finite", value) if dtype == DType.FLOAT32 else value
     least, most = REAL_RANGES[activation]
     if dtype == DType.FLOAT32:
-        return f"ethosuc_clampf({value}, {single(least)}, {single(most)})"
-    limit = integer(int(min(most, dtype.maximum)))
-    return f"({c_type(dtype)})ethosuc_clamp64({value}, {int(least)}, {limit})"
+        return lanes.call(
+            "ethosuc_clampf", value, single(least), single(min(most, LARGEST_FLOAT32))
+        )
+    return lanes.call("ethosuc_clamp64", value, int(least), integer(int(min(most, dtype.maximum))))

@@ -8,36 +8,49 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.semantics.views import VIEWS, parts_of, split_parts
 from ethosuc.graph.strided import StridedView
 from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, in_float32
+from ethosuc.outputs.c.kernels.lanes import Lanes, Place, across
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
     elements,
+    fewest_axes,
     is_quantised,
     linear,
-    loop,
+    moved,
     need,
     need_constant,
+    nested_across,
     nested_loops,
     subscript,
 )
+from ethosuc.outputs.c.kernels.statements import Lines, Statement, loop
 from ethosuc.outputs.c.text import plus, single
 
+_LEAST_MOVED_BYTES = 64  # A shorter run is quicker in a loop than through the C library.
 
-def _copy(target: StridedView, source: StridedView, to: str = "out0", origin: str = "in0") -> Lines:
+
+def _copy(
+    dtype: DType, target: StridedView, source: StridedView, to: str = "out0", origin: str = "in0"
+) -> Lines:
     need(target.elements == source.elements, "whose shapes disagree")
-    arrays = target.reshape(source.shape), source
-    return nested_loops(arrays, lambda o, i: [f"{to}[{o}] = {origin}[{i}];"])
+    target, source = fewest_axes([target.reshape(source.shape), source])
+    is_contiguous = target.strides[-1:] == source.strides[-1:] == (1,)
+    if is_contiguous and (run_bytes := source.shape[-1] * dtype.size_bytes) >= _LEAST_MOVED_BYTES:
+        starts = [target.pick(-1, 0), source.pick(-1, 0)]
+        return nested_loops(
+            starts, lambda o, i: [moved(f"&{to}[{o}]", f"&{origin}[{i}]", run_bytes)]
+        )
+    return nested_across({to: target, origin: source}, lambda lanes, o, i: lanes.copy(dtype, o, i))
 
 
 def _same_bytes(node: BoundOperator) -> Lines:
     need(node.input().size_bytes == node.output().size_bytes, "whose shapes disagree")
-    return [f"memmove(out0, in0, {node.output().size_bytes});"]
+    return [moved("out0", "in0", node.output().size_bytes, "memmove")]
 
 
 def _variable(node: BoundOperator) -> Lines:
     """Copy from or to the state that backs a variable. The handle only names that."""
     need(node.has_input(1) and node.operator.outputs, "on a variable that has no fixed home")
-    return [f"memmove(out0, in1, {node.output().size_bytes});"]
+    return [moved("out0", "in1", node.output().size_bytes, "memmove")]
 
 
 def _view(node: BoundOperator) -> Lines:
@@ -45,11 +58,18 @@ def _view(node: BoundOperator) -> Lines:
         for position in range(1, len(node.operator.inputs)):
             need_constant(node, position)
     source = VIEWS[node.kind](node, elements(node.input().shape))
-    return _copy(elements(node.output().shape), source)
+    return _copy(node.output().dtype, elements(node.output().shape), source)
 
 
 def _fill(node: BoundOperator, value: object) -> Lines:
-    return loop([f"out0[i] = {value};"], i=node.output().elements)
+    out = node.output()
+    if out.dtype.size_bytes == 1 or value == 0:
+        return [moved("out0", value, out.size_bytes, "memset")]
+
+    def element(lanes: Lanes) -> Lines:
+        return lanes.store(out.dtype, Place("out0", "i"), lanes.spread(out.dtype, value))
+
+    return across("i", out.elements, element)
 
 
 def _pad(node: BoundOperator) -> Lines:
@@ -58,14 +78,14 @@ def _pad(node: BoundOperator) -> Lines:
         need(0 <= before <= inside.shape[axis] - shape[axis], "whose shapes disagree")
         inside = inside.slice(axis, before, shape[axis])
     value = "in2[0]" if node.has_input(2) else node.output().zero_point
-    return _fill(node, value) + _copy(inside, elements(shape))
+    return [*_fill(node, value), *_copy(node.output().dtype, inside, elements(shape))]
 
 
 def _mirror_pad(node: BoundOperator) -> Lines:
     shape, out = node.input().shape, node.output().shape
     repeats = int(node.attributes(Mirror).mode == "SYMMETRIC")
     counters, sources = ([f"{name}{axis}" for axis in range(len(out))] for name in "ij")
-    lines = [f"out0[{subscript(out, *counters)}] = in0[{subscript(shape, *sources)}];"]
+    lines: Lines = [f"out0[{subscript(out, *counters)}] = in0[{subscript(shape, *sources)}];"]
     for axis, before in reversed(list(enumerate(need_constant(node, 1)[::2]))):
         i, size = counters[axis], shape[axis]
         mirrored = f"{i}{plus(-before)}"
@@ -83,13 +103,13 @@ def _join(node: BoundOperator) -> Lines:
     inputs = [node.input(position) for position in range(len(node.operator.inputs))]
     stacks = node.kind == "PACK"
     sizes = [1 if stacks else tensor.shape[settings.axis] for tensor in inputs]
-    lines = []
+    lines: list[Statement] = []
     for n, part in enumerate(parts_of(elements(out.shape), settings.axis, sizes)):
         tensor = inputs[n]
         same = (tensor.scale, tensor.zero_point) == (out.scale, out.zero_point)
         # Parts of other types were rescaled beforehand.
         if same or stacks or out.dtype != DType.UINT8 or not is_quantised(tensor):
-            lines += _copy(part, elements(part.shape), origin=f"in{n}")
+            lines += _copy(out.dtype, part, elements(part.shape), origin=f"in{n}")
         else:
             lines += _rescaled_copy(node, n, part)
     return lines
@@ -119,7 +139,9 @@ def _split(node: BoundOperator) -> Lines:
     return [
         line
         for n, part in enumerate(parts)
-        for line in _copy(elements(part.shape), part, f"out{n}", f"in{source}")
+        for line in _copy(
+            node.output(n).dtype, elements(part.shape), part, f"out{n}", f"in{source}"
+        )
     ]
 
 
@@ -135,7 +157,7 @@ def _between_space_and_batch(node: BoundOperator) -> Lines:
     places = [f"j{axis}" for axis in axes]
     in_space = subscript(spatial, "n", *places, "c")
     in_batch = subscript((*blocks, spatial[0], *batched[1:]), *phases, "n", *steps, "c")
-    body = []
+    body: list[Statement] = []
     for axis, j in enumerate(places):
         at = linear((f"i{axis}", blocks[axis]), (f"p{axis}", 1), offset=-margins[axis])
         body += [
@@ -145,7 +167,7 @@ def _between_space_and_batch(node: BoundOperator) -> Lines:
     to, origin = (in_batch, in_space) if to_batch else (in_space, in_batch)
     body += loop([f"out0[{to}] = in0[{origin}];"], c=spatial[-1])
     padding = _fill(node, node.output().zero_point) if to_batch else []
-    return padding + loop(body, **phases, n=spatial[0], **steps)
+    return [*padding, *loop(body, **phases, n=spatial[0], **steps)]
 
 
 def _shape(node: BoundOperator) -> Lines:

@@ -1,106 +1,221 @@
-"""Operators that reduce axes to one value, or to the best few."""
+"""Operators that reduce axes to one value, or to the best few.
+
+Where each output comes from a long row, Helium works along that row. Otherwise it makes four
+outputs at a time, which also keeps a sum of floats in the reference's order.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
 from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
+from ethosuc.graph.strided import StridedView
+from ethosuc.outputs.c.kernels.lanes import SCALAR, WIDTH, Lanes, Place, Test, across, cast
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
-    block,
     centred,
     elements,
-    linear,
-    loop,
+    fewest_axes,
     need,
     need_constant,
     need_types,
     needs_long_sums,
+    nested_across,
     nested_loops,
     rescaled,
     stored,
 )
-from ethosuc.outputs.c.text import c_type
+from ethosuc.outputs.c.kernels.rows import VECTOR_BYTES, best_of_row, scan
+from ethosuc.outputs.c.kernels.statements import Block, Lines, loop
+from ethosuc.outputs.c.text import c_type, single
 
 _NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *QUANTISED)
+_SHORTEST_SCANNED = 64  # Below this, too many elements beat all before them.
 
 
-def _reduce(node: BoundOperator, start: Sequence[str], step: Sequence[str], result: str) -> Lines:
-    """For each output run `start`, then `step` on each `value`. Both can read the `first` one."""
+class _Axes(NamedTuple):
+    """The input of a reduction, as the axes that remain and those that do not."""
+
+    kept: StridedView
+    reduced: StridedView
+
+    def is_along_rows(self, shortest: int) -> bool:
+        """Tell whether each output comes from one row, and that row suits a vector better."""
+        is_long = self.reduced.elements >= shortest or self.kept.elements < WIDTH
+        return self.reduced.strides == (1,) and is_long
+
+
+def _axes(node: BoundOperator) -> _Axes:
     need_constant(node, 1)
     x, axes = elements(node.input().shape), reduced_axes(node)
     need(x.elements, "on an empty tensor")
     kept = x.transpose([axis for axis in range(len(x.shape)) if axis not in axes])
     reduced = x.transpose([axis for axis in range(len(x.shape)) if axis in axes])
-    kind = c_type(node.input().dtype)
+    return _Axes(kept, *fewest_axes([reduced]))
+
+
+def _each_row(node: BoundOperator, axes: _Axes, body: Lines, result: str) -> Lines:
+    """For each output, run statements on its `row` and store a result."""
 
     def output(o: str, i: str) -> Lines:
-        def visit(j: str) -> Lines:
-            return [f"const {kind} value = in0[{linear((i, 1), (j, 1))}];", *step]
+        row = f"const {c_type(node.input().dtype)} *const row = &in0[{i}];"
+        return [row, *body, *SCALAR.store(node.output().dtype, Place("out0", o), result)]
 
-        starts = [line.replace("first", f"in0[{i}]") for line in start]
-        return [*starts, *nested_loops([reduced], visit, "j"), f"out0[{o}] = {result};"]
+    return nested_loops([elements(axes.kept.shape), axes.kept], output, "n")
 
-    return nested_loops([elements(kept.shape), kept], output)
+
+def _each_output(axes: _Axes, body: Callable[[Lanes, Place, Place], Lines]) -> Lines:
+    """`body` gets the lanes, the output and the first element that goes into it."""
+    return nested_across({"out0": elements(axes.kept.shape), "in0": axes.kept}, body)
+
+
+def _each_value(node: BoundOperator, axes: _Axes, lanes: Lanes, first: Place, step: Lines) -> Lines:
+    """Run `step` on each `value` that goes into an output."""
+    dtype = node.input().dtype
+
+    def visit(j: str) -> Lines:
+        place = first.plus(j)
+        return [lanes.declare(dtype, "value", lanes.load(dtype, place)), *step]
+
+    return nested_loops([axes.reduced], visit, "j")
+
+
+def _quantised_total(node: BoundOperator, axes: _Axes) -> Lines:
+    x, out, is_long = node.input(), node.output(), needs_long_sums(node)
+    need(node.kind != "REDUCE_PROD", f"on {x.dtype.value}")
+    number = DType.INT64 if is_long else DType.INT32
+
+    def result(lanes: Lanes) -> str:
+        return stored(lanes, rescaled(lanes, "total", reduction_scale(node), is_long), out)
+
+    def add_along(lanes: Lanes) -> Lines:
+        return [f"total += {lanes.total(centred(lanes.load(x.dtype, Place('row', 'i')), x))};"]
+
+    def output(lanes: Lanes, target: Place, first: Place) -> Lines:
+        return [
+            lanes.variable(number, "total", 0),
+            *_each_value(node, axes, lanes, first, [f"total += {centred('value', x)};"]),
+            *lanes.store(out.dtype, target, result(lanes)),
+        ]
+
+    if not axes.is_along_rows(VECTOR_BYTES):
+        return _each_output(axes, output)
+    body = [SCALAR.variable(number, "total", 0), *across("i", axes.reduced.elements, add_along)]
+    return _each_row(node, axes, body, result(SCALAR))
 
 
 def _total(node: BoundOperator) -> Lines:
-    x, out, kind = node.input(), node.output(), node.kind
+    x, out, axes = node.input(), node.output(), _axes(node)
     need_types(x, out, among=_NUMBERS)
     if x.dtype in QUANTISED:
-        need(kind != "REDUCE_PROD", f"on {x.dtype.value}")
-        need(x.elements, "on an empty tensor")
-        is_long = needs_long_sums(node)
-        result = stored(rescaled("total", reduction_scale(node), is_long), out)
-        start = f"int{64 if is_long else 32}_t total = 0;"
-        return _reduce(node, [start], [f"total += {centred('value', x)};"], result)
+        return _quantised_total(node, axes)
+    identity, operation = (1, "*") if node.kind == "REDUCE_PROD" else (0, "+")
     # Unsigned arithmetic wraps round, as the reference's does in practice.
-    number, result = (
-        ("float", "total") if x.dtype == DType.FLOAT32 else ("uint64_t", "(int64_t)total")
-    )
-    if kind == "MEAN":
-        result += f" / {x.elements // max(out.elements, 1)}"
-    identity, operation = (1, "*") if kind == "REDUCE_PROD" else (0, "+")
-    start, step = f"{number} total = {identity};", f"total {operation}= ({number})value;"
-    return _reduce(node, [start], [step], f"({c_type(out.dtype)})({result})")
+    number, value, result = DType.UINT64, "(uint64_t)value", "(int64_t)total"
+    if x.dtype == DType.FLOAT32:
+        number, value, result = DType.FLOAT32, "value", "total"
+    if node.kind == "MEAN":
+        count = axes.reduced.elements
+        result += f" / {single(count) if x.dtype == DType.FLOAT32 else count}"
+
+    def output(lanes: Lanes, target: Place, first: Place) -> Lines:
+        return [
+            lanes.variable(number, "total", identity),
+            *_each_value(node, axes, lanes, first, [f"total {operation}= {value};"]),
+            *lanes.store(out.dtype, target, result if number == x.dtype else cast(x.dtype, result)),
+        ]
+
+    return _each_output(axes, output)
 
 
 def _extreme(node: BoundOperator) -> Lines:
     need_types(node.input(), node.output(), among=_NUMBERS)
+    dtype, axes = node.input().dtype, _axes(node)
     beats = ">" if node.kind in ("REDUCE_MAX", "REDUCE_ANY") else "<"
-    start = f"{c_type(node.input().dtype)} best = first;"
-    return _reduce(node, [start], [f"if (value {beats} best) best = value;"], "best")
+    if axes.is_along_rows(VECTOR_BYTES if dtype in QUANTISED else _SHORTEST_SCANNED):
+        body = best_of_row("best", dtype, "row", axes.reduced.elements, beats)
+        return _each_row(node, axes, body, "best")
+
+    def output(lanes: Lanes, target: Place, first: Place) -> Lines:
+        step = [f"best = {lanes.extreme(dtype, 'value', beats, 'best')};"]
+        return [
+            f"{lanes.type(dtype)} best = {lanes.load(dtype, first)};",
+            *_each_value(node, axes, lanes, first, step),
+            *lanes.store(dtype, target, "best"),
+        ]
+
+    return _each_output(axes, output)
 
 
 def _position(node: BoundOperator) -> Lines:
     need_types(node.input(), among=_NUMBERS)
-    beats = ">" if node.kind == "ARG_MAX" else "<"
-    start = [f"{c_type(node.input().dtype)} best = first;", "int32_t seen = 0, position = 0;"]
-    step = [*block(f"if (value {beats} best)", ["best = value;", "position = seen;"]), "seen++;"]
-    return _reduce(node, start, step, "position")
+    dtype, axes, beats = node.input().dtype, _axes(node), ">" if node.kind == "ARG_MAX" else "<"
+    if axes.is_along_rows(_SHORTEST_SCANNED):
+        step = ["best = row[i];", "position = i;"]
+        search = scan(dtype, "row", axes.reduced.elements, beats, "best", step)
+        start = [f"{c_type(dtype)} best = row[0];", "int32_t position = 0;"]
+        return _each_row(node, axes, [*start, search], "position")
+
+    def output(lanes: Lanes, target: Place, first: Place) -> Lines:
+        wins, seen = Test(dtype, "value", beats, "best"), lanes.spread(DType.INT32, "seen")
+        step = [
+            f"position = {lanes.choose(wins, DType.INT32, seen, 'position')};",
+            f"best = {lanes.extreme(dtype, 'value', beats, 'best')};",
+            "seen++;",
+        ]
+        return [
+            f"{lanes.type(dtype)} best = {lanes.load(dtype, first)};",
+            lanes.variable(DType.INT32, "position", 0),
+            "int32_t seen = 0;",
+            *_each_value(node, axes, lanes, first, step),
+            *_store_position(lanes, node.output().dtype, target),
+        ]
+
+    return _each_output(axes, output)
+
+
+def _store_position(lanes: Lanes, dtype: DType, target: Place) -> Lines:
+    if dtype == DType.INT32:
+        return lanes.store(dtype, target, "position")
+    return lanes.one_by_one(
+        "position", lambda value, lane: SCALAR.store(dtype, target.plus(lane), value)
+    )
 
 
 def _top(node: BoundOperator) -> Lines:
     """Insert each value of a row into the sorted outputs. Of equal values, the first wins."""
-    x, kept = node.input(), node.output().shape[-1]
+    x, kept, count = node.input(), node.output().shape[-1], node.input().shape[-1]
     need_types(x, node.output(), among=_NUMBERS)
-    shuffle = ["values[place] = values[place - 1];", "positions[place] = positions[place - 1];"]
-    insert = [
-        f"const {c_type(x.dtype)} value = in0[{linear(('row', x.shape[-1]), ('i', 1))}];",
-        f"if (i >= {kept} && !(value > values[{kept - 1}])) continue;",
-        f"int32_t place = i < {kept} ? i : {kept - 1};",
-        *block("for (; place > 0 && value > values[place - 1]; place--)", shuffle),
-        "values[place] = value;",
-        f"positions[place] = ({c_type(node.output(1).dtype)})i;",
+
+    def insert(place: object, moves: float) -> Lines:
+        shuffle = ["values[place] = values[place - 1];", "positions[place] = positions[place - 1];"]
+        return [
+            f"const {c_type(x.dtype)} value = row[i];",
+            f"int32_t place = {place};",
+            Block("for (; place > 0 && value > values[place - 1]; place--)", shuffle, moves),
+            "values[place] = value;",
+            f"positions[place] = ({c_type(node.output(1).dtype)})i;",
+        ]
+
+    body = [
+        f"const {c_type(x.dtype)} *const row = in0 + n * {count};",
+        f"{c_type(x.dtype)} *const values = out0 + n * {kept};",
+        f"{c_type(node.output(1).dtype)} *const positions = out1 + n * {kept};",
+        *loop(insert("i", (kept - 1) / 4), i=kept),
+        scan(
+            x.dtype,
+            "row",
+            count,
+            ">",
+            f"values[{kept - 1}]",
+            insert(kept - 1, (kept - 1) / 2),
+            kept,
+        ),
     ]
-    rows = [
-        f"{c_type(node.output(n).dtype)} *const {name} = out{n} + row * {kept};"
-        for n, name in enumerate(("values", "positions"))
-    ]
-    return loop([*rows, *loop(insert, i=x.shape[-1])], row=node.output().elements // kept)
+    return loop(body, n=node.output().elements // kept)
 
 
 KERNELS: dict[str, Kernel] = {

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from ethosuc.graph.attributes import Resize
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
-from ethosuc.outputs.c.kernels.loops import Kernel, Lines, loop, need_types, subscript
+from ethosuc.outputs.c.kernels.loops import Kernel, need_types, subscript
+from ethosuc.outputs.c.kernels.statements import Lines, loop
 from ethosuc.outputs.c.text import c_type, plus, single
 
 _ONE = 1024  # In the fixed-point positions of the int8 and int16 kernels.
@@ -24,7 +25,7 @@ def _resample(node: BoundOperator, locate: _Locator, statements: Lines, result: 
     for axis, name in ((2, "x"), (1, "y")):
         fewer = int(settings.align_corners and after[axis] > 1)
         place = locate(settings, name, before[axis], before[axis] - fewer, after[axis] - fewer)
-        lines = loop(place + lines, **{name: after[axis]})
+        lines = loop([*place, *lines], **{name: after[axis]})
     return loop(lines, n=after[0])
 
 

@@ -7,16 +7,18 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics.sums import svdf_factor
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
+from ethosuc.outputs.c.kernels.lanes import SCALAR, Place
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
     centred,
-    loop,
+    moved,
     need_types,
     needs_long_sums,
     rescaled,
     stored,
 )
+from ethosuc.outputs.c.kernels.rows import dot_product
+from ethosuc.outputs.c.kernels.statements import Lines, loop
 
 
 def _scale(values: Tensor, weights: Tensor, result: Tensor) -> Scale:
@@ -29,22 +31,24 @@ def _svdf(node: BoundOperator) -> Lines:
     need_types(times, state, among=[DType.INT8, DType.INT16])
     (batch, units), (filters, memory), depth = out.shape, times.shape, x.shape[-1]
     span = filters // units * memory  # Of the state, for one unit.
-    newest = stored(rescaled("sum", _scale(x, features, state)), state)
+    newest = stored(SCALAR, rescaled(SCALAR, "sum", _scale(x, features, state)), state)
+    rows = Place("in0", f"n * {depth}"), Place("in1", f"f * {depth}")
+    last = Place("in4", f"(n * {filters} + f) * {memory} + {memory - 1}")
     remember = [
         "int32_t sum = 0;",
-        *loop([f"sum += {centred(f'in0[n * {depth} + k]', x)} * in1[f * {depth} + k];"], k=depth),
-        f"in4[(n * {filters} + f) * {memory} + {memory - 1}] = {newest};",
+        dot_product(depth, x.dtype, rows[0], x.zero_point, rows[1], 0),
+        *SCALAR.store(state.dtype, last, newest),
     ]
     past = centred(f"in4[(n * {units} + u) * {span} + k]", state)
     is_long = needs_long_sums(node)
-    result = stored(rescaled("sum", _scale(state, times, out), is_long), out)
+    result = stored(SCALAR, rescaled(SCALAR, "sum", _scale(state, times, out), is_long), out)
     weigh = [
         f"int{64 if is_long else 32}_t sum = {'in3[u]' if node.has_input(3) else 0};",
         *loop([f"sum += {past} * in2[u * {span} + k];"], k=span),
-        f"out0[n * {units} + u] = {result};",
+        *SCALAR.store(out.dtype, Place("out0", f"n * {units} + u"), result),
     ]
     return [
-        f"memmove(in4, in4 + 1, {state.size_bytes - state.dtype.size_bytes});",
+        moved("in4", "in4 + 1", state.size_bytes - state.dtype.size_bytes, "memmove"),
         *loop(remember, n=batch, f=filters),
         *loop(weigh, n=batch, u=units),
     ]

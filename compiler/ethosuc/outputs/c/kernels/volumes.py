@@ -7,55 +7,45 @@ import math
 from ethosuc.graph.attributes import Scan, Volume
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
+from ethosuc.outputs.c.kernels.convolution import Slide
+from ethosuc.outputs.c.kernels.lanes import SCALAR, Lanes, Place, across
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
-    Lines,
-    linear,
-    loop,
     need,
     need_constant,
     need_types,
     stored,
     subscript,
 )
+from ethosuc.outputs.c.kernels.statements import Lines, loop
 from ethosuc.outputs.c.text import c_type
 
 _AXES = "z", "y", "x"
 
 
 def _convolution(node: BoundOperator) -> Lines:
-    """Each output adds its products in the reference's order, so it is rounded alike.
-
-    The weights are (depth, height, width, inputs, outputs), so the outputs of a pixel are summed
-    side by side.
-    """
+    """Each output adds its products in the reference's order, so it is rounded alike."""
     x, weights, out, settings = node.input(), node.input(1), node.output(), node.attributes(Volume)
-    biases = [node.input(2)] if node.has_input(2) else []
-    need_types(x, weights, out, *biases, among=[DType.FLOAT32])
+    biases, real = [node.input(2)] if node.has_input(2) else [], DType.FLOAT32
+    need_types(x, weights, out, *biases, among=[real])
     *_, inputs, outputs = weights.shape
-    body = [
-        f"const float value = in0[{subscript(x.shape, 'n', *(f'i{a}' for a in _AXES), 'i')}];",
-        f"const float *const taps = in1 + "
-        f"{subscript(weights.shape, *(f't{a}' for a in _AXES), 'i', '0')};",
-        *loop(["sums[o] += value * taps[o];"], o=outputs),
-    ]
-    body = loop(body, i=inputs)
-    for axis, name in reversed(list(enumerate(_AXES))):
-        size, taps = x.shape[1 + axis], weights.shape[axis]
-        stride, dilation = settings.stride[axis], settings.dilation[axis]
-        overhang = (out.shape[1 + axis] - 1) * stride + (taps - 1) * dilation + 1 - size
-        place = linear((name, stride), (f"t{name}", dilation), offset=-(max(overhang, 0) // 2))
-        lines = [f"const int32_t i{name} = {place};"]
-        lines += [f"if (i{name} < 0 || i{name} >= {size}) continue;"] * (overhang > 0)
-        body = loop([*lines, *body], **{f"t{name}": taps})
-    total = "sums[o] + in2[o]" if biases else "sums[o]"
-    pixel = [
-        f"float *const sums = out0 + {subscript(out.shape, 'n', *_AXES, '0')};",
-        *loop(["sums[o] = 0;"], o=outputs),
-        *body,
-        *loop([f"sums[o] = {stored(total, out, settings.activation)};"], o=outputs),
-    ]
-    return loop(pixel, **dict(zip(("n", *_AXES), out.shape, strict=False)))
+    value = Place("in0", subscript(x.shape, "n", "iz", "iy", "ix", "i"), 0)
+    weight = Place("in1", subscript(weights.shape, "kz", "ky", "kx", "i", "c"))
+
+    def output(lanes: Lanes) -> Lines:
+        product = f"{lanes.factor(real, value)} * {lanes.load(real, weight)}"
+        body = loop([f"sum += {lanes.call('ethosuc_unfused', product)};"], i=inputs)
+        for axis, name in reversed(list(enumerate(_AXES))):
+            size, count, taps = x.shape[1 + axis], out.shape[1 + axis], weights.shape[axis]
+            stride, dilation = settings.stride[axis], settings.dilation[axis]
+            overhang = max((count - 1) * stride + (taps - 1) * dilation + 1 - size, 0)
+            body = Slide(size, count, taps, stride, dilation, overhang // 2).over_taps(name, body)
+        total = f"sum + {lanes.load(real, Place('in2', 'c'))}" if biases else "sum"
+        target = Place("out0", subscript(out.shape, "n", *_AXES, "c"))
+        result = lanes.store(real, target, stored(lanes, total, out, settings.activation))
+        return [lanes.variable(real, "sum", 0), *body, *result]
+
+    return loop(across("c", outputs, output), **dict(zip(("n", *_AXES), out.shape, strict=False)))
 
 
 def _running_sum(node: BoundOperator) -> Lines:
@@ -70,7 +60,7 @@ def _running_sum(node: BoundOperator) -> Lines:
     add, store = "total += value;", f"out0[at] = ({c_type(x.dtype)})total;"
     body = [
         f"const int32_t at = {subscript(shape, 'i', step, 'k')};",
-        f"const {number} value = ({number})in0[at];",
+        f"const {number} value = ({number}){SCALAR.load(x.dtype, Place('in0', 'at'))};",
         *((store, add) if settings.exclusive else (add, store)),
     ]
     return loop([f"{number} total = 0;", *loop(body, j=shape[1])], i=shape[0], k=shape[2])

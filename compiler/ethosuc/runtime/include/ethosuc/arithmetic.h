@@ -3,14 +3,73 @@
 #ifndef ETHOSUC_ARITHMETIC_H
 #define ETHOSUC_ARITHMETIC_H
 
+#include <float.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Tensors of different types take turns at the same bytes of the arena. Keeping kernels apart
  * stops a compiler from reordering their accesses as if they could not overlap. */
 #define ETHOSUC_KERNEL static __attribute__((noinline))
 
-static inline int32_t ethosuc_clamp(int32_t x, int32_t low, int32_t high) {
+/* In a kernel most arguments of these functions are constants, so their tests vanish. */
+#ifdef __OPTIMIZE__
+#define ETHOSUC_INLINE static inline __attribute__((always_inline))
+#else
+#define ETHOSUC_INLINE static inline
+#endif
+
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && !defined(__SOFTFP__)
+#define ETHOSUC_ARM_FLOATS 1
+#else
+#define ETHOSUC_ARM_FLOATS 0
+#endif
+
+/* How an element is stored. */
+typedef enum ethosuc_type {
+  ETHOSUC_INT8,
+  ETHOSUC_UINT8,
+  ETHOSUC_INT16,
+  ETHOSUC_FLOAT32,
+  ETHOSUC_INT32
+} ethosuc_type;
+
+ETHOSUC_INLINE int32_t ethosuc_size_of(ethosuc_type type) {
+  return type < ETHOSUC_INT16 ? 1 : type == ETHOSUC_INT16 ? 2 : 4;
+}
+
+/* The range of an integer type. */
+ETHOSUC_INLINE int32_t ethosuc_highest(ethosuc_type type) {
+  if (type < ETHOSUC_INT16) return type == ETHOSUC_INT8 ? INT8_MAX : UINT8_MAX;
+  return type == ETHOSUC_INT16 ? INT16_MAX : INT32_MAX;
+}
+
+ETHOSUC_INLINE int32_t ethosuc_lowest(ethosuc_type type) {
+  return type == ETHOSUC_UINT8 ? 0 : ~ethosuc_highest(type);
+}
+
+/* These two are for the types of 8 and 16 bits. */
+ETHOSUC_INLINE int32_t ethosuc_load(const void *values, ethosuc_type type, int32_t i) {
+  if (type == ETHOSUC_INT16) return ((const int16_t *)values)[i];
+  return type == ETHOSUC_INT8 ? ((const int8_t *)values)[i] : ((const uint8_t *)values)[i];
+}
+
+ETHOSUC_INLINE void ethosuc_store(void *values, ethosuc_type type, int32_t i, int32_t value) {
+  if (type == ETHOSUC_INT16) {
+    ((int16_t *)values)[i] = (int16_t)value;
+  } else {
+    ((uint8_t *)values)[i] = (uint8_t)value;
+  }
+}
+
+ETHOSUC_INLINE uint32_t ethosuc_bits_of(float x) {
+  uint32_t bits;
+  __builtin_memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+ETHOSUC_INLINE int32_t ethosuc_clamp(int32_t x, int32_t low, int32_t high) {
   return x < low ? low : x > high ? high : x;
 }
 
@@ -18,14 +77,45 @@ static inline int64_t ethosuc_clamp64(int64_t x, int64_t low, int64_t high) {
   return x < low ? low : x > high ? high : x;
 }
 
-static inline float ethosuc_clampf(float x, float low, float high) {
+ETHOSUC_INLINE float ethosuc_clampf(float x, float low, float high) {
   return x < low ? low : x > high ? high : x;
 }
 
+/* These three wrap round, as the reference's plain integers do in practice. */
+ETHOSUC_INLINE int32_t ethosuc_add(int32_t a, int32_t b) {
+  return (int32_t)((uint32_t)a + (uint32_t)b);
+}
+
+ETHOSUC_INLINE int32_t ethosuc_subtract(int32_t a, int32_t b) {
+  return (int32_t)((uint32_t)a - (uint32_t)b);
+}
+
+ETHOSUC_INLINE int32_t ethosuc_multiply(int32_t a, int32_t b) {
+  return (int32_t)((uint32_t)a * (uint32_t)b);
+}
+
+/* Returns x, and keeps its loop scalar. Clang would use Helium, whose floats have no subnormals. */
+ETHOSUC_INLINE float ethosuc_scalar(float x) {
+#if defined(__clang__) && defined(__ARM_FEATURE_MVE) && ETHOSUC_ARM_FLOATS
+  __asm__ volatile("" : "+t"(x));
+#endif
+  return x;
+}
+
 /* Returns x, in a way that keeps a product from being fused with the sum that follows it. */
-static inline float ethosuc_unfused(float x) {
+ETHOSUC_INLINE float ethosuc_unfused(float x) {
+#if ETHOSUC_ARM_FLOATS
+  __asm__("" : "+t"(x));
+  return ethosuc_scalar(x);
+#else
   volatile float stored = x;
   return stored;
+#endif
+}
+
+/* The reference clamps sums and products to the finite floats, even with no activation. */
+ETHOSUC_INLINE float ethosuc_finite(float x) {
+  return __builtin_expect(fabsf(x) > FLT_MAX, 0) ? copysignf(FLT_MAX, x) : x;
 }
 
 /* Rounds towards zero. Unlike a cast, it is defined for every float: it saturates, and NaN is 0. */
@@ -39,11 +129,21 @@ static inline int64_t ethosuc_truncate64(float x) {
   return x > 0 ? INT64_MAX : x < 0 ? INT64_MIN : 0;
 }
 
-/* Rounds halves away from zero, and keeps the result within low <= 0 <= high. NaN is 0. */
-static inline int32_t ethosuc_round(float x, int32_t low, int32_t high) {
-  if (!(x > (float)low && x < (float)high)) return x > 0 ? high : x < 0 ? low : 0;
-  const int32_t whole = (int32_t)x;
-  return whole + (int32_t)(2 * (x - (float)whole));
+/* Rounds halves away from zero, and keeps the result within -2^30 < low <= 0 <= high < 2^30.
+ * NaN is 0. It compares no floats, so it is right under -ffast-math too. */
+ETHOSUC_INLINE int32_t ethosuc_round(float x, int32_t low, int32_t high) {
+#if ETHOSUC_ARM_FLOATS && __ARM_ARCH >= 8
+  __asm__("vcvta.s32.f32 %0, %0" : "+t"(x));
+  const int32_t whole = (int32_t)ethosuc_bits_of(x);
+#else
+  const uint32_t bits = ethosuc_bits_of(x), magnitude = bits & INT32_MAX, sign = bits >> 31;
+  if (magnitude >= ethosuc_bits_of(1073741824.0f)) {
+    return magnitude > UINT32_C(0x7f800000) ? 0 : sign ? low : high;
+  }
+  const int32_t whole = ((int32_t)(2 * x) + !sign) >> 1;
+#endif
+  const bool fits = (uint32_t)whole - (uint32_t)low <= (uint32_t)(high - low);
+  return __builtin_expect(fits, 1) ? whole : whole < 0 ? low : high;
 }
 
 /* x / divisor for a positive divisor, with halves rounded away from zero. */
@@ -72,16 +172,18 @@ static inline float ethosuc_floor_modf(float x, float divisor) {
 }
 
 /* a * b / 2^31, with halves rounded up. */
-static inline int32_t ethosuc_high_product(int32_t a, int32_t b) {
-  const int64_t product = ((int64_t)a * b + (1 << 30)) >> 31;
-  return product > INT32_MAX ? INT32_MAX : (int32_t)product;
+ETHOSUC_INLINE int32_t ethosuc_high_product(int32_t a, int32_t b) {
+  if (a == INT32_MIN && b == INT32_MIN) return INT32_MAX;
+  return (int32_t)(((int64_t)a * b + (1 << 30)) >> 31);
 }
 
 /* x / 2^bits, with halves rounded away from zero. */
-static inline int32_t ethosuc_shift_right(int32_t x, int bits) {
+ETHOSUC_INLINE int32_t ethosuc_shift_right(int32_t x, int bits) {
   if (bits == 0) return x;
   if (bits > 32) return 0;
-  return (int32_t)((x + ((int64_t)1 << (bits - 1)) - (x < 0)) >> bits);
+  const uint32_t magnitude = x < 0 ? 0 - (uint32_t)x : (uint32_t)x;
+  const int32_t rounded = (int32_t)(((magnitude >> (bits - 1)) + 1) >> 1);
+  return x < 0 ? -rounded : rounded;
 }
 
 /* x * 2^bits, saturated. */
@@ -89,12 +191,13 @@ static inline int32_t ethosuc_shift_left(int32_t x, int bits) {
   return (int32_t)ethosuc_clamp64(x * ((int64_t)1 << bits), INT32_MIN, INT32_MAX);
 }
 
-/* x * multiplier / 2^shift, rounded twice. */
-static inline int32_t ethosuc_rescale(int32_t x, int32_t multiplier, int shift) {
-  if (shift >= 31) return ethosuc_shift_right(ethosuc_high_product(x, multiplier), shift - 31);
+/* x * multiplier / 2^shift, rounded twice. The multiplier is not negative. */
+ETHOSUC_INLINE int32_t ethosuc_rescale(int32_t x, int32_t multiplier, int shift) {
   if (shift < 0) return x > 0 ? INT32_MAX : x < 0 ? INT32_MIN : 0;
-  const int64_t product = ((int64_t)x * multiplier + ((1 << shift) >> 1)) >> shift;
-  return (int32_t)ethosuc_clamp64(product, INT32_MIN, INT32_MAX);
+  const int first = shift < 31 ? shift : 31;
+  const int64_t product = ((int64_t)x * multiplier + (UINT32_C(1) << first >> 1)) >> first;
+  if (shift >= 31) return ethosuc_shift_right((int32_t)product, shift - 31);
+  return product == (int32_t)product ? (int32_t)product : product < 0 ? INT32_MIN : INT32_MAX;
 }
 
 /* The same for a value of up to 47 bits, which the reference would wrap. */
@@ -117,9 +220,7 @@ static inline int32_t ethosuc_rescale_wide(int64_t x, int32_t multiplier, int sh
 
 /* How many bits a value that is not negative needs. */
 static inline int ethosuc_bit_length(int32_t x) {
-  int bits = 0;
-  for (; x > 0; x >>= 1) bits++;
-  return bits;
+  return x > 0 ? 32 - __builtin_clz((unsigned)x) : 0;
 }
 
 /* 1 / x for x above 0, as the result / 2^(30 + ethosuc_bit_length(x)). Newton's method finds it,

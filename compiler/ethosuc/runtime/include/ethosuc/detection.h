@@ -6,17 +6,13 @@
 #ifndef ETHOSUC_DETECTION_H
 #define ETHOSUC_DETECTION_H
 
-#include <stdbool.h>
-#include <string.h>
-
-#include "ethosuc/arithmetic.h"
-
-typedef enum { ETHOSUC_FLOAT32, ETHOSUC_UINT8, ETHOSUC_INT8 } ethosuc_element_type;
+#include "ethosuc/rows.h"
+#include "ethosuc/strict_floats.h"
 
 /* A matrix with a row for each anchor. */
 typedef struct {
   const void *data;
-  ethosuc_element_type type;
+  ethosuc_type type; /* Floats or bytes. */
   int32_t columns;
   float scale;
   int32_t zero_point;
@@ -45,12 +41,15 @@ typedef struct {
 
 enum { ETHOSUC_CANDIDATE_BATCH = 48 };
 
+static inline float ethosuc_real(const ethosuc_matrix *matrix, int32_t stored) {
+  return (float)(stored - matrix->zero_point) * matrix->scale;
+}
+
 static inline float ethosuc_matrix_at(const ethosuc_matrix *matrix, int32_t row, int32_t column) {
   const int32_t at = row * matrix->columns + column;
   if (matrix->type == ETHOSUC_FLOAT32) return ((const float *)matrix->data)[at];
-  const int32_t value = matrix->type == ETHOSUC_INT8 ? ((const int8_t *)matrix->data)[at]
-                                                     : ((const uint8_t *)matrix->data)[at];
-  return (float)(value - matrix->zero_point) * matrix->scale;
+  const ethosuc_type type = matrix->type == ETHOSUC_INT8 ? ETHOSUC_INT8 : ETHOSUC_UINT8;
+  return ethosuc_real(matrix, ethosuc_load(matrix->data, type, at));
 }
 
 static inline bool ethosuc_outranks(ethosuc_candidate a, ethosuc_candidate b) {
@@ -72,25 +71,65 @@ static inline ethosuc_candidate ethosuc_next_class(const ethosuc_detector *d, in
   return best;
 }
 
-/* Fills `batch`, in order, with the best candidates that rank below `after`; returns how many. */
-static inline int ethosuc_next_batch(const ethosuc_detector *d, ethosuc_candidate after,
-                                     ethosuc_candidate *batch) {
-  const int32_t ids = d->anchor_count * (d->max_per_class ? d->classes : 1);
-  int size = 0;
-  for (int32_t id = 0; id < ids; id++) {
-    ethosuc_candidate next = {0, id};
-    next.score = d->max_per_class
-                     ? ethosuc_class_score(d, id % d->anchor_count, id / d->anchor_count)
-                     : ethosuc_next_class(d, id, NULL).score;
-    if (!(next.score >= d->least_score && ethosuc_outranks(after, next))) continue;
-    if (size == ETHOSUC_CANDIDATE_BATCH && !ethosuc_outranks(next, batch[size - 1])) continue;
-    int place = size < ETHOSUC_CANDIDATE_BATCH ? size++ : size - 1;
-    for (; place > 0 && ethosuc_outranks(next, batch[place - 1]); place--) {
-      batch[place] = batch[place - 1];
-    }
-    batch[place] = next;
+/* The best candidates so far, in order, among those that rank below `after`. */
+typedef struct {
+  ethosuc_candidate after, best[ETHOSUC_CANDIDATE_BATCH];
+  int size;
+  float bar; /* No lower score can join them. */
+} ethosuc_batch;
+
+static inline void ethosuc_offer(ethosuc_batch *batch, float score, int32_t id) {
+  const ethosuc_candidate next = {score, id};
+  ethosuc_candidate *const last = &batch->best[ETHOSUC_CANDIDATE_BATCH - 1];
+  const bool is_full = batch->size == ETHOSUC_CANDIDATE_BATCH;
+  if (!(score >= batch->bar && ethosuc_outranks(batch->after, next))) return;
+  if (is_full && !ethosuc_outranks(next, *last)) return;
+  ethosuc_candidate *place = is_full ? last : &batch->best[batch->size++];
+  for (; place > batch->best && ethosuc_outranks(next, place[-1]); place--) place[0] = place[-1];
+  *place = next;
+  if (batch->size == ETHOSUC_CANDIDATE_BATCH) batch->bar = last->score;
+}
+
+/* Offers an anchor's candidates, of which the best has this score. */
+static inline void ethosuc_offer_anchor(const ethosuc_detector *d, ethosuc_batch *batch,
+                                        int32_t anchor, float score) {
+  if (!d->max_per_class) ethosuc_offer(batch, score, anchor);
+  for (int32_t label = 0; d->max_per_class && label < d->classes; label++) {
+    ethosuc_offer(batch, ethosuc_class_score(d, anchor, label), anchor + label * d->anchor_count);
   }
-  return size;
+}
+
+/* The scale is above zero, so bytes are in the order of their scores, and few need converting. */
+ETHOSUC_INLINE void ethosuc_offer_bytes(const ethosuc_detector *d, ethosuc_batch *batch,
+                                        ethosuc_type type) {
+  const int32_t anchors = d->anchor_count, classes = d->classes, columns = d->scores.columns;
+  const uint8_t *const first = (const uint8_t *)d->scores.data + columns - classes;
+  int32_t too_low = INT32_MIN;
+  for (int32_t anchor = 0; anchor < anchors; anchor++) {
+    const int32_t best = ethosuc_extreme(classes, first + anchor * columns, type, true);
+    if (best <= too_low) continue;
+    const float score = ethosuc_real(&d->scores, best);
+    if (score < batch->bar) too_low = best;
+    if (score >= batch->bar) ethosuc_offer_anchor(d, batch, anchor, score);
+  }
+}
+
+static inline void ethosuc_offer_floats(const ethosuc_detector *d, ethosuc_batch *batch) {
+  const int32_t classes = d->classes, columns = d->scores.columns;
+  for (int32_t anchor = 0; anchor < d->anchor_count; anchor++) {
+    const float *const row = (const float *)d->scores.data + (anchor + 1) * columns - classes;
+    float best = -INFINITY;
+    for (int32_t label = 0; label < classes; label++) best = row[label] > best ? row[label] : best;
+    if (best >= batch->bar) ethosuc_offer_anchor(d, batch, anchor, best);
+  }
+}
+
+static inline void ethosuc_fill_batch(const ethosuc_detector *d, ethosuc_batch *batch) {
+  batch->size = 0;
+  batch->bar = d->least_score;
+  if (d->scores.type == ETHOSUC_FLOAT32) ethosuc_offer_floats(d, batch);
+  if (d->scores.type == ETHOSUC_INT8) ethosuc_offer_bytes(d, batch, ETHOSUC_INT8);
+  if (d->scores.type == ETHOSUC_UINT8) ethosuc_offer_bytes(d, batch, ETHOSUC_UINT8);
 }
 
 /* A box is its least y and x, then its greatest. The reference works in double here too. */
@@ -144,16 +183,17 @@ static inline bool ethosuc_admit(const ethosuc_detector *d, ethosuc_candidate ca
 
 /* The outputs must start as zeros. */
 static inline void ethosuc_detect(const ethosuc_detector *d, const ethosuc_detections *out) {
-  ethosuc_candidate batch[ETHOSUC_CANDIDATE_BATCH], last = {INFINITY, -1};
+  const ethosuc_candidate above_all = {INFINITY, -1};
+  ethosuc_batch batch;
   int32_t found = 0;
-  int size = ETHOSUC_CANDIDATE_BATCH;
-  while (size == ETHOSUC_CANDIDATE_BATCH && found < d->max_detections) {
-    size = ethosuc_next_batch(d, last, batch);
-    for (int i = 0; i < size && found < d->max_detections; i++) {
-      last = batch[i];
-      found += ethosuc_admit(d, last, out, found);
+  batch.after = above_all;
+  do {
+    ethosuc_fill_batch(d, &batch);
+    for (int i = 0; i < batch.size && found < d->max_detections; i++) {
+      batch.after = batch.best[i];
+      found += ethosuc_admit(d, batch.best[i], out, found);
     }
-  }
+  } while (batch.size == ETHOSUC_CANDIDATE_BATCH && found < d->max_detections);
   *out->count = (float)found;
 }
 

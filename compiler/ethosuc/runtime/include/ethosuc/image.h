@@ -13,7 +13,6 @@
 #include "ethosuc/checksum.h"
 #include "ethosuc/conversions.h"
 #include "ethosuc/image_format.h"
-#include "ethosuc/strict_floats.h"
 
 /* An opened image. It may be copied, but must stay where it is during an inference. */
 typedef struct ethosuc_image {
@@ -109,22 +108,27 @@ static inline bool ethosuc_image_step_is_valid(const ethosuc_image_header *heade
   return false;
 }
 
+/* Returns a type of 8 or 16 bits, so that there is no code for any other. */
+static inline ethosuc_type ethosuc_image_narrow(uint32_t type) {
+  return type < ETHOSUC_IMAGE_INT16 ? (ethosuc_type)type : ETHOSUC_INT16;
+}
+
 /* A function of its own, for the reason that a kernel is. */
 ETHOSUC_IMAGE_FUNCTION void ethosuc_image_convert(const ethosuc_image_step *step, uint8_t *arena) {
   const ethosuc_image_operand from = step->as.convert.in, to = step->as.convert.out;
   const size_t count = step->as.convert.count;
   const void *const in = arena + from.offset;
   void *const out = arena + to.offset;
+  const ethosuc_type in_type = ethosuc_image_narrow(from.type), type = ethosuc_image_narrow(to.type);
+  const float scale = step->as.convert.scale;
   if (from.type == ETHOSUC_IMAGE_FLOAT32) {
-    ethosuc_quantize(count, (const float *)in, out, (ethosuc_narrow)to.type, to.zero_point,
-                     step->as.convert.scale);
+    ethosuc_quantize(count, (const float *)in, out, type, to.zero_point, scale,
+                     step->as.convert.by.inverse.leading, step->as.convert.by.inverse.rest);
   } else if (to.type == ETHOSUC_IMAGE_FLOAT32) {
-    ethosuc_dequantize(count, in, (ethosuc_narrow)from.type, from.zero_point, step->as.convert.scale,
-                       (float *)out);
+    ethosuc_dequantize(count, in, in_type, from.zero_point, scale, (float *)out);
   } else {
-    ethosuc_requantize(count, in, (ethosuc_narrow)from.type, from.zero_point, out,
-                       (ethosuc_narrow)to.type, to.zero_point, step->as.convert.multiplier,
-                       (int)step->as.convert.shift);
+    ethosuc_requantize(count, in, in_type, from.zero_point, out, type, to.zero_point,
+                       step->as.convert.by.ratio.multiplier, (int)step->as.convert.by.ratio.shift);
   }
 }
 

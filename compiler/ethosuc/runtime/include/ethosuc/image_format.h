@@ -35,7 +35,7 @@ typedef ETHOSUC_IMAGE_RECORD ethosuc_image_header {
   char name[52];             /* Ends in a NUL. */
 } ethosuc_image_header;
 
-/* The first three are those of ethosuc_narrow. */
+/* The first five are those of ethosuc_type. */
 enum {
   ETHOSUC_IMAGE_INT8,
   ETHOSUC_IMAGE_UINT8,
@@ -91,8 +91,15 @@ typedef ETHOSUC_IMAGE_RECORD ethosuc_image_step {
     struct {
       uint32_t count;
       ethosuc_image_operand in, out;
-      float scale;               /* If one of the two is a float: the other's. */
-      int32_t multiplier, shift; /* Otherwise: the ratio of their scales. */
+      float scale; /* If one of the two is a float: the other's. */
+      union {
+        struct {
+          float leading, rest;
+        } inverse; /* From floats: 1 / scale as ethosuc_steps takes it, or zeros. */
+        struct {
+          int32_t multiplier, shift;
+        } ratio; /* Between integers: that of their scales. */
+      } by;
     } convert;
   } as;
 } ethosuc_image_step;
