@@ -17,12 +17,14 @@ from ethosuc.simulator.steps import Branch, Operation, Step, Transfer
 from ethosuc.target.types import Accelerator
 
 _MAX_BRANCHES = 1_000_000
+_MOST_STRETCHES = 4096
 
 Progress = Callable[[float], None]  # Is told what share of some work is done.
+_Placed = tuple[tuple[int, int], Step]  # A step, after its command's byte offset and code.
 
 
 class Job:
-    """One payload. Checks that cannot depend on the data are made on its first run alone."""
+    """One payload. Checks that cannot depend on the data are made only on its first run."""
 
     def __init__(
         self,
@@ -42,7 +44,10 @@ class Job:
         self._meaning = meaning
         self._on_hazard = on_hazard
         self._parameters = Parameters(self.accelerator)
-        self._checked: dict[object, list[tuple[tuple[int, int], Step]]] = {}
+        # The checked steps, in stretches that end at a branch. Each is known by the way into it:
+        # the regions' layout, or the stretch before and whether its branch was taken.
+        self._stretches: list[list[_Placed]] = []
+        self._known: dict[tuple[object, bool], int] = {}
         self._decoder: Decoder | None = None  # While a run is being checked.
         self._position = (0, 0)  # The byte offset and the code of the command at work.
         # What the results rest on that no stream known to work confirms, and where it first came.
@@ -60,13 +65,12 @@ class Job:
         core = Core(memory, self._parameters, self._assume_of_values, observer)
         stores = [region.store for region in regions]
         layout = tuple((stores.index(store), start, size) for store, start, size in regions)
-        checked = self._checked.get(layout)
         self._decoder = None
         try:
-            for position, step in checked or self._check(memory, core, layout):
+            for position, step in self._steps(memory, core, layout):
                 self._position = position
                 if isinstance(step, Operation):
-                    core.operate(step)
+                    core.operate(step, position[0])
                 elif isinstance(step, Transfer):
                     core.transfer(step)
                 if progress:
@@ -90,32 +94,54 @@ class Job:
         self._decoder = decoder
         return decoder, OrderingCheck(memory, transfers_in_flight, self._assume, self._hazard)
 
+    def _steps(self, memory: Memory, core: Core, layout: object) -> Iterator[_Placed]:
+        """Yield a run's steps: those of earlier runs, for as long as it branches as they did."""
+        path: list[bool] = []  # Whether each branch was taken.
+        number: int | None = self._known.get((layout, True))
+        while number is not None:
+            yield from self._stretches[number]
+            last = self._stretches[number][-1][1] if self._stretches[number] else None
+            if not isinstance(last, Branch):
+                return
+            path.append(not last.conditional or core.flag)
+            number = self._known.get((number, path[-1]))
+        yield from self._check(memory, core, layout, path)
+
     def _check(
-        self, memory: Memory, core: Core, layout: object
-    ) -> Iterator[tuple[tuple[int, int], Step]]:
-        """Decode and check each step just before it is carried out."""
+        self, memory: Memory, core: Core, layout: object, path: Sequence[bool]
+    ) -> Iterator[_Placed]:
+        """Decode and check each step just before it is carried out, once past the known path."""
         decoder, ordering = self._start_checking(memory)
         meaning = MeaningCheck(self._meaning, memory) if self._meaning else None
-        steps = []
-        branches = 0
+        stretch: list[_Placed] = []
+        way_in, branches = (layout, True), 0
         for step in decoder.steps():
             ordering.issue(step, decoder.position[0])
-            if isinstance(step, Branch):
-                branches += 1
-                require(branches <= _MAX_BRANCHES, "the stream loops without end")
-                if not step.conditional or core.flag:
-                    decoder.jump(step.offset_bytes)
-            elif meaning and isinstance(step, Operation):
+            if meaning and isinstance(step, Operation):
                 meaning.operation(step)
             elif meaning and isinstance(step, Transfer):
                 meaning.transfer(step)
-            if not branches:
-                steps.append((decoder.position, step))
-            yield decoder.position, step
+            stretch.append((decoder.position, step))
+            if branches >= len(path):
+                yield stretch[-1]
+            if isinstance(step, Branch):
+                require(branches < _MAX_BRANCHES, "the stream loops without end")
+                taken = (
+                    path[branches] if branches < len(path) else not step.conditional or core.flag
+                )
+                if taken:
+                    decoder.jump(step.offset_bytes)
+                way_in, stretch, branches = (self._keep(way_in, stretch), taken), [], branches + 1
         if meaning:
             meaning.finish()
-        if not branches:
-            self._checked[layout] = steps
+        self._keep(way_in, stretch)
+
+    def _keep(self, way_in: tuple[object, bool], stretch: list[_Placed]) -> int | None:
+        """Keep a checked stretch if there is room, and return its number if it has one."""
+        if way_in not in self._known and len(self._stretches) < _MOST_STRETCHES:
+            self._known[way_in] = len(self._stretches)
+            self._stretches.append(stretch)
+        return self._known.get(way_in)
 
     def _hazard(self, what: str) -> None:
         if self._on_hazard is None:

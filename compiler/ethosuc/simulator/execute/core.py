@@ -45,11 +45,12 @@ class Core:
             raise StreamError("a conditional branch must follow an operation with a 1x1x1 OFM")
         return bool(self._result.any())
 
-    def operate(self, operation: Operation) -> None:
+    def operate(self, operation: Operation, position: int) -> None:
+        """`position` is the byte offset of its command."""
         if operation.op.is_elementwise:
             values = self._elementwise(operation)
         else:
-            values = self._accumulate(operation)
+            values = self._accumulate(operation, position)
         if operation.accumulators.keep:
             self._kept = values
             return
@@ -101,7 +102,7 @@ class Core:
             first, second = second, first
         return elementwise.two_operands(operation, first, second, self._assume)
 
-    def _accumulate(self, operation: Operation) -> Array:
+    def _accumulate(self, operation: Operation, position: int) -> Array:
         op, shape = operation.op, operation.shape
         bits, start, _ = operation.accumulators
         if operation.sampling:
@@ -109,7 +110,7 @@ class Core:
         may_overflow = op is not Op.ARG_MAX
         if operation.weights:
             assert operation.ifm
-            bank = self._parameters.filter(operation.weights, self._memory)
+            bank = self._parameters.filter(operation.weights, self._memory, position)
             dtype, zero_point = operation.ifm[:2]
             bound = bank.magnitude_sum * max(dtype.maximum - zero_point, zero_point - dtype.minimum)
             values = self._read(operation.ifm, windows.exact_float(bound))

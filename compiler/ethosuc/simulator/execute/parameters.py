@@ -16,8 +16,6 @@ from ethosuc.simulator.weights.layout import WeightStreamError
 from ethosuc.simulator.weights.read import read_weights
 from ethosuc.target.types import Accelerator
 
-_MOST_FILTERS = 4096  # Weights that a job computes are new at every inference.
-
 
 class Filter(NamedTuple):
     weights: Array  # float32, as (outputs, height, width, inputs).
@@ -29,24 +27,33 @@ class Parameters:
 
     def __init__(self, accelerator: Accelerator) -> None:
         self._accelerator = accelerator
-        self._filters: dict[object, Filter] = {}
+        # Each filter is kept with its key, so that commands share one copy of its bytes.
+        self._filters: dict[object, tuple[object, Filter]] = {}
+        self._last_read: dict[int, tuple[object, Filter]] = {}
         self._scales: dict[object, tuple[Array, Rescale]] = {}
 
-    def filter(self, weights: Weights, memory: Memory) -> Filter:
-        streams = _read("the weights", weights.streams, memory)
-        key = (streams, weights.layout)
+    def filter(self, weights: Weights, memory: Memory, position: int) -> Filter:
+        """`position` is the byte offset of the command that reads them."""
+        key = (_read("the weights", weights.streams, memory), weights.layout)
+        last_key, bank = self._last_read.get(position, (None, None))
+        if bank and key == last_key:  # Comparing the bytes is quicker than hashing them.
+            return bank
+        # Weights that a job computes are new at every inference, so the old ones need not be kept.
+        self._filters.pop(last_key, None)
         if key not in self._filters:
-            try:
-                values = read_weights(self._accelerator, streams, weights.layout)
-            except WeightStreamError as error:
-                raise StreamError(f"the weight stream is wrong: {error}") from None
-            magnitude_sum = int(np.abs(values).sum(axis=(1, 2, 3), dtype=np.int64).max())
-            if magnitude_sum > weights.max_magnitude_sum:
-                raise StreamError(f"one channel's weights sum to over {weights.max_magnitude_sum}")
-            if len(self._filters) >= _MOST_FILTERS:
-                del self._filters[next(iter(self._filters))]
-            self._filters[key] = Filter(values.astype(np.float32), magnitude_sum)
-        return self._filters[key]
+            self._filters[key] = key, self._decoded(key[0], weights)
+        self._last_read[position] = self._filters[key]
+        return self._filters[key][1]
+
+    def _decoded(self, streams: tuple[bytes, ...], weights: Weights) -> Filter:
+        try:
+            values = read_weights(self._accelerator, streams, weights.layout)
+        except WeightStreamError as error:
+            raise StreamError(f"the weight stream is wrong: {error}") from None
+        magnitude_sum = int(np.abs(values).sum(axis=(1, 2, 3), dtype=np.int64).max())
+        if magnitude_sum > weights.max_magnitude_sum:
+            raise StreamError(f"one channel's weights sum to over {weights.max_magnitude_sum}")
+        return Filter(values.astype(np.float32), magnitude_sum)
 
     def biases_and_scales(
         self, records: Records, channels: int, rounding: Rounding, memory: Memory

@@ -67,8 +67,12 @@ class _Walk:
             if ended:
                 self._position += -self._position % 8
             else:
-                self.slices.append(self._header(run_field))
-                self._rounds(self.slices[-1])
+                header = self._header(run_field)
+                self.slices.append(header)
+                is_plain = header.fixed_width and not header.runs
+                (self._plain_rounds if is_plain else self._rounds)(header)
+                if self._position > self._end:
+                    raise WeightStreamError(f"the stream stops inside slice {len(self.slices) - 1}")
         if not ended:
             raise WeightStreamError("the stream stops without an end marker")
 
@@ -103,6 +107,19 @@ class _Walk:
             truncated=bool(truncated),
             book=len(self.books) - 1,
         )
+
+    def _plain_rounds(self, header: _Slice) -> None:
+        """Note all the rounds of a slice that has only remainders, and so needs no walk.
+
+        Such are the weights that a job computes, which must be decoded at every inference.
+        """
+        firsts = np.arange(0, header.indices, _ROUND_DIGITS)
+        rounds = np.zeros((len(firsts), 5), np.int64)
+        rounds[:, 0] = len(self.slices) - 1
+        rounds[:, 3] = np.minimum(header.indices - firsts, _ROUND_DIGITS)
+        rounds[:, 4] = self._position + firsts * header.index_bits
+        self.index_rounds += rounds.ravel().tolist()
+        self._position += header.indices * header.index_bits
 
     def _rounds(self, header: _Slice) -> None:
         indices, runs, index_bits, run_bits, fixed_width, truncated, _ = header
@@ -146,8 +163,6 @@ class _Walk:
             elif not with_indices:
                 break
             indices_owed, runs_owed = new_indices * index_bits, new_runs * run_bits
-        if position > end:
-            raise WeightStreamError(f"the stream stops inside slice {number}")
         self._position = position
 
 
