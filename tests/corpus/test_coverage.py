@@ -12,6 +12,7 @@ import pytest
 from ethosuc.frontends.precompiled import is_npu_operator
 from ethosuc.frontends.read import read_model
 from ethosuc.options import Options
+from ethosuc.outputs.tflite.deployable import deployable_model
 from ethosuc.passes.simplify import simplify
 from ethosuc.pipeline import compile_model
 from ethosuc.target.resolve import resolve_target
@@ -65,7 +66,8 @@ def test_compiles_exactly(corpus, case):
     source = (corpus / row["file"]).read_bytes()
     options = Options(cpu_ops="all", emit=("tflite", "json"))
     compilation = compile_model(source, resolve_target(accelerator), options)
-    written = read_model(compilation.files["model.tflite"])
+    # The default file adds operators that only carry state round. This form has just the work.
+    written = deployable_model(compilation.compiled, "", "tflm")
     on_cpu = [o for graph in written.graphs for o in graph.operators if not is_npu_operator(o)]
     if vela := vela_rows(corpus, accelerator).get(row["file"]):
         assert len(on_cpu) <= int(vela["cpu_ops"])
