@@ -21,9 +21,9 @@ from ethosuc.cli.output import write_files
 from ethosuc.cli.parameters import OPTIONS
 from ethosuc.cli.summary import model_summary
 from ethosuc.cli.vela import flags
+from ethosuc.cli.vela.formats import compile_for
 from ethosuc.cli.vela.main import _options, _target
 from ethosuc.errors import EthosucError
-from ethosuc.pipeline import compile_model
 
 _BACKEND = "executorch.backends.arm.arm_vela"
 
@@ -64,7 +64,7 @@ def main(words: Sequence[str]) -> int:
         )
     own["emit"] = tuple(dict.fromkeys(("raw", *own.get("emit", ()))))
     options = _options(given)._replace(name=stem, runtime="direct", force_cpu=())._replace(**own)
-    result = compile_model(read_model_file(given.network), _target(given), options)
+    result = compile_for(given, read_model_file(given.network), _target(given), options)
     write_files(given.output_dir, result.files, [given.network])
     if result.compiled.dump:
         print(result.compiled.dump)

@@ -100,8 +100,6 @@ def test_a_flag_that_only_tunes_vela_gets_a_note():
 @pytest.mark.parametrize(
     "word",
     [
-        "--cop-format=COP2",
-        "--separate-io-regions",
         "--cpu-tensor-alignment=64",
         "--experimental-softmax-int16-neg-exp-range=20",
     ],
@@ -150,7 +148,7 @@ def test_ignore_ops_passes_over_a_tosa_model_as_in_vela():
     assert ours("net.tosa", "--ignore-ops", "CONV_2D").status == 0
 
 
-def test_a_cop2_file_is_refused_by_name():
+def test_a_cop2_file_is_not_compiled_again():
     vela("my net.v2.tflite", "--cop-format", "COP2")
     status, _, stderr = ours("output/my net.v2_vela.tflite")
     assert status == 1

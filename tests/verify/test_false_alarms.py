@@ -120,6 +120,12 @@ def test_a_users_token_out_of_range_is_no_fault_of_the_stream(tmp_path, monkeypa
     assert status == 1 and "Give indices that are in range" in stderr and "Compile" not in stderr
 
 
+def test_an_empty_operand_needs_no_writer():
+    b = ModelBuilder()
+    y = b.custom("theirs", b.input((1, 4, 4, 8)), b.tensor((0,), "uint8"))
+    assert_accepted(b.build(b.conv2d(y, 4, scale=0.1, zero_point=0)))
+
+
 def test_all_around_a_third_partys_operator_is_verified():
     def network(pool, options=b"1"):
         b = ModelBuilder()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.uses import constants_bytes
-from ethosuc.npu.commands import Command
+from ethosuc.npu.commands import ARENA_REGION, Command
 from ethosuc.placement.types import Verdict
 from ethosuc.target.types import Target
 
@@ -44,6 +44,18 @@ class CompiledGraph(NamedTuple):
     # The region of each input or output that lies in a buffer of the caller's. Its offset is that
     # of a stand-in, which lies past the arena for an interpreter, or in it for the self-test.
     regions: Mapping[int, int] = MappingProxyType({})
+    # The region and address of each tensor, if they have been moved for a raw file.
+    moved: Mapping[int, tuple[int, int]] = MappingProxyType({})
+
+    def place(self, index: int) -> tuple[int, int]:
+        """Return the region and the address at which the NPU finds a tensor."""
+        if index in self.moved:
+            return self.moved[index]
+        return (
+            (self.regions[index], 0)
+            if index in self.regions
+            else (ARENA_REGION, self.offsets[index])
+        )
 
 
 class CopiedEdges(NamedTuple):

@@ -31,7 +31,7 @@ from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, FAST_REGION, FREE_REGIONS
 from ethosuc.npu.estimate import stream_cycles
 from ethosuc.npu.generation import hardware_for
-from ethosuc.npu.payload import parse_payload
+from ethosuc.npu.payload import is_cop2, parse_payload
 from ethosuc.npu.registers import CommonRegister
 from ethosuc.npu.stream import unpack
 from ethosuc.options import Options
@@ -127,6 +127,9 @@ class _Adopter:
         operator, target = graph.operators[index], self._target
         stream, weights, scratch, fast = (graph.tensors[i] for i in operator.inputs[:4])
         payload = _contents(stream)
+        if is_cop2(payload):
+            cause = "the model was compiled with --cop-format COP2, and only COP1 can pass through"
+            raise unusable(graph, index, cause)
         accelerator, commands, offset_bytes = parse_payload(payload)
         if accelerator != target.accelerator:
             raise EthosucError(

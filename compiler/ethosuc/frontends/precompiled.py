@@ -44,12 +44,8 @@ def scratch_operands(graph: Graph, index: int) -> tuple[int, ...]:
             raise unusable(graph, index, cause)
     if ABSENT in inputs:
         raise unusable(graph, index, "an input is missing")
-    payload = graph.tensors[inputs[0]].data
-    if payload is None:
+    if graph.tensors[inputs[0]].data is None:
         raise unusable(graph, index, "command stream not found: input 0 must be a constant")
-    if payload.ravel()[:4].tobytes() == b"COP2":
-        cause = "the model was compiled with --cop-format COP2, and only COP1 is supported"
-        raise unusable(graph, index, cause)
     return inputs[2:4]
 
 

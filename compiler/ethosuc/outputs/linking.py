@@ -146,10 +146,8 @@ class _Linker:
     def _place(self, graph: int, index: int) -> tuple[int, int]:
         """Return a tensor's region and address. A constant is first added to the constants."""
         data = self._compiled.model.graphs[graph].tensors[index].data
-        if index in (regions := self._compiled.graphs[graph].regions):
-            return regions[index], 0
         if data is None:
-            return ARENA_REGION, self._compiled.graphs[graph].offsets[index]
+            return self._compiled.graphs[graph].place(index)
         address = len(self.constants)
         self.constants += data.tobytes() + bytes(-data.nbytes % ALIGNMENT_BYTES)
         return CONSTANTS_REGION, address

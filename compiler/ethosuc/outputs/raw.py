@@ -16,23 +16,31 @@ import numpy as np
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.errors import EthosucError
+from ethosuc.frontends.shipped.job import INPUTS_REGION, OUTPUTS_REGION
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.state import reset_value
 from ethosuc.npu.commands import ARENA_REGION, CONSTANTS_REGION, FAST_REGION
+from ethosuc.npu.payload import as_cop2
 from ethosuc.outputs.linking import Linked, link
 from ethosuc.outputs.provenance import provenance
+from ethosuc.outputs.regions import edge_places
 
 _AXES = 6  # Of every shape in the file.
 _MOST_COMMENT_BYTES = 2**16 - 1
 
 
-def render_raw(compiled: CompiledModel, source_sha256: str) -> bytes:
+def render_raw(
+    compiled: CompiledModel, source_sha256: str, *, is_cop2: bool = False, is_local: bool = False
+) -> bytes:
+    """`is_local` says that the model has been through `with_local_edges`."""
     job = _only_job(compiled)
-    graph, regions = compiled.model.graphs[0], compiled.graphs[0].regions
-    offsets = {**compiled.graphs[0].offsets, **dict.fromkeys(regions, 0)}
+    graph, plan = compiled.model.graphs[0], compiled.graphs[0]
+    payload = (
+        as_cop2(job.payload, compiled.fast_bytes, is_local=is_local) if is_cop2 else job.payload
+    )
     weights = job.constants or b"\0"
     arrays = {
-        "cmd_data": _npy(f"|S{len(job.payload)}", (), job.payload),
+        "cmd_data": _npy(f"|S{len(payload)}", (), payload),
         "weight_data": _npy(f"|S{len(weights)}", (), weights),
         "weight_region": _integers(CONSTANTS_REGION),
     }
@@ -43,13 +51,19 @@ def render_raw(compiled: CompiledModel, source_sha256: str) -> bytes:
         arrays[f"{key}_shape"] = _integers([size_bytes])
         arrays[f"{key}_region"] = _integers(region)
         arrays[f"{key}_size"] = _integers(size_bytes)
-    states = [index for index in sorted(offsets) if graph.tensors[index].state is not None]
+    states = [index for index in sorted(plan.offsets) if graph.tensors[index].state is not None]
     groups = {"input": graph.inputs, "output": graph.outputs, "variable": states}
+    packed = {"input": INPUTS_REGION, "output": OUTPUTS_REGION} if is_local else {}
     for key, indices in groups.items():
+        places = (
+            edge_places(graph, indices, packed[key])
+            if key in packed
+            else list(map(plan.place, indices))
+        )
         arrays[f"{key}_shape"] = _integers([_six_axes(graph.tensors[i].shape) for i in indices])
         arrays[f"{key}_elem_size"] = _integers([graph.tensors[i].dtype.size_bytes for i in indices])
-        arrays[f"{key}_region"] = _integers([regions.get(i, ARENA_REGION) for i in indices])
-        arrays[f"{key}_offset"] = _integers([offsets[i] for i in indices])
+        arrays[f"{key}_region"] = _integers([region for region, _ in places])
+        arrays[f"{key}_offset"] = _integers([offset for _, offset in places])
     for key, indices in groups.items():
         arrays[f"{key}_quantization"] = _quantizations([graph.tensors[i] for i in indices])
     arrays.update(_initial_data([graph.tensors[i] for i in states], job.initial_states))

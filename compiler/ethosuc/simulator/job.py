@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator, Sequence
 
-from ethosuc.npu.payload import CONFIGURATION_WORDS, Payload, build_payload, parse_payload
+from ethosuc.npu.payload import (
+    CONFIGURATION_WORDS,
+    Payload,
+    build_payload,
+    parse_payload,
+    target_words,
+)
 from ethosuc.simulator.decode.common import ACTION_NAMES, Decoder, require
 from ethosuc.simulator.errors import StreamError
 from ethosuc.simulator.execute.core import Core, Observer
@@ -182,12 +187,10 @@ def _check_header(data: bytes, payload: Payload, npu: Accelerator) -> None:
     require(payload.commands_offset_bytes % 16 == 0, "the commands do not start on 16 bytes")
     if payload.accelerator != npu:
         raise StreamError(f"the payload is for {payload.accelerator.name}, not for {npu.name}")
-    header = struct.unpack_from(f"<{payload.commands_offset_bytes // 4}I", data)
-    check = next(index for index, word in enumerate(header) if word & 0xFF == 1)
-    configuration, version = header[check + 1 : check + 3]
+    configuration, version = target_words(data)
     ports_and_dma = 1 << 27 | (0x700 if npu.family == "u85" else 0)
     if (configuration ^ CONFIGURATION_WORDS[npu]) & ports_and_dma:
         raise StreamError(f"the configuration word {configuration:#x} does not suit {npu.name}")
-    (own_version,) = struct.unpack_from("<I", build_payload(npu, b""), 12)
+    _, own_version = target_words(build_payload(npu, b""))
     if version >> 28 != own_version >> 28 or version >> 20 > own_version >> 20:
         raise StreamError(f"the architecture version {version:#x} does not suit {npu.name}")

@@ -87,6 +87,8 @@ class Arena:
             return tensor.data
         if key in self._variables and key in self._places:
             self.adopt(key, f"before {reader} reads it, the model")
+        if key not in self._values and not tensor.elements:
+            return np.zeros(tensor.shape, tensor.dtype.value)
         if key not in self._values:
             raise PlanError(f"{reader} reads tensor '{tensor.name}', which nothing has written")
         value = self._values[key]

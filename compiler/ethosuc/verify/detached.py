@@ -6,13 +6,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ethosuc.frontends.shipped.job import RawJob, RawTensor
+from ethosuc.frontends.shipped.job import (
+    INPUTS_REGION,
+    OUTPUTS_REGION,
+    RawJob,
+    RawTensor,
+    checked,
+    packed_offsets,
+)
 from ethosuc.graph.dtype import DType
-from ethosuc.graph.model import Model, Operator
+from ethosuc.graph.model import Graph, Model, Operator
+from ethosuc.npu.payload import has_local_addresses
 from ethosuc.simulator.job import Progress
 from ethosuc.simulator.layout import Array
 from ethosuc.simulator.memory import Region, Store
-from ethosuc.verify.compiled_file import FIRST_TENSOR, Key, PlanError, npu_operators
+from ethosuc.verify.compiled_file import (
+    CONSTANTS,
+    FAST,
+    FIRST_TENSOR,
+    SCRATCH,
+    Key,
+    PlanError,
+    npu_operators,
+    payloads_of,
+)
 from ethosuc.verify.layers import Tally
 from ethosuc.verify.run import Runner
 
@@ -24,18 +41,48 @@ def runner_for(model: Model) -> type[Runner]:
 
 def raw_jobs(model: Model) -> dict[Key, RawJob]:
     """Return the job of each `ethos-u` operator that does not work in the model's arena."""
-    operators = npu_operators(model)
-    return {key: op.encoding for key, op in operators.items() if isinstance(op.encoding, RawJob)}
+    jobs = {}
+    for (key, operator), payload in zip(
+        npu_operators(model).items(), payloads_of(model), strict=True
+    ):
+        if isinstance(operator.encoding, RawJob):
+            jobs[key] = operator.encoding
+        elif has_local_addresses(payload):
+            jobs[key] = _local_job(model.graphs[key[0]], operator, payload)
+    return jobs
+
+
+def _local_job(graph: Graph, operator: Operator, payload: bytes) -> RawJob:
+    """Return the job of an operator that was compiled with `--separate-io-regions`."""
+
+    def packed(indices: Sequence[int], region: int) -> tuple[RawTensor, ...]:
+        tensors = [graph.tensors[index] for index in indices]
+        places = zip(tensors, packed_offsets([each.size_bytes for each in tensors]), strict=True)
+        return tuple(RawTensor(each.dtype, each.shape, region, offset) for each, offset in places)
+
+    weights, scratch, fast = (graph.tensors[operator.inputs[n]] for n in (CONSTANTS, SCRATCH, FAST))
+    job = RawJob(
+        payload,
+        b"" if weights.data is None else weights.data.tobytes(),
+        scratch.size_bytes,
+        0 if operator.inputs[FAST] == operator.inputs[SCRATCH] else fast.size_bytes,
+        packed(operator.inputs[FIRST_TENSOR:], INPUTS_REGION),
+        packed(operator.outputs, OUTPUTS_REGION),
+    )
+    return checked(job)
 
 
 class DetachedRunner(Runner):
-    """A runner whose jobs each have memory of their own."""
+    """A runner whose jobs have memory of their own. Their runtimes follow no memory plan."""
 
     def restart(self, tally: Tally | None, *, copies_operands: bool) -> None:
+        self._is_planned = False
         super().restart(tally, copies_operands=copies_operands)
         self._memories = {key: _Memory(job) for key, job in raw_jobs(self._model).items()}
 
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
+        if key not in self._memories:
+            raise PlanError("only some of the model's ethos-u operators use separate regions")
         memory, name = self._memories[key], self._names[key]
         regions = memory.regions_with(self._read(key[0], operator.inputs[FIRST_TENSOR:], name))
         self._jobs[key].run(regions, progress, self._count_sums if self._tally else None)

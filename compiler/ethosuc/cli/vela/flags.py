@@ -38,10 +38,8 @@ INERT_OPTIONS = (
 
 # These change what the output means. Only Vela's default is on offer; then comes what to do.
 FIXED = {
-    "--cop-format": ("COP1", "Arm's core driver takes COP1."),
     "--cpu-tensor-alignment": (16, "Tensors are aligned to 16 bytes, as TFLite Micro needs."),
     "--experimental-softmax-int16-neg-exp-range": (10.0, "SOFTMAX follows the reference kernel."),
-    "--separate-io-regions": (False, "Inputs and outputs lie in the arena, region 1."),
 }
 
 
@@ -52,14 +50,17 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         given.network or given.supported_ops_report or given.list_config_files or given.list_configs
     ):
         parser.error("give the NETWORK to compile")
+    if given.separate_io_regions and given.cop_format != "COP2":
+        parser.error("--separate-io-regions needs --cop-format COP2")
+    if given.separate_persistent_region and given.output_format != "raw":
+        parser.error("--separate-persistent-region needs --output-format raw")
     return given
 
 
 def check_fixed(given: argparse.Namespace) -> None:
     for flag, (default, reason) in FIXED.items():
         if (value := _value(given, flag)) != default:
-            shown = flag if value is True else f"{flag} {value}"
-            raise EthosucError(f"{shown} is not supported. {reason} Leave the flag out.")
+            raise EthosucError(f"{flag} {value} is not supported. {reason} Leave the flag out.")
 
 
 def inert_flags(given: argparse.Namespace) -> list[str]:
@@ -90,6 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--ignore-ops", action="append", default=[], metavar="OP,...", help="keep these on the CPU")
     add("--output-dir", default="output", metavar="DIR")
     add("--output-format", default="tflite", choices=("tflite", "raw"))
+    add("--cop-format", default="COP1", choices=("COP1", "COP2"), help="of the driver's payload")
     add("--list-configs", metavar="FILE", help="list an ini file's sections")
     for flag, text in (
         ("--list-config-files", "list the built-in ini files"),
@@ -99,6 +101,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--verbose-cycle-estimate", "always on"),
         ("--verbose-weights", "always on"),
         ("--show-cpu-operations", "list the operators on each processor"),
+        ("--separate-io-regions", "put each job's inputs in region 3, and its outputs in region 4"),
+        ("--separate-persistent-region", "put the state in region 5, as Vela 5.3 does"),
         ("--force-symmetric-int-weights", "refused if it would change the model"),
     ):
         add(flag, action="store_true", help=text)
@@ -109,12 +113,9 @@ def _parser() -> argparse.ArgumentParser:
 
     others = parser.add_argument_group("only with Vela's default")
     for flag, (default, reason) in FIXED.items():
-        if default is False:
-            others.add_argument(flag, action="store_true", help=reason)
-        else:
-            others.add_argument(
-                flag, type=type(default), default=default, metavar=str(default), help=reason
-            )
+        others.add_argument(
+            flag, type=type(default), default=default, metavar=str(default), help=reason
+        )
     inert = parser.add_argument_group("accepted, with no effect")
     for flag in INERT_SWITCHES:
         inert.add_argument(flag, action="store_true")

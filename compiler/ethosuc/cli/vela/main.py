@@ -124,8 +124,8 @@ def _forced_operators(given: argparse.Namespace) -> tuple[str, ...]:
 
 
 def _compile(given: argparse.Namespace) -> None:
+    from ethosuc.cli.vela.formats import compile_for
     from ethosuc.frontends.read import open_model
-    from ethosuc.pipeline import compile_model
 
     target, options = _target(given), _options(given)
     model_bytes = read_model_file(given.network)
@@ -134,7 +134,7 @@ def _compile(given: argparse.Namespace) -> None:
         _check_symmetric(source)
     if source.is_tosa:  # Vela's --ignore-ops names TFLite operators, and passes over any other.
         options = options._replace(force_cpu=())
-    result = compile_model(model_bytes, target, options)
+    result = compile_for(given, model_bytes, target, options)
 
     network = _network_name(given)
     files = {

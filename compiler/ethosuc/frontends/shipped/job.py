@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -60,6 +61,11 @@ class RawJob(NamedTuple):
                 end = tensor.place.stop + -tensor.place.stop % 16
                 sizes[tensor.region] = max(sizes.get(tensor.region, 0), end)
         return sizes
+
+
+def packed_offsets(sizes_bytes: Sequence[int]) -> list[int]:
+    """Return where tensors start that lie one after another in a region, each on 16 bytes."""
+    return [0, *itertools.accumulate(size + -size % 16 for size in sizes_bytes)][:-1]
 
 
 def is_possible_shape(shape: Sequence[int]) -> bool:
