@@ -247,7 +247,7 @@ def test_the_examples_pass(tmp_path, board, accelerator):
     build_examples(ROOT / "examples", tmp_path, *words)
     programs_only = [] if board == "host" else ["-R", "classifier|bundle"]
     log = run("ctest", "--test-dir", tmp_path, "--output-on-failure", *programs_only)
-    assert f"0 tests failed out of {2 if programs_only else 5}" in log
+    assert f"0 tests failed out of {2 if programs_only else 7}" in log
     assert accelerator in Path(tmp_path, "classifier/shapes.ethosu/shapes.h").read_text()
 
 
