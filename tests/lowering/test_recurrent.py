@@ -28,6 +28,21 @@ def test_lstm_with_memory_to_spare_for_several_steps(units):
     check_operator(make, (1, 7, 200))
 
 
+@pytest.mark.parametrize(("depth", "units"), [(28, 20), (12, 16)])
+def test_lstm_writes_over_its_inputs_to_make_room_for_several_steps(depth, units):
+    def make(b, x):
+        return b.fully_connected(b.reshape(b.lstm(x, units), (1, 24 * units)), 4)
+
+    compilation, _ = check_operator(make, (1, 24, depth), inferences=3)
+    assert compilation.compiled.arena_bytes < 24 * (depth + units) + 384
+    # Each step needs nine operations, and one more whenever the inputs' terms have run out.
+    assert compilation.compiled.layers[0].operations < 24 * 9.6
+
+
+def test_lstm_leaves_an_input_that_is_needed_again():
+    check_operator(lambda b, x: b.add(x, b.lstm(x, 12)), (1, 20, 12), inferences=3)
+
+
 @pytest.mark.parametrize(
     ("batch", "settings"),
     [

@@ -37,6 +37,7 @@ _INPUT, _FORGET, _CANDIDATE, _OUTPUT = range(4)
 _TOGETHER = ((_FORGET, _OUTPUT, _INPUT, _CANDIDATE),)
 _IN_HALVES = ((_INPUT, _CANDIDATE), (_FORGET, _OUTPUT))
 _NEGLIGIBLE_BYTES = 256
+_ENOUGH_STEPS = 16  # With the terms of so many at a time, reading their weights hardly counts.
 _SIGMOID, _TANH = Table("sigmoid", DType.INT16), Table("tanh", DType.INT16)
 _INT16 = DType.INT16
 
@@ -171,22 +172,58 @@ def _spare_bytes(node: BoundOperator) -> int:
     """Return how much more than its input and output an operator can surely use for nothing."""
     graph = node.graph
     largest = max(graph.tensors[index].size_bytes for index in (*graph.inputs, *graph.outputs))
-    return largest - node.input().size_bytes - node.output().size_bytes
+    return max(largest - node.input().size_bytes - node.output().size_bytes, _NEGLIGIBLE_BYTES)
+
+
+def _may_share_memory(node: BoundOperator) -> bool:
+    """Tell whether each step's result could take the place of inputs that are done with."""
+    graph, source = node.graph, node.operator.inputs[0]
+    is_in_order = node.attributes(Lstm).time_major or node.input().shape[0] == 1
+    readers = sum(source in operator.inputs for operator in graph.operators)
+    return is_in_order and readers == 1 and source not in graph.outputs
+
+
+def _in_one_buffer(builder: Builder, node: BoundOperator) -> tuple[StridedView, StridedView]:
+    """Return a copy of the input at the end of a buffer, and room for the result at its start."""
+    x, y = node.input(), node.output()
+    both = builder.temporary((max(x.elements, y.elements),), x.dtype, x.zero_point, y.name)
+    inputs = both.slice(0, both.elements - x.elements, x.elements).reshape(x.shape)
+    builder.copy(inputs, builder.peek(node))
+    builder.bind(node, both.slice(0, 0, y.elements))
+    return inputs, builder.value(node.operator.outputs[0])
 
 
 def _lstm(builder: Builder, node: BoundOperator) -> None:
-    x, out = builder.read(node), builder.result(node)
+    # Memory permitting, one reading of the weights makes the inputs' terms for several steps.
+    terms_bytes, spare_bytes = 4 * node.input(CELL).size_bytes, _spare_bytes(node)
+    shared_bytes = min(node.input().size_bytes, node.output().size_bytes)
+    if (
+        shared_bytes >= terms_bytes
+        and spare_bytes < _ENOUGH_STEPS * terms_bytes
+        and _may_share_memory(node)
+    ):
+        x, out = _in_one_buffer(builder, node)
+        spare_bytes += shared_bytes
+    else:
+        x, out = builder.read(node), builder.result(node)
     if not node.attributes(Lstm).time_major:
         x, out = x.transpose((1, 0, 2)), out.transpose((1, 0, 2))
+    _unroll(builder, node, out, x, spare_bytes // terms_bytes - 1)
+
+
+def _unroll(
+    builder: Builder, node: BoundOperator, out: StridedView, x: StridedView, chunk: int
+) -> None:
+    """Emit every step of (steps, batch, depth) views, with the inputs' terms `chunk` at a time.
+
+    If there is no room even for one step's terms, the gates are made in two halves.
+    """
     steps, batch, units = out.shape
     hidden_state, cell = (
         builder.external_buffer(node.operator.inputs[position]).reshape((batch, units))
         for position in (HIDDEN, CELL)
     )
     out, cell = out.with_zero_point(hidden_state.zero_point), cell.with_zero_point(0)
-    # Memory permitting, one reading of the weights makes the inputs' terms for several steps.
-    terms_bytes = 4 * cell.elements * _INT16.size_bytes
-    chunk = max(_spare_bytes(node), _NEGLIGIBLE_BYTES) // terms_bytes - 1
     groups, chunk = _TOGETHER if chunk > 0 else _IN_HALVES, max(chunk, 1)
     forward = [_gates(node, group, 0, INPUT_WEIGHTS, BIASES) for group in groups]
     recurrent = [_gates(node, group, HIDDEN, RECURRENT_WEIGHTS, None) for group in groups]
@@ -197,28 +234,32 @@ def _lstm(builder: Builder, node: BoundOperator) -> None:
             if step % chunk == 0:
                 inputs = x.slice(0, step, min(chunk, steps - step))
                 terms[number] = forward[number].apply(builder, inputs)
-            both = terms[number].pick(0, step % chunk), recurrent[number].apply(builder, hidden)
-            yield from _activate(builder, compute(builder, Op.ADD, *both, _INT16), group)
+            sums = recurrent[number].apply(builder, hidden)
+            compute(builder, Op.ADD, sums, terms[number].pick(0, step % chunk), sums)
+            yield from _activate(builder, sums, group)
 
     hidden = hidden_state
     for (step,) in builder.indices([steps]):
-        _lstm_step(builder, out.pick(0, step), cell, gates(step, hidden), settings)
+        _lstm_step(
+            builder, out.pick(0, step), cell, gates(step, hidden), settings, len(groups) == 1
+        )
         hidden = out.pick(0, step)
     builder.copy(hidden_state, hidden)
 
 
-def _curve(builder: Builder, x: StridedView, scale: Scale, table: Table) -> StridedView:
-    """Return a table's curve at twice `x` times `scale`. As an ADD, it changes few registers."""
-    return compute(builder, Op.ADD, x, x, _INT16, scale=scale, rounding="natural", table=table)
+def _curve(builder: Builder, out: StridedView, x: StridedView, scale: Scale, table: Table) -> None:
+    """Write a table's curve at twice `x` times `scale`. As an ADD, it changes few registers."""
+    compute(builder, Op.ADD, x, x, out, scale=scale, rounding="natural", table=table)
 
 
 def _activate(builder: Builder, sums: StridedView, group: Sequence[int]) -> list[StridedView]:
-    """Return a group's gates in the order of use: input, candidate, forget, output."""
+    """Turn a group's sums into its gates, in the order of use: input, candidate, forget, output."""
     units, count = sums.shape[1] // len(group), len(group) - (_CANDIDATE in group)
-    sigmoids = _curve(builder, sums.slice(1, 0, count * units), Scale(3, 1), _SIGMOID)
-    gates = {gate: sigmoids.slice(1, at * units, units) for at, gate in enumerate(group[:count])}
+    gates = {gate: sums.slice(1, at * units, units) for at, gate in enumerate(group)}
+    sigmoids = sums.slice(1, 0, count * units)
+    _curve(builder, sigmoids, sigmoids, Scale(3, 1), _SIGMOID)
     if _CANDIDATE in group:
-        gates[_CANDIDATE] = _curve(builder, sums.slice(1, count * units, units), Scale(3, 1), _TANH)
+        _curve(builder, gates[_CANDIDATE], gates[_CANDIDATE], Scale(3, 1), _TANH)
     return [gates[gate] for gate in (_INPUT, _CANDIDATE, _FORGET, _OUTPUT) if gate in group]
 
 
@@ -228,13 +269,17 @@ def _lstm_step(
     cell: StridedView,
     gates: Iterator[StridedView],
     settings: _Cell,
+    is_together: bool,
 ) -> None:
     """Update the cell in place and write the new hidden state. Gates are made as they are taken."""
-    admitted = compute(builder, Op.MUL, next(gates), next(gates), _INT16, scale=settings.admit)
-    kept = compute(builder, Op.MUL, next(gates), cell, _INT16, scale=settings.keep)
-    compute(builder, Op.ADD, kept, admitted, cell, clamp=settings.clip)
-    squashed = _curve(builder, cell, settings.squash, _TANH)
-    compute(builder, Op.MUL, next(gates), squashed, hidden, scale=settings.reveal)
+    entry = next(gates)
+    place = entry if is_together else _INT16  # A copy lets the first half of the gates go.
+    admitted = compute(builder, Op.MUL, entry, next(gates), place, scale=settings.admit)
+    spare = next(gates)  # The forget gate's place serves for all that follows from it.
+    compute(builder, Op.MUL, spare, cell, spare, scale=settings.keep)
+    compute(builder, Op.ADD, spare, admitted, cell, clamp=settings.clip)
+    _curve(builder, spare, cell, settings.squash, _TANH)
+    compute(builder, Op.MUL, spare, next(gates), hidden, scale=settings.reveal)
 
 
 LOWERINGS: dict[str, Lowering] = {"UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm}
