@@ -85,3 +85,16 @@ def test_the_limit_on_operations_counts_those_of_the_whole_job(b, accelerator, m
         x = b.conv2d(x, 8)
     with pytest.raises(EthosucError, match="at most 5 operations"):
         compile_model(b.build(x), accelerator)
+
+
+def test_a_search_finds_weights_for_large_additions_that_give_every_sum(b):
+    values = np.arange(-128, 128, dtype=np.int8)
+    outputs, inputs = [], []
+    for kind in ("ADD", "SUB") * 6:
+        x, y = (b.input((256, 256), scale=scale) for scale in b.random.uniform(0.01, 0.1, 2))
+        outputs.append(b.binary(kind, x, y))
+        inputs += np.meshgrid(values, values)
+    steps = primitives_of(b.model(*outputs))
+    assert not any(step.operand_scales.lift_bits for step in steps)
+    assert any(step.rounding == "natural" for step in steps)
+    assert_exact(b.build(*outputs), inputs=[inputs])

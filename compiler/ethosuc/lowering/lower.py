@@ -124,7 +124,8 @@ def _lower_job(
     if builder.additions:
         from ethosuc.lowering.elementwise.addition import drop_lifts
 
-        drop_lifts(primitives, builder.additions)
+        # Where any operand can be scaled, a lift costs no time.
+        drop_lifts(primitives, builder.additions, not builder.features.scales_any_operand)
     if builder.features.chain_links or any(map(selects_channels, primitives)):
         from ethosuc.lowering.fusion.chains import form_chains
 

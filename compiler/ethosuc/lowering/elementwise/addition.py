@@ -7,6 +7,7 @@ form, and those that fusion leaves are proved together.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Addition, Builder, Scaling
 from ethosuc.lowering.scales import scaled_each
 from ethosuc.npu.arrays import ragged
-from ethosuc.npu.primitives import Op, OperandScales, Primitive, Scalar
+from ethosuc.npu.primitives import Op, OperandScales, Primitive, Rounding, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers
 
@@ -27,6 +28,11 @@ Quantised = Tensor | StridedView | Scalar
 _Floats = np.ndarray[Any, Any]
 
 _WORTH_PROVING = 512  # Elements. Below this, the faster form saves next to nothing.
+_WORTH_SEARCHING = 4096
+# The search looks at the sums within this distance of a half. Its weights are so close to their
+# true ratio, and its scale to the true one, that no other sum can round differently.
+_DOUBTFUL, _CLOSE, _LEEWAY = 2.0**-12, 2.0**-7, 2.0**-21
+_MOST_DOUBTFUL = _MOST_FRACTIONS = 256
 _PROVED_AT_ONCE = 32  # Each may leave half of its 65536 pairs to be tried.
 
 
@@ -66,25 +72,74 @@ def form_to_emit(
     return general
 
 
-def drop_lifts(primitives: list[Primitive], additions: Mapping[int, Addition]) -> None:
+def drop_lifts(
+    primitives: list[Primitive], additions: Mapping[int, Addition], search: bool
+) -> None:
     """Give the primitives of additions 16-bit weights and one rescale, if no result changes.
 
-    `additions` is keyed by the operator that each comes from.
+    `additions` is keyed by the operator that each comes from. With `search`, large ones that the
+    nearest weights fail are given another try.
     """
     users = {
         position: additions[step.source]
         for position, step in enumerate(primitives)
         if step.source in additions and step.operand_scales is additions[step.source].general[0]
     }
-    trials = [(each, form) for each in dict.fromkeys(users.values()) if (form := _plain_form(each))]
-    proved: dict[Addition, Scaling] = {}
+    distinct = dict.fromkeys(users.values())
+    proved = _proved({each: _plain_form(each) for each in distinct}, "double")
+    hard = dict.fromkeys(
+        addition
+        for position, addition in users.items()
+        if search and addition not in proved
+        if math.prod(primitives[position].ofm.shape) >= _WORTH_SEARCHING
+    )
+    proved |= _proved({each: _fitted_form(each) for each in hard}, "natural")
+    for position, addition in users.items():
+        if addition in proved:
+            primitives[position] = primitives[position]._replace(**proved[addition])
+
+
+def _proved(
+    forms: Mapping[Addition, Scaling | None], rounding: Rounding
+) -> dict[Addition, dict[str, Any]]:
+    """Return the primitive's fields for each addition whose form gives all its results."""
+    trials = [(addition, form) for addition, form in forms.items() if form]
+    proved = {}
     for first in range(0, len(trials), _PROVED_AT_ONCE):
         batch = trials[first : first + _PROVED_AT_ONCE]
-        proved.update(itertools.compress(batch, _agree(batch)))
-    for position, addition in users.items():
-        if form := proved.get(addition):
-            step = primitives[position]
-            primitives[position] = step._replace(operand_scales=form[0], scale=form[1])
+        for addition, (operands, scale) in itertools.compress(batch, _agree(batch, rounding)):
+            proved[addition] = {"operand_scales": operands, "scale": scale, "rounding": rounding}
+    return proved
+
+
+def _fitted_form(addition: Addition) -> Scaling | None:
+    """Search for a form without lift that rounds the sums nearest to a half as TFLite does."""
+    (first, second, lift, _), _ = addition.general
+    factors = [s.multiplier / 2 ** (s.shift - lift) for s in (first, second)]
+    wanted = _sums([addition], [addition.general])
+    rows, i, j = _near_halves(*wanted.real_terms(), np.array([_DOUBTFUL]))
+    results = wanted.results(rows, i, j)
+    matter = (addition.clamp[0] <= results) & (results <= addition.clamp[1])
+    if not (min(factors) > 0 and 0 < matter.sum() <= _MOST_DOUBTFUL):
+        return None
+    larger = np.arange(addition.largest_weight // 2, addition.largest_weight + 1)
+    smaller = larger * (min(factors) / max(factors))
+    close = np.flatnonzero(np.abs(smaller - np.rint(smaller)) < _CLOSE)[-_MOST_FRACTIONS:]
+    weights = np.array([larger[close], np.rint(smaller[close])], np.int64)
+    weights = weights if factors[0] >= factors[1] else weights[::-1]
+    # Axes: the pair of weights, and the pair of values. Each of the latter bounds the scale.
+    sums = weights[0, :, None] * (i[matter] + addition.lowest[0])
+    sums += weights[1, :, None] * (j[matter] + addition.lowest[1]) * addition.sign
+    bounds = (results[matter] + np.array([[[-0.5]], [[0.5]]])) / np.where(sums, sums, 1)
+    unit = max(factors) * wanted.multipliers[0] * wanted.steps[0] / larger[close]
+    least = np.maximum(bounds.min(0).max(1), unit * (1 - _LEEWAY))
+    most = np.minimum(bounds.max(0).min(1), unit * (1 + _LEEWAY))
+    if not (least < most).any():
+        return None
+    best = (most / least).argmax()
+    a, b = weights[:, best].tolist()
+    operands = OperandScales(Scale(a, 0), Scale(b, 0))
+    return operands, quantize_scale(float(least[best] + most[best]) / 2)
 
 
 def _plain_form(addition: Addition) -> Scaling | None:
@@ -129,9 +184,11 @@ class _Sums(NamedTuple):
         units = (self.multipliers * self.steps)[:, None]
         return self.u * units, self.v * units
 
-    def results(self, rows: Integers, i: Integers, j: Integers) -> Integers:
+    def results(
+        self, rows: Integers, i: Integers, j: Integers, rounding: Rounding = "double"
+    ) -> Integers:
         sums = self.u[rows, i] + self.v[rows, j]
-        return scaled_each(sums, self.multipliers[rows], self.shifts[rows])
+        return scaled_each(sums, self.multipliers[rows], self.shifts[rows], rounding)
 
 
 def _sums(additions: Sequence[Addition], forms: Sequence[Scaling]) -> _Sums:
@@ -153,7 +210,7 @@ def _sums(additions: Sequence[Addition], forms: Sequence[Scaling]) -> _Sums:
     return _Sums(u, signs * v, multipliers.ravel(), shifts.ravel())
 
 
-def _agree(trials: Sequence[tuple[Addition, Scaling]]) -> list[bool]:
+def _agree(trials: Sequence[tuple[Addition, Scaling]], rounding: Rounding) -> list[bool]:
     """Return whether each form gives its addition's result for all pairs of 8-bit values."""
     additions = [addition for addition, _ in trials]
     wanted = _sums(additions, [addition.general for addition in additions])
@@ -166,8 +223,8 @@ def _agree(trials: Sequence[tuple[Addition, Scaling]]) -> list[bool]:
     agree = margins <= 0.25
     rows, i, j = _near_halves(u, v, margins * agree)
     low, high = np.array([addition.clamp for addition in additions])[rows].T
-    ours, theirs = (sums.results(rows, i, j).clip(low, high) for sums in (given, wanted))
-    agree[rows[ours != theirs]] = False
+    ours, theirs = given.results(rows, i, j, rounding), wanted.results(rows, i, j)
+    agree[rows[ours.clip(low, high) != theirs.clip(low, high)]] = False
     return list(agree.tolist())
 
 
