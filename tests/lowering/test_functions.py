@@ -87,6 +87,18 @@ def test_prelu(low, high, shape, dtype):
     check_operator(make, {"shape": shape, "dtype": dtype})
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(("low", "high"), [(-0.05, 0.05), (-0.5, 0.9), (-1.5, 2)])
+def test_prelu_of_every_value_by_two_taps(low, high, dtype):
+    def make(b, x):
+        return b.prelu(x, b.random_constant((1, 1, 24), dtype, low=low, high=high))
+
+    image = every_value(dtype).repeat(24).reshape(1, 16, 16, 24)
+    spec = {"shape": image.shape, "dtype": dtype}
+    (compilation,) = check_operator(make, spec, inputs=[[image]], on=["ethos-u55-128"])
+    assert compilation.compiled.cycles < 1.5 * image.size + 1000
+
+
 @pytest.mark.parametrize("slopes", [(1, 6, 5, 3), (6, 1, 1)])
 def test_prelu_with_computed_slopes(slopes):
     check_operator(lambda b, x, alpha: b.prelu(x, alpha), (1, 6, 5, 3), slopes)

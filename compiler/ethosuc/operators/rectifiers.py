@@ -16,9 +16,10 @@ from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import compute, levels, map_bytes
 from ethosuc.lowering.elementwise.pointwise import convert
+from ethosuc.lowering.scales import scaled_each
 from ethosuc.lowering.windows.windows import convolve
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import ChannelScales, Op, OperandScales, Scalar
+from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales, Scalar
 from ethosuc.numerics.fixed_point import Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, rescale, rescale_rows
 from ethosuc.operators.constraints import constraint, factors_below, same_type
@@ -26,6 +27,8 @@ from ethosuc.placement.rule import Rule
 
 # From this many pixels, a depthwise product's speed outweighs fetching its scale records.
 _DEPTHWISE_PIXELS = 128
+_LARGEST_WEIGHT = 255
+_LONGEST_SHIFT = 39  # With this, a weight of 128 and a multiplier of 32 bits still make 1.
 
 
 @constraint("The slopes must have the input's type, or be int8 constants for an int16 input.")
@@ -120,12 +123,83 @@ def _rectify(builder: Builder, out: StridedView, x: StridedView, rectifier: _Rec
         map_bytes(builder, out, x, np.where(values < 0, sloped, kept) + out.zero_point)
     elif uniform and steepest == 1 and np.array_equal(kept, values):
         compute(builder, Op.LRELU, x, None, out, scale=falling)
-    elif np.all(np.sign(values) * (kept - sloped) >= 0):
-        # No slope is above 1, so the right branch is always the larger.
-        first = x if np.array_equal(kept, values) else _rescaled(builder, out, x, rising)
-        compute(builder, Op.MAX, first, _sloped(builder, out, x, rectifier), out)
     else:
-        _sum_of_parts(builder, out, x, rectifier)
+        # If no slope is above 1, the right branch is always the larger.
+        is_gentle = np.all(np.sign(values) * (kept - sloped) >= 0)
+        is_kept = np.array_equal(kept, values)
+        if not (is_gentle and is_kept) and _by_two_taps(builder, out, x, rectifier):
+            return
+        if is_gentle:
+            first = x if is_kept else _rescaled(builder, out, x, rising)
+            compute(builder, Op.MAX, first, _sloped(builder, out, x, rectifier), out)
+        else:
+            _sum_of_parts(builder, out, x, rectifier)
+
+
+def _by_two_taps(builder: Builder, out: StridedView, x: StridedView, rectifier: _Rectifier) -> bool:
+    """Put the negative and the positive values in alternate rows, and weigh each pair of rows.
+
+    The positive ones are rescaled on the way. False says that no weights give every result.
+    """
+    rising, falling, _, known = rectifier
+    if known is None or builder.features.chain_links or not _suits_depthwise(x, known):
+        return False
+    fit = _two_taps(known.reshape(-1, 1), falling, levels(x), levels(out))
+    if fit is None:
+        return False
+    weights, scales = fit
+    batch, height, width, depth = x.shape
+    rows = builder.temporary((batch, 2 * height, width, depth), x.dtype, x.zero_point)
+    convert(builder, rows.slice(1, 0, height, 2), x, clamp=(x.dtype.minimum, x.zero_point))
+    positive = rows.slice(1, 1, height, 2).with_zero_point(out.zero_point)
+    convert(builder, positive, x, scale=rising, clamp=(out.zero_point, out.dtype.maximum))
+    scales = scales._replace(biases=weights[:, 1] * (x.zero_point - out.zero_point))
+    taps = weights.reshape(depth, 2, 1, 1)
+    convolve(builder, Op.DEPTHWISE, out, rows, taps, scales, Kernel(2, 1, 2, 1))
+    return True
+
+
+def _two_taps(
+    slopes: Integers, falling: Scale, values: Integers, results: Integers
+) -> tuple[Integers, ChannelScales] | None:
+    """Return (channels, 2) weights and scales, given `slopes` of (channels, 1) and all levels.
+
+    The first weight scales a negative value as TFLite does, and the second keeps a positive result.
+    """
+    # TFLite's first rounding shows in some results, so the shift stays if the weights allow it.
+    shift = min(falling.shift, _LONGEST_SHIFT)
+    products = slopes * (falling.multiplier / 2 ** (falling.shift - shift))
+    keeping = np.arange(1, _LARGEST_WEIGHT + 1)
+    sloping = np.rint(keeping * products / 2**shift)
+    multipliers = np.divide(
+        products, sloping, out=0 * sloping + 2**shift / keeping, where=sloping != 0
+    )
+    errors = np.abs(keeping * multipliers / 2**shift - 1) + (sloping == 0) * (products != 0)
+    errors[(multipliers > 2**32 - 1) | (np.abs(sloping) > _LARGEST_WEIGHT)] = np.inf
+    if np.isinf(errors.min(1)).any():
+        return None
+    best = np.arange(len(slopes)), errors.argmin(1)
+    weights = np.stack([sloping[best], keeping[best[1]]], axis=1).astype(np.int64)
+    chosen = np.rint(multipliers[best]).astype(np.int64)
+    below, above = values[values < 0], results[results > 0]
+    for weight, given, wanted in (
+        (weights[:, :1], below, rescale(slopes * below, falling)),
+        (weights[:, 1:], above, above),
+    ):
+        ours = scaled_each(weight * given, chosen[:, None], shift)
+        if (ours.clip(results[0], results[-1]) != wanted.clip(results[0], results[-1])).any():
+            return None
+    return weights, ChannelScales(0 * chosen, chosen, 0 * chosen + shift)
+
+
+def _suits_depthwise(x: StridedView, slopes: Integers) -> bool:
+    """Tell whether a large 8-bit image has one slope for each channel."""
+    return (
+        x.dtype.size_bytes == 1
+        and len(x.shape) == 4
+        and (slopes.size, *slopes.shape[-1:]) == (x.shape[3], x.shape[3])
+        and x.elements >= _DEPTHWISE_PIXELS * slopes.size
+    )
 
 
 def _sum_of_parts(
@@ -163,14 +237,7 @@ def _sloped(
     """Return x * slope * falling, quantised as `like`."""
     _, falling, slopes, known = rectifier
     result = builder.temporary(like.shape, like.dtype, like.zero_point)
-    if (
-        known is None
-        or x.dtype is DType.INT16
-        or x.shape != like.shape
-        or len(x.shape) != 4
-        or (known.size, *known.shape[-1:]) != (x.shape[3], x.shape[3])
-        or x.elements < _DEPTHWISE_PIXELS * known.size
-    ):
+    if known is None or x.shape != like.shape or not _suits_depthwise(x, known):
         return compute(builder, Op.MUL, x, slopes, result, scale=falling, clamp=clamp)
     zeros = np.zeros(known.size, np.int64)
     scales = ChannelScales(zeros, zeros + falling.multiplier, zeros + falling.shift)
