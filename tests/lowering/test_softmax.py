@@ -28,3 +28,8 @@ def test_two_classes_at_every_difference(scale):
     values = every_value("int8")[0]
     pairs = np.stack([np.tile(values, 2), np.repeat(np.int8([-128, 127]), 256)], axis=1)
     check_operator(lambda b, x: b.softmax(x), {"shape": (512, 2), "scale": scale}, inputs=[[pairs]])
+
+
+@pytest.mark.parametrize("shape", [(1, 286, 2), (1, 16, 24, 2), (257, 2)])
+def test_many_pairs_of_classes(shape):
+    check_operator(lambda b, x: b.softmax(x), {"shape": shape, "scale": 0.11})

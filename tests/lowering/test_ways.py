@@ -23,6 +23,8 @@ CHOICES = {
     "bilinear": (U55, (1, 5, 6, 3), lambda b, x: b.resize_bilinear(x, (20, 24))),
     "half pixels": (U55, (1, 4, 6, 3), lambda b, x: b.resize_bilinear(x, (8, 48), False, True)),
     "maximum": (U85, (1, 6, 8, 36), lambda b, x: b.reduce("REDUCE_MAX", x, 3)),
+    "two classes": (U55, (1, 1000), lambda b, x: b.fully_connected(x, 2, "RELU", per_channel=True)),
+    "three classes": (U85, (1, 600), lambda b, x: b.unary("TANH", b.fully_connected(x, 3))),
     "position": (U85, (1, 4, 6, 7), lambda b, x: b.arg_max(x, kind="ARG_MIN")),
 }
 
@@ -85,3 +87,8 @@ def test_a_long_prime_row_finds_its_maximum_in_full_lanes():
     model = one_layer((1, 96, 197), lambda b, x: b.reduce("REDUCE_MAX", x, 2))
     for accelerator in U55, U85:
         assert assert_exact(model, accelerator).compiled.cycles < 0.7 * 96 * 197
+
+
+def test_a_long_vector_s_few_outputs_store_no_padding():
+    model = one_layer((1, 4000), lambda b, x: b.fully_connected(x, 4))
+    assert assert_exact(model).compiled.flash_bytes < 1.05 * 4 * 4000

@@ -50,6 +50,7 @@ from ethosuc.placement.rule import Constraint, Rule
 
 _MAX_VARIABLE_SIDE = 32768
 _MAX_WEIGHT_SUM = 127 * 2**16
+_LONG_VECTOR = 512  # With fewer inputs, no padding of weights costs as much as another primitive.
 
 
 @constraint("Weights must be int8, or uint8 with uint8 data.", HOW_TO_QUANTISE)
@@ -231,7 +232,14 @@ def _fully_connected(builder: Builder, node: BoundOperator) -> None:
         _multiply_variables(builder, node, builder.reshape(x, (x.elements // inputs, inputs)))
         return
     with _layer(builder, node, node.attributes(Fused)) as (out, weights, scales, fields):
-        dense(builder, out.reshape((*x.shape[:-1], outputs)), x, weights, scales, **fields)
+        multiply = dense
+        if (
+            outputs <= 4
+            and x.elements == inputs >= _LONG_VECTOR
+            and x.dtype.size_bytes == out.dtype.size_bytes == 1
+        ):
+            from ethosuc.lowering.products.narrow import narrow_dense as multiply
+        multiply(builder, out.reshape((*x.shape[:-1], outputs)), x, weights, scales, **fields)
 
 
 def _multiply_variables(builder: Builder, node: BoundOperator, x: StridedView) -> None:

@@ -41,6 +41,8 @@ from ethosuc.placement.rule import Rule
 
 # From this size, a second table costs less than shifting the first one's results and keeping them.
 _TWO_TABLES_ELEMENTS = 1024
+_FEW_PAIRS = 256  # Of classes. For fewer, wider weights take longer to fetch than they save.
+_MOST_PAIRS = 16  # A step of the MACs takes 32 inputs.
 
 
 @constraint("The output must have the input's type, or be int16 for an int8 input.")
@@ -117,12 +119,24 @@ def _two_classes(
     smaller, larger = integer.shift_right(integer.high_product(pairs, multipliers), shifts + 4)
     if not np.array_equal(np.minimum(256 - smaller, 255), np.minimum(larger, 255)):
         return False
-    opposed, unscaled = np.array([[1, -1], [-1, 1]]), plain_scales(2)
-    shares = builder.temporary(x.shape, DType.INT8)
+    x, out = _with_pairs_together(x, out)
+    opposed = np.kron(np.eye(x.shape[-1] // 2, dtype=np.int64), [[1, -1], [-1, 1]])
+    unscaled, shares = plain_scales(len(opposed)), builder.temporary(x.shape, DType.INT8)
     table = Table("direct", DType.INT8, (smaller - 128).astype(np.int8).tobytes())
     dense(builder, shares.with_zero_point(127), x, opposed, unscaled, table=table)
     dense(builder, out.with_zero_point(out.zero_point + 128), shares, opposed, unscaled)
     return True
+
+
+def _with_pairs_together(x: StridedView, out: StridedView) -> tuple[StridedView, StridedView]:
+    """Take many neighbouring pairs as one pixel, to fill the lanes. Long rows stay rows."""
+    if x.elements < _FEW_PAIRS * 2:
+        return x, out
+    pairs = x.shape[-2] if x.shape[-2] >= _MOST_PAIRS else x.elements // 2
+    together = max(n for n in range(1, _MOST_PAIRS + 1) if pairs % n == 0)
+    shape = x.elements // (2 * pairs), pairs // together, 2 * together
+    wide_x, wide_out = x.try_reshape(shape), out.try_reshape(shape)
+    return (wide_x, wide_out) if wide_x and wide_out else (x, out)
 
 
 def _softmax_8_bit(

@@ -25,7 +25,9 @@ from ethosuc.npu.generation import BlockChoices
 from ethosuc.npu.hardware import Hardware, Limits
 
 # What a choice costs beyond its own busy cycles, in cycles for each unit of the thing named.
-_PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden.
+_PIPELINE_PRICE = 0.3  # Filling and draining are mostly hidden,
+_EXPOSED_PRICE = 0.3  # but less so in an operation of one block,
+_HIDING_BLOCKS = 8  # or of fewer than these.
 _BUS_PRICE = 0.08  # Transfers share the buses,
 _CONSTANTS_BUS_PRICE = 0.3  # and prefetching is bound by this one.
 _BLOCK_PRICE = 4  # The model has no overhead for a block, but hardware surely has some.
@@ -163,7 +165,8 @@ def _figures(hardware: Hardware, work: Work, shapes: _Shapes) -> tuple[Array, ..
     )
     busy, constants_bus = costs.busy, costs.bus1 if hardware.target.constants.bus else costs.bus0
     price = busy * (1 + _CLIPPING_PRICE * clipped)
-    price += _PIPELINE_PRICE * (costs.fill + costs.drain)
+    exposed = np.maximum(1 - (costs.blocks - 1) / (_HIDING_BLOCKS - 1), 0)
+    price += (_PIPELINE_PRICE + _EXPOSED_PRICE * exposed) * (costs.fill + costs.drain)
     price += _BUS_PRICE * (costs.bus0 + costs.bus1) + _BLOCK_PRICE * costs.blocks
     price += _CONSTANTS_BUS_PRICE * constants_bus
     return price, busy, constants_bus, costs.fill, costs.drain
