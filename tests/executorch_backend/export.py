@@ -76,6 +76,9 @@ tokens = (torch.randn(1, CONTEXT, WIDTH),)
 export("attention", Attention(), tokens, EthosUCompileSpec("ethos-u85-256"), wide)
 step = torch.randn(1, 1, WIDTH), torch.tensor([3], dtype=torch.int32)
 export("decoder", DecoderStep(), step, EthosUCompileSpec("ethos-u85-256"))
+if hasattr(EthosUCompileSpec, "set_delegate_mutable_buffers"):
+    spec = EthosUCompileSpec("ethos-u85-256").set_delegate_mutable_buffers()
+    export("stateful", DecoderStep(), step, spec)
 
 # The second of two exports through one folder is refused.
 export("twice", *cnn(4), EthosUCompileSpec("ethos-u65-256"))

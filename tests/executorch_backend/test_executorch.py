@@ -50,6 +50,16 @@ def test_a_programs_delegate_equals_the_reference(exports, name, kinds):
     assert_delegate_is_exact(delegate, source, inputs_for(source, 4))
 
 
+@pytest.mark.parametrize(
+    "exports", [pytest.param("1.6", marks=pytest.mark.xdist_group("1.6"))], indirect=True
+)
+def test_a_delegate_can_keep_its_cache(exports):
+    (delegate,) = delegates_in((exports / "stateful.pte").read_bytes())
+    source = (exports / "stateful/out.tosa").read_bytes()
+    assert delegate.variables and len(delegate.inputs) == 2
+    assert_delegate_is_exact(delegate, source, inputs_for(source, 6))
+
+
 def test_a_refused_export_raises_and_leaves_no_earlier_program(exports):
     assert re.match(r"EthosucError: .*--max-sram", (exports / "twice.txt").read_text(), re.DOTALL)
     assert not [*exports.glob("twice.pte"), *exports.glob("twice/**/*.npz")]

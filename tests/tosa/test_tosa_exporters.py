@@ -55,3 +55,31 @@ def test_a_pool_whose_settings_are_operands(kind):
     last = ts.DType.INT32 if averages else ts.NanPropagationMode.PROPAGATE
     y = b.operator(kind, [x, *zero_points, *settings], (1, 4, 7, 4), "int8", last)
     assert_exact(b.build(y), U55)
+
+
+@pytest.mark.parametrize("accelerator", [U55, U85])
+@pytest.mark.parametrize(
+    ("kind", "side", "dtype"), [("AVG", 128, "int16"), ("AVG", 260, "int8"), ("MAX", 260, "int16")]
+)
+def test_a_global_pool_of_a_large_image(accelerator, kind, side, dtype):
+    b, averages = TosaBuilder(), kind == "AVG"
+    zero_points = [b.constant([5 * (dtype == "int8")], dtype)] * 2 if averages else []
+    last = ts.DType.INT32 if averages else ts.NanPropagationMode.PROPAGATE
+    operands = [b.input((1, side, side, 2), dtype), *zero_points]
+    y = b.operator(
+        f"{kind}_POOL2D", operands, (1, 1, 1, 2), dtype, [side] * 2, [1, 1], [0] * 4, last
+    )
+    assert_exact(b.build(y), accelerator)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((2, 1, 1, 70000), 1), ((1, 6, 7, 2), 67)])
+def test_a_kernel_that_is_too_deep_or_too_large_for_one_primitive(shape, size):
+    b = TosaBuilder()
+    sums = b.conv2d(b.input(shape), 2, size, zero_point=-3)
+    assert_exact(b.build(b.rescale(sums, 2**-14 if size == 1 else 2**-10, "int8")), U85)
+
+
+def test_a_product_with_a_large_vocabulary():
+    b = TosaBuilder()
+    sums = b.matmul(b.input((1, 1, 4)), b.constant(b.rng.integers(-99, 99, (1, 4, 40000)), "int8"))
+    assert_exact(b.build(b.rescale(sums, 2**-8, "int8")), U55, inferences=1)

@@ -6,7 +6,7 @@ Views are NHWC, windows start `before` the first row and column, and `fields` ar
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,9 +136,13 @@ def average_pool(
     x: StridedView,
     kernel: Kernel,
     before: tuple[int, int],
+    reciprocal: Callable[[int], Scale] | None = None,
     **fields: Any,
 ) -> None:
-    """Emit an average of the elements that are not padding, with halves rounded away from zero."""
+    """Emit an average of the elements that are not padding, with halves rounded away from zero.
+
+    A `reciprocal` gives the scale for each count of elements, where that must be a coarser one.
+    """
     rows = list(_even_runs(x.shape[1], out.shape[1], kernel.height, kernel.stride_y, before[0]))
     columns = list(_even_runs(x.shape[2], out.shape[2], kernel.width, kernel.stride_x, before[1]))
     is_small = max(kernel.size) <= _MAX_PADDED_AVERAGE and max(kernel.stride) <= MAX_STRIDE
@@ -155,7 +159,7 @@ def average_pool(
             x,
             kernel._replace(height=down.taps, width=across.taps),
             (-down.start, -across.start),
-            scale=_reciprocal(down.taps * across.taps),
+            scale=(reciprocal or _reciprocal)(down.taps * across.taps),
             rounding="natural",
             **fields,
         )

@@ -1,4 +1,4 @@
-"""Three-dimensional convolutions, as a two-dimensional one for each plane of the output."""
+"""Convolutions that become ordinary ones once parts of their input lie side by side as channels."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 from ethosuc.graph.strided import StridedView
 from ethosuc.graph.tosa import Planes
 from ethosuc.lowering.builder import Builder
-from ethosuc.lowering.elementwise.borders import fill
+from ethosuc.lowering.elementwise.borders import fill, pad
 from ethosuc.lowering.windows.windows import convolve
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op
+
+MAX_TAPS = 4096  # Of one primitive's kernel.
 
 
 def convolve_volume(
@@ -52,3 +54,42 @@ def convolve_volume(
         convolve(
             builder, Op.CONV, out.pick(1, plane), pixels, taps, scales, kernel, before, **fields
         )
+
+
+def pieces_of(kernel: Kernel) -> int:
+    """Return into how many pieces its longer side must be cut for a kernel to fit a primitive."""
+    return -(-max(kernel.size) // max(MAX_TAPS // min(kernel.size), 1))
+
+
+def convolve_in_pieces(
+    builder: Builder,
+    out: StridedView,
+    x: StridedView,
+    weights: np.ndarray[Any, Any],
+    scales: ChannelScales,
+    kernel: Kernel,
+    before: tuple[int, int],
+    **fields: Any,
+) -> None:
+    """Emit a convolution of NHWC views whose kernel has too many taps for one primitive.
+
+    Each piece of the kernel reads its own shifted copy of the input, as further channels.
+    """
+    side, pieces, channels = int(kernel.width > kernel.height), pieces_of(kernel), x.shape[3]
+    axis, piece_taps = 1 + side, -(-kernel.size[side] // pieces)
+    spare = [(0, 0)] * weights.ndim
+    spare[axis] = 0, pieces * piece_taps - kernel.size[side]
+    taps = np.concatenate(np.split(np.pad(weights, spare), pieces, axis), axis=3)
+    piece = kernel._replace(height=taps.shape[1], width=taps.shape[2])
+
+    shift = piece_taps * kernel.dilation[side]
+    spans = [(out.shape[1] - 1) * piece.stride_y + piece.reach_y]
+    spans += [(out.shape[2] - 1) * piece.stride_x + piece.reach_x]
+    sizes = [max(span, x.shape[1 + at] + before[at]) for at, span in enumerate(spans)]
+    sizes[side] = max(sizes[side], spans[side] + (pieces - 1) * shift)
+    padded = pad(builder, x, (0, *before, 0), (x.shape[0], *sizes, channels), x.zero_point)
+    stacked = builder.temporary((x.shape[0], *spans, pieces * channels), x.dtype, x.zero_point)
+    for number in range(pieces):
+        part = padded.slice(axis, number * shift, spans[side]).slice(3 - axis, 0, spans[1 - side])
+        builder.copy(stacked.slice(3, number * channels, channels), part)
+    convolve(builder, Op.CONV, out, stacked, taps, scales, piece, (0, 0), **fields)
