@@ -21,7 +21,10 @@ from tests.support.firmware import (
     assert_same,
     build,
     cc,
+    compile_c,
     execute,
+    inputs_for,
+    reference_outputs,
     run_model,
     succeed,
     write,
@@ -50,16 +53,17 @@ def c_of(model):
 
 
 def outputs_of(model, inputs, *flags, machine="qemu"):
-    """A first flag of "clang" has that compile the kernels."""
-    files = c_of(model)
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if flags[:1] == ("clang",):
-            write(folder, files)
-            succeed(cc(folder, *CLANG_FOR_M55, *flags[1:], "-c", "model.c"))
-            del files["model.c"]
-            flags = "model.o", "-Wl,-z,noexecstack"
-        return run_model(folder, files, on_cpu(model), inputs, *flags, machine=machine)
+        return run_built_with(Path(name), c_of(model), on_cpu(model), inputs, flags, machine)
+
+
+def run_built_with(folder, files, compiled, inputs, flags, machine="qemu"):
+    """A first flag of "clang" has that compile the kernels."""
+    if flags[:1] == ("clang",):
+        write(folder, files)
+        succeed(cc(folder, *CLANG_FOR_M55, *flags[1:], "-c", "model.c"))
+        files, flags = {"model.h": files["model.h"]}, ("model.o", "-Wl,-z,noexecstack")
+    return run_model(folder, files, compiled, inputs, *flags, machine=machine)
 
 
 @functools.cache
@@ -108,6 +112,16 @@ def test_unusual_floats_give_what_the_reference_does():
         results = zip(model.graphs[0].operators, outputs, reference.invoke(arrays), strict=True)
         for operator, ours, expected in results:
             assert_same(ours, expected, f"{operator.kind} {operator.attributes}")
+
+
+def test_clang_is_given_no_product_to_fold_into_a_conversion(tmp_path):
+    """Clang 14 can give the fixed-point conversion that it then makes a register for its shift."""
+    b = ModelBuilder()
+    x = b.dequantize(b.input((12,), "uint8", scale=1 / 256, zero_point=0))
+    model = b.build(b.quantize(b.unary("NEG", x), "uint8", scale=0.00344475, zero_point=255))
+    (files, _, compiled), inputs = compile_c(model, force_cpu=("NEG",)), inputs_for(model, 1)
+    actual = run_built_with(tmp_path, files, compiled, inputs, ("clang", "-O2"))
+    assert_same(actual[0][0], reference_outputs(model, inputs)[0][0])
 
 
 def around_each_step(scale, steps):

@@ -194,7 +194,7 @@ class _Vectors(Lanes):
         return super().call(f"{function}_each_x4", *arguments)
 
     def as_float(self, value: str) -> str:
-        return f"vcvtq_f32_s32({value})"
+        return f"ethosuc_as_float_x4({value})"
 
     def choose(self, test: Test, dtype: DType, if_true: str, if_false: str) -> str:
         if test.relation in _SWAPPED:

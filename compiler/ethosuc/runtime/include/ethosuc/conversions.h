@@ -65,10 +65,12 @@ ETHOSUC_INLINE void ethosuc_dequantize(size_t count, const void *in, ethosuc_typ
   for (; i < count / 4 * 4; i += 4) {
     const void *const from = (const uint8_t *)in + i * (size_t)ethosuc_size_of(type);
     const int32x4_t steps = ethosuc_load_x4(from, type, 1) - zero_point;
-    vstrwq_f32(out + i, vmulq_n_f32(vcvtq_f32_s32(steps), scale));
+    vstrwq_f32(out + i, vmulq_n_f32(ethosuc_as_float_x4(steps), scale));
   }
 #endif
-  for (; i < count; i++) out[i] = (float)(ethosuc_load(in, type, (int32_t)i) - zero_point) * scale;
+  for (; i < count; i++) {
+    out[i] = ethosuc_scalar((float)(ethosuc_load(in, type, (int32_t)i) - zero_point)) * scale;
+  }
 }
 
 /* The ratio of the two scales is multiplier / 2^shift. */
