@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from ethosuc.compiled.advice import advice_for
 from ethosuc.compiled.fit import fit, with_board_limits, with_default_fast_size
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.errors import EthosucError
@@ -25,6 +26,7 @@ from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
 from ethosuc.passes.simplify import simplify
 from ethosuc.placement.place import place
+from ethosuc.placement.types import PlacedModel
 from ethosuc.scheduling.schedule import schedule
 from ethosuc.scheduling.timeline.arena_start import state_sizes
 from ethosuc.target.resolve import resolve_target
@@ -56,6 +58,12 @@ class Bundle(NamedTuple):
         return max(member.sram_bytes for member in members)
 
 
+class _Prepared(NamedTuple):
+    model: LoweredModel | Model
+    # The other mode's lowering, if that differs. It is tried so that both meet the same limits.
+    fallback: Callable[[], LoweredModel] | None = None
+
+
 def compile_model(
     model_bytes: bytes, target: Target | str, options: Options | None = None
 ) -> Compilation:
@@ -67,8 +75,10 @@ def compile_model(
     options = Options() if options is None else options
     check_options(options)
     prepare_heap()
-    prepared = _prepare(open_model(model_bytes), target, options)
-    return _finish(model_bytes, prepared, target, options, (0, 0))
+    source = open_model(model_bytes)
+    prepared = _prepare(source, target, options)
+    with _advising(source, target, options, (0, 0)):
+        return _finish(model_bytes, prepared, target, options, (0, 0))
 
 
 def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: Options) -> Bundle:
@@ -90,12 +100,12 @@ def compile_bundle(models: Mapping[str, bytes], target: Target | str, options: O
             prepared[name] = _prepare(source, target, own_options[name])
     states_bytes = [
         sum(state_sizes(model).values()) if isinstance(model, LoweredModel) else 0
-        for model in prepared.values()
+        for model, _ in prepared.values()
     ]
     members = {}
     for index, (name, model) in enumerate(prepared.items()):
         reserved = sum(states_bytes[:index]), sum(states_bytes[index + 1 :])
-        with _naming(name):
+        with _naming(name), _advising(sources[name], target, own_options[name], reserved):
             members[name] = _finish(models[name], model, target, own_options[name], reserved)
     compiled = {name: member.compiled for name, member in members.items()}
     files = {file: data for member in members.values() for file, data in member.files.items()}
@@ -121,11 +131,11 @@ def _resolved(target: Target | str) -> Target:
     return target if isinstance(target, Target) else resolve_target(target)
 
 
-def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | Model:
-    """Take a model up to scheduling. One that is already compiled is returned as it is."""
+def _prepare(model: Model, target: Target, options: Options) -> _Prepared:
+    """Take a model up to scheduling. One that is already compiled stays as it is."""
     model = settled(model, options.signature, parse_input_shapes(options.input_shape))
     if is_compiled(model):
-        return model
+        return _Prepared(model)
     with _saying_if_not_quantised(model):
         model = simplify(model, options)
         if options.stream_input:
@@ -133,6 +143,16 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
 
             model = stream_input(model)
         placed = place(model, target, options, rule_for)
+    if not any("MATMUL" in each.kind for graph in model.graphs for each in graph.operators):
+        return _Prepared(_lowered(placed, target, options))
+    from ethosuc.placement.attention import with_attention_split
+
+    own, *other = with_attention_split(placed, target, options, rule_for)
+    fallback = partial(_lowered, other[0], target, options) if other else None
+    return _Prepared(_lowered(own, target, options), fallback)
+
+
+def _lowered(placed: PlacedModel, target: Target, options: Options) -> LoweredModel:
     if options.self_test:
         from ethosuc.passes.witnesses import with_witnesses
 
@@ -142,25 +162,43 @@ def _prepare(model: Model, target: Target, options: Options) -> LoweredModel | M
 
 def _finish(
     model_bytes: bytes,
-    prepared: LoweredModel | Model,
+    prepared: _Prepared,
     target: Target,
     options: Options,
     reserved: tuple[int, int],
 ) -> Compilation:
+    model, compiled = _first_fit(prepared, target, options, reserved)
+    with _saying_if_not_quantised(compiled.model):
+        files = render(compiled, options, source_hash(model_bytes))
+    if options.dump:
+        compiled = compiled._replace(dump=_format_stage(options.dump, model, compiled))
+    return Compilation(files, warnings_for(compiled, options), compiled)
+
+
+def _first_fit(
+    prepared: _Prepared, target: Target, options: Options, reserved: tuple[int, int]
+) -> tuple[LoweredModel | Model, CompiledModel]:
+    refusals = []
+    for make in filter(None, (lambda: prepared.model, prepared.fallback)):
+        try:
+            return (model := make()), _fitted(model, target, options, reserved)
+        except EthosucError as refusal:
+            refusals.append(refusal)
+    # A refusal gives the least SRAM that would do, and that is `Size`'s.
+    raise refusals[0 if options.optimise == "Size" else -1]
+
+
+def _fitted(
+    model: LoweredModel | Model, target: Target, options: Options, reserved: tuple[int, int]
+) -> CompiledModel:
     interpreter_bytes = None
     if options.runtime == "tflm" and "c" in options.emit and target.arena.bus == 0:
         from ethosuc.outputs.c.tflm_arena import interpreter_overhead_bytes
 
         interpreter_bytes = interpreter_overhead_bytes
-    plan = partial(_plan, prepared, target, reserved)
-    is_source = isinstance(prepared, LoweredModel)
+    is_source = isinstance(model, LoweredModel)
     limits = with_default_fast_size(target, options) if is_source else options
-    compiled = fit(plan, target, limits, interpreter_bytes)
-    with _saying_if_not_quantised(compiled.model):
-        files = render(compiled, options, source_hash(model_bytes))
-    if options.dump:
-        compiled = compiled._replace(dump=_format_stage(options.dump, prepared, compiled))
-    return Compilation(files, warnings_for(compiled, options), compiled)
+    return fit(partial(_plan, model, target, reserved), target, limits, interpreter_bytes)
 
 
 def _format_stage(stage: Stage, prepared: LoweredModel | Model, compiled: CompiledModel) -> str:
@@ -203,6 +241,23 @@ def _saying_if_not_quantised(model: Model) -> Iterator[None]:
             raise
         first = cause if advice in str(error) else f"{cause} {advice}"
         raise EthosucError(f"{first}\nAs it is, {error}") from error
+
+
+@contextmanager
+def _advising(
+    source: Model, target: Target, options: Options, reserved: tuple[int, int]
+) -> Iterator[None]:
+    """Add to a refusal for lack of memory what other options would need."""
+
+    def compile_with(others: Options) -> CompiledModel:
+        return _first_fit(_prepare(source, target, others), target, others, reserved)[1]
+
+    try:
+        yield
+    except EthosucError as error:
+        if advice := advice_for(error, options, compile_with):
+            raise EthosucError("\n".join([str(error), *advice])) from error
+        raise
 
 
 @contextmanager

@@ -243,7 +243,7 @@ def test_sram_only_does_not_compile_stripes_whose_commands_dwarf_the_limit(monke
 
     def counting(*arguments):
         made = build_commands(*arguments)
-        counts.append(sum(len(job.commands) for job in made.jobs.values()))
+        counts.append(sum(len(job.commands) for jobs in made.jobs.values() for job in jobs))
         return made
 
     monkeypatch.setattr("ethosuc.scheduling.schedule.build_commands", counting)

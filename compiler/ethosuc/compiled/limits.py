@@ -24,8 +24,18 @@ class Limit(NamedTuple):
     what: str
     size_bytes: int
 
+    def used_bytes(self, compiled: CompiledModel) -> int:
+        return int(getattr(compiled, self.measure))
+
     def excess_bytes(self, compiled: CompiledModel) -> int:
-        return max(0, int(getattr(compiled, self.measure)) - self.size_bytes)
+        return max(0, self.used_bytes(compiled) - self.size_bytes)
+
+
+class LimitError(EthosucError):
+    """A refusal because no schedule meets a limit."""
+
+    limit: Limit
+    closest: CompiledModel
 
 
 def check_addressable(arena_bytes: int, fast_bytes: int, remedy: str) -> None:
@@ -78,16 +88,18 @@ def refusal(attempts: Sequence[CompiledModel], limits: Sequence[Limit]) -> Ethos
             break
         attempts = fitting
     closest = min(attempts, key=limit.excess_bytes)
-    least_bytes = limit.size_bytes + limit.excess_bytes(closest)
+    least_bytes = limit.used_bytes(closest)
     lines = [
         f"the model needs at least {least_bytes} bytes of {limit.what}, "
         f"but {limit.option} allows {limit.size_bytes}.",
         _flash_users(closest) if limit.measure == "flash_bytes" else _peak_users(closest),
         f"This memory mode also keeps {closest.npu_data_bytes} bytes of weights and commands there."
         * (limit.measure == "sram_bytes" and closest.target.constants.bus == 0),
-        f"Raise the limit to {least_bytes}, or make those layers smaller.",
+        f"Raise the limit to {least_bytes}, or make the model smaller.",
     ]
-    return EthosucError("\n".join(filter(None, lines)))
+    error = LimitError("\n".join(filter(None, lines)))
+    error.limit, error.closest = limit, closest
+    return error
 
 
 def _flash_users(compiled: CompiledModel) -> str:

@@ -115,6 +115,7 @@ class Builder:
         self.source = -1  # The operator being lowered.
         self.values: dict[int, StridedView] = {}  # By tensor, within the current job.
         self.padded: dict[int, Padded] = {}
+        self._derived: dict[object, StridedView] = {}
         self._choices: dict[object, int] = {}
         self._batched: dict[object, Any] = {}
         self._constants: dict[tuple[bytes, Shape], int] = {}
@@ -137,6 +138,17 @@ class Builder:
                 self._batched[work, id(each.operator)] = result
         return cast(_Result, self._batched[work, id(node.operator)])
 
+    def once(
+        self, make: Callable[[], StridedView], source: StridedView, *key: object
+    ) -> StridedView:
+        """Return what `make` derives from an array, or what it gave earlier in the same job."""
+        if self.buffers[source.buffer].state is not None:
+            return make()
+        key = id(self.nodes[0].operator), source, *key
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
+
     def cheapest(self, ways: Sequence[Way], problem: object) -> None:
         """Emit the way that costs least on the target, or the first of those that do.
 
@@ -155,6 +167,7 @@ class Builder:
     def _trial(self, way: Way) -> Builder:
         trial = copy.copy(self)
         trial.steps, trial.buffers, trial._constants = [], [*self.buffers], {**self._constants}
+        trial._derived = {**self._derived}
         way(trial)
         return trial
 
@@ -310,7 +323,7 @@ class Builder:
 
     def addressable(self, array: StridedView) -> StridedView:
         """Return the array, or a packed copy if the NPU cannot read it as it lies."""
-        return array if array.is_addressable else self.pack(array)
+        return array if array.is_addressable else self.once(lambda: self.pack(array), array)
 
     def reshape(self, array: StridedView, shape: Sequence[int]) -> StridedView:
         """Return the elements in another shape, copying them only if strides will not do."""

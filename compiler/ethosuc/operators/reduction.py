@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import numpy as np
 
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType
+from ethosuc.graph.kinds import KINDS, Trait
 from ethosuc.graph.semantics.scales import ratio_factor
 from ethosuc.graph.semantics.sums import reduced_axes, reduction_scale
 from ethosuc.graph.strided import StridedView
@@ -22,10 +23,12 @@ from ethosuc.lowering.products.reduce import (
     foldable_count,
     mirrored,
     pool_transposed,
+    row_sums,
     total,
 )
 from ethosuc.lowering.scales import plain_scales
 from ethosuc.lowering.windows.windows import dense, pool
+from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.npu.generation import Features
 from ethosuc.npu.primitives import ChannelScales, Kernel, Op, OperandScales
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale
@@ -39,6 +42,7 @@ from ethosuc.operators.constraints import (
 )
 from ethosuc.placement.rule import Rule
 
+_LARGE_IMAGE, _WIDEST_ROW = 32768, 4096  # In elements, and in pixels.
 _MAX_POSITIONS = 32768
 # Keys are made for this many elements at a time, so that they take little memory.
 _KEYS_AT_ONCE = 2**16
@@ -118,8 +122,31 @@ def _reduce(builder: Builder, node: BoundOperator) -> None:
     if node.kind in _POOLS:
         extreme(builder, _POOLS[node.kind], out, x, axes)
     else:
+        x = row_sums(builder, x) if _sums_by_rows(builder, node, x, axes) else x
         total(builder, out, x, axes, scale=reduction_scale(node))
     builder.bind(node, result)
+
+
+def _sums_by_rows(
+    builder: Builder, node: BoundOperator, x: StridedView, axes: Collection[int]
+) -> bool:
+    """Tell whether a large image is made only to be summed, and so need never be whole.
+
+    A convolution with many channels is better made and summed a few channels at a time.
+    """
+    if (
+        len(x.shape) != 4
+        or {*axes} != {1, 2}
+        or x.dtype.size_bytes > 1
+        or x.elements < _LARGE_IMAGE
+    ):
+        return False
+    index = node.operator.inputs[0]
+    writers = [each.kind for each in builder.nodes if index in each.operator.outputs]
+    readers = [each for each in builder.nodes if index in each.operator.inputs]
+    if len(writers) != 1 or len(readers) != 1 or not x.shape[1] >= 8 or x.shape[2] > _WIDEST_ROW:
+        return False
+    return Trait.WEIGHTED not in KINDS[writers[0]].traits or x.shape[3] <= BRICK_DEPTH
 
 
 def _position(builder: Builder, node: BoundOperator) -> None:

@@ -14,6 +14,8 @@ RESOLUTION_CYCLES = 2000
 RESOLUTION_SHARE = 0.06
 # `Performance` does not save a byte of SRAM at the cost of more bytes of commands than this.
 FLASH_BYTES_PER_SRAM_BYTE = 2
+# `Size` pays at most this many percent of cycles for the last percent of SRAM that it saves.
+SRAM_WORTH = 2
 # `Size` adds at most this share of the result's cycles or flash, so neither more than doubles.
 MOST_ADDED_SHARE = 0.5
 # What 1% more flash must gain, in percent of the cycles. Fine stripes take many commands.
@@ -33,7 +35,7 @@ FALLBACK_SPACING = 1.04  # The fallbacks under a limit differ by at least this f
 
 # Which groups are offered.
 
-LONGEST_CASCADE = 40  # Primitives. It must stay below the 63 bits of `Group.buffered_bits`.
+LONGEST_CASCADE = 96  # Primitives. Enlarging eightfold can take 64, one for each phase.
 LIGHT_MARGIN = 3  # How many primitives a cascade may reach into layers that need little memory.
 SMALLEST_SLICE_BYTES = 1024  # Of weights. Below it, commands and headers are a visible share.
 SPILL_DIVISORS = (2, 8, 32, 2**64)  # Buffers above the largest over each of these may be spilled.

@@ -31,6 +31,8 @@ _FEW_REPEATS = 3  # Doubling saves primitives only from here on.
 MAX_SELECTION_SPAN = 256
 _MIN_SELECTION_PIXELS = 8
 _TRANSPOSED_AT_ONCE = 16
+_MOST_PLANES, _MOST_STRIDE = 4, 3
+_RUNS = (8, 16, 7, 6, 5, 13, 11, 9, 4)  # Of pixels, that are moved at once. The fastest come first.
 
 
 def emit_move(
@@ -181,12 +183,22 @@ def _pixel_axes(
 def _transpose(builder: Builder, target: StridedView, origin: StridedView) -> bool:
     """Copy between arrays whose adjacent elements lie along different axes, if they do."""
     size = target.dtype.size_bytes
-    if size not in origin.strides or target.strides[-1] != size or max(target.shape) > MAX_SIZE:
+    if size not in origin.strides or target.strides[-1] != size:
         return False
     across = origin.strides.index(size)
     rank = len(target.shape)
     order = [*(axis for axis in range(rank - 1) if axis != across), rank - 1, across]
     target, origin = target.transpose(order), origin.transpose(order)
+    image = builder.buffers[target.buffer].shape
+    is_image = image.depth == target.shape[-2] and target.strides[-1] == image.depth * size
+    if is_image and not builder.features.reorders and _interleave_planes(builder, target, origin):
+        return True
+    if is_image and builder.features.reorders and target.shape[1:] == (math.prod(image.plane),):
+        # The move keeps the image's rows, so that a cascade can take them.
+        shape, rank = (image.depth, image.height, image.width), 3
+        target, origin = (each.reshape(shape).transpose((1, 0, 2)) for each in (target, origin))
+    if max(target.shape) > MAX_SIZE:
+        return False
     *outer, rows, columns = target.shape
     if builder.features.reorders:
         outer = sorted(range(rank - 2), key=lambda axis: outer[axis])
@@ -219,4 +231,34 @@ def _transpose(builder: Builder, target: StridedView, origin: StridedView) -> bo
         convolve(
             builder, Op.CONV, out, x, weights, scales, Kernel(count, 1), wide_accumulators=size > 1
         )
+    return True
+
+
+def _interleave_planes(builder: Builder, target: StridedView, origin: StridedView) -> bool:
+    """Turn an image's few planes into pixels row by row, so that a cascade can take them.
+
+    The arrays are (planes, pixels), or (rows, planes, pixels) if each row has its planes together.
+    """
+    *outer, planes, pixels = origin.shape
+    width = builder.buffers[target.buffer].shape.width
+    run = next((run for run in _RUNS if width % run == pixels % run == 0), 0)
+    if planes > _MOST_PLANES or len(outer) > 1:
+        return False
+    if (
+        outer
+        and planes <= _MOST_STRIDE
+        and (x := origin.try_reshape((1, outer[0] * planes, pixels, 1)))
+    ):
+        out = target.transpose((0, 2, 1)).reshape((1, *outer, pixels, planes))
+        weights, kernel = np.eye(planes, dtype=np.int8)[:, :, None, None], Kernel(planes, 1, planes)
+    elif not outer and run and pixels > width:
+        # A kernel across the planes sets a run of pixels from each into place.
+        x = origin.reshape((1, planes, pixels // run, run)).transpose((0, 2, 1, 3))
+        out = target.transpose((1, 0)).reshape((1, pixels // run, 1, run * planes))
+        ones = np.eye(run * planes, dtype=np.int8).reshape(-1, 1, run, planes)
+        weights, kernel = ones.transpose(0, 1, 3, 2), Kernel(1, planes)
+    else:
+        return False
+    scales, is_wide = plain_scales(len(weights)), target.dtype.size_bytes > 1
+    convolve(builder, Op.CONV, out, x, weights, scales, kernel, wide_accumulators=is_wide)
     return True

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,11 @@ def convolve_matrices(
     taps = inputs.total // _SLICE if inputs.total <= _SLICE * _MAX_TAPS else 1
     # The cores take the columns in turn.
     cores, group = builder.features.cores, builder.features.microblock_depth
-    shares = [_in_walking_order(builder, _part(b, c, columns, cores), inputs) for c in range(cores)]
+    # The blocks of an attention all multiply by the same keys and values.
+    parts = [_part(b, core, columns, cores) for core in range(cores)]
+    shares = [
+        builder.once(partial(_in_walking_order, builder, p, inputs), p, "walk") for p in parts
+    ]
     zeros, multipliers, shifts = np.array([0, *scale], np.int64)[:, None].repeat(columns, axis=1)
     scales = ChannelScales(
         zeros if biases is None else biases.astype(np.int64), multipliers, shifts
@@ -84,7 +89,8 @@ def convolve_matrices(
     groups, step = shares[0].shape[0], _groups_at_once(shares[0].shape[0], cores * group, inputs)
     for first in range(0, groups, step):
         channels = slice(first * cores * group, min((first + step) * cores * group, columns))
-        streams = _streams(builder, [_part(share, first, first + step) for share in shares], inputs)
+        parts = [_part(share, first, first + step) for share in shares]
+        streams = builder.once(partial(_streams, builder, parts, inputs), b, "streams", first)
         if not first:  # Only now, when what the streams were made from may be dead.
             x = _repeated(builder, a, inputs).reshape((rows, taps, inputs.total // taps))
         convolution = Primitive(

@@ -18,7 +18,7 @@ from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import Integers
 
 # Products may take as much memory as the largest operand or the result, or this if it is more.
-_PRODUCT_BYTES = 2048
+_PRODUCT_BYTES = 1024
 # Summing more than this many rows and bytes at once would save few commands.
 _AMPLE_ROWS, _AMPLE_BYTES = 4, 8192
 

@@ -8,12 +8,15 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Way, fold_pixels
 from ethosuc.lowering.elementwise.expressions import compute
 from ethosuc.lowering.elementwise.pointwise import reduce_sum
-from ethosuc.lowering.windows.windows import pool
+from ethosuc.lowering.scales import plain_scales
+from ethosuc.lowering.windows.windows import convolve, pool
 from ethosuc.npu.primitives import Kernel, Op
 
 MAX_WINDOW = 65536  # Elements in a pool's window, and channels in a REDUCE_SUM.
@@ -54,6 +57,15 @@ def total(
             reduce_sum(builder, parts.slice(-1, index, 1), part)
         rows = parts
     reduce_sum(builder, out.reshape((*rows.shape[:-1], 1)), rows, **fields)
+
+
+def row_sums(builder: Builder, x: StridedView) -> StridedView:
+    """Return each row of 8-bit NHWC values summed, less the zero point. A cascade can end so."""
+    *_, width, depth = x.shape
+    sums = builder.temporary((*x.shape[:2], 1, depth), DType.INT32)
+    ones = np.ones((depth, 1, width, 1), np.int8)
+    convolve(builder, Op.DEPTHWISE, sums, x, ones, plain_scales(depth), Kernel(1, width))
+    return sums
 
 
 def extreme(

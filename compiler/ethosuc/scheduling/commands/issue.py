@@ -10,10 +10,11 @@ from ethosuc.npu.commands import (
     ALIGNMENT_BYTES,
     ARENA_REGION,
     CONSTANTS_REGION,
+    Map,
     Operation,
     WeightsAt,
 )
-from ethosuc.npu.primitives import Padding, Primitive
+from ethosuc.npu.primitives import Padding, Primitive, Sampling, View
 from ethosuc.scheduling.commands.operands import Location, Operand, map_of, operands_of
 from ethosuc.scheduling.memory.plan import MemoryPlan
 from ethosuc.scheduling.problem import Problem
@@ -98,6 +99,9 @@ class Issuer:
         if weights and primitive.coded_weights:
             weights = weights._replace(streams=self.address_of(node.touches[-2]))
         maps = tuple(map(map_of, operands, locations, repeat(rows), repeat(channels)))
+        if rows is not None and primitive.sampling:
+            primitive, source = _resize_stripe(primitive, maps[0], rows)
+            maps = source, maps[-1]
         padding = primitive.padding
         if rows is not None and any(padding):
             padding = _stripe_padding(padding, node.pattern, rows)
@@ -131,6 +135,26 @@ class Issuer:
             tables = tuple(map(self.constants.add, self._generation.tables(primitive)))
         self._prepared[position] = _Prepared(self._operands[cache_key], locations, tables)
         return self._prepared[position]
+
+
+def _resize_stripe(primitive: Primitive, whole: Map, rows: range) -> tuple[Primitive, Map]:
+    """Return the smaller resize that makes some rows, and the part of the input that it reads."""
+    assert primitive.sampling and isinstance(primitive.ifm, View)
+    (unit, step, offset), columns = primitive.sampling
+    first = max(0, (offset + rows.start * step) // unit)
+    height = min((offset + rows[-1] * step) // unit + 2, whole.shape.height) - first
+    ifm, ofm = primitive.ifm, primitive.ofm
+    stripe = primitive._replace(
+        ifm=ifm._replace(shape=ifm.shape._replace(height=height)),
+        ofm=ofm._replace(shape=ofm.shape._replace(height=len(rows))),
+        sampling=(Sampling(unit, step, offset + rows.start * step - first * unit), columns),
+    )
+    return stripe, whole._replace(
+        address=whole.address + first * whole.stride_y_bytes,
+        shape=whole.shape._replace(height=height),
+        wrap_row=height,
+        origin_bytes=whole.origin_bytes + first * ifm.stride_y_bytes,
+    )
 
 
 def _stripe_padding(padding: Padding, pattern: AccessPattern, rows: range) -> Padding:

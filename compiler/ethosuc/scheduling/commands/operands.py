@@ -59,7 +59,7 @@ def _layout(access: Access, kept: PartialBuffer | None) -> tuple[int, ...]:
         stride_y = access.stride_bytes // storage.row_bytes * width * pixel_bytes
         strides = (brick_bytes, width * brick_bytes) if bricks else (pixel_bytes, 0)
         return 0, stride_y, *strides, 0
-    within_bytes = view.offset_bytes % storage.packed_row_bytes
+    within_bytes = view.offset_bytes % (storage.packed_row_bytes if bricks else access.extent_bytes)
     steps = view.stride_x_bytes, 0, BRICK_DEPTH * view.dtype.size_bytes
     if bricks:
         column, channel = divmod(within_bytes // element_bytes, depth)

@@ -3,10 +3,14 @@
 A cascade runs in rounds. In round k, a stage makes the result rows from (k - 1) * rows + lead up to
 k * rows + lead, as far as those exist; rounds below 1 fill the pipeline. So the bytes that a round
 touches in any buffer move at a constant rate, and ring sizes and overlaps have closed forms.
+
+Before a stride, a stage makes several rows in each round. In a fine cascade it does so in several
+turns, as do the stages before it, so that their rings hold fewer rows. Then k counts its turns.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
@@ -30,35 +34,42 @@ from ethosuc.scheduling.timeline.timeline import Timeline
 
 
 class Stage(NamedTuple):
-    """A primitive's pace in a cascade: `rows` in each round, `lead` ahead, `height` in all."""
+    """A primitive's pace in a cascade: `rows` at each turn, `lead` ahead, `height` in all."""
 
     position: int
     rows: int
     lead: int
     height: int
+    turns: int = 1  # In each round.
 
     @property
-    def rounds(self) -> range:
-        """The rounds in which it has rows to make."""
-        _, rows, lead, height = self
+    def busy_turns(self) -> range:
+        """The turns at which it has rows to make."""
+        _, rows, lead, height, _ = self
         return range(-lead // rows + 1, -((lead - height) // rows) + 1)
 
 
 class ActiveRange:
-    """What round k touches of a buffer: `low_bytes` to `high_bytes`, plus k * `rate_bytes`."""
+    """What is touched of a buffer as round k ends: `low_bytes` to `high_bytes`, plus k rates."""
 
-    __slots__ = ("follows_rows", "high_bytes", "last", "low_bytes", "rate_bytes", "written")
+    __slots__ = (
+        *("fewest_turns", "high_bytes", "last", "low_bytes", "most_turns", "rate_bytes"),
+        *("row_bytes", "written"),
+    )
 
     def __init__(
-        self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool, last: int
+        self, stage: Stage, rate_bytes: int, low_bytes: int, high_bytes: int, row_bytes: int
     ) -> None:
         self.rate_bytes = rate_bytes  # 0 if its accesses do not keep pace with each other.
         self.low_bytes, self.high_bytes = low_bytes, high_bytes
-        self.follows_rows = follows_rows
-        self.last = last  # The position of the last stage that touches it.
+        self.row_bytes = row_bytes  # Holds whole rows of every access; 0 if one follows none.
+        self.last = stage.position  # Of the last stage that touches it.
+        self.fewest_turns = self.most_turns = stage.turns  # Of those stages. All are powers of two.
         self.written = False
 
-    def widen(self, rate_bytes: int, low_bytes: int, high_bytes: int, follows_rows: bool) -> None:
+    def widen(
+        self, stage: Stage, rate_bytes: int, low_bytes: int, high_bytes: int, row_bytes: int
+    ) -> None:
         """Take in one more access."""
         if rate_bytes != self.rate_bytes:
             self.rate_bytes = 0
@@ -66,7 +77,12 @@ class ActiveRange:
             self.low_bytes = low_bytes
         if high_bytes > self.high_bytes:
             self.high_bytes = high_bytes
-        self.follows_rows &= follows_rows
+        if row_bytes != self.row_bytes:
+            self.row_bytes = math.lcm(self.row_bytes, row_bytes)
+        if stage.turns > self.most_turns:
+            self.most_turns = stage.turns
+        elif stage.turns < self.fewest_turns:
+            self.fewest_turns = stage.turns
 
 
 class Ring(NamedTuple):
@@ -80,9 +96,12 @@ class Ring(NamedTuple):
 class Cascade:
     """A cascade that grows backwards from its last primitive."""
 
-    def __init__(self, timeline: Timeline, last: int, rows: int, upward: bool = False) -> None:
+    def __init__(
+        self, timeline: Timeline, last: int, rows: int, is_fine: bool, upward: bool = False
+    ) -> None:
         self._nodes, self._values = timeline.nodes, timeline.values
         self._pace = rows, timeline.nodes[last].pattern.rows
+        self._is_fine = is_fine
         self.upward = upward  # If so, rows and bytes are counted from the far end.
         self.first = last + 1
         self.last = last
@@ -91,6 +110,7 @@ class Cascade:
         self._sideways: set[int] = set()
         self.rings: dict[int, Ring] = {}
         self.inputs: list[int] = []  # Those that it only reads, and is the last to need.
+        self.pace_factor = 1  # How much taller its stripes must be for the next stage to join.
         self.outputs: list[int] = []  # Those that it is the first to write, and keeps whole.
 
     def extend(self) -> bool:
@@ -130,41 +150,50 @@ class Cascade:
         self, position: int, height: int, result: int, write: Access, reads: Sequence[Access]
     ) -> Stage | None:
         """Set the pace of a new stage: just fast enough for the stages that need its result."""
-        demand = self.ranges.get(result)
+        demand, turns = self.ranges.get(result), 1
         if demand is None:
             last_rows, last_height = self._pace
             rows, lead = (2 * last_rows * height + last_height) // (2 * last_height) or 1, 0
-        elif demand.rate_bytes and demand.follows_rows and write.follows_rows:
+        elif demand.rate_bytes and demand.row_bytes and write.follows_rows:
             rows, remainder = divmod(demand.rate_bytes, write.stride_bytes)
             lead = -((write.start_bytes - demand.high_bytes) // write.stride_bytes)
+            if remainder:
+                self.pace_factor = write.stride_bytes // math.gcd(write.stride_bytes, remainder)
+                return None
+            # It must have a turn whenever a stage that reads its result has one.
+            turns = demand.most_turns
+            rows, remainder = divmod(rows, turns)
             if remainder:
                 return None
         else:
             return None
-        if reads and reads[0].window.upscale_bits:
+        upscales = reads and reads[0].window.upscale_bits
+        if self._is_fine and demand and reads and rows % 2 == 0 and not upscales:
+            rows, turns = rows // 2, 2 * turns
+        if upscales:
             # A stripe must start on an even upscaled row.
             window = reads[0].window
             upscaled_rows = height - 1 + window.reach - window.pad_before - window.pad_after
             if rows % 2 or (self.upward and (window.reach % 2 == 0 or upscaled_rows % 2)):
                 return None
             lead += (lead - window.pad_before) % 2
-        return Stage(position, rows, lead, height)
+        return Stage(position, rows, lead, height, turns)
 
     def _advance(self, stage: Stage, value: int, access: Access) -> ActiveRange:
-        """Widen a value's active range by what one of a stage's accesses touches in round 0."""
+        """Widen a value's active range by what one of a stage's accesses touches at turn 0."""
         start_bytes, stride_bytes = access.start_bytes, access.stride_bytes
         stride, reach, pad, _, upscale_bits = access.window
-        position, rows, lead, _ = stage
-        rate_bytes = (rows * stride >> upscale_bits) * stride_bytes
+        _, rows, lead, _, turns = stage
+        rate_bytes = (rows * stride >> upscale_bits) * stride_bytes * turns
         low_bytes = start_bytes + ((lead - rows) * stride - pad >> upscale_bits) * stride_bytes
         last_row = (lead - 1) * stride - pad + reach - 1 >> upscale_bits
         high_bytes = start_bytes + last_row * stride_bytes + access.extent_bytes
-        active = self.ranges.get(value)
+        active, row_bytes = self.ranges.get(value), access.extent_bytes * access.follows_rows
         if active is None:
-            active = ActiveRange(rate_bytes, low_bytes, high_bytes, access.follows_rows, position)
+            active = ActiveRange(stage, rate_bytes, low_bytes, high_bytes, row_bytes)
             self.ranges[value] = active
         else:
-            active.widen(rate_bytes, low_bytes, high_bytes, access.follows_rows)
+            active.widen(stage, rate_bytes, low_bytes, high_bytes, row_bytes)
         return active
 
     def _size_ring(self, position: int, value: int) -> None:
@@ -172,11 +201,17 @@ class Cascade:
         stored, active = self._values[value], self.ranges[value]
         if stored.first != position or not stored.is_planned:
             return
-        transient = active.high_bytes - active.low_bytes <= active.rate_bytes
-        size_bytes = active.rate_bytes if transient else active.high_bytes - active.low_bytes
+        span_bytes = active.high_bytes - active.low_bytes
+        turn_bytes = active.rate_bytes // active.most_turns
+        transient = span_bytes <= turn_bytes and active.fewest_turns == active.most_turns
+        size_bytes = turn_bytes if transient else span_bytes
         internal = stored.last <= self.last and not stored.shared
         # A map can wrap round between rows, but not between columns.
-        may_be_ring = active.follows_rows and (transient or value not in self._sideways)
+        may_be_ring = transient or value not in self._sideways
+        row_bytes = active.row_bytes
+        may_be_ring &= (
+            row_bytes > 0 and size_bytes % row_bytes == active.high_bytes % row_bytes == 0
+        )
         if internal and may_be_ring and size_bytes < stored.storage.size_bytes:
             self.rings[value] = Ring(size_bytes, active.high_bytes, transient)
         else:
@@ -198,10 +233,12 @@ class Cascade:
         """Return how far an output must start before an input, to overwrite only its dead bytes."""
         read, write = self.ranges[source], self.ranges[result]
         stored = self._values[result]
-        read_rate, write_rate = read.rate_bytes, write.rate_bytes
-        if not (read_rate and write_rate):
+        # Here k counts the turns of the result's writers, at each of which the readers have one.
+        turns = write.most_turns
+        if not (read.rate_bytes and write.rate_bytes) or read.fewest_turns < turns:
             return stored.storage.aligned_bytes
-        low_bytes = read.low_bytes + (read_rate if read.last < stored.first else 0)
+        read_rate, write_rate = read.rate_bytes // turns, write.rate_bytes // turns
+        low_bytes = read.low_bytes + read.rate_bytes // read.most_turns * (read.last < stored.first)
         high_bytes, size_bytes = write.high_bytes, stored.storage.size_bytes
         # The gap is concave in k, so it peaks where the input starts to die or the output is full.
         dying, full = -low_bytes // read_rate, (size_bytes - high_bytes) // write_rate
@@ -246,7 +283,7 @@ def plan_cascade(timeline: Timeline, assignment: MemoryAssignment, group: Group)
 
 def _grown(timeline: Timeline, group: Group, upward: bool) -> Cascade | None:
     """Return a group's whole cascade, or None if it cannot run in that direction."""
-    cascade = Cascade(timeline, group.last, group.rows, upward)
+    cascade = Cascade(timeline, group.last, group.rows, group.turns > 1, upward)
     while cascade.first > group.first:
         if not cascade.extend():
             return None
@@ -273,12 +310,13 @@ def _plan(timeline: Timeline, group: Group, cascade: Cascade) -> GroupPlan:
 
 
 def _stripes(cascade: Cascade) -> list[tuple[int, Tile]]:
-    """Return every stage's stripes, round by round."""
-    rounds: dict[int, list[tuple[int, Tile]]] = {}
+    """Return every stage's stripes, turn by turn."""
+    times: dict[int, list[tuple[int, Tile]]] = {}
+    most_turns = max(stage.turns for stage in cascade.stages)
     for stage in reversed(cascade.stages):
-        position, rows, lead, height = stage
-        edges = [0, *range(stage.rounds.start * rows + lead, height, rows), height]
-        for k, start, stop in zip(stage.rounds, edges, edges[1:], strict=False):
+        (position, rows, lead, height, turns), busy = stage, stage.busy_turns
+        edges = [0, *range(busy.start * rows + lead, height, rows), height]
+        for k, start, stop in zip(busy, edges, edges[1:], strict=False):
             span = range(height - stop, height - start) if cascade.upward else range(start, stop)
-            rounds.setdefault(k, []).append((position, Tile(span)))
-    return [stripe for k in sorted(rounds) for stripe in rounds[k]]
+            times.setdefault(k * most_turns // turns, []).append((position, Tile(span)))
+    return [stripe for time in sorted(times) for stripe in times[time]]

@@ -18,7 +18,7 @@ from ethosuc.scheduling.groups.costs import (
     Costs,
     stall_cycles,
 )
-from ethosuc.scheduling.groups.group import CASCADE, Groups
+from ethosuc.scheduling.groups.group import CASCADE, MOST_BUFFERED, Groups
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 
 
@@ -60,6 +60,7 @@ class CascadeGroups:
         ample_bytes = self._most(assignment.live_bytes + costs.weights_bytes, cascades.leader)
         offered = (scarce_bytes < ample_bytes) & (scarce_bytes <= most_bytes)
         self._leaders, self._scarce_bytes = cascades.leader[offered], scarce_bytes[offered]
+        self._most_turns = running_maxima(stages.turns, stages.tail)[self._leaders]
 
         reach = np.zeros_like(stages.tail)
         reach[stages.tail[self._leaders]] = self._leaders  # The longest is last, and stays.
@@ -100,8 +101,10 @@ class CascadeGroups:
         totals = [np.add.reduceat(each[roles], starts(lengths)) for each in figures]
         ends = stages.position[leaders], stages.position[tails]
         plain = Groups(*ends, self._scarce_bytes[kept], *totals)
-        plain = plain._replace(technique=np.array(CASCADE), rows=stages.rows[tails])
-        gains = role_costs.load_cycles[roles] > 0
+        plain = plain._replace(
+            technique=np.array(CASCADE), rows=stages.rows[tails], turns=self._most_turns[kept]
+        )
+        gains = (role_costs.load_cycles[roles] > 0) & (lengths[owners] - ranks <= MOST_BUFFERED)
         buffered, owners = self._buffered(plain, owners[gains], roles[gains], role_costs, reread)
         fits = buffered.memory_bytes < most_bytes[kept][owners]
         return [plain, take(buffered, fits.nonzero()[0])]
@@ -160,6 +163,7 @@ class CascadeGroups:
             early_cycles=running_sums(costs.load_cycles * reread[at], firsts),
             technique=np.full_like(at, CASCADE),
             rows=plain.rows[owners],
+            turns=plain.turns[owners],
             buffered_bits=running_sums(1 << at - plain.first[owners], firsts),
             slice_depth=np.zeros_like(at),
         )

@@ -11,6 +11,7 @@ import numpy as np
 from ethosuc.npu.arrays import Array, ceil_div, columns, distinct, starts
 from ethosuc.scheduling import tuning
 from ethosuc.scheduling.groups.cascade import Cascade
+from ethosuc.scheduling.timeline.access import Access
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.columns import NodeColumns, ValueColumns
 from ethosuc.scheduling.timeline.timeline import Timeline
@@ -25,6 +26,7 @@ class StageTable(NamedTuple):
     position: Array
     rows: Array
     stripes: Array
+    turns: Array
     tail: Array  # The index of the stage that its cascades end in.
     output: Array  # The value that it is the first to write and keeps whole, or -1.
     in_rings: Array  # Has a row for each operand of its node.
@@ -66,8 +68,7 @@ def find_cascades(
         key = *cache_keys[firsts[-1] : last + 1], tuple([last - first for first in firsts])
         if key not in known:
             known[key] = _Family(last, [], [], [])
-            for rows in _stripe_heights(timeline.nodes[last].pattern.rows):
-                _grow(timeline, live_bytes, Cascade(timeline, last, rows), firsts, known[key])
+            _grow_at_each_pace(timeline, live_bytes, firsts, known[key])
         families.append(known[key])
     return _gathered(nodes, np.array(list(ends), np.int64), families)
 
@@ -98,10 +99,10 @@ def _gathered(nodes: NodeColumns, lasts: Array, families: Sequence[_Family]) -> 
     """Move each family to one of `lasts`, and number all their stages and cascades together."""
     origins = np.array([family.last for family in families], np.int64)
     results = nodes.operands[-1]
-    stages, stage_counts = _end_to_end([family.stages for family in families], 7)
+    stages, stage_counts = _end_to_end([family.stages for family in families], 8)
     cascades, cascade_counts = _end_to_end([family.cascades for family in families], 2)
     overlaps, overlap_counts = _end_to_end([family.overlaps for family in families], 4)
-    positions, rows, leads, heights, tails, has_output, has_ring = stages
+    positions, rows, leads, heights, turns, tails, has_output, has_ring = stages
     positions += (lasts - origins).repeat(stage_counts)
     tails += starts(stage_counts).repeat(stage_counts)
     leaders = cascades[0] + starts(stage_counts).repeat(cascade_counts)
@@ -110,7 +111,7 @@ def _gathered(nodes: NodeColumns, lasts: Array, families: Sequence[_Family]) -> 
     stripes = ceil_div(heights - leads, rows) - -leads // rows
     in_rings = _in_rings(nodes.operands[:, positions], has_ring > 0, tails)
     outputs = np.where(has_output, results[positions], -1)
-    all_stages = StageTable(positions, rows, stripes, tails, outputs, in_rings)
+    all_stages = StageTable(positions, rows, stripes, turns, tails, outputs, in_rings)
     return CascadeTable(all_stages, leaders, cascades[1], overlaps)
 
 
@@ -148,12 +149,21 @@ def _useful_starts(
             break
         # Where it is no narrower at the exit, only a much narrower entry is worth reaching.
         margin = 1 if exit_bytes < narrowest_bytes else 2
-        if latest_heavy and entry_bytes[first] * margin < narrowest_bytes:
+        is_narrow = entry_bytes[first] * margin < narrowest_bytes
+        if latest_heavy and (is_narrow or _is_scattered(nodes[first].pattern.accesses[0])):
             starts.append(first)
         narrowest_bytes = min(narrowest_bytes, entry_bytes[first])
         if narrowest_bytes * 5 < exit_bytes * 4:
             break
     return starts
+
+
+def _is_scattered(read: Access) -> bool:
+    """Tell whether each row draws on much of a buffer, as a transposition's does.
+
+    Such an input dies slowly, so only a result that is a good deal smaller can overwrite it.
+    """
+    return 0 < 4 * read.stride_bytes < read.storage.size_bytes < 3 * read.extent_bytes
 
 
 def _stripe_heights(height: int) -> list[int]:
@@ -165,6 +175,23 @@ def _stripe_heights(height: int) -> list[int]:
         if not heights or 4 * rows >= 5 * heights[-1]:
             heights.append(rows)
     return heights
+
+
+def _grow_at_each_pace(
+    timeline: Timeline, live_bytes: Sequence[int], firsts: Sequence[int], family: _Family
+) -> None:
+    height = timeline.nodes[family.last].pattern.rows
+    for rows in (heights := _stripe_heights(height)):
+        cascade = Cascade(timeline, family.last, rows, is_fine=False)
+        _grow(timeline, live_bytes, cascade, firsts, family)
+        # The phases of an enlargement each write every nth row, and need stripes of n to join.
+        if (taller := rows * cascade.pace_factor) not in heights and 2 * taller <= height:
+            heights.append(taller)
+        # Turns shrink only the rings between stages that have them.
+        if rows == 1 and len(paired := [s.position for s in cascade.stages if s.rows > 1]) > 1:
+            fine = Cascade(timeline, family.last, rows, is_fine=True)
+            if earlier := [first for first in firsts if first <= paired[1]]:
+                _grow(timeline, live_bytes, fine, earlier, family)
 
 
 def _grow(

@@ -201,6 +201,7 @@ def streamed(
         early_cycles=early_cycles,
         technique=np.where(slice_depth, CHANNEL_SLICES, WHOLE),
         buffered_bits=np.ones_like(at),
+        turns=np.zeros_like(at),
         rows=np.zeros_like(at),
         slice_depth=slice_depth,
     )

@@ -11,6 +11,7 @@ from ethosuc.npu.arrays import Array
 
 # The techniques. Each has a module that lists its groups, and turns one into a plan of tiles.
 WHOLE, CHANNEL_SLICES, CASCADE = range(3)
+MOST_BUFFERED = 62  # Only so many of a group's first nodes have a place in `buffered_bits`.
 
 
 class Group(NamedTuple):
@@ -29,6 +30,7 @@ class Group(NamedTuple):
     buffered_bits: int = 0  # Bit n: the weights at `first + n` are copied to the scarce memory.
     rows: int = 0  # In each stripe of a cascade's last node.
     slice_depth: int = 0  # The channels in each slice.
+    turns: int = 0  # The most that a stage of a cascade has in each round.
 
 
 _ZERO = np.array(0)
@@ -49,6 +51,7 @@ class Groups(NamedTuple):
     buffered_bits: Array = _ZERO
     rows: Array = _ZERO
     slice_depth: Array = _ZERO
+    turns: Array = _ZERO
 
 
 def joined(parts: Sequence[Groups]) -> Groups:

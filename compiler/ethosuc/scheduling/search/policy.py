@@ -32,7 +32,11 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     )
     if optimise == "Performance":
         return chosen
-    return next(index for index, point in enumerate(points) if _is_worth_it(points[chosen], point))
+    # A large saving over `Performance` must not excuse a last step that gains next to nothing.
+    return min(
+        (index for index, point in enumerate(points) if _is_worth_it(points[chosen], point)),
+        key=lambda i: points[i].memory_bytes ** tuning.SRAM_WORTH * points[i].cycles,
+    )
 
 
 def slowest_cycles(points: Sequence[Footprint]) -> float:

@@ -98,6 +98,7 @@ def _pattern(
     sideways = (
         is_sequence(shape)
         and (primitive.upscale, primitive.reorder) == ("none", "HWC")
+        and not primitive.sampling
         and all(view.shape.height == 1 for view in views)
         and not any(storage.bricks for storage in storages)
     )
@@ -122,7 +123,7 @@ def _is_indivisible(primitive: Primitive) -> bool:
     return (
         primitive.reorder not in ("HWC", "HCW")  # These two keep the rows.
         or primitive.op in (Op.GATHER, Op.MATMUL)
-        or bool(primitive.sampling or primitive.coded_weights)
+        or bool(primitive.coded_weights)
     )
 
 
@@ -137,7 +138,10 @@ def _read_windows(
 ) -> list[RowWindow]:
     size = primitive.ofm.shape[sideways]
     windows = [_SAME_ROW if view.shape[sideways] == size else _BROADCAST_ROW for view in reads]
-    if not primitive.op.is_elementwise:
+    if primitive.sampling:
+        # A resize's stripes do not keep a steady pace through its input, which so stays whole.
+        windows[0] = RowWindow(0, reads[0].shape.height)
+    elif not primitive.op.is_elementwise:
         kernel, padding = primitive.kernel, primitive.padding
         bits = int(primitive.upscale != "none")
         windows[0] = (
@@ -155,6 +159,11 @@ def locate(view: ViewGeometry, storage: Storage, window: RowWindow) -> Access:
     if step := rows_per_step(view, packed_row_bytes):
         start_bytes = offset_bytes // packed_row_bytes * row_bytes
         return Access(view, storage, window, start_bytes, step * row_bytes, row_bytes, True)
+    # A packed buffer can as well be taken to have rows of another length.
+    divides = stride_y_bytes > 0 and storage.size_bytes % stride_y_bytes == 0
+    if divides and not storage.bricks and rows_per_step(view, stride_y_bytes):
+        start_bytes = offset_bytes - offset_bytes % stride_y_bytes
+        return Access(view, storage, window, start_bytes, stride_y_bytes, stride_y_bytes, True)
     if stride_y_bytes < 0 or stride_x_bytes < 0:
         return Access(view, storage, window, 0, 0, storage.size_bytes, False)
     extent_bytes = (width - 1) * stride_x_bytes + depth * dtype.size_bytes
