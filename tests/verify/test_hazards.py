@@ -7,6 +7,7 @@ from ethosuc.errors import EthosucError
 from ethosuc.npu.registers import Action
 from ethosuc.npu.registers import CommonRegister as Register
 from ethosuc.outputs.c.trials import job_tests
+from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
 from tests.support.saturated import damaged, saturated_network
 from tests.support.streams import edit_commands
@@ -55,3 +56,20 @@ def test_a_stream_that_cannot_run_is_explained(sound):
     assert "ends without STOP" in compile_model(endless, NPU).warnings[0]
     with pytest.raises(EthosucError, match=r"(?s)--self-test cannot .*without STOP.*its source"):
         compile_model(endless, NPU, Options(self_test=True))
+
+
+def test_an_unknown_use_fails_our_own_stream_and_only_warns_of_anothers(tmp_path, monkeypatch):
+    def without_format(commands):
+        return [each for each in commands if each[0] != Register.ACC_FORMAT]
+
+    monkeypatch.chdir(tmp_path)
+    b = ModelBuilder()
+    source = b.build(b.add(b.input((1, 4, 4, 8)), b.input((1, 4, 4, 8))))
+    (tmp_path / "net.tflite").write_bytes(source)
+    foreign = edit_commands(vela(source, NPU), without_format)
+    adopted = compile_model(foreign, NPU).files["model.tflite"]
+    ours = edit_commands(compile_model(source, NPU).files["model.tflite"], without_format)
+    for compiled, expected in (foreign, 0), (adopted, 0), (ours, 1):
+        (tmp_path / "compiled.tflite").write_bytes(compiled)
+        status, _, stderr = ethosuc("verify", "net.tflite", "compiled.tflite", "--inferences", 2)
+        assert status == expected and "no stream known to work confirms" in stderr

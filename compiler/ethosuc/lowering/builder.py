@@ -270,6 +270,14 @@ class Builder:
             self.tensor_buffers[index], tensor.shape, tensor.dtype, tensor.zero_point
         )
 
+    def export(self, index: int) -> None:
+        """Copy a tensor to where it lies outside jobs."""
+        array, stored = self.value(index), self.external_buffer(index)
+        self.copy(stored, array)
+        # What it is a view of can now die, unless readers would have to transpose the copy back.
+        if array.is_addressable:
+            self.values[index] = stored
+
     def indices(self, shape: Sequence[int]) -> Iterator[tuple[int, ...]]:
         """Return every index into a shape, for a loop that adds at least one step for each."""
         self.expect(math.prod(shape))

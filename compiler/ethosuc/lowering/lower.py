@@ -111,7 +111,7 @@ def _lower_job(
         lowering_for(node.kind)(builder, node)
         for tensor in node.operator.outputs:
             if tensor in wanted:
-                builder.copy(builder.external_buffer(tensor), builder.value(tensor))
+                builder.export(tensor)
     uses = Uses(builder.steps, builder.buffers, builder.external_tensors)
     fuse_functions(uses)
     elide_copies(uses, builder.features)

@@ -37,17 +37,19 @@ class Job:
         meaning: Meaning | None = None,
         npu: Accelerator | None = None,
         on_hazard: Callable[[str], None] | None = None,
+        only_known_uses: bool = False,
     ) -> None:
         """`npu` is the one that runs it; by default, the one that it asks for.
 
         A hazard is a fault of ordering. It is refused, unless there is an `on_hazard` to tell:
-        then the job goes on as if each step ended before the next began.
+        then the job goes on as if each step ended before the next began. With `only_known_uses`,
+        any use of the hardware that no stream known to work confirms is a hazard too.
         """
         self._payload = parse_payload(payload)
         _check_header(payload, self._payload, npu or self._payload.accelerator)
         self.accelerator = self._payload.accelerator
         self._meaning = meaning
-        self._on_hazard = on_hazard
+        self._on_hazard, self._only_known_uses = on_hazard, only_known_uses
         self._parameters = Parameters(self.accelerator)
         # The checked steps, in stretches that end at a branch. Each is known by the way into it:
         # the regions' layout, or the stretch before and whether its branch was taken.
@@ -155,10 +157,12 @@ class Job:
 
     def _assume_of_values(self, what: str) -> None:
         self.met_doubtful_values = True
-        self._assume(what)
+        self.assumptions.setdefault(what, self._where())
 
     def _assume(self, what: str) -> None:
-        if what not in self.assumptions:
+        if self._only_known_uses:
+            self._hazard(f"no stream known to work confirms {what}")
+        elif what not in self.assumptions:
             self.assumptions[what] = self._where()
 
     def _where(self) -> str:

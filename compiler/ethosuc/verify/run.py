@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ethosuc import __version__
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.precompiled import is_state_guard
 from ethosuc.frontends.tflite.micro import is_third_party
@@ -72,7 +73,9 @@ class Runner:
         self._uses_stand_ins = uses_stand_ins
         self._layers = layers_of(model)
         operators = npu_operators(model)
-        self._is_planned = bool(operators or provenance_of(model))
+        record = provenance_of(model)
+        self._is_planned = bool(operators or record)
+        self._is_ours = record.get("compiler_version") == __version__ and "adopted" not in record
         self._names = {key: f"ethos-u operator {number}" for number, key in enumerate(operators)}
         self._jobs = {
             key: self._job(self._names[key], payload, (meanings or {}).get(number))
@@ -153,7 +156,7 @@ class Runner:
     def _job(self, name: str, payload: bytes, meaning: Meaning | None) -> Job:
         tell = self._on_hazard
         on_hazard = tell and (lambda hazard: tell(f"{name}: {hazard}"))
-        return Job(payload, meaning, on_hazard=on_hazard)
+        return Job(payload, meaning, on_hazard=on_hazard, only_known_uses=self._is_ours)
 
     def _run_job(self, key: Key, operator: Operator, progress: Progress | None) -> None:
         graph, name = key[0], self._names[key]

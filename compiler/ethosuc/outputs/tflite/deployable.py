@@ -54,6 +54,8 @@ def deployable_model(
         runtime = "tflm"  # NXP's delegate knows no region after the fast memory.
     if runtime == "tflm":
         record["runtime"] = runtime
+    if compiled.adopted:
+        record["adopted"] = True
     recorded = json.dumps(record, separators=(",", ":")).encode()
     if source := compiled.adopted:
         # An earlier record stays, since it tells where the streams came from.

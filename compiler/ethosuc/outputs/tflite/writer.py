@@ -40,6 +40,10 @@ def write_model(model: Model) -> bytes:
 class _Builder(flatbuffers.Builder):  # type: ignore[misc]
     """Adds each vector or table in one call."""
 
+    def __init__(self, size_bytes: int) -> None:
+        super().__init__(size_bytes)
+        self._vtables_by_size: dict[int, dict[object, int]] = {}
+
     def numbers(self, code: str, values: Sequence[float]) -> Reference:
         return Reference(self.CreateNumpyVector(np.array(values, f"<{code}")))
 
@@ -55,6 +59,10 @@ class _Builder(flatbuffers.Builder):  # type: ignore[misc]
         for slot, (code, value) in enumerate(zip(codes, values, strict=True)):
             if value is not None:
                 getattr(self, f"Prepend{_SLOT_TYPES[code]}Slot")(slot, value, None)
+        # Older versions of the library let tables of different sizes share a vtable, and newer ones
+        # do not. The file must be the same with all.
+        self.Prep(4, 0)
+        self.vtables = self._vtables_by_size.setdefault(self.Offset() - self.objectEnd, {})
         return Reference(self.EndObject())
 
 
