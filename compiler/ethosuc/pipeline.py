@@ -24,6 +24,7 @@ from ethosuc.options import Options, Stage, check_options, parse_input_shapes
 from ethosuc.outputs.entry_points import entry_points
 from ethosuc.outputs.render import render
 from ethosuc.outputs.warnings import warnings_for
+from ethosuc.outputs.workload import estimate_workload
 from ethosuc.passes.simplify import simplify
 from ethosuc.placement.place import place
 from ethosuc.placement.types import PlacedModel
@@ -168,6 +169,7 @@ def _finish(
     reserved: tuple[int, int],
 ) -> Compilation:
     model, compiled = _first_fit(prepared, target, options, reserved)
+    compiled = compiled._replace(workload=estimate_workload(compiled, options))
     with _saying_if_not_quantised(compiled.model):
         files = render(compiled, options, source_hash(model_bytes))
     if options.dump:

@@ -25,11 +25,15 @@ def test_it_shows_figures_target_and_placement():
         ("SRAM", "sram_bytes"),
         ("Flash", "flash_bytes"),
         ("Estimated", "estimated_cycles"),
+        ("CPU", "estimated_cpu_instructions"),
+        ("Inference", "estimated_inference_cycles"),
     ):
         assert re.search(rf"^{label} \w+ +{old[key]:,} +{new[key]:,}  ", stdout, re.MULTILINE)
     assert "NPU: ethos-u55-128 -> ethos-u55-32" in stdout
     assert "Now on the CPU: MEAN" in stdout
     assert "cycles in CONV_2D" in stdout
+    (mean,) = new["cpu_operators"]
+    assert f"+{mean['estimated_instructions']:,} CPU instructions in MEAN" in stdout
     assert "Now off the CPU: MEAN" in ethosuc("diff", "new", "old").stdout
 
 

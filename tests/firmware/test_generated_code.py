@@ -64,6 +64,19 @@ def test_no_warnings(compiler, language, every_kind_of_source):
     succeed(cc(every_kind_of_source, *words, *sources))
 
 
+@pytest.mark.parametrize(
+    "core",
+    [
+        "cortex-m33 -mfloat-abi=hard -mfpu=fpv4-sp-d16",
+        "cortex-m55 -mfloat-abi=soft",
+        "cortex-m55+nofp -mfloat-abi=softfp",
+    ],
+)
+def test_float_kernels_assemble_for_any_floating_point_unit(core, every_kind_of_source):
+    flags = f"-mthumb -mcpu={core} -O2 -c chains.c"
+    succeed(cc(every_kind_of_source, "arm-none-eabi-gcc", *flags.split()))
+
+
 def test_arrays_hold_exactly_their_bytes(tmp_path):
     data = np.random.default_rng(0).bytes(120_000)
     sizes = 0, 1, 23, 24, 25, 48, len(data)

@@ -59,7 +59,7 @@ def test_the_report_shows_each_steps_time_beside_its_estimate(measured):
             estimate, time, ratio, runs = map(float, row[-4:])
             assert (time, runs, ratio) == (501, 3, pytest.approx(501 / estimate, abs=0.01))
         else:
-            assert row[-2:] == ["1.00", "3"]
+            assert float(row[-4]) > 0 and (row[-3], row[-1]) == ("1.00", "3")
 
 
 def test_a_log_of_anything_else_is_refused(measured, tmp_path):

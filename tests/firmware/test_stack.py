@@ -18,6 +18,7 @@ from tests.support.firmware import (
     write,
 )
 from tests.support.kernel_cases import family_model, on_cpu
+from tests.support.vector_cases import chain_results
 
 # The driver does nothing, since the bound leaves it out. The second fill gives floats so large
 # that the C library takes its deepest paths.
@@ -58,6 +59,11 @@ def family(name):
     return render_c(on_cpu(family_model(name)), Options(), "0" * 64, bytes)
 
 
+def chains():
+    b = ModelBuilder()
+    return compile_c(b.build(*chain_results(b, 4))).files
+
+
 def many_operands():
     b = ModelBuilder()
     joined = b.concatenation([b.input((1, 2), "float32") for _ in range(200)], axis=1)
@@ -71,6 +77,9 @@ def many_operands():
         (lambda: compile_c(models.detector("uint8", {"use_regular_nms": True})).files, "-O0"),
         (lambda: family("normalisations"), "-O0"),
         (many_operands, "-O0"),
+        (chains, "-O0"),
+        (chains, "-Og"),
+        (lambda: family("long_sums"), "-Og"),
     ],
 )
 def test_the_stack_is_no_deeper_than_the_header_says(files, flags, tmp_path):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ethosuc.compiled.model import CompiledModel, NpuJob
+from ethosuc.graph.text import operator_title
 from ethosuc.outputs.entry_points import jobs_of
 from ethosuc.pipeline import Bundle
 from ethosuc.target.types import Target
@@ -25,7 +26,8 @@ def model_summary(name: str, compiled: CompiledModel) -> str:
         "Flash": f"{compiled.flash_bytes:,} bytes "
         f"(weights {len(compiled.constants):,}; commands {compiled.command_stream_bytes:,}{cpu})",
         **_npu_rows(compiled),
-        "CPU": _cpu_operators(compiled),
+        "CPU": _cpu_operators(compiled) + _longest_on_cpu(compiled),
+        **_inference_rows(compiled),
     }
     return _table(name, target, rows)
 
@@ -41,18 +43,33 @@ def _npu_rows(compiled: CompiledModel) -> dict[str, str]:
     }
 
 
+def _inference_rows(compiled: CompiledModel) -> dict[str, str]:
+    """Where the NPU does everything and runs each job once, its own rows say it all."""
+    signatures, clock_hz = compiled.model.signatures, compiled.target.clock_hz
+    if not compiled.cpu_operators and not compiled.model.row_feed:
+        return {}
+    labels = {f"All, {ascii(each.key)[1:-1]}": each.graph for each in signatures}
+    return {
+        label: f"an estimated {_duration(work.cycles, clock_hz)}, "
+        f"with {work.cpu_instructions:,} CPU instructions"
+        for label, graph in (labels if len(signatures) > 1 else {"All": 0}).items()
+        if (work := compiled.workload.inferences[graph]) is not None
+    }
+
+
+def _duration(cycles: int, clock_hz: float) -> str:
+    return f"{cycles:,} cycles ({1000 * cycles / clock_hz:.3f} ms at {clock_hz / 1e6:g} MHz)"
+
+
 def _npu_work(jobs: Sequence[NpuJob], clock_hz: float) -> str:
     cycles = sum(job.cycles for job in jobs)
-    return (
-        f"{len(jobs)} job{'s' * (len(jobs) != 1)}, an estimated {cycles:,} cycles "
-        f"({1000 * cycles / clock_hz:.3f} ms at {clock_hz / 1e6:g} MHz)"
-    )
+    return f"{len(jobs)} job{'s' * (len(jobs) != 1)}, an estimated {_duration(cycles, clock_hz)}"
 
 
 def bundle_summary(name: str, target: Target, bundle: Bundle) -> str:
     rows = {
         member: f"flash {compiled.flash_bytes:,} bytes, an estimated {compiled.cycles:,} cycles, "
-        f"CPU: {_cpu_operators(compiled)}"
+        f"CPU: {_cpu_operators(compiled)}{_cpu_instructions(compiled)}"
         for member, compiled in list(bundle.compiled.items())[:_MOST_MEMBERS]
     }
     rows[f"All {len(bundle.compiled)}"] = (
@@ -77,3 +94,21 @@ def _cpu_operators(compiled: CompiledModel) -> str:
     if others := sum(count for _, count in counts[_MOST_OPERATORS:]):
         words.append(f"{others} more")
     return ", ".join(words) or "no operators"
+
+
+def _longest_on_cpu(compiled: CompiledModel) -> str:
+    steps = [
+        (count, operator_title(step))
+        for graph, counts in zip(compiled.graphs, compiled.workload.steps, strict=True)
+        for step, count in zip(graph.steps, counts, strict=True)
+        if count and not isinstance(step, NpuJob) and step.kind != "READ_ROWS"
+    ]
+    if not steps:
+        return ""
+    count, title = max(steps)
+    return f"; the longest, {ascii(title)[1:-1]}, takes an estimated {count:,} instructions"
+
+
+def _cpu_instructions(compiled: CompiledModel) -> str:
+    work = compiled.workload.inferences[0]
+    return f" ({work.cpu_instructions:,} instructions)" if work and compiled.cpu_operators else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from ethosuc.compiled.workload import Workload
 from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.uses import constants_bytes
@@ -134,6 +135,7 @@ class CompiledModel(NamedTuple):
     tradeoffs: tuple[Tradeoff, ...] = ()
     # Under `--separate-io`: where the arena remembers the buffers of the outputs that are copied.
     pointers_address: int | None = None
+    workload: Workload = Workload()  # The pipeline adds it to the plan that is kept.
     adopted: Model | None = None  # The source, if that was already compiled: it passes through.
     format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
     dump: str = ""  # The text of the stage that `Options.dump` names.

@@ -33,18 +33,32 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
         "sram_bytes": compiled.sram_bytes,
         "flash_bytes": compiled.flash_bytes,
         "estimated_cycles": compiled.cycles,
+        **_whole_inference(compiled, 0),
         "npu_jobs": len(compiled.jobs),
         "inputs": list(map(json.dumps, inputs)),
         "outputs": list(map(json.dumps, outputs)),
         "signatures": list(map(json.dumps, _signatures(compiled, options))),
         "layers": _layers(compiled),
-        "cpu_operators": _records(compiled.cpu_operators),
+        "cpu_operators": _cpu_operators(compiled),
         "inexact_operators": _records(compiled.inexact_operators),
         "occupancy": _records(compiled.occupancy),
         "tradeoffs": _records(compiled.tradeoffs),
     }
     entries = ",\n".join(f'  "{key}": {_row_a_line(value)}' for key, value in report.items())
     return f"{{\n{entries}\n}}\n".encode()
+
+
+def _whole_inference(compiled: CompiledModel, graph: int) -> dict[str, int | None]:
+    work = compiled.workload.inferences[graph]
+    return {
+        "estimated_cpu_instructions": None if work is None else work.cpu_instructions,
+        "estimated_inference_cycles": None if work is None else work.cycles,
+    }
+
+
+def _cpu_operators(compiled: CompiledModel) -> list[str]:
+    pairs = zip(compiled.cpu_operators, compiled.workload.operators, strict=True)
+    return [json.dumps(each._asdict() | {"estimated_instructions": count}) for each, count in pairs]
 
 
 def _signatures(compiled: CompiledModel, options: Options) -> Iterator[dict[str, object]]:
@@ -56,6 +70,7 @@ def _signatures(compiled: CompiledModel, options: Options) -> Iterator[dict[str,
             "key": signature.key,
             "prefix": prefixes.get(signature, None if signature.graph else options.name),
             "estimated_cycles": sum(job.cycles for job in jobs),
+            **_whole_inference(compiled, signature.graph),
             "npu_jobs": len(jobs),
             "inputs": inputs,
             "outputs": outputs,

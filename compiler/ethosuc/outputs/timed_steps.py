@@ -9,27 +9,28 @@ from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.graph.model import Operator
 
 # These do no work of their own.
-_UNTIMED = ("CALL_ONCE", "IF", "VAR_HANDLE", "WHILE")
+UNTIMED = ("CALL_ONCE", "IF", "VAR_HANDLE", "WHILE")
 
 
 class TimedStep(NamedTuple):
     graph: int
     step: NpuJob | Operator
+    position: int  # Among its graph's steps.
 
 
 def timed_steps(compiled: CompiledModel) -> list[TimedStep]:
     return [
-        TimedStep(number, step)
+        TimedStep(number, step, position)
         for number, graph in enumerate(compiled.graphs)
-        for step in graph.steps
-        if isinstance(step, NpuJob) or step.kind not in _UNTIMED
+        for position, step in enumerate(graph.steps)
+        if isinstance(step, NpuJob) or step.kind not in UNTIMED
     ]
 
 
 def build_id(compiled: CompiledModel, name: str) -> str:
     """Return a word that a log and a report share only if they are of the same steps."""
     checksum = zlib.crc32(name.encode())
-    for _, step in timed_steps(compiled):
+    for _, step, _ in timed_steps(compiled):
         described = (
             step.payload if isinstance(step, NpuJob) else f"{step.kind}{step.outputs}".encode()
         )

@@ -55,9 +55,21 @@ static void check_conversions(int32_t count, ethosuc_type type) {
   for (int32_t i = 0; i < count; i++) CHECK(ethosuc_load(narrow, type, i) == stored[i]);
 }
 
+static void check_copies(int32_t bytes) {
+  uint8_t *const row = (uint8_t *)random_row(bytes + 1) + 1;
+  const uint8_t before = row[-1];
+  ethosuc_copy(reals, row, bytes);
+  CHECK(memcmp(reals, row, (size_t)bytes) == 0);
+  ethosuc_fill(row, -3, bytes);
+  for (int32_t i = 0; i < bytes; i++) CHECK(row[i] == 253);
+  ethosuc_copy(row, reals, bytes);
+  CHECK(memcmp(reals, row, (size_t)bytes) == 0 && row[-1] == before);
+}
+
 int main(void) {
   for (int i = 0; i < 3 * MOST; i++) other[i] = (int16_t)rand();
   for (int32_t count = 1; count <= MOST; count++) {
+    check_copies(15 + count);
     for (int type = ETHOSUC_INT8; type <= ETHOSUC_INT16; type++) {
       check_rows(count, (ethosuc_type)type);
       check_conversions(count, (ethosuc_type)type);

@@ -25,6 +25,11 @@ _FIGURES = {
     "Estimated cycles": "estimated_cycles",
     "NPU jobs": "npu_jobs",
 }
+# Older reports and .tflite files lack these, and so do models with a CPU kernel that is not ours.
+_ESTIMATES = {
+    "CPU instructions": "estimated_cpu_instructions",
+    "Inference cycles": "estimated_inference_cycles",
+}
 _FACTS = {
     "Compiler": "compiler_version",
     "Source": "source_sha256",
@@ -40,6 +45,7 @@ class _Build(NamedTuple):
     figures: dict[str, int]
     cpu_operators: Counter[str]
     layer_cycles: dict[str, int]
+    cpu_instructions: dict[str, int]
 
 
 @click.command("diff")
@@ -47,7 +53,7 @@ class _Build(NamedTuple):
 @click.argument("new")
 @with_parameters(*MEMORY_SYSTEM)
 def command(old: str, new: str, **memory_system: Any) -> None:
-    """Compare two builds: SRAM, flash, cycles and placement.
+    """Compare two builds: SRAM, flash, cycles, CPU instructions and placement.
 
     Each is a JSON report, a folder of them, or any compiler's .tflite, .npz or .pte. Folders with
     several reports, such as a bundle's, are compared name by name. The options say how to cost a
@@ -115,16 +121,23 @@ def _build_of(report: dict[str, Any]) -> _Build:
     return _Build(
         {label: str(facts.get(key, "unknown")) for label, key in _FACTS.items()},
         {label: int(report[key]) for label, key in _FIGURES.items()}
-        | {"CPU operators": len(report["cpu_operators"])},
+        | {"CPU operators": len(report["cpu_operators"])}
+        | {label: int(report[key]) for label, key in _ESTIMATES.items() if report.get(key)},
         Counter(map(title, report["cpu_operators"])),
         {title(layer): int(layer["cycles"]) for layer in report.get("layers", ())},
+        {
+            title(each): int(count)
+            for each in report["cpu_operators"]
+            if (count := each.get("estimated_instructions")) is not None
+        },
     )
 
 
 def _figure_rows(before: _Build, after: _Build) -> Iterator[str]:
     yield f"{'':18}{'old':>14}{'new':>14}  change"
     for label, old in before.figures.items():
-        new = after.figures[label]
+        if (new := after.figures.get(label)) is None:
+            continue
         share = f" ({(new - old) / old:+.1%})" if old else ""
         yield f"{label:18}{old:14,}{new:14,}  " + (
             f"{new - old:+,}{share}" if new != old else "none"
@@ -137,10 +150,20 @@ def _changes(before: _Build, after: _Build) -> Iterator[str]:
             yield f"{label}: {old} -> {after.facts[label]}"
     yield from (f"Now on the CPU: {name}" for name in after.cpu_operators - before.cpu_operators)
     yield from (f"Now off the CPU: {name}" for name in before.cpu_operators - after.cpu_operators)
+    yield from _largest_changes(before.layer_cycles, after.layer_cycles, "cycles")
+    # An operator that is off the CPU takes none of its instructions.
+    old_counts = (
+        dict.fromkeys(after.cpu_operators - before.cpu_operators, 0) | before.cpu_instructions
+    )
+    new_counts = (
+        dict.fromkeys(before.cpu_operators - after.cpu_operators, 0) | after.cpu_instructions
+    )
+    yield from _largest_changes(old_counts, new_counts, "CPU instructions")
+
+
+def _largest_changes(old: dict[str, int], new: dict[str, int], unit: str) -> Iterator[str]:
     gains = {
-        name: after.layer_cycles[name] - cycles
-        for name, cycles in before.layer_cycles.items()
-        if after.layer_cycles.get(name, cycles) != cycles
+        name: new[name] - count for name, count in old.items() if new.get(name, count) != count
     }
     for name in sorted(gains, key=lambda name: -abs(gains[name]))[:_MOST_LAYERS]:
-        yield f"{gains[name]:+,} cycles in {name}"
+        yield f"{gains[name]:+,} {unit} in {name}"

@@ -31,10 +31,8 @@ def render_html(compiled: CompiledModel, options: Options, source_sha256: str) -
     origin = f"Made by ethosuc {__version__} from the model with SHA-256 {source_sha256}."
     sections = [
         *_memory(compiled),
-        *_verdicts("On the CPU", "Why each is not on the NPU.", compiled.cpu_operators),
-        *_verdicts(
-            "Inexact", "These can differ from the reference kernels.", compiled.inexact_operators
-        ),
+        *_on_cpu(compiled),
+        *_inexact(compiled.inexact_operators),
         *_layers(compiled),
         _section("Steps", _STEPS_SUMMARY, steps_table(compiled, options.name), "wide"),
         _interface(compiled),
@@ -43,7 +41,7 @@ def render_html(compiled: CompiledModel, options: Options, source_sha256: str) -
         tag("header", tag("h1", options.name), tag("p", " · ".join(settings))),
         _figures(compiled),
         tag("main", lines(sections)),
-        tag("footer", tag("p", origin, " Cycle counts are estimates, and leave out the CPU.")),
+        tag("footer", tag("p", origin, " Cycles and instructions are estimates.")),
     ]
     title = tag("title", f"{options.name} on {target.accelerator.name}")
     head = tag("head", _HEAD, title, tag("style", Markup(STYLE)))
@@ -60,18 +58,25 @@ def _figures(compiled: CompiledModel) -> Markup:
     memory += f", with state {len(compiled.state):,}" * bool(compiled.state)
     memory += f"; fast {compiled.fast_bytes:,}" * bool(compiled.fast_bytes)
     flash = f"of which commands {compiled.command_stream_bytes:,}"
-    time = f"{1000 * compiled.cycles / target.clock_hz:.3f} ms at {target.clock_hz / 1e6:g} MHz"
-    figures = (
+    figures = [
         ("SRAM bytes", compiled.sram_bytes, memory),
         ("Flash bytes", compiled.flash_bytes, flash),
-        ("Estimated NPU cycles", compiled.cycles, time),
+        ("Estimated NPU cycles", compiled.cycles, _duration(compiled.cycles, target.clock_hz)),
         ("CPU operators", len(compiled.cpu_operators), f"{jobs} NPU job{'s' * (jobs != 1)}"),
-    )
+    ]
+    if work := compiled.workload.inferences[0]:
+        shares = f"with {work.cpu_instructions:,} CPU instructions"
+        detail = f"{_duration(work.cycles, target.clock_hz)}, {shares}"
+        figures.append(("Cycles for an inference", work.cycles, detail))
     tiles = (
         tag("div", tag("dt", label), tag("dd", figure, class_="figure"), tag("dd", detail))
         for label, figure, detail in figures
     )
     return tag("dl", lines(tiles))
+
+
+def _duration(cycles: int, clock_hz: float) -> str:
+    return f"{1000 * cycles / clock_hz:.3f} ms at {clock_hz / 1e6:g} MHz"
 
 
 def _memory(compiled: CompiledModel) -> Iterator[Markup]:
@@ -100,12 +105,28 @@ def _memory(compiled: CompiledModel) -> Iterator[Markup]:
         yield _section("SRAM against cycles", summary, tradeoff_chart(compiled.tradeoffs))
 
 
-def _verdicts(title: str, summary: str, verdicts: Sequence[Verdict]) -> Iterator[Markup]:
-    rows = ((each.operator, name_of(each.name), _reason(each), each.remedy) for each in verdicts)
-    if verdicts:
-        yield _section(
-            title, summary, table(("Operator", "Name", "Reason", "Remedy"), rows), "wide"
+def _on_cpu(compiled: CompiledModel) -> Iterator[Markup]:
+    rows = [
+        (
+            each.operator,
+            name_of(each.name),
+            "" if count is None else count,
+            _reason(each),
+            each.remedy,
         )
+        for each, count in zip(compiled.cpu_operators, compiled.workload.operators, strict=True)
+    ]
+    if rows:
+        summary = "Why each is not on the NPU. A chain's instructions are all at its last operator."
+        headings = "Operator", "Name", "#Instructions", "Reason", "Remedy"
+        yield _section("On the CPU", summary, table(headings, rows), "wide")
+
+
+def _inexact(verdicts: Sequence[Verdict]) -> Iterator[Markup]:
+    rows = [(each.operator, name_of(each.name), _reason(each), each.remedy) for each in verdicts]
+    if rows:
+        content = table(("Operator", "Name", "Reason", "Remedy"), rows)
+        yield _section("Inexact", "These can differ from the reference kernels.", content, "wide")
 
 
 def _reason(verdict: Verdict) -> Markup:

@@ -27,17 +27,15 @@ class Measured(NamedTuple):
 
 def steps_table(compiled: CompiledModel, name: str) -> Markup:
     rows, jobs = [], 0
-    for number, (graph, step) in enumerate(timed_steps(compiled)):
+    for number, (graph, step, position) in enumerate(timed_steps(compiled)):
         tensors = compiled.model.graphs[graph].tensors
         result = name_of(tensors[step.outputs[0]].name) if step.outputs else ""
         if isinstance(step, NpuJob):
-            kind, estimate = (
-                f"NPU job {jobs}",
-                f"{1e6 * step.cycles / compiled.target.clock_hz:.2f}",
-            )
+            kind, cycles = f"NPU job {jobs}", step.cycles
             jobs += 1
         else:
-            kind, estimate = operator_title(step), ""
+            kind, cycles = operator_title(step), compiled.workload.steps[graph][position] or 0
+        estimate = f"{1e6 * cycles / compiled.target.clock_hz:.2f}" if cycles else ""
         blanks = (
             tag("span", **{f"data_{column}": number}, data_estimate=estimate)
             for column in ("time", "ratio", "runs")

@@ -30,7 +30,7 @@ _COMPARISONS = {
 }
 _LOGIC = {"LOGICAL_AND": "*", "LOGICAL_OR": "|"}  # Of bytes, which are true unless they are 0.
 _EXTREMES = {"MAXIMUM": ">", "MINIMUM": "<"}
-_OPERATORS = {"ADD": "+", "SUB": "-", "MUL": "*", "DIV": "/"}
+_OPERATORS = {"ADD": "+", "SUB": "-", "MUL": "*"}
 _FLOAT_FUNCTIONS = {"FLOOR_MOD": "ethosuc_floor_modf", "POW": "powf", "ATAN2": "atan2f"}
 # Unsigned arithmetic wraps round, as the reference's does in practice.
 _INTEGER = {
@@ -73,8 +73,9 @@ def _arithmetic(node: BoundOperator, element: Element, a: str, b: str) -> str:
 
 def _on_floats(node: BoundOperator, element: Element, a: str, b: str) -> str:
     kind, lanes, real = node.kind, element.lanes, DType.FLOAT32
-    if kind in _OPERATORS:
-        return stored(lanes, f"{a} {_OPERATORS[kind]} {b}", node.output(), _activation(node))
+    if kind in (*_OPERATORS, "DIV"):
+        value = lanes.divide(a, b) if kind == "DIV" else f"{a} {_OPERATORS[kind]} {b}"
+        return stored(lanes, value, node.output(), _activation(node))
     if kind == "SQUARED_DIFFERENCE":
         return f"({a} - {b}) * ({a} - {b})"
     if kind == "PRELU":

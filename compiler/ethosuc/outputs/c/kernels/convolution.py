@@ -199,7 +199,8 @@ def _average_pool(node: BoundOperator) -> Lines:
         ]
         if not is_real:
             return [*total, *lanes.one_by_one("sum", divide)]
-        mean = lanes.call("sqrtf", "sum / (float)count") if is_norm else "sum / (float)count"
+        mean = lanes.divide("sum", lanes.spread(data.dtype, "(float)count"))
+        mean = lanes.call("sqrtf", mean) if is_norm else mean
         return [*total, *_store_pooled(node, lanes, target, mean)]
 
     return _over_output(node, output)

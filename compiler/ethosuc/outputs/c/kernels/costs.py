@@ -1,37 +1,21 @@
-"""The instructions that a kernel's statements take on a Cortex-M55."""
+"""Estimates the instructions of a kernel's statements.
+
+The figures are those of arm-none-eabi-gcc 12 at -O2 for a Cortex-M55, as QEMU counts them.
+"""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.model import Tensor
+from ethosuc.outputs.c.kernels.lanes import WIDTH
 from ethosuc.outputs.c.kernels.statements import Conditional, Counted, Lines, Statement
-
-
-class Loop(NamedTuple):
-    start: float
-    per_vector: float
-    per_element: float
-    lanes: int = 4
-
-    def on(self, count: int) -> float:
-        vectors, rest = divmod(count, self.lanes)
-        return self.start + vectors * self.per_vector + rest * self.per_element
-
-
-QUANTIZE = Loop(15, 9, 11)
-QUANTIZE_BY_DIVISION = Loop(10, 44, 11)
-DEQUANTIZE = Loop(8, 6, 6)
-LIBRARY = {
-    "memcpy": Loop(15, 9, 3, 16),
-    "memmove": Loop(20, 10, 4, 16),
-    "memset": Loop(25, 5, 3, 16),
-}
-
+from ethosuc.outputs.conversions import inverse_of
 
 _CALL_INSTRUCTIONS = 8  # To enter and leave a kernel.
 _ARGUMENT_INSTRUCTIONS = 2
-_LOOP_START, _INNER_TURN, _OUTER_TURN = 2, 1, 5
+_LOOP_START, _INNER_TURN, _OUTER_TURN = 2, 1.5, 5
 
 # Any other function counts as one instruction, as most intrinsics are.
 _FUNCTIONS = {
@@ -41,6 +25,7 @@ _FUNCTIONS = {
     "ethosuc_store_x4": 1.5,
     "ethosuc_clamp_x4": 2,
     "ethosuc_clampf_x4": 10,
+    "ethosuc_divide_x4": 6,
     "ethosuc_interpolate_x4": 10,
     "ethosuc_is_unusual": 3,
     "ethosuc_lower_flags": 3,
@@ -55,19 +40,20 @@ _FUNCTIONS = {
     # Scalar.
     "ethosuc_bit_length": 3,
     "ethosuc_clamp": 5,
-    "ethosuc_clamp64": 10,
+    "ethosuc_clamp64": 6,
     "ethosuc_clampf": 8,
     "ethosuc_divide_rounding": 7,
     "ethosuc_divide_rounding64": 70,
     "ethosuc_finite": 4,
-    "ethosuc_floor_div": 90,
-    "ethosuc_floor_mod": 60,
+    "ethosuc_floor_div": 24,
+    "ethosuc_floor_mod": 24,
     "ethosuc_floor_modf": 70,
     "ethosuc_high_product": 5,
     "ethosuc_interpolate": 10,
-    "ethosuc_inverse_square_root": 260,
+    "ethosuc_inverse_square_root": 350,
     "ethosuc_log_of_sum": 230,
-    "ethosuc_logistic16": 20,
+    "ethosuc_logistic16": 16,
+    "ethosuc_logisticf": 43,
     "ethosuc_quotient": 170,
     "ethosuc_reciprocal": 70,
     "ethosuc_rescale": 12,
@@ -77,55 +63,68 @@ _FUNCTIONS = {
     "ethosuc_scalar": 0,
     "ethosuc_shift_right": 6,
     "ethosuc_steps": 2,
-    "ethosuc_tanh16": 20,
+    "ethosuc_tanh16": 15,
     "ethosuc_truncate": 8,
     "ethosuc_truncate64": 35,
     "ethosuc_unfused": 0,
     # Newlib's.
     "atan2f": 90,
-    "cosf": 70,
-    "erfcf": 90,
-    "expf": 35,
+    "cosf": 37,
+    "erfcf": 62,
+    "expf": 37,
     "expm1f": 55,
     "logf": 40,
     "powf": 90,
-    "sinf": 70,
+    "sinf": 37,
     "sqrtf": 4,
-    "tanhf": 90,
+    "tanhf": 104,
 }
 _OPERATORS = {"[": 1, "?": 2, "if": 1, "&&": 1, "=": 0}
-_VECTOR_DIVISION = 18  # Helium has none, so each lane goes to the scalar unit and back.
+_GATHER_INSTRUCTIONS = 1.5  # More than for a plain load, to fetch the offsets.
+_STRIDED_LOAD = re.compile(r"ethosuc_loadf?_x4\([^()]*, (?!1\))\d+\)")
 _SUBSCRIPT = re.compile(r"(&?)\w+\[[^][]*\]")
 _TOKEN = re.compile(r"\w+(?=\()|\bif\b|\[|\+\+| [-+*/%&|^<>?=!]+ ")
 
 
 def instructions_of_call(statements: Lines, argument_count: int) -> float:
     """Return the instructions that one call of a kernel takes."""
-    return _CALL_INSTRUCTIONS + _ARGUMENT_INSTRUCTIONS * argument_count + _total(statements, False)
+    return _CALL_INSTRUCTIONS + _ARGUMENT_INSTRUCTIONS * argument_count + _total(statements)
 
 
-def _total(statements: Lines, is_vector: bool) -> float:
-    return sum(_instructions(each, is_vector) for each in statements)
+def _total(statements: Lines) -> float:
+    return sum(_instructions(each) for each in statements)
 
 
-def _instructions(statement: Statement, is_vector: bool) -> float:
+def _instructions(statement: Statement) -> float:
     if isinstance(statement, str):
-        return _of_text(statement, is_vector)
+        return _of_text(statement)
     if isinstance(statement, Counted):
         return statement.instructions
     if isinstance(statement, Conditional):
-        return _total(statement.body, True)
+        return _total(statement.body)
     opening, body, runs = statement
     if not opening.startswith("for "):
-        return _of_text(opening, False) + runs * _total(body, is_vector)
-    if runs in (0, 1):  # The C compiler removes such a loop.
-        return runs * _total(body, is_vector)
+        return _of_text(opening) + runs * _total(body)
+    if runs in (0, 1, 2):  # The C compiler writes such a loop out.
+        return runs * _total(body)
     turn = _INNER_TURN if all(isinstance(each, str) for each in body) else _OUTER_TURN
-    return _LOOP_START + runs * (turn + _total(body, is_vector))
+    return _LOOP_START + runs * (turn + _total(body))
 
 
-def _of_text(text: str, is_vector: bool) -> float:
+def _of_text(text: str) -> float:
     """Count operators and calls. The compiler turns subscripts' arithmetic into moving pointers."""
-    text = _SUBSCRIPT.sub(lambda match: "" if match[1] else "[", text)
-    costs = _FUNCTIONS | _OPERATORS | {"/": _VECTOR_DIVISION if is_vector else 1}
-    return sum(costs.get(token.strip(), 1) for token in _TOKEN.findall(text))
+    gathering = _GATHER_INSTRUCTIONS * len(_STRIDED_LOAD.findall(text))
+    tokens = _TOKEN.findall(_SUBSCRIPT.sub(lambda match: "" if match[1] else "[", text))
+    return gathering + sum(
+        _FUNCTIONS.get(token, _OPERATORS.get(token.strip(), 1)) for token in tokens
+    )
+
+
+def conversion_instructions(source: Tensor, result: Tensor) -> float:
+    """Return the instructions with which conversions.h takes all of `source` to or from floats."""
+    vectors, rest = divmod(source.elements, WIDTH)
+    if source.dtype != DType.FLOAT32:
+        return 4 + vectors * (5 + bool(source.zero_point)) + rest * 6
+    if not inverse_of(result).leading:
+        vectors, rest = 0, source.elements
+    return 12 + vectors * (8 + bool(result.zero_point)) + rest * 12

@@ -10,7 +10,8 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor
 from ethosuc.outputs.c.kernels.lanes import TYPE_NAMES
-from ethosuc.outputs.c.kernels.loops import moved, need, need_types
+from ethosuc.outputs.c.kernels.loops import need, need_types
+from ethosuc.outputs.c.kernels.rows import extreme_instructions, filled
 from ethosuc.outputs.c.kernels.statements import Counted, Lines
 from ethosuc.outputs.c.text import braces, single
 
@@ -19,6 +20,10 @@ _DEFAULTS: dict[str, float] = {"detections_per_class": 100, "use_regular_nms": 0
 _SCALES = ("y_scale", "x_scale", "h_scale", "w_scale")
 _THRESHOLDS = ("nms_score_threshold", "nms_iou_threshold")
 _REQUIRED = ("num_classes", *_SCALES, *_THRESHOLDS)
+
+_BATCH = 48  # ETHOSUC_CANDIDATE_BATCH.
+# Instructions: to put a candidate in its batch, make its box, compare two boxes and read a score.
+_OFFER, _DECODING, _OVERLAP, _LABEL = 200, 500, 100, 20
 
 
 def is_detection(node: BoundOperator) -> bool:
@@ -59,10 +64,17 @@ def detection(node: BoundOperator) -> Lines:
     work = _instructions(scores, anchors, classes, most)
     return [
         Counted(description, 0),
-        *(moved(f"out{n}", 0, tensor.size_bytes, "memset") for n, tensor in enumerate(outputs)),
+        *(filled(f"out{n}", 0, tensor.size_bytes) for n, tensor in enumerate(outputs)),
         Counted(["ethosuc_detect(&detector, &detections);"], work),
     ]
 
 
 def _instructions(scores: Tensor, anchors: int, classes: int, most: int) -> float:
-    return anchors * 50
+    """Return the work if one batch of candidates is enough, and most of its first few are kept."""
+    is_real = scores.dtype == DType.FLOAT32
+    scan = anchors * (8 + (7 * classes if is_real else extreme_instructions(classes, scores.dtype)))
+    offers = min(anchors, _BATCH * (1 + math.log(max(anchors / _BATCH, 1))))
+    admitted = min(most, anchors)
+    return (
+        scan + _OFFER * offers + admitted * (_DECODING + _OVERLAP * admitted / 2 + _LABEL * classes)
+    )

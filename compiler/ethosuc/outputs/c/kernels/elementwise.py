@@ -6,7 +6,7 @@ from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.chains import parts_of
 from ethosuc.graph.dtype import DType
 from ethosuc.outputs.c.kernels import binary, unary
-from ethosuc.outputs.c.kernels.costs import DEQUANTIZE, QUANTIZE, QUANTIZE_BY_DIVISION
+from ethosuc.outputs.c.kernels.costs import conversion_instructions
 from ethosuc.outputs.c.kernels.elements import one_loop
 from ethosuc.outputs.c.kernels.lanes import SCALAR, TYPE_NAMES
 from ethosuc.outputs.c.kernels.loops import Kernel
@@ -28,15 +28,12 @@ def _conversion(node: BoundOperator) -> Lines:
         return _elementwise(node)
     x, out, scale = conversion.source, conversion.result, single(conversion.scale)
     if x.dtype == DType.FLOAT32:
-        inverse = inverse_of(out)
-        stored = TYPE_NAMES[out.dtype], out.zero_point, scale, *map(single, inverse)
+        stored = TYPE_NAMES[out.dtype], out.zero_point, scale, *map(single, inverse_of(out))
         call = SCALAR.call("ethosuc_quantize", x.elements, "in0", "out0", *stored)
-        work = QUANTIZE if inverse.leading else QUANTIZE_BY_DIVISION
     else:
         stored = TYPE_NAMES[x.dtype], x.zero_point, scale
         call = SCALAR.call("ethosuc_dequantize", x.elements, "in0", *stored, "out0")
-        work = DEQUANTIZE
-    return [Counted([f"{call};"], work.on(x.elements))]
+    return [Counted([f"{call};"], conversion_instructions(x, out))]
 
 
 def _select(node: BoundOperator) -> Lines:

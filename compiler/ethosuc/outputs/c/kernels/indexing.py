@@ -11,10 +11,10 @@ from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     elements,
     linear,
-    moved,
     need,
     nested_loops,
 )
+from ethosuc.outputs.c.kernels.rows import copied, moved
 from ethosuc.outputs.c.kernels.statements import Lines, Statement, loop
 
 
@@ -27,7 +27,7 @@ def _checked(name: str, value: str, count: int) -> list[str]:
 
 def _copy_run(node: BoundOperator, source: int, run: int, to: str, origin: str) -> Statement:
     size_bytes = run * node.output().dtype.size_bytes
-    return moved(f"&out0[{to}]", f"&in{source}[{origin}]", size_bytes)
+    return copied(f"&out0[{to}]", f"&in{source}[{origin}]", size_bytes)
 
 
 def _gather(node: BoundOperator) -> Lines:
@@ -93,7 +93,7 @@ def _update_slice(node: BoundOperator) -> Lines:
             f"const int32_t start{axis} = (int32_t)ethosuc_clamp64(in2[{axis}], 0, {last});"
             for axis, last in enumerate(slack)
         ),
-        moved("out0", "in0", node.output().size_bytes, "memmove"),
+        moved("out0", "in0", node.output().size_bytes),
         *nested_loops(arrays, lambda o, i: [f"out0[{linear((start, 1), (o, 1))}] = in1[{i}];"]),
     ]
 

@@ -110,6 +110,10 @@ class Lanes:
     def as_float(self, value: str) -> str:
         return cast(DType.FLOAT32, value)
 
+    def divide(self, dividend: str, divisor: str) -> str:
+        """Return the quotient of two floats."""
+        return f"{dividend} / {divisor}"
+
     def choose(self, test: Test, dtype: DType, if_true: str, if_false: str) -> str:
         return f"{test.left} {test.relation} {test.right} ? {if_true} : {if_false}"
 
@@ -195,6 +199,9 @@ class _Vectors(Lanes):
 
     def as_float(self, value: str) -> str:
         return f"ethosuc_as_float_x4({value})"
+
+    def divide(self, dividend: str, divisor: str) -> str:
+        return f"ethosuc_divide_x4({dividend}, {divisor})"
 
     def choose(self, test: Test, dtype: DType, if_true: str, if_false: str) -> str:
         if test.relation in _SWAPPED:

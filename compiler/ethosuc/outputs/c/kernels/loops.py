@@ -13,9 +13,8 @@ from ethosuc.graph.semantics.scales import REAL_RANGES, activation_range
 from ethosuc.graph.semantics.sums import largest_sum
 from ethosuc.graph.strided import StridedView, packed_strides
 from ethosuc.numerics.fixed_point import LARGEST_FLOAT32, Scale
-from ethosuc.outputs.c.kernels.costs import LIBRARY
 from ethosuc.outputs.c.kernels.lanes import SCALAR, Lanes, Place, across
-from ethosuc.outputs.c.kernels.statements import Counted, Lines, loop
+from ethosuc.outputs.c.kernels.statements import Lines, loop
 from ethosuc.outputs.c.text import integer, plus, single
 
 Kernel: TypeAlias = Callable[[BoundOperator], Lines]
@@ -53,11 +52,6 @@ def is_quantised(tensor: Tensor) -> bool:
 def elements(shape: Sequence[int]) -> StridedView:
     """Return a packed array whose strides count elements, as C's subscripts do."""
     return StridedView(0, DType.INT8, tuple(shape), packed_strides(tuple(shape), 1))
-
-
-def moved(to: str, origin: object, size_bytes: int, function: str = "memcpy") -> Counted:
-    """Return a call of the C library that copies or sets bytes."""
-    return Counted([f"{function}({to}, {origin}, {size_bytes});"], LIBRARY[function].on(size_bytes))
 
 
 def linear(*terms: tuple[str, int], offset: int = 0) -> str:

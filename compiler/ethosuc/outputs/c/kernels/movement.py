@@ -15,17 +15,15 @@ from ethosuc.outputs.c.kernels.loops import (
     fewest_axes,
     is_quantised,
     linear,
-    moved,
     need,
     need_constant,
     nested_across,
     nested_loops,
     subscript,
 )
+from ethosuc.outputs.c.kernels.rows import VECTOR_BYTES, copied, filled, moved
 from ethosuc.outputs.c.kernels.statements import Lines, Statement, loop
 from ethosuc.outputs.c.text import plus, single
-
-_LEAST_MOVED_BYTES = 64  # A shorter run is quicker in a loop than through the C library.
 
 
 def _copy(
@@ -34,23 +32,23 @@ def _copy(
     need(target.elements == source.elements, "whose shapes disagree")
     target, source = fewest_axes([target.reshape(source.shape), source])
     is_contiguous = target.strides[-1:] == source.strides[-1:] == (1,)
-    if is_contiguous and (run_bytes := source.shape[-1] * dtype.size_bytes) >= _LEAST_MOVED_BYTES:
+    if is_contiguous and (run_bytes := source.shape[-1] * dtype.size_bytes) >= VECTOR_BYTES:
         starts = [target.pick(-1, 0), source.pick(-1, 0)]
         return nested_loops(
-            starts, lambda o, i: [moved(f"&{to}[{o}]", f"&{origin}[{i}]", run_bytes)]
+            starts, lambda o, i: [copied(f"&{to}[{o}]", f"&{origin}[{i}]", run_bytes)]
         )
     return nested_across({to: target, origin: source}, lambda lanes, o, i: lanes.copy(dtype, o, i))
 
 
 def _same_bytes(node: BoundOperator) -> Lines:
     need(node.input().size_bytes == node.output().size_bytes, "whose shapes disagree")
-    return [moved("out0", "in0", node.output().size_bytes, "memmove")]
+    return [moved("out0", "in0", node.output().size_bytes)]
 
 
 def _variable(node: BoundOperator) -> Lines:
     """Copy from or to the state that backs a variable. The handle only names that."""
     need(node.has_input(1) and node.operator.outputs, "on a variable that has no fixed home")
-    return [moved("out0", "in1", node.output().size_bytes, "memmove")]
+    return [moved("out0", "in1", node.output().size_bytes)]
 
 
 def _view(node: BoundOperator) -> Lines:
@@ -64,7 +62,7 @@ def _view(node: BoundOperator) -> Lines:
 def _fill(node: BoundOperator, value: object) -> Lines:
     out = node.output()
     if out.dtype.size_bytes == 1 or value == 0:
-        return [moved("out0", value, out.size_bytes, "memset")]
+        return [filled("out0", value, out.size_bytes)]
 
     def element(lanes: Lanes) -> Lines:
         return lanes.store(out.dtype, Place("out0", "i"), lanes.spread(out.dtype, value))

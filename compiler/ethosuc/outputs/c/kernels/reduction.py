@@ -29,7 +29,7 @@ from ethosuc.outputs.c.kernels.loops import (
     stored,
 )
 from ethosuc.outputs.c.kernels.rows import VECTOR_BYTES, best_of_row, scan
-from ethosuc.outputs.c.kernels.statements import Block, Lines, loop
+from ethosuc.outputs.c.kernels.statements import Block, Counted, Lines, loop
 from ethosuc.outputs.c.text import c_type, single
 
 _NUMBERS = (DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL, *QUANTISED)
@@ -113,19 +113,20 @@ def _total(node: BoundOperator) -> Lines:
     if x.dtype in QUANTISED:
         return _quantised_total(node, axes)
     identity, operation = (1, "*") if node.kind == "REDUCE_PROD" else (0, "+")
+    is_real, is_mean, count = x.dtype == DType.FLOAT32, node.kind == "MEAN", axes.reduced.elements
     # Unsigned arithmetic wraps round, as the reference's does in practice.
-    number, value, result = DType.UINT64, "(uint64_t)value", "(int64_t)total"
-    if x.dtype == DType.FLOAT32:
-        number, value, result = DType.FLOAT32, "value", "total"
-    if node.kind == "MEAN":
-        count = axes.reduced.elements
-        result += f" / {single(count) if x.dtype == DType.FLOAT32 else count}"
+    number, value = (x.dtype, "value") if is_real else (DType.UINT64, "(uint64_t)value")
+
+    def result(lanes: Lanes) -> str:
+        if not is_real:
+            return cast(x.dtype, "(int64_t)total" + f" / {count}" * is_mean)
+        return lanes.divide("total", lanes.spread(number, single(count))) if is_mean else "total"
 
     def output(lanes: Lanes, target: Place, first: Place) -> Lines:
         return [
             lanes.variable(number, "total", identity),
             *_each_value(node, axes, lanes, first, [f"total {operation}= {value};"]),
-            *lanes.store(out.dtype, target, result if number == x.dtype else cast(x.dtype, result)),
+            *lanes.store(out.dtype, target, result(lanes)),
         ]
 
     return _each_output(axes, output)
@@ -195,7 +196,11 @@ def _top(node: BoundOperator) -> Lines:
         return [
             f"const {c_type(x.dtype)} value = row[i];",
             f"int32_t place = {place};",
-            Block("for (; place > 0 && value > values[place - 1]; place--)", shuffle, moves),
+            Block(
+                "for (; place > 0 && value > values[place - 1]; place--)",
+                [Counted(shuffle, 8)],
+                moves,
+            ),
             "values[place] = value;",
             f"positions[place] = ({c_type(node.output(1).dtype)})i;",
         ]

@@ -11,13 +11,15 @@ from ethosuc.outputs.c.kernels.lanes import SCALAR, Place
 from ethosuc.outputs.c.kernels.loops import (
     Kernel,
     centred,
-    moved,
     need_types,
     needs_long_sums,
     rescaled,
     stored,
 )
-from ethosuc.outputs.c.kernels.rows import dot_product
+from ethosuc.outputs.c.kernels.rows import (
+    dot_product,
+    moved,
+)
 from ethosuc.outputs.c.kernels.statements import Lines, loop
 
 
@@ -48,7 +50,7 @@ def _svdf(node: BoundOperator) -> Lines:
         *SCALAR.store(out.dtype, Place("out0", f"n * {units} + u"), result),
     ]
     return [
-        moved("in4", "in4 + 1", state.size_bytes - state.dtype.size_bytes, "memmove"),
+        moved("in4", "in4 + 1", state.size_bytes - state.dtype.size_bytes),
         *loop(remember, n=batch, f=filters),
         *loop(weigh, n=batch, u=units),
     ]

@@ -40,7 +40,7 @@ _FLOAT_ARITHMETIC = {"NEG": "-{x}", "SQUARE": "{x} * {x}"}
 _FLOAT_FORMULAS = {
     "ELU": "{x} < 0 ? expm1f({x}) : {x}",
     "GELU": "0.5f * {x} * erfcf({x} * " + single(-math.sqrt(0.5)) + ")",
-    "LOGISTIC": "{x} < -9 ? expf({x}) : 1 / (1 + expf(-{x}))",
+    "LOGISTIC": "ethosuc_logisticf({x})",
     "RSQRT": "1 / sqrtf({x})",
     "SIGN": "(float)(({x} > 0) - ({x} < 0))",
 }
@@ -84,7 +84,8 @@ def _on_floats(node: BoundOperator, lanes: Lanes, x: str) -> str:
     if kind in _FLOAT_ARITHMETIC:
         return _FLOAT_ARITHMETIC[kind].format(x=x)
     if kind == "HARD_SWISH":
-        return f"{x} * {lanes.call('ethosuc_clampf', f'{x} + 3.0f', 0, 6)} / 6.0f"
+        ramp = lanes.call("ethosuc_clampf", f"{x} + 3.0f", 0, 6)
+        return lanes.divide(f"{x} * {ramp}", lanes.spread(DType.FLOAT32, 6))
     need(kind in _FLOAT_FORMULAS, "on float32")
     lanes.require(False)
     is_approximate = kind == "GELU" and node.attributes(Gelu).approximate

@@ -20,7 +20,9 @@
 #define ETHOSUC_INLINE static inline
 #endif
 
-#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && !defined(__SOFTFP__)
+/* Every floating-point unit with a fused multiply-add has the instructions that are used here. */
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA) && \
+    !defined(__SOFTFP__)
 #define ETHOSUC_ARM_FLOATS 1
 #else
 #define ETHOSUC_ARM_FLOATS 0
@@ -132,16 +134,17 @@ static inline int64_t ethosuc_truncate64(float x) {
 /* Rounds halves away from zero, and keeps the result within -2^30 < low <= 0 <= high < 2^30.
  * NaN is 0. It compares no floats, so it is right under -ffast-math too. */
 ETHOSUC_INLINE int32_t ethosuc_round(float x, int32_t low, int32_t high) {
-#if ETHOSUC_ARM_FLOATS && __ARM_ARCH >= 8
-  __asm__("vcvta.s32.f32 %0, %0" : "+t"(x));
-  const int32_t whole = (int32_t)ethosuc_bits_of(x);
+#if ETHOSUC_ARM_FLOATS
+  __asm__("vcvt.s32.f32 %0, %0, #1" : "+t"(x)); /* It saturates, and gives 0 for NaN. */
+  const int32_t halves = (int32_t)ethosuc_bits_of(x);
 #else
-  const uint32_t bits = ethosuc_bits_of(x), magnitude = bits & INT32_MAX, sign = bits >> 31;
+  const uint32_t bits = ethosuc_bits_of(x), magnitude = bits & INT32_MAX;
   if (magnitude >= ethosuc_bits_of(1073741824.0f)) {
-    return magnitude > UINT32_C(0x7f800000) ? 0 : sign ? low : high;
+    return magnitude > UINT32_C(0x7f800000) ? 0 : bits >> 31 ? low : high;
   }
-  const int32_t whole = ((int32_t)(2 * x) + !sign) >> 1;
+  const int32_t halves = (int32_t)(2 * x);
 #endif
+  const int32_t whole = halves - halves / 2;
   const bool fits = (uint32_t)whole - (uint32_t)low <= (uint32_t)(high - low);
   return __builtin_expect(fits, 1) ? whole : whole < 0 ? low : high;
 }
@@ -170,6 +173,8 @@ static inline float ethosuc_floor_modf(float x, float divisor) {
   const float rest = fmodf(x, divisor);
   return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
 }
+
+static inline float ethosuc_logisticf(float x) { return x < -9 ? expf(x) : 1 / (1 + expf(-x)); }
 
 /* a * b / 2^31, with halves rounded up. */
 ETHOSUC_INLINE int32_t ethosuc_high_product(int32_t a, int32_t b) {

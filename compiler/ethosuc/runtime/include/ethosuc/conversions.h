@@ -16,13 +16,11 @@
 ETHOSUC_INLINE float ethosuc_steps(float x, float scale, float leading, float rest) {
   (void)leading, (void)rest;
 #if ETHOSUC_ARM_FLOATS
-#ifdef __ARM_FEATURE_FMA
   if (leading != 0) {
     float steps = ethosuc_unfused(x * rest);
     __asm__("vfma.f32 %0, %1, %2" : "+t"(steps) : "t"(x), "t"(leading));
     return steps;
   }
-#endif
   __asm__("vdiv.f32 %0, %0, %1" : "+t"(x) : "t"(scale));
   return x;
 #else

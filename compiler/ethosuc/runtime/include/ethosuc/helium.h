@@ -132,6 +132,19 @@ ETHOSUC_INLINE float32x4_t ethosuc_loadf_x4(const float *first, int32_t stride) 
   return vldrwq_gather_shifted_offset_f32(first, ethosuc_offsets_x4(stride));
 }
 
+/* Helium has no division, but each lane is a register of the scalar unit, which GCC overlooks. */
+ETHOSUC_INLINE float32x4_t ethosuc_divide_x4(float32x4_t a, float32x4_t b) {
+#if defined(__clang__) || defined(__cplusplus)
+  return a / b;
+#else
+  register float32x4_t quotient __asm__("q0") = a, divisor __asm__("q1") = b;
+  __asm__("vdiv.f32 s0, s0, s4\n\tvdiv.f32 s1, s1, s5\n\tvdiv.f32 s2, s2, s6\n\tvdiv.f32 s3, s3, s7"
+          : "+w"(quotient)
+          : "w"(divisor));
+  return quotient;
+#endif
+}
+
 ETHOSUC_INLINE float32x4_t ethosuc_clampf_x4(float32x4_t x, float low, float high) {
   const float32x4_t least = vdupq_n_f32(low), most = vdupq_n_f32(high);
   return vpselq_f32(least, vpselq_f32(most, x, vcmpgtq_f32(x, most)), vcmpgtq_f32(least, x));

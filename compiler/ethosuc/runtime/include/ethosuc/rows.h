@@ -57,6 +57,31 @@ ETHOSUC_INLINE int32_t ethosuc_best_of_bytes(int32_t best, uint8x16_t x, ethosuc
 }
 #endif
 
+/* These two are memcpy and memset for 16 bytes or more. The last vector overlaps the one before. */
+ETHOSUC_INLINE void ethosuc_copy(void *to, const void *from, int32_t bytes) {
+#if ETHOSUC_HELIUM
+  uint8_t *target = (uint8_t *)to;
+  const uint8_t *source = (const uint8_t *)from;
+  vstrbq_u8(target + bytes - 16, vldrbq_u8(source + bytes - 16));
+  for (int32_t n = (bytes - 1) / 16; n > 0; n--, target += 16, source += 16) {
+    vstrbq_u8(target, vldrbq_u8(source));
+  }
+#else
+  memcpy(to, from, (size_t)bytes);
+#endif
+}
+
+ETHOSUC_INLINE void ethosuc_fill(void *to, int value, int32_t bytes) {
+#if ETHOSUC_HELIUM
+  uint8_t *target = (uint8_t *)to;
+  const uint8x16_t values = vdupq_n_u8((uint8_t)value);
+  vstrbq_u8(target + bytes - 16, values);
+  for (int32_t n = (bytes - 1) / 16; n > 0; n--, target += 16) vstrbq_u8(target, values);
+#else
+  memset(to, value, (size_t)bytes);
+#endif
+}
+
 /* The sum of (a[i] - a_zero) * (b[i] - b_zero), for two rows of one 8-bit type. It fits 32 bits. */
 ETHOSUC_INLINE int32_t ethosuc_dot(int32_t count, ethosuc_type type, const void *a, int32_t a_zero,
                                    const void *b, int32_t b_zero) {
