@@ -259,6 +259,15 @@ def test_dilation_is_restored(kind, size, paddings, crops, expected):
     assert_exact(model)
 
 
+@pytest.mark.parametrize("kernel", [3, (2, 4)])
+def test_dilation_is_restored_around_a_convolution_that_pads(b, kernel):
+    edges = (0, 1), (1, 1)
+    y = b.conv2d(b.space_to_batch(b.input((1, 9, 10, 3)), (2, 3), edges), 4, kernel)
+    model = b.build(b.batch_to_space(y, (2, 3), edges))
+    assert "BATCH_TO_SPACE_ND" not in kinds(model)
+    assert_exact(model)
+
+
 def test_a_crop_into_the_image_is_no_dilation():
     assert "BATCH_TO_SPACE_ND" in kinds(rich_models.dilated(((0, 0), (0, 0)), ((1, 0), (0, 0))))
 

@@ -34,11 +34,13 @@ def _fuse(editor: Editor, first: Operator, convolution: Operator, last: Operator
     tensors, window = editor.tensors, convolution.attributes
     assert isinstance(window, Window)
     settings: list[Any] = [tensors[index].data for index in first.inputs[1:] + last.inputs[1:]]
-    is_plain = window.padding == "VALID" and window.stride == window.dilation == (1, 1)
-    if any(setting is None for setting in settings) or not is_plain:
+    if any(each is None for each in settings) or not window.stride == window.dilation == (1, 1):
         return False
     block, padding, last_block, crops = (setting.ravel() for setting in settings)
     margins = (padding - crops).reshape(2, 2)  # What is cropped need never be padded.
+    gaps = np.array(tensors[convolution.inputs[1]].shape[1:3]) - 1
+    if window.padding == "SAME":
+        margins = margins + np.stack([gaps // 2, gaps - gaps // 2], axis=1) * block[:, None]
     rescales = any(
         tensors[move.inputs[0]].quantization != tensors[move.outputs[0]].quantization
         for move in (first, last)
@@ -46,8 +48,8 @@ def _fuse(editor: Editor, first: Operator, convolution: Operator, last: Operator
     if rescales or (block != last_block).any() or (margins < 0).any():
         return False
     x = first.inputs[0]
-    reach = (np.array(tensors[convolution.inputs[1]].shape[1:3]) - 1) * block
-    window = window._replace(dilation=tuple(block.tolist()))
+    reach = gaps * block
+    window = window._replace(padding="VALID", dilation=tuple(block.tolist()))
     if (margins == np.stack([reach // 2, reach - reach // 2], axis=1)).all():
         window = window._replace(padding="SAME")
     elif margins.any():
