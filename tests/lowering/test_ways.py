@@ -4,6 +4,7 @@ import pytest
 
 from ethosuc import Options, compile_model, resolve_target
 from ethosuc.lowering.builder import Builder
+from ethosuc.scheduling.weights import slices
 from tests.support.builder import ModelBuilder
 from tests.support.check import assert_exact
 from tests.support.lowered import primitives_of
@@ -92,3 +93,19 @@ def test_a_long_prime_row_finds_its_maximum_in_full_lanes():
 def test_a_long_vector_s_few_outputs_store_no_padding():
     model = one_layer((1, 4000), lambda b, x: b.fully_connected(x, 4))
     assert assert_exact(model).compiled.flash_bytes < 1.05 * 4 * 4000
+
+
+@pytest.mark.parametrize("accelerator", ["ethos-u65-256", U85])
+def test_phases_stay_out_of_an_arena_in_dram(accelerator):
+    model = one_layer((1, 16, 16, 48), lambda b, x: b.transpose_conv(x, 16, 3, 2))
+    settings = {"memory_mode": "Dedicated_Sram", "inferences": 1}
+    in_dram = assert_exact(model, accelerator, arena_cache_size=0, **settings)
+    staged = assert_exact(model, accelerator, arena_cache_size=65536, **settings)
+    assert staged.compiled.cycles < 0.6 * in_dram.compiled.cycles
+
+
+def test_a_job_ends_with_a_block_that_drains_soon(monkeypatch):
+    model = one_layer((1, 16, 16, 8), lambda b, x: b.unary("TANH", b.conv2d(x, 60, 1)))
+    cycles = assert_exact(model).compiled.cycles
+    monkeypatch.setattr(slices, "_NOTABLE_SHARE", 1)
+    assert cycles < compile_model(model, U55).compiled.cycles

@@ -33,7 +33,7 @@ def lower(
     """Turn each NPU job into primitives. `lowering_for` gives each kind's lowering."""
     features, prices = features_for(target.accelerator, cautious), _Prices(target, cautious)
     programs = (
-        _lower_graph(Builder(graph, features, prices), segments, lowering_for)
+        _lower_graph(Builder(graph, features, prices), segments, lowering_for, bool(target.fast))
         for graph, segments in zip(placed.model.graphs, placed.segments, strict=True)
     )
     return LoweredModel(placed, tuple(programs))
@@ -63,7 +63,10 @@ class _Prices:
 
 
 def _lower_graph(
-    builder: Builder, segments: Sequence[Segment], lowering_for: Callable[[str], Lowering]
+    builder: Builder,
+    segments: Sequence[Segment],
+    lowering_for: Callable[[str], Lowering],
+    has_slow_arena: bool,
 ) -> Program:
     graph = builder.graph
     last_reader = {
@@ -85,7 +88,7 @@ def _lower_graph(
                 for tensor in operator.outputs
                 if last_reader.get(tensor, 0) > number and graph.tensors[tensor].state is None
             ]
-            job = _lower_job(builder, segment.operators, outputs, lowering_for)
+            job = _lower_job(builder, segment.operators, outputs, lowering_for, has_slow_arena)
             if job.primitives:
                 steps.append(job)
         else:
@@ -101,6 +104,7 @@ def _lower_job(
     operators: Sequence[int],
     outputs: Sequence[int],
     lowering_for: Callable[[str], Lowering],
+    has_slow_arena: bool,
 ) -> Job:
     graph = builder.graph
     builder.steps, builder.values, builder.padded, builder.additions = [], {}, {}, {}
@@ -126,6 +130,10 @@ def _lower_job(
 
         # Where any operand can be scaled, a lift costs no time.
         drop_lifts(primitives, builder.additions, not builder.features.scales_any_operand)
+    if has_slow_arena:
+        from ethosuc.lowering.fusion.bursts import lengthen_bursts
+
+        primitives = lengthen_bursts(builder, primitives)
     if builder.features.chain_links or any(map(selects_channels, primitives)):
         from ethosuc.lowering.fusion.chains import form_chains
 

@@ -38,7 +38,9 @@ class Backend:
         self, requests: BlockRequests, weights_regions: Sequence[int], models: Sequence[Block] = ()
     ) -> BlockChoices:
         candidates = self._candidate_maker.candidates(requests)
-        return choose_blocks(self._hardware, self._ports, candidates, weights_regions, models)
+        return choose_blocks(
+            self._hardware, self._ports, candidates, weights_regions, models, requests.end_jobs
+        )
 
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         return tuple(filter(None, self._hardware.link_tables(primitive)))

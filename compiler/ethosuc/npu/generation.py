@@ -77,6 +77,7 @@ class BlockRequests(NamedTuple):
 
     primitives: Sequence[Primitive]
     tiles: Tiles
+    end_jobs: bool = False  # No operation follows them, to hide their last blocks.
 
 
 class BlockChoices(NamedTuple):

@@ -92,6 +92,7 @@ class Hardware(ABC):
     arithmetic_registers: tuple[int, ...]  # They decide results, but neither blocks nor cycles.
     preamble: tuple[int, ...] = ()
     cores: int = 1
+    records_granule: int = 1  # Scale records are filled up to a multiple of so many channels.
     max_blockdep: int
     clamps_blockdep: bool = False  # To the number of blocks and jobs that there are.
     cautious: bool = False  # Then no operation starts until the one before has finished.

@@ -12,9 +12,9 @@ from ethosuc.graph.semantics.scales import alignment
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import compute, levels, rescale_words
-from ethosuc.lowering.elementwise.pointwise import convert
+from ethosuc.lowering.elementwise.pointwise import Operand, convert, operand
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Op
+from ethosuc.npu.primitives import Op, Scalar
 from ethosuc.numerics.fixed_point import Scale
 from ethosuc.numerics.integer import rescale
 from ethosuc.operators.constraints import INTEGERS, constraint, same_type
@@ -71,19 +71,21 @@ def _bytes(array: StridedView) -> StridedView:
     return array.as_type(DType.UINT8).with_zero_point(0)
 
 
-def _comparable(builder: Builder, node: BoundOperator) -> tuple[StridedView, StridedView]:
+def _comparable(builder: Builder, node: BoundOperator) -> tuple[Operand, Operand]:
     """Return the operands in forms whose difference has the sign that TFLite would find."""
     a, b = builder.read(node, 0), builder.read(node, 1)
     if a.dtype is DType.BOOL:
         return _bytes(a), _bytes(b)
     ordered = _COMPARISONS[node.kind][0] in (Op.GT, Op.GE)
+    # A bound that is one constant goes in a register, which spares a wait for the constants.
+    stored = a.with_zero_point(0), operand(builder, node, 1)._replace(zero_point=0)
     if a.dtype is DType.INT32 or (a.dtype is DType.INT16 and ordered):
-        return a.with_zero_point(0), b.with_zero_point(0)
+        return stored
     first, second, lift_bits, _ = alignment(node)
     if (first, a.zero_point) == (second, b.zero_point):
         reals = rescale(levels(a) << lift_bits, first)
         if np.diff(reals).all():
-            return a.with_zero_point(0), b.with_zero_point(0)
+            return stored
 
     def real(x: StridedView, scale: Scale) -> StridedView:
         lifted = builder.temporary(x.shape, DType.INT32)
@@ -130,10 +132,18 @@ def _select(builder: Builder, node: BoundOperator) -> None:
         condition = condition.reshape((*condition.shape, 1))
         out, a, b = (array.split_elements(DType.UINT8) for array in (out, a, b))
     condition, out, a, b = map(_bytes, (condition, out, a, b))
-    chosen = compute(builder, Op.MUL, a, condition, DType.UINT8)
     others = builder.temporary(np.broadcast_shapes(b.shape, condition.shape), DType.UINT8, 255)
-    compute(builder, Op.MUL, b, condition.with_zero_point(1), others)
+    first, second = (_byte_or(builder, node, position, x) for position, x in ((1, a), (2, b)))
+    chosen = compute(builder, Op.MUL, first, condition, DType.UINT8)
+    compute(builder, Op.MUL, second, condition.with_zero_point(1), others)
     compute(builder, Op.SUB, chosen, others, out)
+
+
+def _byte_or(builder: Builder, node: BoundOperator, position: int, x: StridedView) -> Operand:
+    """Return an input as a scalar if it is one constant byte, and otherwise return `x`."""
+    value = operand(builder, node, position)
+    is_byte = node.input(position).size_bytes == 1
+    return Scalar(DType.UINT8, value.value % 256) if is_byte and isinstance(value, Scalar) else x
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ethosuc.npu.arrays import Array, columns, distinct, ragged, starts, take
+from ethosuc.npu.arrays import Array, columns, distinct, ragged, round_up, starts, take
 from ethosuc.npu.commands import Block
 from ethosuc.npu.cycles.work import Chains, read_chains
 from ethosuc.npu.generation import BlockRequests
@@ -66,7 +66,7 @@ class CandidateMaker:
         draft.matrix[OFM.precision][draft.lasts] |= bricks[-1] * BRICKS
         draft.matrix[OFM.stride_x][draft.lasts] = write_strides
         _set_reads(draft, [each.read_strides_bytes for each in kinds], kind, regions, bricks)
-        _set_lengths(draft, sizes[2], weights_bytes)
+        _set_lengths(draft, round_up(sizes[2], self._hardware.records_granule), weights_bytes)
         chains = self._read(draft, np.array(weight_bits)[style])
         return BlockCandidates(chains, list(styles), style, starts(counts[kind_of]))
 

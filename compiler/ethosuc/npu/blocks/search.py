@@ -51,7 +51,8 @@ def choose_blocks(
     ports: Ports,
     candidates: BlockCandidates,
     weights_regions: Sequence[int],
-    models: Sequence[Block] = (),
+    models: Sequence[Block],
+    end_jobs: bool,
 ) -> BlockChoices:
     # Only what depends on the weights' region gets a row for each, and is worked out again.
     chains, regions = candidates.chains, np.array(weights_regions)[:, None]
@@ -61,6 +62,8 @@ def choose_blocks(
     figures = [_figures(hardware, work, take(shapes, batch)) for batch in batches]
     prices, busy, bus, fill, drain = map(np.hstack, zip(*figures, strict=True))
     prices += _weights_price(hardware, chains)[shapes.candidate]
+    if end_jobs:  # Nor is there anything left to prefetch.
+        prices += (1 - _PIPELINE_PRICE) * drain - _CONSTANTS_BUS_PRICE * bus
     if models:
         prices += _MISMATCH_PRICE * _mismatches(candidates, shapes, models)
 

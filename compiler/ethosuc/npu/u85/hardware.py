@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ethosuc.npu.arrays import Array
-from ethosuc.npu.commands import Block, Operation
+from ethosuc.npu.commands import BRICK_DEPTH, Block, Operation
 from ethosuc.npu.fields import UNARY_OPS
 from ethosuc.npu.geometry import Axis, Geometry, element_bytes, read_geometry
 from ethosuc.npu.hardware import Channel, Hardware, Limits, Link, Links, Operand, Reading, Style
@@ -39,6 +39,7 @@ _STANDARD_ONLY = WeightFormats()
 class U85Hardware(Hardware):
     max_blockdep = codes.MAX_BLOCKDEP
     clamps_blockdep = True
+    records_granule = BRICK_DEPTH
     arithmetic_registers = (
         *COMMON_ARITHMETIC_REGISTERS,
         Register.IFM_SCALE,

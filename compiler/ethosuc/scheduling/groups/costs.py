@@ -124,9 +124,13 @@ class Costs:
 
     def matching(self, tiles: Array, models: Sequence[Block]) -> BlockChoices:
         """Cost tiles with blocks that read weights in the order that the `models` do."""
-        keys = list(self._numbers)
-        requests = self._requests(np.array(keys)[tiles])
+        requests = self._requests(np.array(list(self._numbers))[tiles])
         return self._generation.choose_blocks(requests, self._weights_regions, models)
+
+    def ending_jobs(self, tiles: Array) -> BlockChoices:
+        """Cost tiles with blocks that are soon done once the MACs are."""
+        requests = self._requests(np.array(list(self._numbers))[tiles])._replace(end_jobs=True)
+        return self._generation.choose_blocks(requests, self._weights_regions)
 
     def _requests(self, keys: Array) -> BlockRequests:
         examples, rows, depths, *regions = np.unravel_index(keys, self._radices)

@@ -17,6 +17,7 @@ from ethosuc.scheduling.groups.plan import GroupPlan, TileSize
 from ethosuc.scheduling.problem import Candidate, Problem
 
 SliceKey = tuple[int, int]  # A position, and the slice's first channel.
+_NOTABLE_SHARE = 0.02  # Of a model's cycles.
 
 
 class Timing(NamedTuple):
@@ -71,8 +72,17 @@ def list_slices(problem: Problem, candidate: Candidate) -> WeightSlices:
     kinds, which = distinct((2 * tiles + has_slot).tolist())
     examples = np.empty(len(kinds), np.intp)
     examples[which] = np.arange(len(at))
-    shared = list(_slices(costs, take(divisions, examples), costs[tiles[examples]]))
+    choices = costs[tiles[examples]]
+    shared = list(_slices(costs, take(divisions, examples), choices))
     slices = dict(zip(at.tolist(), map(shared.__getitem__, which.tolist()), strict=True))
+    # Nothing hides the last block of a job, and in a small model that can count.
+    least_cycles = _NOTABLE_SHARE * sum([plan.cycles for plan in candidate.plans])
+    is_slow = (choices.drain_cycles[DIRECT, which] > least_cycles) & np.append(
+        np.diff(at) > 1, True
+    )
+    if len(chosen := is_slow.nonzero()[0]):
+        ending = _slices(costs, take(divisions, chosen), costs.ending_jobs(tiles[chosen]))
+        slices.update(zip(at[chosen].tolist(), ending, strict=True))
     # A twin takes a block that walks the weights as that of the largest twin does.
     models = {other: slices[first][0].block for first, *others in problem.twins for other in others}
     if models:
