@@ -105,7 +105,9 @@ def test_phases_stay_out_of_an_arena_in_dram(accelerator):
 
 
 def test_a_job_ends_with_a_block_that_drains_soon(monkeypatch):
-    model = one_layer((1, 16, 16, 8), lambda b, x: b.unary("TANH", b.conv2d(x, 60, 1)))
-    cycles = assert_exact(model).compiled.cycles
+    model = one_layer(
+        (1, 16, 16, 8), lambda b, x: b.dequantize(b.unary("TANH", b.conv2d(x, 60, 1)))
+    )
+    cycles = assert_exact(model, wholly_on_npu=False).compiled.cycles
     monkeypatch.setattr(slices, "_NOTABLE_SHARE", 1)
     assert cycles < compile_model(model, U55).compiled.cycles
