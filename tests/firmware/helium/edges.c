@@ -40,7 +40,7 @@ static void check_rows(int32_t count, ethosuc_type type) {
   CHECK(!ETHOSUC_HELIUM || count - skipped < 16 || ethosuc_load(row, type, skipped) == most);
 }
 
-/* Bytes go in place, as the scheduler plans them: starting with their floats, or ending with them. */
+/* Bytes go in place, as the scheduler plans: they start with their floats, or end with them. */
 static void check_conversions(int32_t count, ethosuc_type type) {
   const int32_t bytes = count * ethosuc_size_of(type);
   float *const floats = (float *)(void *)SRAM_END - count;

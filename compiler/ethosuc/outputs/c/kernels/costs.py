@@ -15,7 +15,9 @@ from ethosuc.outputs.conversions import inverse_of
 
 _CALL_INSTRUCTIONS = 8  # To enter and leave a kernel.
 _ARGUMENT_INSTRUCTIONS = 2
-_LOOP_START, _INNER_TURN, _OUTER_TURN = 2, 1.5, 5
+_LOOP_START = 2
+_INNER_TURN, _OUTER_TURN = 1.5, 5  # Only an innermost loop can use the core's loop counter.
+_MOST_WITHOUT_LOOP = 10  # Work on a row that takes no more than this is written out.
 
 # Any other function counts as one instruction, as most intrinsics are.
 _FUNCTIONS = {
@@ -107,17 +109,21 @@ def _instructions(statement: Statement) -> float:
         return _of_text(opening) + runs * _total(body)
     if runs in (0, 1, 2):  # The C compiler writes such a loop out.
         return runs * _total(body)
-    turn = _INNER_TURN if all(isinstance(each, str) for each in body) else _OUTER_TURN
+    turn = _INNER_TURN if all(map(_has_no_loop, body)) else _OUTER_TURN
     return _LOOP_START + runs * (turn + _total(body))
+
+
+def _has_no_loop(statement: Statement) -> bool:
+    is_short = isinstance(statement, Counted) and statement.instructions <= _MOST_WITHOUT_LOOP
+    return is_short or isinstance(statement, str)
 
 
 def _of_text(text: str) -> float:
     """Count operators and calls. The compiler turns subscripts' arithmetic into moving pointers."""
     gathering = _GATHER_INSTRUCTIONS * len(_STRIDED_LOAD.findall(text))
     tokens = _TOKEN.findall(_SUBSCRIPT.sub(lambda match: "" if match[1] else "[", text))
-    return gathering + sum(
-        _FUNCTIONS.get(token, _OPERATORS.get(token.strip(), 1)) for token in tokens
-    )
+    costs = (_FUNCTIONS.get(token, _OPERATORS.get(token.strip(), 1)) for token in tokens)
+    return gathering + sum(costs)
 
 
 def conversion_instructions(source: Tensor, result: Tensor) -> float:

@@ -115,7 +115,7 @@ ETHOSUC_INLINE float32x4_t ethosuc_unfused_x4(float32x4_t x) {
   return x;
 }
 
-/* Clang 14 would fold a product with a power of two into the conversion, and may do that wrongly. */
+/* Clang 14 would fold a product with a power of two into the conversion, at times wrongly. */
 ETHOSUC_INLINE float32x4_t ethosuc_as_float_x4(int32x4_t x) {
   return ethosuc_unfused_x4(vcvtq_f32_s32(x));
 }

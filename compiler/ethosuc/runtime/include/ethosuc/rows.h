@@ -52,7 +52,8 @@ ETHOSUC_INLINE int32_t ethosuc_best_of_bytes(int32_t best, uint8x16_t x, ethosuc
     return greatest ? vmaxvq_s8((int8_t)best, (int8x16_t)x) : vminvq_s8((int8_t)best, (int8x16_t)x);
   case ETHOSUC_UINT8: return greatest ? vmaxvq_u8((uint8_t)best, x) : vminvq_u8((uint8_t)best, x);
   default:
-    return greatest ? vmaxvq_s16((int16_t)best, (int16x8_t)x) : vminvq_s16((int16_t)best, (int16x8_t)x);
+    return greatest ? vmaxvq_s16((int16_t)best, (int16x8_t)x)
+                    : vminvq_s16((int16_t)best, (int16x8_t)x);
   }
 }
 #endif
@@ -88,7 +89,9 @@ ETHOSUC_INLINE int32_t ethosuc_dot(int32_t count, ethosuc_type type, const void 
 #if ETHOSUC_HELIUM
   const uint8_t *x = (const uint8_t *)a, *y = (const uint8_t *)b;
   ethosuc_sums sums = {0, 0, 0};
-  for (int32_t n = count / 16; n > 0; n--, x += 16, y += 16) ethosuc_add_bytes(&sums, type, x, y, 16);
+  for (int32_t n = count / 16; n > 0; n--, x += 16, y += 16) {
+    ethosuc_add_bytes(&sums, type, x, y, 16);
+  }
   if (count % 16) ethosuc_add_bytes(&sums, type, x, y, count % 16);
   const uint32_t centred_b = sums.b - (uint32_t)count * (uint32_t)b_zero;
   return (int32_t)(sums.products - (uint32_t)b_zero * sums.a - (uint32_t)a_zero * centred_b);
@@ -101,7 +104,7 @@ ETHOSUC_INLINE int32_t ethosuc_dot(int32_t count, ethosuc_type type, const void 
 #endif
 }
 
-/* The sum of a[i * a_stride] * b[i * b_stride], for int16 and int8 or int16. Strides are under 2^13. */
+/* The sum of a[i * a_stride] * b[i * b_stride], where b is int8 or int16 and strides < 2^13. */
 ETHOSUC_INLINE int64_t ethosuc_dot_wide(int32_t count, const int16_t *a, int32_t a_stride,
                                         const void *b, ethosuc_type type, int32_t b_stride) {
   int64_t sum = 0;
@@ -166,8 +169,8 @@ ETHOSUC_INLINE int32_t ethosuc_skip_to_beyond(int32_t i, int32_t count, const vo
 }
 
 /* The same for floats. Those of one sign are in the order of their bits, outwards from zero. */
-ETHOSUC_INLINE int32_t ethosuc_skip_to_beyondf(int32_t i, int32_t count, const float *row, float bar,
-                                               bool above) {
+ETHOSUC_INLINE int32_t ethosuc_skip_to_beyondf(int32_t i, int32_t count, const float *row,
+                                               float bar, bool above) {
   const uint32_t sign = UINT32_C(1) << 31, mirror = above ? 0 : sign;
   const uint32_t bits = ethosuc_bits_of(bar) ^ mirror, first = bits < sign ? bits + 1 : 0;
   return ethosuc_skip(i, count, row, 4, first ^ mirror, bits < sign ? sign - first : bits);
