@@ -1,4 +1,4 @@
-"""How compile time and memory grow with ten times the operators, weights or pixels.
+"""How compile time and memory grow with ten times the operators, weights, pixels or scores.
 
 python benchmarks/scaling.py
 """
@@ -26,10 +26,19 @@ def dense_layers(builder, layers):
     return x
 
 
+def attention(builder, tokens):
+    x = builder.input((1, 2, tokens, 32))
+    query, key, value = (builder.fully_connected(x, 32, keep_dims=True) for _ in range(3))
+    scores = builder.batch_matmul(query, key, adjoint_y=True)
+    return builder.batch_matmul(builder.softmax(scores), value)
+
+
+MODES = "Performance", "Size", "Size --stream-input"
 CASES = {
     "500 and 5,000 operators": (residual_blocks, (125, 32), (1250, 32)),
     "4 and 40 MB of weights": (dense_layers, (4,), (40,)),
     "224² and 708² pixels": (residual_blocks, (8, 224), (8, 708)),
+    "600² and 1,900² scores": (attention, (600,), (1900,)),
 }
 
 
@@ -49,9 +58,9 @@ def main():
             # In another process, so that the measured ones have a small parent.
             with ProcessPoolExecutor(1) as pool:
                 list(pool.map(write_model, paths, [make] * 2, both_sizes))
-            for mode in "Performance", "Size":
-                flags = "--accelerator-config", "ethos-u55-128", "--optimise", mode, "--no-cache"
-                flags += "--output-dir", Path(folder, "output")
+            for mode in MODES:
+                flags = "--accelerator-config", "ethos-u55-128", "--optimise", *mode.split()
+                flags += "--no-cache", "--output-dir", Path(folder, "output")
                 commands = [[SCRIPTS / "ethosuc", "compile", path, *flags] for path in paths]
                 usual, tenfold = side_by_side(commands, repeats=3)
                 print(

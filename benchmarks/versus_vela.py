@@ -1,13 +1,15 @@
 """Compile a folder of models with ethosuc and with Vela, and print Markdown tables of both.
 
-Sizes are read from each compiler's .tflite, and cycles are estimated from its command streams by
-one model. Times are of whole processes, with our cache off.
+Sizes are read from Vela's .tflite and from our report, and cycles are estimated from the command
+streams by one model. Times are of whole processes, with our cache off.
 """
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from processes import SCRIPTS, Usage, side_by_side
@@ -23,7 +25,7 @@ LARGE_WEIGHTS_BYTES = 1_000_000
 
 class Result(NamedTuple):
     usage: Usage
-    facts: Any  # An `Inspection`.
+    facts: Any  # An `Inspection`, or our report, which has the same fields.
 
 
 def parse_arguments():
@@ -32,6 +34,7 @@ def parse_arguments():
     parser.add_argument("--accelerator-config", default="ethos-u55-128")
     parser.add_argument("--optimise", default="Performance")
     parser.add_argument("--arena-cache-size", help="in bytes")
+    parser.add_argument("--stream-input", action="store_true", help="for ethosuc alone")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     arguments.system = SYSTEMS[arguments.accelerator_config.split("-")[1]]
@@ -46,6 +49,7 @@ def run_both(model, arguments, folder):
     if arguments.arena_cache_size:
         flags += ["--arena-cache-size", arguments.arena_cache_size]
     ours = "--no-cache", "--cpu-ops", "all", "--name", model.stem
+    ours += ("--stream-input",) * arguments.stream_input
     commands = [SCRIPTS / "vela", *flags], [SCRIPTS / "ethosuc", "compile", *flags, *ours]
     return side_by_side(commands, arguments.repeats)
 
@@ -59,10 +63,12 @@ def read_results(usages, arguments, folder):
     target = resolve_target(arguments.accelerator_config, (), *arguments.system)
     return {
         name: [
-            Result(usage, inspect(read_model(Path(folder, file).read_bytes()), target))
-            for usage, file in zip(pair, (f"{name}_vela.tflite", f"{name}.tflite"), strict=True)
+            Result(
+                vela, inspect(read_model(Path(folder, f"{name}_vela.tflite").read_bytes()), target)
+            ),
+            Result(ours, SimpleNamespace(**json.loads(Path(folder, f"{name}.json").read_bytes()))),
         ]
-        for name, pair in usages.items()
+        for name, (vela, ours) in usages.items()
     }
 
 
@@ -86,7 +92,7 @@ def print_summary(results):
         return {name: pair for name, pair in results.items() if test(pair[0].facts)}
 
     whole = where(lambda vela: not vela.cpu_operators)
-    large = where(lambda vela: not vela.cpu_operators and vela.sram_bytes >= LARGE_SRAM_BYTES)
+    large = where(lambda vela: vela.sram_bytes >= LARGE_SRAM_BYTES)
     heavy = where(lambda vela: vela.weights_bytes > LARGE_WEIGHTS_BYTES)
     sizes = (
         ("SRAM", lambda result: result.facts.sram_bytes),
@@ -96,20 +102,18 @@ def print_summary(results):
     )
     time = "Compile time", lambda result: result.usage.seconds
     rows = [
+        *(("all", results, *size) for size in sizes),
         *(("wholly on Vela's NPU", whole, *size) for size in sizes),
-        *((f"those with Vela's SRAM ≥ {LARGE_SRAM_BYTES:,}", large, *size) for size in sizes),
+        *((f"Vela's SRAM ≥ {LARGE_SRAM_BYTES:,}", large, *size) for size in sizes),
         ("all", results, *time),
         ("over 1 MB of weights", heavy, *time),
         ("all", results, "Compiler's memory", lambda result: result.usage.peak_mib),
     ]
     print("| Vela ÷ ethosuc | Networks | Geometric mean | Worst |\n|---|---|--:|---|")
     for title, chosen, what, figure in rows:
-        ratios = {
-            name: figure(v) / figure(o)
-            for name, (v, o) in chosen.items()
-            if figure(v) and figure(o)
-        }
-        if ratios:
+        # A mean of ratios says nothing if it leaves out the networks that need none.
+        if chosen and all(figure(each) for pair in chosen.values() for each in pair):
+            ratios = {name: figure(vela) / figure(ours) for name, (vela, ours) in chosen.items()}
             worst = min(ratios, key=ratios.get)
             mean = f"{geometric_mean(ratios.values()):.2f}"
             print(f"| {what} | {len(ratios)}: {title} | {mean} | {ratios[worst]:.2f} ({worst}) |")

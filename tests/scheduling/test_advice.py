@@ -1,5 +1,6 @@
 """A refusal and the report say what would lower the peak, and what they say is true."""
 
+import json
 import re
 
 import pytest
@@ -38,3 +39,13 @@ def test_a_refusal_gives_the_inputs_size_and_what_each_option_needs():
 def test_there_is_no_advice_that_would_not_help():
     assert "--stream-input" not in refusal_of(networks.keyword_spotter(), max_sram=3000)
     assert "With --" not in refusal_of(float_image(), max_flash=100)
+
+
+def test_the_reports_bound_what_each_option_saves():
+    files, _, plain = compiled(float_image(), optimise="Size", emit=("json", "html"))
+    savings = json.loads(files["model.json"])["savings"]
+    assert [each["option"] for each in savings] == ["--stream-input", "--integer-io"]
+    for each, field in zip(savings, ("stream_input", "integer_io"), strict=True):
+        other = compiled(float_image(), optimise="Size", **{field: True}).compiled
+        assert 0.8 * each["most_bytes"] < plain.sram_bytes - other.sram_bytes <= each["most_bytes"]
+    assert b"--stream-input would save up to" in files["model.html"]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
+from ethosuc.compiled.advice import savings
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.model import Signature, Tensor
 from ethosuc.options import Options
@@ -43,6 +44,7 @@ def render_json(compiled: CompiledModel, options: Options, source_sha256: str) -
         "inexact_operators": _records(compiled.inexact_operators),
         "occupancy": _records(compiled.occupancy),
         "tradeoffs": _records(compiled.tradeoffs),
+        "savings": _records(savings(compiled)),
     }
     entries = ",\n".join(f'  "{key}": {_row_a_line(value)}' for key, value in report.items())
     return f"{{\n{entries}\n}}\n".encode()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ethosuc import __version__
+from ethosuc.compiled.advice import savings
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.text import format_type
 from ethosuc.npu.commands import ARENA_REGION, FAST_REGION
@@ -94,7 +95,10 @@ def _memory(compiled: CompiledModel) -> Iterator[Markup]:
     yield _section(f"Use of the {pool} over time", summary, occupancy_chart(steps, peak))
     yield _section(
         f"At the peak: {steps[peak].live_bytes:,} bytes",
-        "Within a step, a buffer can take over rows that another has finished with.",
+        "Within a step, a buffer can take over rows that another has finished with."
+        + "".join(
+            f" {option} would save up to {size:,} bytes." for option, size in savings(compiled)
+        ),
         table(("Buffer", "#Bytes", "#Address"), rows),
     )
     if buffers:
