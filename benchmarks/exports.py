@@ -41,6 +41,7 @@ def main():
                 system=SYSTEMS[family],
                 optimise="Performance",
                 arena_cache_size=None,
+                stream_input=False,
                 repeats=arguments.repeats,
             )
             models = [p for p in paths if family in (re.findall("_(u55|u85)", p.name) or NPUS)]
