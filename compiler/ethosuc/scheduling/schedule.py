@@ -53,8 +53,9 @@ def _fitting(search: _Search, target: Target, options: Options) -> CompiledModel
     if compiled := search.best_fit(other, tuning.FLASH_WEIGHTS[other]):
         return compiled
     for flash_weight in tuning.FLASH_WEIGHTS_UNDER_LIMIT:
-        if options.max_flash is None and target.constants.bus != 0:
-            raise refusal(search.attempts, search.limits)  # Fewer commands would not help.
+        # Fewer commands would not help. But other stripes pack differently, so a near miss goes on.
+        if options.max_flash is None and target.constants.bus != 0 and not search.came_near():
+            raise refusal(search.attempts, search.limits)
         if search.attempts and is_hopeless(search.attempts[-1], search.limits):
             break
         if compiled := search.best_fit(options.optimise, flash_weight):
@@ -149,6 +150,14 @@ class _Search:
             if self._may_fit(point) and (compiled := self._attempt(point, curve)):
                 return compiled
         return None
+
+    def came_near(self) -> bool:
+        """Tell whether some attempt broke the limits by no more than packing can change."""
+        share = tuning.MEMORY_MARGIN - 1
+        return any(
+            all(limit.excess_bytes(each) <= share * limit.size_bytes for limit in self.limits)
+            for each in self.attempts
+        )
 
     def smallest(self) -> CompiledModel | None:
         """Try the point with the least flash, or with the least SRAM if that holds the weights."""
