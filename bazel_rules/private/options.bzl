@@ -40,6 +40,7 @@ OPTION_ATTRS = {
     "separate_io": attr.bool(doc = "Keep the inputs and outputs in the firmware's own buffers. NAME_invoke_io() replaces NAME_invoke()."),
     "runtime": attr.string(doc = "What the C is for: direct (the default) needs no interpreter, tflm serves TFLite Micro."),
     "cautious": attr.bool(doc = "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does."),
+    "tensor_alignment": attr.string(doc = "Start each tensor at a multiple of this many bytes into the arena. The default is 16."),
     "self_test": attr.bool(doc = "Add NAME_self_test(), a known-answer test for board bring-up."),
     "emit": attr.string_list(doc = "The formats to write, of tflite, c, json, html, raw, image. The default is tflite, c and json."),
     "dump": attr.string(doc = "Print the model as that stage of the compiler leaves it, and compile as usual."),

@@ -17,6 +17,8 @@ Stage = Literal["graph", "placed", "lowered", "schedule"]
 SIZE_FORMS = "a size in bytes, such as 98304, 96K or 1.5MiB"
 _SHAPE_FORMS = "an input's shape, such as 1x96x96x3 or image=1x96x96x3"
 
+ALIGNMENTS = tuple(2**bits for bits in range(4, 17))
+
 VARIABLE_KINDS = frozenset(("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"))
 
 
@@ -42,6 +44,7 @@ class Options(NamedTuple):
     input_shape: tuple[str, ...] = ()  # Each as on the command line: "image=1x96x96x3".
     signature: tuple[str, ...] = ()  # The keys of those to keep; none keeps all.
     dump: Stage | None = None
+    tensor_alignment: int | None = None
 
 
 def forced_kinds(options: Options) -> frozenset[str]:
@@ -95,7 +98,7 @@ def check_options(options: Options) -> None:
     sizes = (options.max_sram, options.max_flash, options.arena_cache_size)
     sram, flash, cache = (size is None or (type(size) is int and size >= 0) for size in sizes)
     size, switch = "a whole number of bytes, or None", "True or False"
-    cpu_ops, emit = options.cpu_ops, options.emit
+    cpu_ops, emit, alignment = options.cpu_ops, options.emit, options.tensor_alignment
     for field, valid, expected in (
         ("name", isinstance(options.name, str), "a string"),
         ("optimise", options.optimise in get_args(Optimise), f"one of {get_args(Optimise)}"),
@@ -113,6 +116,11 @@ def check_options(options: Options) -> None:
         ("exact", isinstance(options.exact, bool), switch),
         ("stream_input", isinstance(options.stream_input, bool), switch),
         ("separate_io", isinstance(options.separate_io, bool), switch),
+        (
+            "tensor_alignment",
+            alignment is None or (type(alignment) is int and alignment in ALIGNMENTS),
+            "a power of two from 16 to 65536, or None",
+        ),
         ("cautious", isinstance(options.cautious, bool), switch),
         ("integer_io", isinstance(options.integer_io, bool), switch),
         ("self_test", isinstance(options.self_test, bool), switch),
@@ -143,6 +151,11 @@ def _check_interface(options: Options) -> None:
             "your buffer. Choose one."
         )
     flag = "--stream-input" if options.stream_input else "--separate-io" * options.separate_io
+    if flag and options.tensor_alignment:
+        raise UsageError(
+            f"--tensor-alignment places tensors in the arena, and {flag} takes some out of it. "
+            "Choose one."
+        )
     if flag and options.runtime == "tflm":
         raise UsageError(
             f"{flag} needs --runtime direct, since TFLite Micro keeps every input whole in its "

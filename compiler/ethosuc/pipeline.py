@@ -275,6 +275,8 @@ def _check_members(models: Mapping[str, bytes], options: Options) -> None:
         raise EthosucError("a bundle needs at least one model.")
     if options.runtime != "direct":
         raise EthosucError("TFLite Micro cannot run a bundle. Use --runtime direct.")
+    if options.tensor_alignment:
+        raise EthosucError("a bundle packs its members' state tightly. Drop --tensor-alignment.")
     taken = {options.name.upper(): options.name}
     for name in models:
         check_options(options._replace(name=name))

@@ -100,7 +100,6 @@ def test_a_flag_that_only_tunes_vela_gets_a_note():
 @pytest.mark.parametrize(
     "word",
     [
-        "--cpu-tensor-alignment=64",
         "--experimental-softmax-int16-neg-exp-range=20",
     ],
 )
@@ -159,7 +158,7 @@ def test_a_cop2_file_is_not_compiled_again():
 def test_in_process_a_refusal_raises_and_leaves_no_earlier_output(form, suffix):
     words = ["my net.v2.tflite", "--output-format", form]
     output = Path(f"output/my net.v2_vela.{suffix}")
-    for refused in ["--arena-cache-size=16"], ["--cpu-tensor-alignment=3"]:
+    for refused in ["--arena-cache-size=16"], ["--experimental-softmax-int16-neg-exp-range=3"]:
         assert vela_main.run(words) == 0
         assert ours(*words, *refused).status == 1
         assert output.exists()

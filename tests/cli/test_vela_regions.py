@@ -12,7 +12,7 @@ from ethosuc import EthosucError, simulate
 from ethosuc.cli.vela.main import command
 from ethosuc.frontends.read import read_model
 from ethosuc.npu.payload import has_local_addresses, parse_payload
-from ethosuc.verify.compiled_file import payloads_of
+from ethosuc.verify.compiled_file import fast_tensors, payloads_of, planned_offsets
 from ethosuc.verify.run import Runner
 from tests.fuzz.targets import damage
 from tests.support import rich_models
@@ -181,11 +181,22 @@ def test_a_program_keeps_the_state_of_its_persistent_region():
     np.testing.assert_array_equal(simulate(p.build([x], [y]), frames)[0], expected)
 
 
+@pytest.mark.parametrize("npu", NPUS)
+@pytest.mark.parametrize("optimise", ["Performance", "Size"])
+@pytest.mark.parametrize("model", [small_model, many_edges, partly_on_the_cpu, with_state, a_loop])
+def test_every_planned_tensor_has_the_alignment_that_is_asked_for(model, optimise, npu):
+    words = f"--accelerator-config={npu}", f"--optimise={optimise}", "--ignore-ops=MAX_POOL_2D"
+    compiled = read_model(verified(model(), "--cpu-tensor-alignment=128", *words)[0].read_bytes())
+    planned, fast = planned_offsets(compiled), fast_tensors(compiled)
+    assert {offset % 128 for key, offset in planned.items() if key not in fast} == {0}
+
+
 def test_flags_that_need_another_are_refused_as_in_vela():
     path, _ = verified(small_model())
     for words, status, message in (
         (("net.tflite", "--separate-io-regions"), 2, "needs --cop-format COP2"),
         (("net.tflite", PERSISTENT), 2, "needs --output-format raw"),
+        (("net.tflite", "--cpu-tensor-alignment=24"), 2, "invalid choice"),
         ((path, COP2), 1, "already compiled"),
     ):
         outcome = ethosuc(*words, entry=command)

@@ -207,6 +207,12 @@ OPTIONS = (
         "cautious",
         "For bring-up: let no two operations overlap, and use the NPU only as Arm's compiler does.",
     ),
+    Parameter(
+        "tensor_alignment",
+        "Start each tensor at a multiple of this many bytes into the arena. The default is 16.",
+        "SIZE",
+        parse_size,
+    ),
     Parameter("self_test", "Add NAME_self_test(), a known-answer test for board bring-up."),
     Parameter(
         "emit",

@@ -22,6 +22,7 @@ class Problem(NamedTuple):
     costs: Costs
     arena: ArenaStart
     twins: Twins
+    alignment_bytes: int  # Of every buffer in the arena.
 
 
 class Candidate(NamedTuple):

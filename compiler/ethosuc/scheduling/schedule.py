@@ -10,7 +10,7 @@ from ethosuc.compiled.limits import is_hopeless, limits_for, meets, refusal, sca
 from ethosuc.compiled.model import CACHE_LINE_BYTES, CompiledModel, Tradeoff
 from ethosuc.errors import UsageError
 from ethosuc.lowering.program import LoweredModel
-from ethosuc.npu.commands import ARENA_REGION, FAST_REGION
+from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION, FAST_REGION
 from ethosuc.npu.generation import generation_for
 from ethosuc.options import Optimise, Options
 from ethosuc.scheduling import tuning
@@ -93,7 +93,8 @@ class _Search:
         scarce_region = ARENA_REGION if fast_bytes is None else FAST_REGION
         costs = Costs(timeline, node_columns(timeline), generation, target, scarce_region)
         start, twins = arena_start(lowered, options, reserved), find_twins(timeline.nodes)
-        self._problem = Problem(timeline, generation, costs, start, twins)
+        alignment_bytes = options.tensor_alignment or ALIGNMENT_BYTES
+        self._problem = Problem(timeline, generation, costs, start, twins, alignment_bytes)
         self._encoder = Encoder(self._problem)
         self._allocated: dict[object, AllocatedSchedule] = {}
         self._curves = ParetoCurves(

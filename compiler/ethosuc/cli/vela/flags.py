@@ -8,7 +8,7 @@ from typing import get_args
 
 from ethosuc import __version__
 from ethosuc.errors import EthosucError
-from ethosuc.options import Optimise
+from ethosuc.options import ALIGNMENTS, Optimise
 from ethosuc.target.types import ACCELERATORS
 
 VELA_VERSION = "5.2.0"
@@ -38,7 +38,6 @@ INERT_OPTIONS = (
 
 # These change what the output means. Only Vela's default is on offer; then comes what to do.
 FIXED = {
-    "--cpu-tensor-alignment": (16, "Tensors are aligned to 16 bytes, as TFLite Micro needs."),
     "--experimental-softmax-int16-neg-exp-range": (10.0, "SOFTMAX follows the reference kernel."),
 }
 
@@ -92,6 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output-dir", default="output", metavar="DIR")
     add("--output-format", default="tflite", choices=("tflite", "raw"))
     add("--cop-format", default="COP1", choices=("COP1", "COP2"), help="of the driver's payload")
+    add("--cpu-tensor-alignment", type=int, default=16, choices=ALIGNMENTS, metavar="BYTES")
     add("--list-configs", metavar="FILE", help="list an ini file's sections")
     for flag, text in (
         ("--list-config-files", "list the built-in ini files"),

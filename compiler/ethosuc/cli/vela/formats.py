@@ -26,7 +26,8 @@ def compile_for(
         return compile_model(model_bytes, target, options)
     reports = tuple(kind for kind in options.emit if kind != given.output_format)
     if given.separate_io_regions:
-        options = options._replace(separate_io=True, runtime="direct")
+        # The runtime packs the two regions, so no alignment of ours would hold.
+        options = options._replace(separate_io=True, runtime="direct", tensor_alignment=None)
     files, warnings, compiled = compile_model(model_bytes, target, options._replace(emit=reports))
     if compiled.adopted:
         raise EthosucError(

@@ -115,6 +115,7 @@ def _options(given: argparse.Namespace) -> Options:
         input_shape=tuple(given.input_shape),
         signature=tuple(filter(None, ",".join(given.signature).split(","))),
         emit=(given.output_format,),
+        tensor_alignment=given.cpu_tensor_alignment if given.cpu_tensor_alignment > 16 else None,
     )
 
 

@@ -73,7 +73,13 @@ def allocate_schedule(
     # Slots need their true sizes. The other weights wait until it is known where to cut them.
     slices = encoder.encode(list_slices(problem, candidate), only_final=True)
     slots = reserve_slots(candidate.plans, slices)
-    memory = plan_memory(problem.timeline, candidate.assignment, candidate.plans, slots.extents)
+    memory = plan_memory(
+        problem.timeline,
+        candidate.assignment,
+        candidate.plans,
+        slots.extents,
+        problem.alignment_bytes,
+    )
     return AllocatedSchedule(candidate, slices, slots, memory)
 
 

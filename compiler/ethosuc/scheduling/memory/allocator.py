@@ -65,6 +65,33 @@ def allocate(extents: Sequence[Extent], overlaps: Sequence[Overlap], positions: 
     return Packing(tuple(packer.best_addresses), packer.best_bytes, tuple(live_bytes))
 
 
+def allocate_aligned(
+    extents: Sequence[Extent], overlaps: Sequence[Overlap], positions: int, alignment_bytes: int
+) -> Packing:
+    """Place the extents on a coarser alignment, by packing a model of them at a smaller scale."""
+    scale = alignment_bytes // ALIGNMENT_BYTES
+
+    def shrunk(size_bytes: int) -> int:
+        return -(-size_bytes // alignment_bytes) * ALIGNMENT_BYTES
+
+    small = allocate(
+        [each._replace(size_bytes=shrunk(each.size_bytes)) for each in extents],
+        [
+            each._replace(
+                downward_bytes=shrunk(each.downward_bytes),
+                upward_bytes=-shrunk(-each.upward_bytes),
+            )
+            for each in overlaps
+        ],
+        positions,
+    )
+    return Packing(
+        tuple(scale * address for address in small.addresses),
+        scale * small.size_bytes,
+        tuple(scale * size_bytes for size_bytes in small.live_bytes),
+    )
+
+
 def _first_orders(
     extents: Sequence[Extent], overlaps: Sequence[Overlap]
 ) -> Iterator[tuple[list[int], bool]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, ARENA_REGION
 from ethosuc.scheduling.groups.plan import GroupPlan, Overlap, PartialBuffer
-from ethosuc.scheduling.memory.allocator import Extent, Packing, allocate
+from ethosuc.scheduling.memory.allocator import Extent, Packing, allocate, allocate_aligned
 from ethosuc.scheduling.timeline.assignment import MemoryAssignment
 from ethosuc.scheduling.timeline.timeline import Timeline
 
@@ -37,6 +37,7 @@ def plan_memory(
     assignment: MemoryAssignment,
     plans: Sequence[GroupPlan],
     slots: Sequence[Extent],
+    alignment_bytes: int,
 ) -> MemoryPlan:
     """Place every value that the plans use, and the weight buffers in `slots`."""
     scarce_region, positions = assignment.scarce_region, len(timeline.nodes)
@@ -51,11 +52,13 @@ def plan_memory(
     # Slots are numbered after the values.
     slot_extents = dict(enumerate(slots, len(timeline.values)))
     scarce = {v: extent for v, extent in extents.items() if is_scarce[v] or v in partial}
-    placed, packing = _place(scarce_region, scarce | slot_extents, overlaps, positions)
+    placed, packing = _place(
+        scarce_region, scarce | slot_extents, overlaps, positions, alignment_bytes
+    )
     region_bytes = {scarce_region: packing.size_bytes}
     if scarce_region != ARENA_REGION:
         spilled = {value: extent for value, extent in extents.items() if value not in scarce}
-        in_arena, arena = _place(ARENA_REGION, spilled, overlaps, positions)
+        in_arena, arena = _place(ARENA_REGION, spilled, overlaps, positions, alignment_bytes)
         placed, region_bytes[ARENA_REGION] = placed | in_arena, arena.size_bytes
     values = {value: placed[owner] for value, owner in owners.items()}
     plans = [_directed(plan, values) if plan.overlap else plan for plan in plans]
@@ -68,7 +71,11 @@ def _partial_buffers(plans: Sequence[GroupPlan]) -> dict[int, PartialBuffer]:
 
 
 def _place(
-    region: int, extents: Mapping[int, Extent], overlaps: Sequence[Overlap], positions: int
+    region: int,
+    extents: Mapping[int, Extent],
+    overlaps: Sequence[Overlap],
+    positions: int,
+    alignment_bytes: int,
 ) -> tuple[dict[int, Placed], Packing]:
     """Allocate some values in one region, with those of the overlaps that are between them."""
     index_of = {value: index for index, value in enumerate(extents)}
@@ -77,7 +84,10 @@ def _place(
         for each in overlaps
         if each.source in extents
     ]
-    packing = allocate(list(extents.values()), own, positions)
+    if region == ARENA_REGION and alignment_bytes != ALIGNMENT_BYTES:
+        packing = allocate_aligned(list(extents.values()), own, positions, alignment_bytes)
+    else:
+        packing = allocate(list(extents.values()), own, positions)
     places = zip(extents.items(), packing.addresses, strict=True)
     return {value: Placed(region, address, *extent) for (value, extent), address in places}, packing
 

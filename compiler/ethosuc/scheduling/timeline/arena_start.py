@@ -28,7 +28,7 @@ def arena_start(lowered: LoweredModel, options: Options, reserved: tuple[int, in
     end = reserved[0]
     for state, size_bytes in sorted(state_sizes(lowered).items()):
         addresses[state] = end
-        end += size_bytes
+        end += round_up(size_bytes, options.tensor_alignment or ALIGNMENT_BYTES)
     start = ArenaStart(range(reserved[0], end), addresses, None, None, end + reserved[1])
     if not options.separate_io:
         return start
