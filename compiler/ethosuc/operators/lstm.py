@@ -249,7 +249,7 @@ def _unroll(
 
 def _curve(builder: Builder, out: StridedView, x: StridedView, scale: Scale, table: Table) -> None:
     """Write a table's curve at twice `x` times `scale`. As an ADD, it changes few registers."""
-    compute(builder, Op.ADD, x, x, out, scale=scale, rounding="natural", table=table)
+    compute(builder, Op.ADD, x, x, out, scale=scale, table=table)
 
 
 def _activate(builder: Builder, sums: StridedView, group: Sequence[int]) -> list[StridedView]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from ethosuc.npu.arrays import round_up
+from ethosuc.npu.commands import BRICK_DEPTH
 from ethosuc.scheduling import tuning
 from ethosuc.scheduling.groups.channel_slices import is_sliceable
 from ethosuc.scheduling.groups.plan import GroupPlan
@@ -15,7 +17,17 @@ from ethosuc.scheduling.memory.plan import MemoryPlan
 from ethosuc.scheduling.problem import Candidate, Problem
 from ethosuc.scheduling.weights.demands import list_demands
 from ethosuc.scheduling.weights.prefetch import Held, Load, Prefetcher, Room
-from ethosuc.scheduling.weights.slices import Encoder, SliceKey, TileStep, WeightSlices, unroll
+from ethosuc.scheduling.weights.slices import (
+    Encoder,
+    SliceKey,
+    TileStep,
+    WeightSlice,
+    WeightSlices,
+    unroll,
+)
+
+_PIECES_IN_SPARE = 32
+_SMALLEST_PIECE_BYTES = 4096
 
 
 class Slots(NamedTuple):
@@ -64,28 +76,60 @@ def plan_loading(
     if not costs.can_buffer:
         slices = encoder.encode(slices, only_final=False)
         return Loading(slices, unroll(memory.plans, slices), {})
-    steps = unroll(memory.plans, slices)
+    cuttable = _cuttable(problem, candidate)
+    pieces = {}
+    if candidate.fills_spare:
+        # Memory comes free bit by bit, and small loads can follow it more closely.
+        piece_bytes = max(candidate.spare_bytes // _PIECES_IN_SPARE, _SMALLEST_PIECE_BYTES)
+        pieces = {at: _in_pieces(slices[at][0], piece_bytes) for at in cuttable}
+    steps = unroll(memory.plans, {**slices, **pieces})
     room = _room(candidate, memory, slots, steps)
-    size_bytes, loads = _first_plan(problem, candidate, room, steps)
-    slices = encoder.encode(_cut(slices, loads), only_final=False)
+    uncut = frozenset(at for at in cuttable if len(pieces.get(at, ())) <= 1)
+    size_bytes, loads = _first_plan(problem, candidate, room, steps, uncut)
+    slices = encoder.encode(_cut(slices, loads, cuttable), only_final=False)
     steps = unroll(memory.plans, slices)
     room = _room(candidate, memory, slots, steps)._replace(size_bytes=size_bytes)
     plan = Prefetcher(costs, room, price, frozenset()).plan(list_demands(problem, steps, price))
     return Loading(slices, steps, plan.loads)
 
 
-def _first_plan(
-    problem: Problem, candidate: Candidate, room: Room, steps: Sequence[TileStep]
-) -> tuple[int, Mapping[SliceKey, Load]]:
-    """Return how large the room is worth making, and the loads in such a room."""
-    costs, plans, price = problem.costs, candidate.plans, candidate.cycles_per_stream_byte
-    cuttable = frozenset(
+def _cuttable(problem: Problem, candidate: Candidate) -> frozenset[int]:
+    """Return the positions that have all their weights in one slice, and could have several."""
+    return frozenset(
         plan.first
-        for plan in plans
-        if costs.weights_bytes[plan.first]
+        for plan in candidate.plans
+        if problem.costs.weights_bytes[plan.first]
         and not (plan.tile_sizes or plan.buffered_weights)
         and is_sliceable(problem.timeline.nodes[plan.first])
     ).difference(*problem.twins)
+
+
+def _in_pieces(whole: WeightSlice, piece_bytes: int) -> list[WeightSlice]:
+    """Divide a slice into pieces of whole blocks, each with about so many bytes of weights."""
+    depth, block_depth = len(whole.channels), round_up(whole.block.shape.depth, BRICK_DEPTH)
+    step = max(piece_bytes * depth // whole.size_bytes // block_depth, 1) * block_depth
+    return _divided(whole, range(0, depth, step))
+
+
+def _divided(whole: WeightSlice, starts: Iterable[int]) -> list[WeightSlice]:
+    depth = len(whole.channels)
+    return [
+        whole._replace(
+            channels=range(start, stop), size_bytes=whole.size_bytes * (stop - start) // depth
+        )
+        for start, stop in pairwise(sorted({0, *starts, depth}))
+    ]
+
+
+def _first_plan(
+    problem: Problem,
+    candidate: Candidate,
+    room: Room,
+    steps: Sequence[TileStep],
+    cuttable: frozenset[int],
+) -> tuple[int, Mapping[SliceKey, Load]]:
+    """Return how large the room is worth making, and the loads in such a room."""
+    costs, plans, price = problem.costs, candidate.plans, candidate.cycles_per_stream_byte
     demands = list_demands(problem, steps, price)
     size_bytes, best = room.size_bytes, Prefetcher(costs, room, price, cuttable).plan(demands)
     least_gain_cycles = tuning.SPARE_STEP_GAIN * sum([plan.cycles for plan in plans])
@@ -129,15 +173,12 @@ def _room(
     return room._replace(size_bytes=size_bytes, most_obstacles=tuning.OBSTACLES_PASSED_FOR_SPEED)
 
 
-def _cut(slices: WeightSlices, loads: Mapping[SliceKey, Load]) -> WeightSlices:
-    """Split each slice of which only the first channels are to be loaded."""
-    cut = dict(slices)
-    for (position, _), load in loads.items():
-        whole, *others = slices[position]
-        channels, depth = whole.channels, whole.timed.depth
-        if not others and load.depth < len(channels):
-            cut[position] = [
-                whole._replace(channels=side, size_bytes=whole.size_bytes * len(side) // depth)
-                for side in (channels[: load.depth], channels[load.depth :])
-            ]
-    return cut
+def _cut(
+    slices: WeightSlices, loads: Mapping[SliceKey, Load], cuttable: frozenset[int]
+) -> WeightSlices:
+    """Split slices wherever a load of only some of their channels starts or ends."""
+    bounds: defaultdict[int, list[int]] = defaultdict(list)
+    for (position, start), load in loads.items():
+        if position in cuttable:
+            bounds[position] += start, start + load.depth
+    return {**slices, **{at: _divided(slices[at][0], own) for at, own in bounds.items()}}
