@@ -6,7 +6,7 @@ from ethosuc import Options, compile_model, resolve_target
 from ethosuc.lowering.builder import Builder
 from ethosuc.scheduling.weights import slices
 from tests.support.builder import ModelBuilder
-from tests.support.check import assert_exact
+from tests.support.check import assert_exact, check
 from tests.support.lowered import primitives_of
 
 U55, U85 = "ethos-u55-128", "ethos-u85-256"
@@ -111,3 +111,10 @@ def test_a_job_ends_with_a_block_that_drains_soon(monkeypatch):
     cycles = assert_exact(model, wholly_on_npu=False).compiled.cycles
     monkeypatch.setattr(slices, "_NOTABLE_SHARE", 1)
     assert cycles < compile_model(model, U55).compiled.cycles
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_verify_sees_a_layer_that_is_made_in_parts(per_channel):
+    model = one_layer((1, 4000), lambda b, x: b.fully_connected(x, 4, per_channel=per_channel))
+    (layer,) = check(model, assert_exact(model), inferences=2).layers
+    assert layer.values == 8

@@ -17,7 +17,8 @@ from ethosuc.simulator.memory import Memory, Plane
 from ethosuc.simulator.rescale import Rescale
 from ethosuc.simulator.steps import Operand, Operation, Transfer
 
-# Is shown each operation that sums products, with its rescaled sums before zero point and clamp.
+# Is shown each operation that sums products or rescales such sums, with its results before their
+# zero point and clamp.
 Observer = Callable[[Operation, Rescale, Array], None]
 
 
@@ -63,6 +64,8 @@ class Core:
         values = scale.apply(values)
         if self._observer and (operation.weights or operation.op is Op.MATMUL):
             self._observer(operation, scale, values)
+        elif self._observer and (multiplier := self._multiplier_of_sums(operation)):
+            self._observer(operation, scale._replace(multiplier=multiplier), values)
         result = finish(operation, values, self._memory, self._assume)
         if result.shape != operation.shape:
             result = np.broadcast_to(result, operation.shape)
@@ -92,6 +95,19 @@ class Core:
         if operand.zero_point:
             values -= operand.zero_point
         return values
+
+    def _multiplier_of_sums(self, operation: Operation) -> int:
+        """Return the factor of a MUL that narrows 32-bit sums from memory, and otherwise 0."""
+        first = operation.ifm
+        if (
+            operation.op is not Op.MUL
+            or not first
+            or not first.dtype.size_bytes == 4 > operation.ofm.dtype.size_bytes
+        ):
+            return 0
+        factors = self._read(operation.ifm2)
+        # A softmax ends with a power of two that depends on the data.
+        return int(factors.item()) if factors.size == 1 and factors.item().bit_count() > 1 else 0
 
     def _elementwise(self, operation: Operation) -> Array:
         first = self._read(operation.ifm)
