@@ -28,3 +28,15 @@ def test_equal_weights_are_stored_once(network, sizes, npu, optimise):
         for model in (with_signatures(a=first), with_signatures(a=first, b=second))
     )
     assert len(both.constants) < 1.1 * len(one.constants)
+
+
+def test_a_gru_finishes_with_its_terms_before_it_goes_on():
+    b = ModelBuilder(2)
+    hidden = b.input((1, 64))
+    terms = [b.fully_connected(x, 192) for x in b.split(b.input((1, 80)), 2)]
+    for given in terms:
+        (zx, rx, nx), (zh, rh, nh) = b.split(given, 3), b.split(b.fully_connected(hidden, 192), 3)
+        keep, reset = (b.unary("LOGISTIC", b.add(*pair)) for pair in ((zx, zh), (rx, rh)))
+        new = b.unary("TANH", b.add(nx, b.mul(reset, nh)))
+        hidden = b.add(new, b.mul(keep, b.sub(hidden, new)))
+    assert assert_exact(b.build(hidden)).compiled.arena_bytes <= 80 + 2 * 192 + 3 * 64 + 16

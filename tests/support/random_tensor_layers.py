@@ -312,6 +312,17 @@ def control_flow(g, x):
         flag = g.input((1,), "bool")
         return g.if_else(flag, change, lambda inner, value: inner.reverse(value, 0), [x])[0]
     limit = g.between(0, 3)
+    if g.chance(0.3):  # With an operand that the loop only reads.
+        _, y, same = g.while_loop(
+            lambda inner, count, *_: inner.compare("LESS", count, inner.constant([limit])),
+            lambda inner, count, value, same: [
+                inner.add(count, inner.constant([1])),
+                inner.match(inner.add(value, same), value),
+                same,
+            ],
+            [g.constant([0]), x, g.pick(x, g.unary("TANH", x))],
+        )
+        return g.add(y, same)
     return g.while_loop(
         lambda inner, count, _: inner.compare("LESS", count, inner.constant([limit])),
         lambda inner, count, value: [inner.add(count, inner.constant([1])), change(inner, value)],

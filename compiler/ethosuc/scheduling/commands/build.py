@@ -94,6 +94,7 @@ def build_commands(problem: Problem, encoder: Encoder, allocated: AllocatedSched
         for index, value in enumerate(problem.timeline.values)
         if value.shared and (value.is_planned or value.buffer.state is not None)
     }
+    shared_addresses |= {v: shared_addresses[home] for v, home in problem.timeline.homes.items()}
     size_bytes = max([allocated.packed_bytes, *(load.end for load in loading.loads.values())])
     constants = issuer.constants.to_bytes()
     return Schedule(region, size_bytes, memory, loading, jobs, constants, shared_addresses)

@@ -27,7 +27,12 @@ def order_for_memory(job: Job, program: Program, touches: Sequence[Sequence[int]
     if eager != list(given):
         best = min(best, flow.walk(eager), key=_pressure)
     # Putting work off parts it from its neighbours, with which it could have cascaded.
-    return min(best, flow.walk(_lazy_order(flow)), key=lambda walk: max(walk.live_bytes)).order
+    lazy = flow.walk(_lazy_order(flow))
+    if max(lazy.live_bytes) >= max(best.live_bytes):
+        return best.order
+    # It also puts off what would have freed memory, which a second pass brings forward again.
+    ranks = _eager_order(_Flow(job, program, [touches[index] for index in lazy.order]))
+    return min(lazy, flow.walk([lazy.order[rank] for rank in ranks]), key=_pressure).order
 
 
 class _Walk(NamedTuple):

@@ -5,7 +5,7 @@ A position is an index into the timeline's nodes, and a value is an index into i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class Timeline(NamedTuple):
     nodes: tuple[Node, ...]
     values: tuple[Value, ...]
     first_values: tuple[int, ...]  # For each graph, the value of its buffer 0.
+    homes: Mapping[int, int]  # Values that no node names, each with the one that stands for it.
 
 
 def build_timeline(lowered: LoweredModel, arena_in_sram: bool) -> Timeline:
@@ -75,7 +76,14 @@ def build_timeline(lowered: LoweredModel, arena_in_sram: bool) -> Timeline:
     within_job = -1
     if lowered.placed.model.row_feed:
         graph_nodes[0], within_job = _with_row_feed(lowered, graph_nodes[0], storages[0])
-    nodes = _splice(graph_nodes, programs)
+    nodes, homes = _splice(graph_nodes, programs), {}
+    if len(programs) > 1:
+        from ethosuc.scheduling.timeline.invariants import invariant_homes
+
+        homes = invariant_homes(lowered, first_values)
+        nodes = [
+            each._replace(touches=tuple([homes.get(v, v) for v in each.touches])) for each in nodes
+        ]
     firsts, lasts = _lifetimes(nodes, programs, first_values)
     values: list[Value] = []
     for program, own_storages in zip(programs, storages, strict=True):
@@ -85,7 +93,7 @@ def build_timeline(lowered: LoweredModel, arena_in_sram: bool) -> Timeline:
             is_planned = first >= 0 and (buffer.data, buffer.state, buffer.region) == (None,) * 3
             is_shared = index in shared and len(values) != within_job
             values.append(Value(buffer, storage, is_shared, is_planned, first, last))
-    return Timeline(tuple(nodes), tuple(values), tuple(first_values[:-1]))
+    return Timeline(tuple(nodes), tuple(values), tuple(first_values[:-1]), homes)
 
 
 def _list_nodes(
