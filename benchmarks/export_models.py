@@ -77,13 +77,13 @@ def whisper_encoder():
     return Function(first_output, model.encoder), (torch.randn(1, 80, 3000),)
 
 
-def smollm2_step(context=128):
+def gpt2_step(context=128):
     """One token in, with the keys and values of those before it; the logits and its own out."""
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", attn_implementation="eager", dtype=torch.float32
+        "distilbert/distilgpt2", attn_implementation="eager"
     )
     config = model.config
-    shape = config.num_hidden_layers, 1, config.num_key_value_heads, context - 1, config.head_dim
+    shape = config.n_layer, 1, config.n_head, context - 1, config.n_embd // config.n_head
 
     def step(model, token, keys, values):
         cache = transformers.DynamicCache()
@@ -208,7 +208,7 @@ NETWORKS = {
     ),
     "minilm_int8_u85": minilm,
     "whisper_int8_u85": whisper_encoder,
-    "smollm2_int8_u85": smollm2_step,
+    "distilgpt2_int8_u85": gpt2_step,
 }
 
 

@@ -27,6 +27,19 @@ def measure(models, settings, folder):
     return usages, refused
 
 
+def read(usages, settings, folder):
+    """Return the results by model, and the models for which a compiler wrote an invalid file."""
+    from ethosuc import EthosucError
+
+    results, invalid = {}, []
+    for name, pair in usages.items():
+        try:
+            results |= read_results({name: pair}, settings, folder)
+        except EthosucError:
+            invalid.append(f"`{name}`")
+    return results, invalid
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
@@ -49,7 +62,7 @@ def main():
             runs.append((settings, folder, *measure(models, settings, folder)))
         # Reading makes this process large, so it waits until all others have been measured.
         for settings, folder, usages, refused in runs:
-            results = read_results(usages, settings, folder)
+            results, invalid = read(usages, settings, folder)
             print(f"### {settings.accelerator_config}\n")
             print_summary(results)
             print()
@@ -57,6 +70,8 @@ def main():
             for compiler in sorted(set(refused.values())):
                 names = (f"`{name}`" for name, each in refused.items() if each == compiler)
                 print(f"\n`{compiler}` fails on {', '.join(names)}.")
+            if invalid:
+                print(f"\nA compiled file fails the reader's checks for {', '.join(invalid)}.")
             print()
 
 

@@ -22,8 +22,9 @@ from ethosuc.cli.parameters import OPTIONS
 from ethosuc.cli.summary import model_summary
 from ethosuc.cli.vela import flags
 from ethosuc.cli.vela.formats import compile_for
-from ethosuc.cli.vela.main import _options, _target
+from ethosuc.cli.vela.main import options_for, target_for
 from ethosuc.errors import EthosucError
+from ethosuc.outputs.warnings import warnings_for
 
 _BACKEND = "executorch.backends.arm.arm_vela"
 
@@ -63,13 +64,15 @@ def main(words: Sequence[str]) -> int:
             "--stream-input cannot work. Leave them out, or compile the .tosa file to C."
         )
     own["emit"] = tuple(dict.fromkeys(("raw", *own.get("emit", ()))))
-    options = _options(given)._replace(name=stem, runtime="direct", force_cpu=())._replace(**own)
-    result = compile_for(given, read_model_file(given.network), _target(given), options)
+    options = options_for(given)._replace(name=stem, runtime="direct", force_cpu=())._replace(**own)
+    result = compile_for(given, read_model_file(given.network), target_for(given), options)
     write_files(given.output_dir, result.files, [given.network])
     if result.compiled.dump:
         print(result.compiled.dump)
-    print_warnings(result.warnings)
-    print(model_summary("delegate", result.compiled))
+    # The raw file holds the control flow too, so a delegate leaves nothing to the CPU.
+    delegate = result.compiled._replace(cpu_operators=())
+    print_warnings(warnings_for(delegate, options))
+    print(model_summary("delegate", delegate))
     return 0
 
 

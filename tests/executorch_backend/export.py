@@ -46,6 +46,19 @@ class DecoderStep(Attention):
         return self.attend(x, query, keys, values)
 
 
+class RunningSum(nn.Module):
+    """Only a buffer of integers can belong to a delegate."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.arange(-6, 6, dtype=torch.int32))
+
+    def forward(self, x):
+        change = x - self.total
+        self.total.copy_(self.total + x)
+        return change
+
+
 def cnn(depth):
     layers = nn.Conv2d(3, depth, 3, 2, 1), nn.ReLU(), nn.Conv2d(depth, depth, 3, groups=depth)
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(depth, 10)
@@ -78,7 +91,7 @@ step = torch.randn(1, 1, WIDTH), torch.tensor([3], dtype=torch.int32)
 export("decoder", DecoderStep(), step, EthosUCompileSpec("ethos-u85-256"))
 if hasattr(EthosUCompileSpec, "set_delegate_mutable_buffers"):
     spec = EthosUCompileSpec("ethos-u85-256").set_delegate_mutable_buffers()
-    export("stateful", DecoderStep(), step, spec)
+    export("stateful", RunningSum(), (torch.ones(12, dtype=torch.int32),), spec)
 
 # The second of two exports through one folder is refused.
 export("twice", *cnn(4), EthosUCompileSpec("ethos-u65-256"))

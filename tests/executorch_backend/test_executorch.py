@@ -53,10 +53,10 @@ def test_a_programs_delegate_equals_the_reference(exports, name, kinds):
 @pytest.mark.parametrize(
     "exports", [pytest.param("1.6", marks=pytest.mark.xdist_group("1.6"))], indirect=True
 )
-def test_a_delegate_can_keep_its_cache(exports):
+def test_a_delegate_can_own_a_buffer(exports):
     (delegate,) = delegates_in((exports / "stateful.pte").read_bytes())
     source = (exports / "stateful/out.tosa").read_bytes()
-    assert delegate.variables and len(delegate.inputs) == 2
+    assert delegate.variables and len(delegate.inputs) == 1
     assert_delegate_is_exact(delegate, source, inputs_for(source, 6))
 
 

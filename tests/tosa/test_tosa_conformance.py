@@ -6,11 +6,10 @@ from tests.support.tosa_cases import generate, refusal
 
 pytest.importorskip("tosa_tools")
 
-EVERYWHERE = ("A bilinear resize of int16",)
 ON_A_U55 = (
     *("tosa.BITWISE_AND", "tosa.BITWISE_OR", "tosa.BITWISE_XOR", "tosa.INTDIV"),
     *("tosa.LOGICAL_RIGHT_SHIFT", "An int48 result must", "The operands must be int8"),
-    "The indices must be constant",
+    *("The indices must be constant", "A bilinear resize of int16"),
 )
 
 
@@ -22,7 +21,7 @@ def cases(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("accelerator", "first", "reasons", "least_share"),
-    [("ethos-u55-64", 0, EVERYWHERE + ON_A_U55, 0.75), ("ethos-u85-512", 1, EVERYWHERE, 0.9)],
+    [("ethos-u55-64", 0, ON_A_U55, 0.8), ("ethos-u85-512", 1, (), 1)],
     ids=["u55", "u85"],
 )
 def test_valid_cases_are_exact_or_refused(cases, accelerator, first, reasons, least_share):

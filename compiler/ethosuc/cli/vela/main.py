@@ -93,7 +93,7 @@ def _write_operator_report() -> None:
     print("Written: SUPPORTED_OPS.md")
 
 
-def _target(given: argparse.Namespace) -> Target:
+def target_for(given: argparse.Namespace) -> Target:
     chosen = (given.system_config, given.memory_mode)
     names = [None if name == "internal-default" else name for name in chosen]
     if given.config and None in names:
@@ -105,7 +105,7 @@ def _target(given: argparse.Namespace) -> Target:
     return load_target(given.accelerator_config, given.config, system_config, memory_mode)
 
 
-def _options(given: argparse.Namespace) -> Options:
+def options_for(given: argparse.Namespace) -> Options:
     return Options(
         optimise=given.optimise,
         arena_cache_size=given.arena_cache_size,
@@ -128,7 +128,7 @@ def _compile(given: argparse.Namespace) -> None:
     from ethosuc.cli.vela.formats import compile_for
     from ethosuc.frontends.read import open_model
 
-    target, options = _target(given), _options(given)
+    target, options = target_for(given), options_for(given)
     model_bytes = read_model_file(given.network)
     source = open_model(model_bytes)
     if given.force_symmetric_int_weights:
