@@ -29,6 +29,7 @@ from ethosuc.placement.rule import Rule
 _MAX_SIDE = 32768
 _MAX_WEIGHT_BITS = 14
 _AXES = _ROWS, _COLUMNS = 1, 2
+_LARGE_IMAGE = 4096
 _THIN_CHANNELS = 16  # With more, a CONV that keeps channels apart is slower than a DEPTHWISE.
 
 
@@ -206,6 +207,9 @@ def _resize_bilinear(
             if can_filter(builder, x, math.prod(int(tent.taps.max()) for tent in tents)):
                 ops = (Op.DEPTHWISE, Op.CONV)[: 1 + (x.shape[3] <= _THIN_CHANNELS)]
                 ways += [partial(_in_phases, op, out, x, tents, bits) for op in ops]
+        # Two passes can win only where the others have many phases, or little work for each.
+        if len(ways) > 1 and out.elements <= 16 * x.elements and x.elements >= _LARGE_IMAGE:
+            del ways[0]
         builder.cheapest(ways, (x.dtype, x.shape, out.shape, rows, columns))
 
 

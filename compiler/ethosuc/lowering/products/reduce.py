@@ -190,6 +190,17 @@ def _pool_columns(
 ) -> None:
     """Pool (outer, count, inner) columns over count. An image of `shape` keeps its rows."""
     outer, count, inner = columns.shape
+    if (
+        outer == 1
+        and count <= _MAX_WINDOW_HEIGHT
+        and 1 < math.prod(shape[-1:]) < inner
+        and inner % shape[-1] == 0
+    ):
+        # Only rows are pooled. A result of one pixel would leave half of each microblock idle.
+        pixels = inner // shape[-1], shape[-1]
+        image, result = columns.reshape((1, count, *pixels)), out.reshape((1, 1, *pixels))
+        pool(builder, op, result, image, Kernel(count, 1), **fields)
+        return
     height = 1
     if outer == 1 and shape[-1:] == (inner,) and len(shape) >= 3 and count % shape[-2] == 0:
         height = count // shape[-2] if count // shape[-2] <= _MAX_WINDOW_HEIGHT else 1
