@@ -19,6 +19,8 @@ from ethosuc.graph.model import Model
 from ethosuc.lowering.lower import lower
 from ethosuc.lowering.program import LoweredModel
 from ethosuc.npu.arrays import prepare_heap
+from ethosuc.npu.generation import features_for
+from ethosuc.npu.primitives import Op
 from ethosuc.operators.registry import lowering_for, rule_for
 from ethosuc.options import Options, Stage, check_options, parse_input_shapes
 from ethosuc.outputs.entry_points import entry_points
@@ -138,7 +140,7 @@ def _prepare(model: Model, target: Target, options: Options) -> _Prepared:
     if is_compiled(model):
         return _Prepared(model)
     with _saying_if_not_quantised(model):
-        model = simplify(model, options)
+        model = simplify(model, options, Op.SCATTER in features_for(target.accelerator).ops)
         if options.stream_input:
             from ethosuc.passes.stream_input import stream_input
 

@@ -114,3 +114,13 @@ def test_scatter(accelerator, count, is_constant, dtype):
     indices = b.constant(rows, "int32") if is_constant else b.input(rows.shape, "int32")
     source = b.build(b.operator("SCATTER", [values, indices, updates], values.shape, dtype))
     assert_exact(source, accelerator, inferences=3)
+
+
+@pytest.mark.parametrize("memory_mode", ["Shared_Sram", "Dedicated_Sram"])
+def test_a_u85_writes_only_the_new_rows_of_a_cache(memory_mode):
+    b = TosaBuilder()
+    cache, row = b.input((1, 256, 64), "int8"), b.input((1, 1, 64), "int8")
+    for _ in range(2):
+        cache = b.operator("SCATTER", [cache, b.input((1, 1), "int32"), row], cache.shape, "int8")
+    compiled = assert_exact(b.build(cache), U85, memory_mode=memory_mode, inferences=3).compiled
+    assert memory_mode != "Shared_Sram" or compiled.cycles < 0.6 * 256 * 64

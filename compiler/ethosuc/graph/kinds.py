@@ -95,6 +95,7 @@ _TOSA = {
     "DEPTHWISE_CONV2D": Kind("tosa_windows", Trait.WEIGHTED | Trait.CHANNELWISE),
     "AVG_POOL2D MAX_POOL2D": Kind("tosa_windows", Trait.CHANNELWISE),
     "CONV3D MATMUL": Kind("tosa_windows"),
+    "SCATTER": Kind("indexing"),
     "RESIZE": Kind("tosa_resize", Trait.CHANNELWISE),
 }
 

@@ -273,7 +273,8 @@ class Builder:
     def export(self, index: int) -> None:
         """Copy a tensor to where it lies outside jobs."""
         array, stored = self.value(index), self.external_buffer(index)
-        self.copy(stored, array)
+        if array != stored:
+            self.copy(stored, array)
         # What it is a view of can now die, unless readers would have to transpose the copy back.
         if array.is_addressable:
             self.values[index] = stored

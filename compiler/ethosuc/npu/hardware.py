@@ -127,7 +127,7 @@ class Hardware(ABC):
         """Return what a plain transfer needs beyond its regions, addresses and length."""
         return {}
 
-    def gather_registers(self, operation: Operation) -> Mapping[int, int]:
+    def indexed_registers(self, operation: Operation) -> Mapping[int, int]:
         raise AssertionError("this NPU has no indexed DMA")
 
     # From registers to costs.

@@ -76,6 +76,7 @@ class Op(enum.IntEnum):
     ARG_MAX = enum.auto()  # Along the kernel's width.
     PASS = enum.auto()  # Rescales or moves 32- and 64-bit data, which is given as `ifm`.
     GATHER = enum.auto()  # Pixel x of `ofm` is the pixel of `ifm` that element x of `ifm2` names.
+    SCATTER = enum.auto()  # Pixel x of `ifm` replaces the pixel of `ofm` that `ifm2` names.
     RESIZE_BILINEAR = enum.auto()
     RESIZE_NEAREST = enum.auto()
     # Elementwise.
@@ -106,6 +107,7 @@ class Op(enum.IntEnum):
         return self >= _FIRST_ELEMENTWISE
 
 
+TRANSFER_OPS = frozenset((Op.GATHER, Op.SCATTER))  # The DMA does these.
 _FIRST_ELEMENTWISE = Op.MUL  # Looking up a member is slow.
 Rounding = Literal["double", "natural", "truncate", "symmetric", "floor"]
 Upscale = Literal["none", "nearest", "zeros"]

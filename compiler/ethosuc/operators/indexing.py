@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -56,11 +57,13 @@ def _few_lookups(node: BoundOperator) -> Iterator[str]:
 
 def rules(features: Features) -> dict[str, Rule]:
     if Op.GATHER in features.ops:
-        gather, gather_nd = moving(_valid_indices, _few_lookups), moving(_valid_indices)
-    else:
-        constant = constant_inputs("indices", 1)._replace(remedy="An Ethos-U85 takes any indices.")
-        gather = gather_nd = moving(constant, _valid_indices)
-    return {"GATHER": gather, "GATHER_ND": gather_nd}
+        return {
+            "GATHER": moving(_valid_indices, _few_lookups),
+            "GATHER_ND": moving(_valid_indices),
+            "tosa.SCATTER": moving(),
+        }
+    constant = constant_inputs("indices", 1)._replace(remedy="An Ethos-U85 takes any indices.")
+    return dict.fromkeys(("GATHER", "GATHER_ND"), moving(constant, _valid_indices))
 
 
 def _gather(builder: Builder, node: BoundOperator) -> None:
@@ -97,6 +100,26 @@ def _gather_nd(builder: Builder, node: BoundOperator) -> None:
         rows = builder.temporary((*places, 1), DType.INT32)
         reduce_sum(builder, rows, terms)
     _look_up(builder, builder.result(node).reshape((rows.elements, *x.shape[1:])), x, rows)
+
+
+def _scatter(builder: Builder, node: BoundOperator) -> None:
+    """Copy the (batches, rows, depth) values, then write each update over the row that it names."""
+    (index,) = node.operator.outputs
+    # What is written twice is not moved afterwards, so an output is made where it belongs.
+    is_output = index in node.graph.outputs
+    out = builder.values[index] = (
+        builder.external_buffer(index) if is_output else builder.result(node)
+    )
+    values = builder.peek(node)
+    builder.copy(out, values)
+    if node.operator.inputs[0] in node.graph.inputs:
+        builder.steps.insert(0, builder.steps.pop())  # It waits for nothing, so others can hide it.
+    rows, updates = builder.read(node, 1), builder.read(node, 2)
+    for batch, first in itertools.product(range(rows.shape[0]), range(0, rows.shape[1], _MAX_ROWS)):
+        count = min(_MAX_ROWS, rows.shape[1] - first)
+        new, places = (x.pick(0, batch).slice(0, first, count) for x in (updates, rows))
+        ofm, ifm, ifm2 = map(feature_map, (out.pick(0, batch), new, places.reshape((count, 1))))
+        builder.emit(Primitive(Op.SCATTER, ofm, ifm, ifm2))
 
 
 def _int32(builder: Builder, indices: StridedView) -> StridedView:
@@ -172,4 +195,8 @@ def _even_runs(indices: list[int]) -> Iterator[tuple[int, int, int, int]]:
         at += count
 
 
-LOWERINGS: dict[str, Lowering] = {"GATHER": _gather, "GATHER_ND": _gather_nd}
+LOWERINGS: dict[str, Lowering] = {
+    "GATHER": _gather,
+    "GATHER_ND": _gather_nd,
+    "tosa.SCATTER": _scatter,
+}

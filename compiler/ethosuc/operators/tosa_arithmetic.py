@@ -57,7 +57,7 @@ softmax becomes `tosa.SOFTMAX`. An int48 tensor is listed as int64.
 | LOGICAL_XOR | NOT_EQUAL |
 | CAST, GATHER, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR | TFLite's operator of that name |
 | REDUCE_ALL, REDUCE_ANY, SLICE, TILE, TRANSPOSE | TFLite's operator of that name |
-| SCATTER | SELECT_V2 if it writes one row, and otherwise CONCATENATION and GATHER |
+| SCATTER | Itself on an Ethos-U85; otherwise SELECT_V2, or CONCATENATION and GATHER |
 | VARIABLE_READ, VARIABLE_WRITE | READ_STATE and WRITE_STATE |
 | COND_IF, WHILE_LOOP | IF and WHILE on the CPU; in the raw format, the branches of an Ethos-U85 |
 | AVG_POOL2D_ADAPTIVE, MAX_POOL2D_ADAPTIVE | The plain pools, if their settings are constant |

@@ -15,11 +15,12 @@ from ethosuc.passes.fold import fold_constants, widen_int4_weights
 from ethosuc.passes.integer_io import drop_float_edges
 
 
-def simplify(model: Model, options: Options) -> Model:
+def simplify(model: Model, options: Options, can_scatter: bool = False) -> Model:
+    """`can_scatter` says that the NPU writes rows at indices that it has computed."""
     if model.is_tosa:
         from ethosuc.passes.tosa.fuse import fuse_tosa
 
-        model = fuse_tosa(model)
+        model = fuse_tosa(model, can_scatter)
     if len(model.graphs) > 1 and _has_kind(model, "STABLEHLO_COMPOSITE"):
         from ethosuc.passes.composites import inline_composites
 

@@ -8,10 +8,11 @@ Each says what it trades. "The corpus" is its geometric mean on the U55-128, and
 
 # `Performance` takes the least memory within this share of the fewest cycles, or within so many
 # cycles, below which the estimates cannot tell schedules apart. Those cycles count only up to the
-# last share, since a tiny model has no more than that in all.
+# last share, since a tiny model has no more than that in all, and only to save so many bytes.
 PERFORMANCE_TOLERANCE = 0.02
 RESOLUTION_CYCLES = 2000
 RESOLUTION_SHARE = 0.06
+NOTABLE_BYTES = 1024
 # `Performance` does not save a byte of SRAM at the cost of more bytes of commands than this.
 FLASH_BYTES_PER_SRAM_BYTE = 2
 # `Size` pays at most this many percent of cycles for the last percent of SRAM that it saves.

@@ -16,7 +16,7 @@ from ethosuc.npu.cycles.work import Ports, memory_of, read_chains
 from ethosuc.npu.estimate import operation_loads
 from ethosuc.npu.generation import hardware_for
 from ethosuc.npu.payload import parse_payload
-from ethosuc.npu.primitives import Op, unordered
+from ethosuc.npu.primitives import TRANSFER_OPS, Op, unordered
 from ethosuc.npu.stream import unpack
 from ethosuc.target.types import MemoryKind, Target
 
@@ -81,7 +81,7 @@ def _count_job(target: Target, graph: int, job: NpuJob, layers: dict[Source, Usa
             source = command.primitive.source
             usage = layers[(graph, source) if source >= 0 else None]
             usage.macs += _macs(command)
-            if command.primitive.op is not Op.GATHER:  # That one is a transfer in the stream.
+            if command.primitive.op not in TRANSFER_OPS:
                 usage.compute_cycles += cycles.pop()
         for region, flow, size_bytes in _moves(command):
             usage.bytes[kind_of(target, region), flow] += size_bytes

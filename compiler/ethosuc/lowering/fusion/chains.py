@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.view import covers
-from ethosuc.npu.primitives import CHAINED, Op, Primitive, View
+from ethosuc.npu.primitives import CHAINED, TRANSFER_OPS, Op, Primitive, View
 
-_UNCHAINABLE = frozenset((Op.PASS, Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))
+_UNCHAINABLE = frozenset(
+    (Op.PASS, *TRANSFER_OPS, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST)
+)
 _MAX_READS = 3
 _TABLE_MEMORY_BYTES = 2048
 

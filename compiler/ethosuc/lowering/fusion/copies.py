@@ -11,7 +11,7 @@ from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.tiling import JointAxis, joint_axes
 from ethosuc.lowering.view import Move, covers, feature_map, strided_view
 from ethosuc.npu.generation import Features
-from ethosuc.npu.primitives import Op, Primitive, View
+from ethosuc.npu.primitives import TRANSFER_OPS, Op, Primitive, View
 
 # A part that others read as well is copied into a whole from this size on. Otherwise all of the
 # whole would have to stay in memory for as long as they need the part.
@@ -83,7 +83,7 @@ class _Place:
         if isinstance(step, Move):
             target, origin = self._array(step.target), self._array(step.origin)
             return None if target is None or origin is None else Move(target, origin, step.source)
-        if step.chain or (step.op is Op.GATHER and len(self.axes) > 1):
+        if step.chain or (step.op in TRANSFER_OPS and len(self.axes) > 1):
             return None
         changes: dict[str, Any] = {}
         for name, view in (("ofm", step.ofm), ("ifm", step.ifm), ("ifm2", step.ifm2)):

@@ -18,7 +18,7 @@ from ethosuc.lowering.builder import JobStep
 from ethosuc.lowering.fusion.uses import Uses, same_elements
 from ethosuc.lowering.scales import scaled
 from ethosuc.lowering.view import covers
-from ethosuc.npu.primitives import Kernel, Op, Primitive, Scalar, Table, View
+from ethosuc.npu.primitives import TRANSFER_OPS, Kernel, Op, Primitive, Scalar, Table, View
 from ethosuc.numerics.fixed_point import UNIT_SCALE
 from ethosuc.numerics.integer import Integers
 from ethosuc.numerics.lookup import Lookup, identity
@@ -29,7 +29,9 @@ _BINARY = {
 _POINTWISE = frozenset((*_BINARY, Op.ABS, Op.SUM_POOL))
 _CONVOLUTIONS = Op.CONV, Op.DEPTHWISE
 _RESCALING = frozenset((*_CONVOLUTIONS, Op.SUM_POOL, Op.ADD, Op.SUB, Op.MUL))
-_WITHOUT_OUTPUT_STAGE = frozenset((Op.GATHER, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST))
+_WITHOUT_OUTPUT_STAGE = frozenset(
+    (*TRANSFER_OPS, Op.ARG_MAX, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST)
+)
 _POINT = Kernel()
 _WORTH_A_TABLE = 512  # Elements. With fewer, fetching a new table takes longer than it saves.
 

@@ -11,22 +11,23 @@ from ethosuc.npu.arrays import Array
 from ethosuc.npu.commands import CONSTANTS_REGION, Command, Operation, Transfer
 from ethosuc.npu.emission.tables import TABLES_REGION, Table, TableUse, place_tables
 from ethosuc.npu.hardware import Hardware
-from ethosuc.npu.primitives import Op
+from ethosuc.npu.primitives import TRANSFER_OPS
+
+_SHORT_BYTES = 256
 
 
 class Queues(NamedTuple):
     operations: list[Operation]
     operations_at: list[int]  # Their positions among the job's own commands.
     tables: dict[int, list[TableUse]]  # For each operation that has any.
-    transfers: list[Command]  # A GATHER is a transfer.
+    transfers: list[Command]  # A GATHER or SCATTER is a transfer.
     is_transfer: Array  # For all of them, in order.
 
 
 def split_job(hardware: Hardware, commands: Sequence[Command]) -> Queues:
     operations, operations_at, transfers, transfers_at = [], [], [], []
-    gather = Op.GATHER
     for position, command in enumerate(commands):
-        if isinstance(command, Operation) and command.primitive.op is not gather:
+        if isinstance(command, Operation) and command.primitive.op not in TRANSFER_OPS:
             operations.append(command)
             operations_at.append(position)
         else:
@@ -39,7 +40,12 @@ def split_job(hardware: Hardware, commands: Sequence[Command]) -> Queues:
     ranks = [2 * position for position in transfers_at]
     if needs:
         destroy = hardware.buffers_cover_tables
-        offsets, loads = place_tables(needs, operations_at, transfers_at, destroy)
+        # A table may go in front of a long transfer. A short one is needed soon, and soon done.
+        places = [
+            position + (isinstance(each, Transfer) and each.size_bytes <= _SHORT_BYTES)
+            for position, each in zip(transfers_at, transfers, strict=True)
+        ]
+        offsets, loads = place_tables(needs, operations_at, places, destroy)
         for index, needed in needs.items():
             tables[index] = [
                 (links[index][rank], offsets[index][rank], size_bytes)

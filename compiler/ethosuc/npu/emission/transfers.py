@@ -26,7 +26,7 @@ def encode_transfers(hardware: Hardware, transfers: Sequence[Command]) -> tuple[
             size_bytes = transfer.size_bytes
             spans.append((source, source + size_bytes, 0, 0, target, target + size_bytes))
         else:
-            settings.append(hardware.gather_registers(transfer))
+            settings.append(hardware.indexed_registers(transfer))
             primitive = transfer.primitive
             values, indices = map(_span, primitive.reads, transfer.reads)
             spans.append((*values, *indices, *_span(primitive.ofm, transfer.writes)))

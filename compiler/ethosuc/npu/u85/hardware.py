@@ -109,14 +109,16 @@ class U85Hardware(Hardware):
     def copy_registers(self) -> Mapping[int, int]:
         return {Register.DMA0_SIZE0: 1}
 
-    def gather_registers(self, operation: Operation) -> Mapping[int, int]:
+    def indexed_registers(self, operation: Operation) -> Mapping[int, int]:
         """A row of the transfer is a pixel of the maps, and a plane is one of their rows."""
         (values, indices), result = operation.reads, operation.writes
-        planes, rows, depth = result.shape
+        scatters = operation.primitive.op is Op.SCATTER
+        moved, indexed = (values, result) if scatters else (result, values)
+        planes, rows, depth = moved.shape
         assert max(planes, rows) <= 0xFFFF and indices.address % 4 == 0, result.shape
         assert planes == 1 or indices.stride_y_bytes == 4 * rows, "the indices must be packed"
         registers = {
-            Register.DMA0_SRC_REGION: values.region | (1 + (planes > 1)) << 9 | codes.DMA_INDEXED,
+            Register.DMA0_SRC_REGION: values.region | (1 + (planes > 1)) << 9,
             Register.DMA0_SRC: values.address,
             Register.DMA0_SRC_STRIDE0: values.stride_x_bytes,
             Register.DMA0_DST_REGION: result.region,
@@ -126,8 +128,11 @@ class U85Hardware(Hardware):
             Register.DMA0_SIZE0: rows,
             Register.DMA0_IDX_REGION: indices.region,
             Register.DMA0_IDX: indices.address,
-            Register.DMA0_IDX_MAX: values.shape.width - 1,
+            Register.DMA0_IDX_MAX: indexed.shape.width - 1,
         }
+        registers[Register.DMA0_DST_REGION if scatters else Register.DMA0_SRC_REGION] |= (
+            codes.DMA_INDEXED
+        )
         if planes > 1:
             registers[Register.DMA0_SIZE1] = planes
             registers[Register.DMA0_SRC_STRIDE1] = values.stride_y_bytes * (values.shape.height > 1)

@@ -23,15 +23,15 @@ _TFLITE_KINDS = {
 }
 
 
-def fuse_tosa(model: Model) -> Model:
-    return model._replace(graphs=tuple(map(_fuse, model.graphs)))
+def fuse_tosa(model: Model, can_scatter: bool = False) -> Model:
+    return model._replace(graphs=tuple(_fuse(graph, can_scatter) for graph in model.graphs))
 
 
-def _fuse(graph: Graph) -> Graph:
+def _fuse(graph: Graph, can_scatter: bool) -> Graph:
     if any(operator.kind == "tosa.SCATTER" for operator in graph.operators):
         from ethosuc.passes.tosa.scatter import expand_scatters
 
-        graph = expand_scatters(graph)
+        graph = expand_scatters(graph, can_scatter)
     draft = Draft(graph)
     replace_softmaxes(draft)
     shifts_as_rescales(draft)

@@ -1,4 +1,4 @@
-"""Spells SCATTER with operators that write each element once, which is all that scheduling knows.
+"""Spells SCATTER with other operators, where the indices are constant or the NPU cannot scatter.
 
 Each row of the result is a row of the values or of the updates, so it can be chosen or gathered.
 """
@@ -18,10 +18,12 @@ from ethosuc.passes.editor import Editor
 _UNARY, _BINARY = Tosa((Operand(),)), Tosa((Operand(),) * 2)
 
 
-def expand_scatters(graph: Graph) -> Graph:
+def expand_scatters(graph: Graph, can_scatter: bool) -> Graph:
     editor = Editor(graph)
     for operator in graph.operators:
-        if operator.kind == "tosa.SCATTER":
+        if operator.kind == "tosa.SCATTER" and not (
+            can_scatter and graph.tensors[operator.inputs[1]].data is None
+        ):
             _expand(editor, operator)
         else:
             editor.operators.append(operator)

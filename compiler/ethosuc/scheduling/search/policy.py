@@ -20,9 +20,17 @@ class Footprint(NamedTuple):
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
     """Return the index of the mode's point. Points go from least memory to most."""
     least_cycles = min(point.cycles for point in points)
-    resolution = min(tuning.RESOLUTION_CYCLES, least_cycles * tuning.RESOLUTION_SHARE)
-    enough_cycles = least_cycles + max(least_cycles * tuning.PERFORMANCE_TOLERANCE, resolution)
-    fast = [index for index, point in enumerate(points) if point.cycles <= enough_cycles]
+    most_cycles = least_cycles * (1 + tuning.PERFORMANCE_TOLERANCE)
+    fast = [index for index, point in enumerate(points) if point.cycles <= most_cycles]
+    most_cycles = least_cycles + min(
+        tuning.RESOLUTION_CYCLES, least_cycles * tuning.RESOLUTION_SHARE
+    )
+    most_bytes = points[fast[0]].memory_bytes - tuning.NOTABLE_BYTES
+    fast[:0] = [
+        index
+        for index, point in enumerate(points)
+        if point.cycles <= most_cycles and point.memory_bytes <= most_bytes
+    ]
     # The least memory, unless each byte that is saved takes over two bytes of commands.
     chosen = min(
         fast,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType
-from ethosuc.npu.primitives import Op, Primitive, Shape, ViewGeometry, unordered
+from ethosuc.npu.primitives import TRANSFER_OPS, Op, Primitive, Shape, ViewGeometry, unordered
 from ethosuc.scheduling.timeline.storage import Storage, is_sequence, rows_per_step
 
 
@@ -122,7 +122,7 @@ def filling_pattern(storage: Storage, rows: int, is_divisible: bool) -> AccessPa
 def _is_indivisible(primitive: Primitive) -> bool:
     return (
         primitive.reorder not in ("HWC", "HCW")  # These two keep the rows.
-        or primitive.op in (Op.GATHER, Op.MATMUL)
+        or primitive.op in (*TRANSFER_OPS, Op.MATMUL)
         or bool(primitive.coded_weights)
     )
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ethosuc.lowering.program import Job, Program
 from ethosuc.npu.arrays import round_up
 from ethosuc.npu.commands import ALIGNMENT_BYTES, BRICK_DEPTH
-from ethosuc.npu.primitives import Op, Shape, ViewGeometry
+from ethosuc.npu.primitives import TRANSFER_OPS, Op, Shape, ViewGeometry
 
 _SHORTEST_SEQUENCE = 16
-_PACKED_ONLY = frozenset((Op.REDUCE_SUM, Op.GATHER))
+_PACKED_ONLY = frozenset((Op.REDUCE_SUM, *TRANSFER_OPS))
 
 
 class Storage(NamedTuple):
