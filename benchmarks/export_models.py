@@ -82,6 +82,12 @@ def gpt2_step(context=128):
     model = transformers.AutoModelForCausalLM.from_pretrained(
         "distilbert/distilgpt2", attn_implementation="eager"
     )
+    for parent in list(model.modules()):  # ExecuTorch's quantizer fails on GPT-2's own layers.
+        for name, layer in parent.named_children():
+            if isinstance(layer, transformers.Conv1D):
+                linear = nn.Linear(*layer.weight.shape)
+                linear.load_state_dict({"weight": layer.weight.T, "bias": layer.bias})
+                setattr(parent, name, linear)
     config = model.config
     shape = config.n_layer, 1, config.n_head, context - 1, config.n_embd // config.n_head
 
