@@ -4,8 +4,6 @@ That backend writes each partition as a TOSA file, calls `main` of the module th
 `vela`, and packs the raw file that it then finds. `install` puts this module in that place.
 """
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import os

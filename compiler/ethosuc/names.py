@@ -4,8 +4,6 @@ Bazel must know them before it can run Python. So `make generate` copies `c_iden
 constants and predicates that it uses, into the Bazel rules. Those keep to what Starlark also has.
 """
 
-from __future__ import annotations
-
 import re
 
 from ethosuc.errors import EthosucError

@@ -1,7 +1,5 @@
 """What a user may ask of one compilation, apart from the target."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args

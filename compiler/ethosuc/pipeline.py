@@ -1,7 +1,5 @@
 """The compiler from end to end: a pure function from model bytes, target and options to files."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial

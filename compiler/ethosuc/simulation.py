@@ -1,7 +1,5 @@
 """`ethosuc.simulate`: a compiled model's outputs for one's own inputs, without a board."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any

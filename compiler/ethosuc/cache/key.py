@@ -1,7 +1,5 @@
 """The hash that stands for one compilation."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from functools import cache

@@ -4,8 +4,6 @@ An entry appears by a rename, so it is whole or absent, and carries a checksum a
 damage. The cache only ever saves time: no fault of the folder reaches the caller.
 """
 
-from __future__ import annotations
-
 import marshal
 import os
 import re

@@ -1,7 +1,5 @@
 """A model's inputs and outputs as .npy files."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What the CMake functions ask of the compiler, as `ethosuc for-cmake ...`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ethosuc.cli.spelling import cmake_keyword, respelled_errors

@@ -3,8 +3,6 @@
 A cache hit runs through here, so the compiler, and with it NumPy, is imported only on a miss.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Turn rows of the parameter table into click options."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """A compiled file of any format, costed for a memory system, as `inspect` and `diff` show it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The click group, which imports a command only when it is asked for."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 import click

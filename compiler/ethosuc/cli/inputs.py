@@ -1,7 +1,5 @@
 """Read the files that a command line names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

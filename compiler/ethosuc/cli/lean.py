@@ -1,7 +1,5 @@
 """Parse a well-formed command line without click, whose import costs as much as a cache hit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

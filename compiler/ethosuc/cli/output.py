@@ -1,7 +1,5 @@
 """Put a set of files in a folder: all of them, or none."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Mapping, Sequence

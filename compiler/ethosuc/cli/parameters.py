@@ -4,8 +4,6 @@ click's help and usage errors, the lean parser, the Bazel attributes, the CMake 
 manual are all made from this table. Run `make generate` after changing it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, get_args
 

@@ -1,7 +1,5 @@
 """Paths that are printed for a build tool to read."""
 
-from __future__ import annotations
-
 import io
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """How a command ends: its exit status, and what a failure prints."""
 
-from __future__ import annotations
-
 import gc
 import io
 import os

@@ -1,7 +1,5 @@
 """A percentage on standard error, for work that turns out to be slow."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import time

@@ -1,7 +1,5 @@
 """The command lines of a Bazel test or of `bazel run`, which no shell then has to quote."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """Messages in the terms of the build rules, whose users never type the flags that they name."""
 
-from __future__ import annotations
-
 import io
 import re
 import sys

@@ -1,7 +1,5 @@
 """The few lines that a compilation prints."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 

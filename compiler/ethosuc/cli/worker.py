@@ -1,7 +1,5 @@
 """The compiler as Bazel runs it: once for a file of arguments, or as a persistent worker."""
 
-from __future__ import annotations
-
 import gc
 import io
 import json

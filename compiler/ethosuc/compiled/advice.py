@@ -1,7 +1,5 @@
 """What a user could change about a model's edges to lower its peak, and what that would save."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

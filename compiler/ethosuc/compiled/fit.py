@@ -1,7 +1,5 @@
 """A plan within every limit: the user's, the board's, and the room that an interpreter needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.compiled.limits import limits_for, meets

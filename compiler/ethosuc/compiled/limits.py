@@ -1,7 +1,5 @@
 """The user's budgets, and the refusal when no schedule meets them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

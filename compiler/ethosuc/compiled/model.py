@@ -1,7 +1,5 @@
 """A compiled model: what every output format is written from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
@@ -140,7 +138,7 @@ class CompiledModel(NamedTuple):
     format_schedule: Callable[[], str] = str  # Gives the text of `--dump schedule`.
     dump: str = ""  # The text of the stage that `Options.dump` names.
 
-    def unchained(self) -> CompiledModel:
+    def unchained(self) -> "CompiledModel":
         """Return the model as an interpreter runs it. Tensors inside chains have no offsets."""
 
         def steps_of(graph: CompiledGraph) -> Iterator[NpuJob | Operator]:

@@ -1,7 +1,5 @@
 """Takes over a model that is already compiled: its streams, scratch and plan stay as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

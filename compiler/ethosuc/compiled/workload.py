@@ -1,7 +1,5 @@
 """Estimates of all the work in an inference, the CPU's as well as the NPU's."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

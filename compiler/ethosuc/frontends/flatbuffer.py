@@ -1,7 +1,5 @@
 """Reading FlatBuffers that may be damaged. Every access is checked against the file's bounds."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -121,14 +119,14 @@ class Table:
         except struct.error:
             raise self._file.overrun() from None
 
-    def table(self, slot: int) -> Table | None:
+    def table(self, slot: int) -> "Table | None":
         offset = self._offsets[slot]
         return Table(self._file, self._position + offset) if offset else None
 
-    def tables(self, slot: int) -> list[Table]:
+    def tables(self, slot: int) -> "list[Table]":
         return [Table(self._file, position) for position in self._references(slot)]
 
-    def columns(self, slot: int) -> Columns:
+    def columns(self, slot: int) -> "Columns":
         """As `tables`, for a long list of them."""
         references = self._references(slot)
         return Columns(self._file, np.arange(references.start, references.stop, references.step))
@@ -195,7 +193,7 @@ class Columns:
     def rows_with(self, slot: int) -> list[int]:
         return list(self._fields(slot).nonzero()[0].tolist()) if self._has(slot) else []
 
-    def tables(self, slot: int, rows: Sequence[int]) -> Columns:
+    def tables(self, slot: int, rows: Sequence[int]) -> "Columns":
         """Return the tables that some rows refer to, each of which has the field."""
         return Columns(self._file, self._fields(slot).take(rows))
 

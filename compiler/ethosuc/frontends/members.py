@@ -3,8 +3,6 @@
 A value is for each member that has such a signature or input, or for the one that it names first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from ethosuc.errors import EthosucError

@@ -4,8 +4,6 @@ Such an operator's inputs are its payload, constants, scratch and fast scratch, 
 that it reads. Only that order gives a tensor its role: names mean nothing.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What to tell a user whose model computes in floating point, for the exporter that made it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.frontends.precompiled import is_compiled

@@ -1,7 +1,5 @@
 """The way in: tells what a file is and hands it to its front end."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 

@@ -1,7 +1,5 @@
 """Settles what a model leaves to its user: the signatures to keep, and the sizes of its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 
 from ethosuc.errors import EthosucError

@@ -1,7 +1,5 @@
 """The typed settings of operators. Pairs are (height, width)."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """An operator together with its graph, so that its operands can be read as tensors."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Arithmetic on arrays of plain numbers, and conversions, as the reference kernels do them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A CHAIN is several CPU operators that run as one, with no tensor between them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import cast
 

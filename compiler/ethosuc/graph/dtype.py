@@ -1,7 +1,5 @@
 """Element types."""
 
-from __future__ import annotations
-
 import enum
 
 
@@ -38,7 +36,7 @@ class DType(enum.Enum):
 
     __hash__ = object.__hash__  # Enum's own is written in Python.
 
-    def __new__(cls, label: str, size_bytes: int = 0) -> DType:
+    def __new__(cls, label: str, size_bytes: int = 0) -> "DType":
         member = object.__new__(cls)
         member._value_ = label
         member.size_bytes = size_bytes

@@ -1,7 +1,5 @@
 """Operators whose outputs are known before any inference."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ A family is the module of `operators/` that has the operator's rule and lowering
 family never runs on the NPU, and one with no row is only passed through to the CPU.
 """
 
-from __future__ import annotations
-
 import enum
 from typing import NamedTuple
 

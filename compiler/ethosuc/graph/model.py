@@ -7,8 +7,6 @@ Operators have TFLite's names and operand orders, with these additions:
     WRITE_STATE  (value) -> state
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -1,7 +1,5 @@
 """A whole model as text, for `--dump graph` and for tests."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """State: the tensors that keep their contents between inferences."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Strided views of any rank describe the layout of a tensor, for lowerings and for C kernels."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -113,14 +111,14 @@ class StridedView(NamedTuple):
         """Return the axes from outermost to innermost in memory, or None if they are so already."""
         return _memory_order(self.shape, self.strides)
 
-    def with_zero_point(self, zero_point: int) -> StridedView:
+    def with_zero_point(self, zero_point: int) -> "StridedView":
         if zero_point == self.zero_point:
             return self
         return StridedView(
             self.buffer, self.dtype, self.shape, self.strides, self.offset, zero_point
         )
 
-    def as_type(self, dtype: DType) -> StridedView:
+    def as_type(self, dtype: DType) -> "StridedView":
         """Read the same bytes as another type of the same size."""
         if dtype is self.dtype:
             return self
@@ -128,55 +126,57 @@ class StridedView(NamedTuple):
             self.buffer, dtype, self.shape, self.strides, self.offset, self.zero_point
         )
 
-    def split_elements(self, dtype: DType) -> StridedView:
+    def split_elements(self, dtype: DType) -> "StridedView":
         """Read each element as several of a smaller type, along a new last axis."""
         shape = (*self.shape, self.dtype.size_bytes // dtype.size_bytes)
         return StridedView(
             self.buffer, dtype, shape, (*self.strides, dtype.size_bytes), self.offset
         )
 
-    def restride(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> StridedView:
+    def restride(
+        self, shape: Sequence[int], strides: Sequence[int], skip: int = 0
+    ) -> "StridedView":
         """Lay other axes over the buffer, starting `skip` bytes further on."""
         offset = self.offset + skip
         return StridedView(
             self.buffer, self.dtype, tuple(shape), tuple(strides), offset, self.zero_point
         )
 
-    def slice(self, axis: int, start: int, count: int, step: int = 1) -> StridedView:
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "StridedView":
         shape, strides = list(self.shape), list(self.strides)
         shape[axis] = count
         strides[axis] *= step
         return self.restride(shape, strides, start * self.strides[axis])
 
-    def pick(self, axis: int, index: int) -> StridedView:
+    def pick(self, axis: int, index: int) -> "StridedView":
         """Take one index along an axis, which disappears."""
         shape, strides = list(self.shape), list(self.strides)
         del shape[axis]
         return self.restride(shape, strides, index * strides.pop(axis))
 
-    def at(self, index: Sequence[int]) -> StridedView:
+    def at(self, index: Sequence[int]) -> "StridedView":
         """Take one index along each of the first axes, which disappear."""
         skip = sum(at * stride for at, stride in zip(index, self.strides, strict=False))
         return self.restride(self.shape[len(index) :], self.strides[len(index) :], skip)
 
-    def reverse(self, axis: int) -> StridedView:
+    def reverse(self, axis: int) -> "StridedView":
         return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
-    def transpose(self, order: Sequence[int]) -> StridedView:
+    def transpose(self, order: Sequence[int]) -> "StridedView":
         return self.restride([self.shape[a] for a in order], [self.strides[a] for a in order])
 
-    def broadcast_to(self, shape: Sequence[int]) -> StridedView:
+    def broadcast_to(self, shape: Sequence[int]) -> "StridedView":
         """Repeat axes of size 1, and add leading ones, by giving them stride 0."""
         return self.restride(shape, _broadcast_strides(self.shape, self.strides, len(shape)))
 
-    def try_reshape(self, shape: Sequence[int]) -> StridedView | None:
+    def try_reshape(self, shape: Sequence[int]) -> "StridedView | None":
         """Return the same elements in another shape, if strides can express that."""
         if shape == self.shape:
             return self
         strides = _reshaped_strides(self.shape, self.strides, self.dtype.size_bytes, tuple(shape))
         return None if strides is None else self.restride(shape, strides)
 
-    def reshape(self, shape: Sequence[int]) -> StridedView:
+    def reshape(self, shape: Sequence[int]) -> "StridedView":
         """Reshape where that cannot fail: a packed array, or axes that are only split or added."""
         reshaped = self.try_reshape(shape)
         assert reshaped is not None

@@ -1,7 +1,5 @@
 """Operators and tensors as text, for error messages."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.chains import parts_of
 from ethosuc.graph.model import ABSENT, Graph, Operator, Tensor

@@ -7,8 +7,6 @@ CLAMP are operators that compute nothing, and fusing them into a neighbour only 
 Operators that mean the same as one of TFLite's, such as RESHAPE, take that kind instead.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale

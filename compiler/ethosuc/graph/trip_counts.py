@@ -1,7 +1,5 @@
 """How often a WHILE runs its body, where constants decide that, as they do for an RNN's steps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

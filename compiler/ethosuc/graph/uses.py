@@ -1,7 +1,5 @@
 """Who writes and who reads each tensor. Computed from a graph, never stored in it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Collects the buffers of a graph and the primitives of its jobs."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import itertools
@@ -100,7 +98,7 @@ class Builder:
     """
 
     def __init__(
-        self, graph: Graph, features: Features, prices: Callable[[list[Builder]], list[float]]
+        self, graph: Graph, features: Features, prices: "Callable[[list[Builder]], list[float]]"
     ) -> None:
         """`prices` says what the steps of each of some builders would cost on the target."""
         self.graph = graph
@@ -164,7 +162,7 @@ class Builder:
             self._choices[problem] = prices.index(min(prices))
         ways[self._choices.get(problem, 0)](self)
 
-    def _trial(self, way: Way) -> Builder:
+    def _trial(self, way: Way) -> "Builder":
         trial = copy.copy(self)
         trial.steps, trial.buffers, trial._constants = [], [*self.buffers], {**self._constants}
         trial._derived = {**self._derived}

@@ -1,7 +1,5 @@
 """Lowers a placed model, job by job."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import cast

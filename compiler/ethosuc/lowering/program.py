@@ -1,7 +1,5 @@
 """What lowering hands to scheduling: for each graph, buffers and the steps that use them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

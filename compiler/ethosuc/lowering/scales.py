@@ -1,7 +1,5 @@
 """Scales as the NPU holds and applies them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

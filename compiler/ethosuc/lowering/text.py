@@ -1,7 +1,5 @@
 """A lowered model as text, for `--dump lowered` and for tests."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.graph.model import Graph

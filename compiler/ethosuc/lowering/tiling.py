@@ -4,8 +4,6 @@ Where there is a choice, the maps follow the rows and pixels of the buffers, sin
 scheduling cascade them.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -25,7 +23,7 @@ class JointAxis(NamedTuple):
     size: int
     strides: tuple[int, ...]  # For each array.
 
-    def split(self, inner: int) -> list[JointAxis]:
+    def split(self, inner: int) -> "list[JointAxis]":
         outer_strides = tuple(stride * inner for stride in self.strides)
         return [JointAxis(self.size // inner, outer_strides), JointAxis(inner, self.strides)]
 

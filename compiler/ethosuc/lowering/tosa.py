@@ -1,7 +1,5 @@
 """How TOSA's operators read their operands and finish their results."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Converts between strided views of any rank and the feature maps that primitives address."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Helpers for working on many operations at once, with one array for each of their properties."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter, methodcaller

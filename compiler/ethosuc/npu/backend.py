@@ -1,7 +1,5 @@
 """The part of `Generation` that is the same for every generation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.npu.arrays import Number, distinct, truncated

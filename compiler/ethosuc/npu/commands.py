@@ -1,7 +1,5 @@
 """What scheduling hands to a back end: operations and transfers at their addresses, in order."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.npu.primitives import Padding, Primitive, Shape

@@ -1,7 +1,5 @@
 """The cycle estimate of a whole stream. See docs/cycles.md."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Register values that every generation derives from a primitive in the same way."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.graph.dtype import DType

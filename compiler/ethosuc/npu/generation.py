@@ -1,7 +1,5 @@
 """The one interface through which lowering and scheduling know an NPU generation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -65,11 +63,11 @@ def features_for(accelerator: Accelerator, cautious: bool = False) -> Features:
 class Tiles(NamedTuple):
     """Some rows or channels of each of many primitives. Every array has a column for each."""
 
-    shape: Array  # Rows for the height, width and depth of the result, before any reordering.
+    shape: "Array"  # Rows for the height, width and depth of the result, before any reordering.
     # These have a row for each of `primitive.reads`, then any unused ones, and last the write.
-    regions: Array
-    bricks: Array
-    weights_bytes: Array  # One row: an estimate for the tile's channels, scale records included.
+    regions: "Array"
+    bricks: "Array"
+    weights_bytes: "Array"  # One row: an estimate for the tile's channels, scale records included.
 
 
 class BlockRequests(NamedTuple):
@@ -83,14 +81,14 @@ class BlockRequests(NamedTuple):
 class BlockChoices(NamedTuple):
     """Each array has a row for each region that the weights may be read from."""
 
-    height: Array
-    width: Array
-    depth: Array
-    style: Array  # Of `Block` objects, whose shapes do not count.
-    cycles: Array  # With the pipeline full: the busiest of the units and the buses.
-    constants_bus_cycles: Array  # How long it occupies the bus that the constants are on.
-    fill_cycles: Array  # Added if it must wait for the operation before it to finish.
-    drain_cycles: Array  # Added if the operation after it must wait for it to finish.
+    height: "Array"
+    width: "Array"
+    depth: "Array"
+    style: "Array"  # Of `Block` objects, whose shapes do not count.
+    cycles: "Array"  # With the pipeline full: the busiest of the units and the buses.
+    constants_bus_cycles: "Array"  # How long it occupies the bus that the constants are on.
+    fill_cycles: "Array"  # Added if it must wait for the operation before it to finish.
+    drain_cycles: "Array"  # Added if the operation after it must wait for it to finish.
 
 
 class WeightRequest(NamedTuple):
@@ -128,7 +126,7 @@ class Generation(Protocol):
     def tables(self, primitive: Primitive) -> tuple[bytes, ...]:
         """Return the tables that the constants must hold for a primitive and its chain."""
 
-    def transfer_cycles(self, size_bytes: Number) -> Number:
+    def transfer_cycles(self, size_bytes: "Number") -> "Number":
         """Return how long a lone copy from the constants to SRAM takes."""
 
     def emit_jobs(self, jobs: Sequence[Sequence[Command]]) -> list[Stream]:
@@ -146,7 +144,7 @@ def generation_for(target: Target, cautious: bool = False) -> Generation:
     return U55(target, cautious)
 
 
-def hardware_for(target: Target) -> Hardware:
+def hardware_for(target: Target) -> "Hardware":
     """Return only what the cycle model needs of a generation."""
     if target.accelerator.family == "u85":
         from ethosuc.npu.u85.hardware import U85Hardware

@@ -1,7 +1,5 @@
 """How operations walk their maps, read from the registers that all generations share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What the shared search, emission and cycle model ask of a generation."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Literal, NamedTuple

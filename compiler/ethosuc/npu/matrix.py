@@ -4,8 +4,6 @@ Emission fills one in and packs it, and any stream can be unpacked to one. The c
 nothing else, so it treats every compiler alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -31,7 +29,7 @@ class Matrix:
     @classmethod
     def of(
         cls, rows: Mapping[int, int], actions: Sequence[int], settings: Sequence[Mapping[int, int]]
-    ) -> Matrix:
+    ) -> "Matrix":
         values = np.full((len(rows), len(actions)), UNUSED, np.int64)
         set_rows = np.fromiter(map(rows.__getitem__, chain.from_iterable(settings)), np.intp)
         set_columns = np.arange(len(actions)).repeat([len(each) for each in settings])
@@ -49,7 +47,7 @@ class Matrix:
     def __setitem__(self, code: int, values: Array | int) -> None:
         self.values[self.rows[code]] = values
 
-    def take(self, indices: Array) -> Matrix:
+    def take(self, indices: Array) -> "Matrix":
         return Matrix(self.rows, self.actions[indices], self.values.take(indices, axis=1))
 
 

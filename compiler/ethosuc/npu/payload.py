@@ -1,7 +1,5 @@
 """The driver's payload: a check of the target, then the commands."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a run of primitives costs before it is scheduled, so that lowerings can be compared."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -63,7 +61,7 @@ class Pricer:
             self._timings.update(zip(new, timings, strict=True))
         return list(map(self._price, keys))
 
-    def _price(self, keys: Sequence[_Key]) -> float:
+    def _price(self, keys: "Sequence[_Key]") -> float:
         price = 0.0
         for key, count in Counter(keys).items():
             timing = self._timings[key]

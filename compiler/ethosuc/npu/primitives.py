@@ -1,7 +1,5 @@
 """The NPU's few primitives, in terms that hold for every generation and need no address."""
 
-from __future__ import annotations
-
 import enum
 from typing import Literal, NamedTuple
 
@@ -233,7 +231,7 @@ class Primitive(NamedTuple):
     sampling: tuple[Sampling, Sampling] | None = None  # Rows, then columns.
     # Elementwise links that take this result without its reaching memory. All but the last
     # result, and the operands that read them, have CHAINED as their buffer.
-    chain: tuple[Primitive, ...] = ()
+    chain: "tuple[Primitive, ...]" = ()
     # In place of a CONV's `weights`: each core's stream, end to end, as `mlw.plain` describes it.
     # Earlier primitives write it, depth first and in an order that is the same for every block.
     coded_weights: View | None = None

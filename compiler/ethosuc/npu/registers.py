@@ -4,8 +4,6 @@ A command is the word `code | parameter << 16`. If the code has `HAS_PAYLOAD` se
 follows. The codes are plain integers because enumerations this large are slow to import.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.npu.primitives import Op

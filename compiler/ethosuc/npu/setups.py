@@ -1,7 +1,5 @@
 """Starts the register matrix from the primitives, working each of them out only once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Listings to command words, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

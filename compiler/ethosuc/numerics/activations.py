@@ -4,8 +4,6 @@ Results are in steps of the output's scale, with no zero point and not yet clamp
 that takes several scales takes a row of values for each.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

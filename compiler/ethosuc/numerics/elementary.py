@@ -6,15 +6,13 @@ so rounding a result to float32 gives what a correctly rounded float32 function 
 Infinities and NaN come out where C gives them, without warnings.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Floats: TypeAlias = "np.ndarray[Any, Any]"
+Floats = np.ndarray[Any, Any]
 
 # Each constant is split so that its first part times a small integer is exact.
 _LN2 = (0.6931471803691238, 1.9082149292705877e-10)

@@ -1,7 +1,5 @@
 """Real factors as the integer multipliers and shifts of TFLite's reference kernels."""
 
-from __future__ import annotations
-
 import math
 import struct
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """TFLite's float32 kernels of one value, rounding at each step as they do."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,15 +1,13 @@
 """The fixed-point arithmetic of TFLite's reference kernels, on int64 arrays of 32-bit values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ethosuc.numerics.fixed_point import Scale
 
-Integers: TypeAlias = "np.ndarray[Any, Any]"
+Integers = np.ndarray[Any, Any]
 
 INT32_MAX = 2**31 - 1
 

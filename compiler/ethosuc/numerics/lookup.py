@@ -1,7 +1,5 @@
 """Functions of one byte, which can become tables since they have at most 256 values."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -19,7 +17,7 @@ class Lookup(Generic[_Root]):
     """
 
     def __init__(
-        self, root: _Root, compute: Callable[..., Any], operands: Sequence[Lookup[_Root]] = ()
+        self, root: _Root, compute: Callable[..., Any], operands: "Sequence[Lookup[_Root]]" = ()
     ) -> None:
         """Make the lookup whose values `compute` returns, given those of the `operands`."""
         self.root, self._compute, self._operands = root, compute, operands

@@ -1,7 +1,5 @@
 """TFLite's 8-bit DIV as one product: the dividend times a number looked up by the divisor."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

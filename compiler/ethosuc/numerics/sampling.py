@@ -1,7 +1,5 @@
 """Where TFLite's resize kernels sample their input, along one axis."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

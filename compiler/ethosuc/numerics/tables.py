@@ -1,7 +1,5 @@
 """Tables of float functions, filled as TFLite fills them: in float32, rounding every step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """ADD, SUB, MUL, MAXIMUM, MINIMUM, ABS and NEG each take one elementwise primitive."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any

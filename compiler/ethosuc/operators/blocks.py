@@ -1,7 +1,5 @@
 """SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, each of which is a transposition of blocks."""
 
-from __future__ import annotations
-
 import itertools
 
 from ethosuc.graph.bound import BoundOperator

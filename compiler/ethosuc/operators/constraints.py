@@ -1,7 +1,5 @@
 """Constraints and sets of types that several families share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from ethosuc.graph.bound import BoundOperator

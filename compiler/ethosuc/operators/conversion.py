@@ -1,7 +1,5 @@
 """QUANTIZE, CAST and the RELUs change a type or a scale, or clamp, in the output stage."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.graph.bound import BoundOperator

@@ -1,7 +1,5 @@
 """The convolutions and FULLY_CONNECTED sum products of data and weights on the MACs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

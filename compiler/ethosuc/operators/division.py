@@ -1,7 +1,5 @@
 """DIV and FLOOR_DIV multiply by a reciprocal, unless the NPU can divide."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.graph.attributes import Fused

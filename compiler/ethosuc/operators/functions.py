@@ -1,7 +1,5 @@
 """Functions of one value. On 8 bits each is a table, which joins the primitive before it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

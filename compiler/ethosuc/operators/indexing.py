@@ -1,7 +1,5 @@
 """GATHER and GATHER_ND, which look up parts of a tensor."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Operators that put tensors side by side, or within a border."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Comparisons, logic and SELECT. A bool is a byte that holds 0 or 1, so plain arithmetic serves."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

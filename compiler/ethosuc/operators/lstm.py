@@ -1,7 +1,5 @@
 """UNIDIRECTIONAL_SEQUENCE_LSTM, unrolled, as TFLite Micro computes it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

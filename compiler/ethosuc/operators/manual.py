@@ -1,7 +1,5 @@
 """The constraints as Markdown, for `ethosuc operators` and docs/operators.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.graph.semantics.errata import ERRATA, Erratum

@@ -1,7 +1,5 @@
 """BATCH_MATMUL is a convolution if an operand is constant, and a product of maps otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

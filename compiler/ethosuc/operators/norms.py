@@ -1,7 +1,5 @@
 """SQUARED_DIFFERENCE and L2_NORMALIZATION are short calculations of elementwise steps."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.graph.bound import BoundOperator

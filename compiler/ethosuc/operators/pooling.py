@@ -1,7 +1,5 @@
 """TFLite's pools work on stored values, so zero points play no part in them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

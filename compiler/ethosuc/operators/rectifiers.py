@@ -1,7 +1,5 @@
 """LEAKY_RELU and PRELU scale negative values by another factor than the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """MEAN, SUM, the other reductions, ARG_MAX and ARG_MIN are pools or sums over channels."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from functools import partial
 

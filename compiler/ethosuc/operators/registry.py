@@ -1,7 +1,5 @@
 """Finds an operator's rule and lowering. A family is imported only when a model uses it."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from types import ModuleType

@@ -1,7 +1,5 @@
 """RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR. Both work on stored values, with no zero point."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial

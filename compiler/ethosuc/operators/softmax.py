@@ -4,8 +4,6 @@ The kernels normalise the sum of exponentials with a shift that depends on the d
 shift becomes a power of two to multiply by, which takes fewer steps and has no limit of 31 bits.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """READ_STATE is a view of a state, and WRITE_STATE is a copy into it."""
 
-from __future__ import annotations
-
 from ethosuc.frontends.quantising import FLOATS
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.strided import StridedView

@@ -1,7 +1,5 @@
 """SVDF, as TFLite Micro computes it, but saturating where that wraps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

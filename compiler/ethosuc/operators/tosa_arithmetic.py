@@ -1,7 +1,5 @@
 """TOSA's elementwise operators, conversions and reductions carry their own scales."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 

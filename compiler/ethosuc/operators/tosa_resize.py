@@ -1,7 +1,5 @@
 """TOSA's RESIZE. A bilinear one gives weighted sums, which a later RESCALE divides."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

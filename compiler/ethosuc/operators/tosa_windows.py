@@ -1,7 +1,5 @@
 """TOSA's convolutions, pools and MATMUL use the same helpers as TFLite's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Operators that only choose, repeat or reorder the elements of one tensor. They emit nothing."""
 
-from __future__ import annotations
-
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.semantics.views import VIEWS, split_parts
 from ethosuc.graph.strided import StridedView

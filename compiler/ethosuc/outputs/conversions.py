@@ -1,7 +1,5 @@
 """The QUANTIZE and DEQUANTIZE that the runtime's conversions.h does, for kernels and for images."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

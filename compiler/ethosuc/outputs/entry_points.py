@@ -1,7 +1,5 @@
 """The names under which firmware runs a model: its own, and one for each of its signatures."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.compiled.model import CompiledModel, NpuJob

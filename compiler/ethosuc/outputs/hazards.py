@@ -1,7 +1,5 @@
 """Warns of faults in command streams that another compiler made."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.compiled.model import CompiledModel, NpuJob

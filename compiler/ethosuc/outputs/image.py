@@ -1,7 +1,5 @@
 """`--emit image`: a model that firmware loads at run time, laid out as image_format.h says."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What lets a user tell which part of their model a layer of a report is."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.compiled.model import CompiledModel, Layer

@@ -3,8 +3,6 @@
 IF and WHILE become branches of the command stream, and what CALL_ONCE stores becomes initial data.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple

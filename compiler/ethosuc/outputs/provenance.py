@@ -1,7 +1,5 @@
 """What every output records of its making. It holds no path and no time."""
 
-from __future__ import annotations
-
 from ethosuc import __version__
 from ethosuc.compiled.model import CompiledModel
 

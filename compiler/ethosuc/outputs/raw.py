@@ -3,8 +3,6 @@
 It is written by hand because what `numpy.savez` writes depends on the time and on NumPy's version.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import math

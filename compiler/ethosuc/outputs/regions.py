@@ -5,8 +5,6 @@ region 4. A tensor that `--separate-io` gave a region of its own is simply addre
 other stays in the arena, and the NPU copies it at the start or the end of the job.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From a compiled model to the files that were asked for. Each writer loads only if it is used."""
 
-from __future__ import annotations
-
 import functools
 
 from ethosuc.compiled.fit import lacks_fast_size

@@ -1,7 +1,5 @@
 """The JSON report. docs/reports.md describes each key."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

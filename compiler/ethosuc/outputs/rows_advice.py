@@ -1,7 +1,5 @@
 """Says why `--stream-input` did not help a model, or what it cost."""
 
-from __future__ import annotations
-
 from ethosuc.compiled.model import CompiledModel, NpuJob
 from ethosuc.graph.model import Operator, RowFeed
 from ethosuc.graph.text import operator_title

@@ -1,7 +1,5 @@
 """The steps that firmware times, as both the C and the HTML report number them."""
 
-from __future__ import annotations
-
 import zlib
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a user should know about a compilation that succeeded."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 from ethosuc.compiled.fit import default_fast_bytes, lacks_fast_size

@@ -1,7 +1,5 @@
 """Estimates the CPU's instructions in the generated C, and adds up a whole inference."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

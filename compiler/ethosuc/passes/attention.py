@@ -4,8 +4,6 @@ The scores have a row for each query and a column for each key, and so grow with
 sequence. But from the product that makes them to the one that uses them up, rows do not meet.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Replaces each STABLEHLO_COMPOSITE by its decomposition, the graph that says what it computes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

@@ -5,8 +5,6 @@ arrives, changes nothing if it lay on that grid already, or if all its readers q
 new conversion then meets its opposite, and the pass that makes tables removes the pair.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -60,7 +58,9 @@ def _channels(graph: int, index: int, call: Operator) -> Iterator[tuple[list[_Po
             yield branches, [caller]
 
 
-def _grid(graphs: Sequence[_Boundaries], sources: list[_Port], sinks: list[_Port]) -> Tensor | None:
+def _grid(
+    graphs: "Sequence[_Boundaries]", sources: list[_Port], sinks: list[_Port]
+) -> Tensor | None:
     """Return a tensor whose type and quantisation a float value can be passed in."""
     sent = [(graphs[port.graph], graphs[port.graph].sent_at(port)) for port in sources]
     if any(side.graph.tensors[index].dtype is not DType.FLOAT32 for side, index in sent):

@@ -3,8 +3,6 @@
 Every runtime copies the stored values there. Converters add a QUANTIZE where one is needed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.errors import EthosucError

@@ -5,9 +5,7 @@ layers that mix it with others. It is dead if those give it no weight, or if it 
 at the zero point.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from ethosuc.passes.editor import Editor
 if TYPE_CHECKING:
     from ethosuc.graph.tosa import Tosa
 
-_Array: TypeAlias = "np.ndarray[Any, Any]"
+_Array = np.ndarray[Any, Any]
 
 _GROUP = 8  # The NPU works on this many channels at once, so dropping fewer gains nothing.
 _SAMPLED_ROWS = 4
@@ -46,7 +44,7 @@ def drop_dead_channels(graph: Graph) -> Graph:
     return editor.finish()
 
 
-def _tosa_settings(operator: Operator) -> Tosa | None:
+def _tosa_settings(operator: Operator) -> "Tosa | None":
     return cast("Tosa", operator.attributes) if operator.kind.startswith("tosa.") else None
 
 

@@ -1,7 +1,5 @@
 """Removes operators whose results nobody reads, and graphs that nothing runs any more."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Calls
 from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import ABSENT, Graph, Model, Operator

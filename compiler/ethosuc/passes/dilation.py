@@ -1,7 +1,5 @@
 """Restores dilated convolutions that a converter left as SPACE_TO_BATCH, CONV, BATCH_TO_SPACE."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

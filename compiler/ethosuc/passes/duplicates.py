@@ -4,8 +4,6 @@ That is so for a RESHAPE that changes nothing, and for a conversion that is done
 repeated work is left: it is rare, and keeping its result alive could cost more SRAM than it saves.
 """
 
-from __future__ import annotations
-
 from ethosuc.graph.model import Graph, Operator, Tensor
 
 

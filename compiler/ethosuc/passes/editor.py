@@ -1,7 +1,5 @@
 """A graph under construction, for the passes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

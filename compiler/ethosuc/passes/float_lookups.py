@@ -3,8 +3,6 @@
 They leave the tables of embeddings in float, and pass the positions of tokens through float.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Replaces what can be worked out now, such as arithmetic on shapes, by constants."""
 
-from __future__ import annotations
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.evaluate import evaluate
 from ethosuc.graph.kinds import Trait, kinds_with

@@ -4,8 +4,6 @@ Passes recognise operators by kind, so a named operator goes through them under 
 knows. Only one whose result nothing needs is still removed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 
 from ethosuc.graph.model import Model, Operator

@@ -1,7 +1,5 @@
 """`--integer-io`: leaves the conversion of float inputs and outputs to the caller."""
 
-from __future__ import annotations
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.uses import consumers, entry_graphs, producers

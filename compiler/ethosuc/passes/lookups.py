@@ -1,7 +1,5 @@
 """Finds the operators whose result is a function of one tensor, element by element."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

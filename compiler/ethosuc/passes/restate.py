@@ -3,8 +3,6 @@
 `graph/semantics/errata.py` says which operators those are, and names the remedy for each.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The passes, in the order they run. One that few models need is loaded only for those."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.graph.bound import BoundOperator

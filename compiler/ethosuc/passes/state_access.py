@@ -3,8 +3,6 @@
 Later stages may then treat every other operand as a value that never changes.
 """
 
-from __future__ import annotations
-
 from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Graph
 from ethosuc.passes.editor import Editor

@@ -4,8 +4,6 @@ The graph gets a stand-in for that input: quantised, and with its rows outermost
 decides when each band of it is read, and puts the real input back.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

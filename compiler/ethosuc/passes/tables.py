@@ -5,8 +5,6 @@ all out, operator by operator, and where the result is 8-bit again one TABLE doe
 The operators of the detour stay until the removal of dead code finds them unread.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 from typing import Any
 

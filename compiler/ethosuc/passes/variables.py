@@ -4,8 +4,6 @@ A variable that starts as what a reset gives needs no initialiser, and an int8 o
 any one value: a reset fills it with its zero point, which nothing else looks at.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ethosuc.graph.attributes import VariableName

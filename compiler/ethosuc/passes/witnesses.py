@@ -4,8 +4,6 @@ A final softmax or sigmoid can give the same for every test pattern, and its inp
 fused away, overwritten, or left in fast memory that the CPU may not reach.
 """
 
-from __future__ import annotations
-
 from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Graph, Model
 from ethosuc.graph.uses import entry_graphs, producers

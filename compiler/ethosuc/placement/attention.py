@@ -1,7 +1,5 @@
 """Splits the attention that the NPU runs, which is known only after a first placement."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.graph.model import Graph

@@ -1,7 +1,5 @@
 """Verdicts as text, with one message for all the operators that share a cause."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 

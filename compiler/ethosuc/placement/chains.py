@@ -1,7 +1,5 @@
 """Finds the CPU operators that can run as one, so that the tensors between them need no memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.frontends.tflite.detection import DETECTION_CODE

@@ -1,7 +1,5 @@
 """The constraints that every operator must meet, in the order that they are checked."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

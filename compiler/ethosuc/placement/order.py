@@ -1,7 +1,5 @@
 """Orders a graph's operators into as few NPU jobs as their dependencies allow."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Puts each operator on the NPU or, with a reason, on the CPU, if the user allows that."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.frontends.quantising import FLOATS, how_to_quantise

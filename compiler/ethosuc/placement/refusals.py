@@ -1,7 +1,5 @@
 """The models and options that placement refuses outright."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from ethosuc.errors import EthosucError

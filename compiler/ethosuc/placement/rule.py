@@ -1,7 +1,5 @@
 """Constraints, and the rule that gathers them for one kind of operator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A placed model as text, for `--dump placed` and for tests."""
 
-from __future__ import annotations
-
 from ethosuc.graph.printer import enclosed, format_operator
 from ethosuc.placement.types import PlacedModel
 

@@ -1,7 +1,5 @@
 """Where each operator runs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.graph.model import Model

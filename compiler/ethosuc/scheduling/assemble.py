@@ -1,7 +1,5 @@
 """A schedule as a `CompiledModel`, with the figures that reports show."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping, Sequence
 from itertools import chain

@@ -5,8 +5,6 @@ place in the arena. The command streams between the bands are jobs, and they pas
 to each other through the arena.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.compiled.model import NpuJob

@@ -1,7 +1,5 @@
 """What the search works on, and what it proposes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

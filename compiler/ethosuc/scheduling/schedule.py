@@ -1,7 +1,5 @@
 """The scheduler's entry: search the trade-off, pick a point, and hold it to the limits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from operator import attrgetter
@@ -42,7 +40,7 @@ def schedule(
     return min(modest, search.fastest() or modest, key=attrgetter("cycles"))
 
 
-def _fitting(search: _Search, target: Target, options: Options) -> CompiledModel:
+def _fitting(search: "_Search", target: Target, options: Options) -> CompiledModel:
     """Return the mode's schedule or else the best that meets the limits, or refuse the model."""
     # Each mode's curve has points that the other's lacks. So that both modes meet the same limits,
     # the other's is tried before anything is refused.

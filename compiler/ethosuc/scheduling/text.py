@@ -1,7 +1,5 @@
 """A schedule as text, for `--dump schedule` and for tests."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.graph.chains import parts_of

@@ -1,7 +1,5 @@
 """A stream as text: each command, and under each operation what its registers add up to."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 

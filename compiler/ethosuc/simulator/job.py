@@ -1,7 +1,5 @@
 """Runs a driver payload as the NPU would."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from ethosuc.npu.payload import (

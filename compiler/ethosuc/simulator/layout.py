@@ -1,7 +1,5 @@
 """Which bytes of a region a feature map, a weight stream or a transfer covers."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any, NamedTuple

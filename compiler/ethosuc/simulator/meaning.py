@@ -5,8 +5,6 @@ each access means, and every byte carries a tag that says what it holds: a byte 
 copy of a byte of the constants, or nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The memory that a job sees. Regions may alias, so each is a window on a store."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -27,11 +25,11 @@ class Store:
         self.written = written
 
     @classmethod
-    def holding(cls, data: Array) -> Store:
+    def holding(cls, data: Array) -> "Store":
         return cls(data, np.ones(data.size, np.bool_))
 
     @classmethod
-    def poisoned(cls, size_bytes: int) -> Store:
+    def poisoned(cls, size_bytes: int) -> "Store":
         return cls(np.full(size_bytes, RUBBISH, np.uint8), np.zeros(size_bytes, np.bool_))
 
     def poison(self, part: slice = slice(None)) -> None:
@@ -45,7 +43,7 @@ class Region(NamedTuple):
     size_bytes: int
 
     @classmethod
-    def whole(cls, store: Store) -> Region:
+    def whole(cls, store: Store) -> "Region":
         return cls(store, 0, store.data.size)
 
 

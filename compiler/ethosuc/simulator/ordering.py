@@ -1,7 +1,5 @@
 """Hazards: the NPU overlaps its steps and compares no addresses, so the stream must keep order."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Runs a program with two pipes open where the runtime's `simulator.c` port looks for them."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

@@ -1,7 +1,5 @@
 """The NPU's rescaling: an exact product, a rounding offset and a shift."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

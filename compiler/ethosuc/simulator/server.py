@@ -5,8 +5,6 @@ count, and that many blocks of (address, size, bytes): the payload, then each re
 blocks to store, ended by (status, 0).
 """
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os

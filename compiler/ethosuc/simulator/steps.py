@@ -1,7 +1,5 @@
 """What a stream's commands mean once their registers are read, in terms common to all NPUs."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from ethosuc.graph.dtype import DType

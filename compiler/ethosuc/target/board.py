@@ -1,7 +1,5 @@
 """A board's file: an ini file like Vela's, with a section for the board and one for each memory."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The syntax of Vela's ini files, which silicon vendors ship for their boards."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 A memory mode says only whose timing a region has. The port is a matter of how the board is wired.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

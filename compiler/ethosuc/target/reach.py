@@ -8,8 +8,6 @@ A note is the name of a symbol: `ethosuc.`, the model's name, and one of these.
     memory.DDR.ports1.rw.0x60000000_0xe0000000    a memory of the board, and its addresses
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, get_args

@@ -1,7 +1,5 @@
 """From the names that a user gives to one frozen `Target`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 

@@ -1,7 +1,5 @@
 """Choose a section among the stock ones and the user's, and follow its `inherit` chain."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

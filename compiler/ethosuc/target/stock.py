@@ -1,7 +1,5 @@
 """Arm's stock system configs and memory modes, in the form that an ini file is read into."""
 
-from __future__ import annotations
-
 from ethosuc.target.ini import MEMORY_MODE, SYSTEM_CONFIG, Section, Setting
 from ethosuc.target.types import Family
 

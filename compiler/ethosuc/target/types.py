@@ -1,7 +1,5 @@
 """The NPU and the memories that a model is compiled for."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Family = Literal["u55", "u65", "u85"]

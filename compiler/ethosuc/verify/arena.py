@@ -1,7 +1,5 @@
 """A model's tensors, where its offline memory plan puts them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from typing import Any

@@ -3,8 +3,6 @@
 It is written apart from the lowerings and the C kernels, so that it can check them.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

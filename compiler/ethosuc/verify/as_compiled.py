@@ -1,7 +1,5 @@
 """A source model with the signatures and input shapes that it was compiled with."""
 
-from __future__ import annotations
-
 from ethosuc.frontends.read import open_model
 from ethosuc.frontends.settle import with_input_shapes
 from ethosuc.frontends.tflite.input_shapes import fits, inputs_of

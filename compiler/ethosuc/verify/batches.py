@@ -1,7 +1,5 @@
 """A user's arrays as the inputs of a run of inferences, and their outputs in the same form."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

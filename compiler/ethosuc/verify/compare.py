@@ -1,7 +1,5 @@
 """Compares a compiled model, run in the simulator, with its source in a reference interpreter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, get_args

@@ -1,7 +1,5 @@
 """The parts of a compiled .tflite, whichever compiler made it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Callable, Iterator

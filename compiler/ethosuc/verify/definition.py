@@ -1,7 +1,5 @@
 """What quantised operators mean: the same operators on real numbers, for the float kernels."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.graph.dtype import DType

@@ -1,7 +1,5 @@
 """Runs a raw job as ExecuTorch does: in memory of its own, with tensors copied in and out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Pairs a source model's graphs, inputs and outputs with those of its compiled model."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

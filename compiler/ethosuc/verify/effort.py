@@ -1,7 +1,5 @@
 """How many inferences to verify a model with: more where they are cheap."""
 
-from __future__ import annotations
-
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.state import has_state
 

@@ -1,7 +1,5 @@
 """The symbols of a linked ELF file."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

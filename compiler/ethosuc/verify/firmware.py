@@ -1,7 +1,5 @@
 """Whether linked firmware has each model and buffer where its NPU can use it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple

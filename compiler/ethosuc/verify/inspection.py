@@ -1,7 +1,5 @@
 """What a compiled model needs and costs, from the file alone, whichever compiler made it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

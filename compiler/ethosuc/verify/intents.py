@@ -1,7 +1,5 @@
 """Tells the simulator, as plain data, what each access of our own streams is meant to touch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from ethosuc.compiled.model import CompiledModel, NpuJob

@@ -1,7 +1,5 @@
 """Sessions with TFLite Micro's and LiteRT's reference kernels, which `worker.py` serves."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import functools

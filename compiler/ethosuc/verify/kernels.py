@@ -4,8 +4,6 @@ Where `graph/semantics/errata.py` says that the interpreters stray, their result
 Without TFLite Micro, `micro.py` gives its results wherever LiteRT's would differ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

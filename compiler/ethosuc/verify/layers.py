@@ -9,8 +9,6 @@ Where both sides rescale equally many sums by a factor, their counts must be the
 do not, the compiler has left work out or added some, and a difference would prove nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -184,7 +182,7 @@ class Histogram(NamedTuple):
         """Return the sum of the counts in each of so many groups."""
         return np.bincount(self.codes >> _VALUE_BITS, self.counts * weights, size)
 
-    def equals(self, other: Histogram) -> bool:
+    def equals(self, other: "Histogram") -> bool:
         return np.array_equal(self.codes, other.codes) and np.array_equal(self.counts, other.counts)
 
 
@@ -208,7 +206,7 @@ class Tally:
         self.histograms.append(Histogram(distinct.astype(np.int64), counts))
         del self._pending[1:]
 
-    def agrees_with(self, other: Tally) -> bool:
+    def agrees_with(self, other: "Tally") -> bool:
         """Tell whether the inferences that both have counted gave the same."""
         pairs = zip(self.histograms, other.histograms, strict=False)
         return all(ours.equals(theirs) for ours, theirs in pairs)

@@ -5,8 +5,6 @@ Each kernel takes an operator and the values of its inputs, by position, and ret
 outputs and then of its states. Nothing here comes from the lowerings or the C kernels.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 

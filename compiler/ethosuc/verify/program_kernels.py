@@ -5,8 +5,6 @@ tensor. Conversions and moves are exact. A float sum or function may differ from
 kernel in its last bits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

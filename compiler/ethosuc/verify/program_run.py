@@ -1,7 +1,5 @@
 """Runs an ExecuTorch method as its runtime would: delegates in the simulator, kernels in NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

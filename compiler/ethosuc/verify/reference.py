@@ -1,7 +1,5 @@
 """What a source model should give: TFLite Micro's results, and LiteRT's for what that refuses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 

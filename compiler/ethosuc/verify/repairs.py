@@ -5,8 +5,6 @@ float64 array of stored values, with NaN wherever the reference is right. Nothin
 the lowerings or the C kernels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a comparison of a compiled model with its source has found."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Runs a whole .tflite as TFLite Micro would: NPU jobs in the simulator, the rest on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

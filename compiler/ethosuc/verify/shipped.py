@@ -1,7 +1,5 @@
 """Opens any compiled file, and makes a model of a raw job so that it is examined as others are."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import struct

@@ -1,7 +1,5 @@
 """Runs any compiled file on a user's own inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The file's own bytes are used wherever they can be, so that the reference does n
 reading of them.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 

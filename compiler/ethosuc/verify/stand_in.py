@@ -1,7 +1,5 @@
 """Takes the place of a third party's operator, so that all around it can still be verified."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Inputs to verify with. Noise alone saturates many networks, so the kinds take turns."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 

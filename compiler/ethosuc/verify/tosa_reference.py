@@ -1,7 +1,5 @@
 """Runs a TOSA model in Arm's reference model, which the `tosa-tools` package holds."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import json
 import os

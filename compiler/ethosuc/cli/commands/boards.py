@@ -1,7 +1,5 @@
 """`ethosuc boards`."""
 
-from __future__ import annotations
-
 import click
 
 from ethosuc.target.board import board_names, built_in_file, read_board

@@ -1,7 +1,5 @@
 """`ethosuc cache`."""
 
-from __future__ import annotations
-
 import click
 
 from ethosuc.cache.store import Cache, open_cache

@@ -1,7 +1,5 @@
 """`ethosuc check-elf`."""
 
-from __future__ import annotations
-
 import os
 
 import click

@@ -1,7 +1,5 @@
 """`ethosuc compile`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

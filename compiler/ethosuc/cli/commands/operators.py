@@ -1,7 +1,5 @@
 """`ethosuc operators`."""
 
-from __future__ import annotations
-
 import click
 
 from ethosuc.cli.decorators import with_parameters

@@ -1,7 +1,5 @@
 """`ethosuc profile`."""
 
-from __future__ import annotations
-
 import os
 
 import click

@@ -1,7 +1,5 @@
 """`ethosuc run`."""
 
-from __future__ import annotations
-
 import os
 
 import click

@@ -1,7 +1,5 @@
 """`ethosuc runtime-dir`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """`ethosuc simulate`."""
 
-from __future__ import annotations
-
 import signal
 import sys
 

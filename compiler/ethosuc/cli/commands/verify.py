@@ -1,7 +1,5 @@
 """`ethosuc verify`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -128,7 +126,7 @@ def command(
 
 def _own_inputs(
     paths: Sequence[str], source: bytes, compiled: bytes, delegate: int | None
-) -> list[list[Array]]:
+) -> "list[list[Array]]":
     from ethosuc.cli.arrays import read_inputs
     from ethosuc.frontends.read import open_model
     from ethosuc.verify.shipped import compiled_from
@@ -138,7 +136,7 @@ def _own_inputs(
     return [batch.inputs(number) for number in range(batch.inferences)]
 
 
-def _notes(result: Verification) -> Iterator[str]:
+def _notes(result: "Verification") -> Iterator[str]:
     if result.other_source:
         yield "warning: COMPILED records the hash of another source file."
     for assumption in result.assumptions:
@@ -156,7 +154,7 @@ def _notes(result: Verification) -> Iterator[str]:
         yield "note: every input gave the same outputs, so the result rests on the layers' values."
 
 
-def _differences(result: Verification) -> Iterator[str]:
+def _differences(result: "Verification") -> Iterator[str]:
     if layer := result.wrong_layer:
         yield f"{layer.title} is the first layer that differs, by at least {layer.difference}"
     for output in result.outputs:
@@ -167,7 +165,7 @@ def _differences(result: Verification) -> Iterator[str]:
             )
 
 
-def _fault(result: Verification, hazards: int, tolerance: float, source: str) -> str:
+def _fault(result: "Verification", hazards: int, tolerance: float, source: str) -> str:
     """Return why the compiled model fails, as the rest of a sentence about it, or nothing."""
     if result.largest_difference > tolerance:
         return f"differs from {source} in {result.reference}. {_fix(result, hazards)}"
@@ -190,7 +188,7 @@ def _fault(result: Verification, hazards: int, tolerance: float, source: str) ->
     return ""
 
 
-def _fix(result: Verification, hazards: int) -> str:
+def _fix(result: "Verification", hazards: int) -> str:
     if result.other_source:
         return "It was compiled from another file: check the two names, or compile again."
     if hazards:
@@ -200,7 +198,7 @@ def _fix(result: Verification, hazards: int) -> str:
     return "Check that it was compiled from this source; if so, its compiler is at fault."
 
 
-def _extent(result: Verification) -> str:
+def _extent(result: "Verification") -> str:
     """Say how much was compared."""
     values = _count(sum(output.values for output in result.outputs), "value")
     compared = sum(layer.values > 0 for layer in result.layers)

@@ -1,7 +1,5 @@
 """Vela's flags. They go through argparse, as Vela's do, so that abbreviations keep working."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from typing import get_args

@@ -1,7 +1,5 @@
 """Compiles for the flags that change a job's payload format, and which regions it uses."""
 
-from __future__ import annotations
-
 import argparse
 
 from ethosuc.compiled.model import CompiledModel, NpuJob

@@ -1,7 +1,5 @@
 """The `ethosuc-vela` command: Vela's defaults and file names around `compile_model`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
@@ -151,7 +149,7 @@ def _compile(given: argparse.Namespace) -> None:
     print(text, end="")
 
 
-def _check_symmetric(source: Model) -> None:
+def _check_symmetric(source: "Model") -> None:
     from ethosuc.cli.vela.tables import weight_tensors
 
     for tensor in weight_tensors(source):
@@ -164,7 +162,7 @@ def _check_symmetric(source: Model) -> None:
 
 
 def _reports(
-    given: argparse.Namespace, source: Model, compiled: CompiledModel
+    given: argparse.Namespace, source: "Model", compiled: "CompiledModel"
 ) -> tuple[dict[str, bytes], str]:
     """Return Vela's CSV files by name, and its summary for the terminal."""
     from ethosuc.cli.vela import tables

@@ -1,7 +1,5 @@
 """The figures of Vela's two CSV files. Every column of numbers holds a finite one."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The summary that Vela prints. Scripts search it, so its labels, units and columns are Vela's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the NPU computes and moves, in the terms of Vela's reports. All of it is an estimate."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -32,7 +30,7 @@ class Usage:
         self.compute_cycles = 0.0  # For which the MAC unit or the output unit is at work.
         self.bytes: Counter[tuple[MemoryKind, Flow]] = Counter()
 
-    def add(self, other: Usage) -> None:
+    def add(self, other: "Usage") -> None:
         self.macs += other.macs
         self.compute_cycles += other.compute_cycles
         self.bytes.update(other.bytes)

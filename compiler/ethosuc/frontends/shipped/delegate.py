@@ -1,7 +1,5 @@
 """Reads what ExecuTorch's Ethos-U back end stores for a delegate: a raw job, as named blocks."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """An NPU job that stands alone: its runtime gives it regions, and copies tensors in and out."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Reads Vela's raw format, a NumPy archive, as this compiler or Vela 3 to 5 writes it."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json

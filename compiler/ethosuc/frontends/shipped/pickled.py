@@ -3,8 +3,6 @@
 Each of NumPy's names that such a pickle may use gets a stand-in, and any other name is refused.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import pickletools

@@ -1,7 +1,5 @@
 """An ExecuTorch program: methods whose instructions call kernels and delegates on values."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reads a .pte file. The numbers passed to tables are the slots of ExecuTorch's program schema."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """What operators that calculate demand of their inputs, and the shapes that they then give."""
 
-from __future__ import annotations
-
 import functools
 
 from ethosuc.frontends.tflite.operands import Operands, Shape, axis_within, require

@@ -1,7 +1,5 @@
 """Option tables as the graph's typed attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 

@@ -3,8 +3,6 @@
 Converters leave its outputs without shapes, since the kernel derives them from its options.
 """
 
-from __future__ import annotations
-
 import struct
 
 from ethosuc.frontends.tflite.operands import MisfitError, Operands, Shape, require

@@ -1,7 +1,5 @@
 """`--input-shape`: finds the input that each shape is for, and refuses sizes that stay open."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The operators that TFLite Micro has kernels for, by its resolver of August 2026."""
 
-from __future__ import annotations
-
 from ethosuc.frontends.precompiled import NPU_OPERATOR
 from ethosuc.frontends.tflite.detection import DETECTION_CODE
 from ethosuc.graph.attributes import Custom

@@ -3,8 +3,6 @@
 A rule returns None where only an inference can tell the shapes.
 """
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.frontends.tflite.arithmetic_shapes import broadcast

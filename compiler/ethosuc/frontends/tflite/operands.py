@@ -1,7 +1,5 @@
 """An operator's tensors, as the rules that check it ask for them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

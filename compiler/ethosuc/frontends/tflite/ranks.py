@@ -3,8 +3,6 @@
 Both have an empty shape. A scalar also has `has_rank` set, but only by a converter that knows it.
 """
 
-from __future__ import annotations
-
 import re
 
 from ethosuc.frontends.flatbuffer import Table

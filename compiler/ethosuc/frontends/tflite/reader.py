@@ -1,7 +1,5 @@
 """A TFLite file as a `Model`. The numbers passed to tables are the slots of TFLite's schema."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

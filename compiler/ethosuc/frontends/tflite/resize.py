@@ -4,8 +4,6 @@ Converters compute the sizes of reshapes, resizes and paddings from SHAPE, so va
 known are followed along with the shapes. Those operators stay, for the passes to fold.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ethosuc.errors import EthosucError

@@ -1,7 +1,5 @@
 """Which rule checks each operator. Those not listed only pass through, so need none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.frontends.tflite import arithmetic_shapes as arithmetic

@@ -1,7 +1,5 @@
 """The numbering of TFLite's schema: operators, element types and option tables."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 

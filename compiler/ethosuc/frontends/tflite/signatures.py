@@ -1,7 +1,5 @@
 """`--signature`: which of a model's signatures are kept, and which is its first graph."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Collection, Mapping, Sequence
 

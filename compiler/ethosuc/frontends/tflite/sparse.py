@@ -1,7 +1,5 @@
 """Sparse constants, which are made dense on reading: the NPU has its own way to skip zeros."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

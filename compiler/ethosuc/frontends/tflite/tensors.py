@@ -1,7 +1,5 @@
 """Reading TFLite tensors: their types, shapes, quantisation and contents."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Checks that a model can run: its order, its calls, and each operator against its rule."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.errors import EthosucError

@@ -1,7 +1,5 @@
 """Elementwise operators, conversions and reductions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.frontends.tosa import schema

@@ -1,7 +1,5 @@
 """Control flow and variables. They mean what TFLite's operators do, and take those kinds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 from ethosuc.frontends.flatbuffer import damaged

@@ -1,7 +1,5 @@
 """One operator as the file has it, with the checks that converting it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Where in the user's own model each operator of a TOSA file came from, if that is recorded."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """Operators that only move or pick elements. They mean what TFLite's do, and take those kinds."""
 
-from __future__ import annotations
-
 from ethosuc.frontends.tosa.entry import MOVABLE, NARROW, Converter, Entry
 from ethosuc.graph.attributes import Axis
 from ethosuc.graph.dtype import DType

@@ -1,7 +1,5 @@
 """A TOSA file as a `Model`. The numbers passed to tables are the slots of TOSA's schema."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Mapping, Sequence

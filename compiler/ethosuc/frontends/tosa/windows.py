@@ -1,7 +1,5 @@
 """Convolutions, pools, MATMUL and RESIZE."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.frontends.tosa import schema

@@ -5,8 +5,6 @@ only rounds that, we match it bit for bit. `ERRATA` lists the exceptions. The co
 the manual all read it.
 """
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Callable, Collection, Iterable

@@ -1,7 +1,5 @@
 """The tables by which TFLite computes quantised functions of one value."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The factors by which TFLite's quantised operators rescale, and the ranges that they clamp to."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The fixed-point exponentials of TFLite's SOFTMAX and LOG_SOFTMAX."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

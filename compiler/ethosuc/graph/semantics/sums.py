@@ -1,7 +1,5 @@
 """The sums and products inside quantised operators: their terms, and how large they can grow."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

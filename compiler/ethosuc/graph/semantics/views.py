@@ -1,7 +1,5 @@
 """Which elements of its input each view-like operator takes, and in what order."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Where the windows of convolutions and pools lie."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Window
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.semantics.sums import WEIGHTS

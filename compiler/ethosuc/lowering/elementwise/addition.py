@@ -4,8 +4,6 @@ For 8 bits that takes a proof over all pairs of values. So an addition is emitte
 form, and those that fusion leaves are proved together.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Fills and borders, made without constants the size of a map."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Elementwise steps that return new arrays, for operators that are long calculations."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """int32 arithmetic that stays exact where it overflows, on an NPU that would saturate."""
 
-from __future__ import annotations
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder

@@ -3,8 +3,6 @@
 `fields` are those of `Primitive`: scale, rounding, clamp, table and so on.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """TFLite's inverse square root, as elementwise steps."""
 
-from __future__ import annotations
-
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder
 from ethosuc.lowering.elementwise.expressions import Term, compute, fraction_product, words

@@ -3,8 +3,6 @@
 A job's inputs and outputs lie in that arena, while its own buffers can go to the fast memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast

@@ -1,7 +1,5 @@
 """Hands results straight to the elementwise primitives that follow, where the NPU can."""
 
-from __future__ import annotations
-
 from ethosuc.lowering.fusion.uses import Uses
 from ethosuc.lowering.view import covers
 from ethosuc.npu.primitives import CHAINED, TRANSFER_OPS, Op, Primitive, View

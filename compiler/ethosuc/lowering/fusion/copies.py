@@ -1,7 +1,5 @@
 """Does away with a copy of a whole buffer, by keeping that buffer where the copy would put it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Elementwise work on a single 8-bit map, however many steps it takes, is known on
 are. It then becomes one table or, if it only offsets and clamps, part of an output stage.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

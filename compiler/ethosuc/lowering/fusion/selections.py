@@ -1,7 +1,5 @@
 """Folds a convolution that only selects channels into the weights of the one that reads them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.lowering.fusion.uses import Uses, same_elements

@@ -1,7 +1,5 @@
 """Which steps of a job read and write each buffer."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence

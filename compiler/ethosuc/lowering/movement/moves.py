@@ -1,7 +1,5 @@
 """Turns the copies that could not be avoided into primitives."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """Resizing along one axis by any ratio, with a primitive for each regular run of outputs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

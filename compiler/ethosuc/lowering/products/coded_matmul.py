@@ -5,8 +5,6 @@ stream itself, with a byte for each weight. A byte cannot hold every value less 
 the value is cut into terms, and each term meets its own copy of the first operand.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Products of two matrices that are both computed at run time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ The NPU pads the outputs to eight, and the zeros among the weights add two bits 
 real one. So the input is cut into parts, and each part's weights take some of the eight.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sums and extremes along axes."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -3,8 +3,6 @@
 Each operand is split into bytes, and the four products of those are joined exactly in 32 bits.
 """
 
-from __future__ import annotations
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder

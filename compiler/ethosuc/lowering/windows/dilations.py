@@ -1,7 +1,5 @@
 """The ways to do without a dilation that the hardware lacks."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from functools import partial

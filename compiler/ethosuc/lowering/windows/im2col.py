@@ -5,8 +5,6 @@ to turn taps into channels: by taking neighbouring pixels as one, which is free,
 convolution that gathers them.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 

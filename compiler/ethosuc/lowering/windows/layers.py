@@ -3,8 +3,6 @@
 Views are NHWC, windows start `before` the first row and column, and `fields` are a `Primitive`'s.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Rewrites one convolution or pool until its strides, sizes and padding suit the hardware."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

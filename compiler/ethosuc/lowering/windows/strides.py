@@ -1,7 +1,5 @@
 """The ways to do without a stride that the hardware lacks."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Convolutions that become ordinary ones once parts of their input lie side by side as channels."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

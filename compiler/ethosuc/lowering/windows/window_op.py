@@ -1,7 +1,5 @@
 """One convolution or pool with no limit on its sizes, and the hardware's limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -49,11 +47,11 @@ class WindowOp(NamedTuple):
     scales: ChannelScales | None
     fields: dict[str, Any]  # For each `Primitive` that is emitted.
 
-    def with_axis(self, axis: int, walk: WindowAxis, **changes: Any) -> WindowOp:
+    def with_axis(self, axis: int, walk: WindowAxis, **changes: Any) -> "WindowOp":
         axes = (walk, self.axes[1]) if axis == 0 else (self.axes[0], walk)
         return self._replace(axes=axes, **changes)
 
-    def part(self, axis: int, start: int, count: int, step: int = 1) -> WindowOp:
+    def part(self, axis: int, start: int, count: int, step: int = 1) -> "WindowOp":
         """Return the operation that computes only some of the outputs along an axis."""
         taps, stride, dilation, before = self.axes[axis]
         walk = WindowAxis(taps, stride * step, dilation, before - start * stride)

@@ -4,8 +4,6 @@ Maps are NHWC arrays. Windows start `before` the first row and column, and whate
 overhang is padding too. `fields` are those of `Primitive`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Turns requests for blocks into a register matrix, with an operation for each style to try."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

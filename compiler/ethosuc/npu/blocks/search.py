@@ -1,7 +1,5 @@
 """Chooses blocks, by costing every promising one for all requests at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The formulas hold for every generation; the generations differ in the coefficien
 held as floats, in which they are exact and NumPy divides several times faster.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Plays costed operations and transfers through the NPU's two queues."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -41,7 +39,7 @@ class _Queue:
         self.clock = math.inf  # While no task is ready.
         self.left = self.drain = 0.0
 
-    def start(self, other: _Queue) -> None:
+    def start(self, other: "_Queue") -> None:
         self.left, fill, self.drain, lead, own_need = self.tasks[self.done]
         finishes, other_need = self.finishes, self.other_needs[self.done]
         ready = max(finishes[own_need], other.finishes[other_need], finishes[-1] - lead) + fill

@@ -1,7 +1,5 @@
 """From a register matrix to the coefficients of the cost formulas."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, get_args
 
 import numpy as np

@@ -5,8 +5,6 @@ byte of the previous operation's block j, counted from its end. A job is one fet
 block, or a block and a slice of channels where the operation sums over them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, take

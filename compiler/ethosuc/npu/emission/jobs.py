@@ -1,7 +1,5 @@
 """Turns jobs into driver payloads. All that can be is done for every job at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -39,7 +37,7 @@ class _Operations(NamedTuple):
     after_own_weights: Array
     loads: Loads
 
-    def part(self, first: int, stop: int) -> _Operations:
+    def part(self, first: int, stop: int) -> "_Operations":
         links, span = self.first_links[first : stop + 1], slice(first, stop)
         return _Operations(
             self.matrix.take(np.arange(links[0], links[-1])),
@@ -56,7 +54,7 @@ class _Transfers(NamedTuple):
     held_back: Array
     tasks: Tasks
 
-    def part(self, first: int, stop: int) -> _Transfers:
+    def part(self, first: int, stop: int) -> "_Transfers":
         span = slice(first, stop)
         matrix = self.matrix.take(np.arange(first, stop))
         return _Transfers(

@@ -1,7 +1,5 @@
 """Feature maps at their addresses, many at a time: their registers and the bytes they cover."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple

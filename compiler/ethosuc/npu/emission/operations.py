@@ -1,7 +1,5 @@
 """From operations at their addresses to their registers, and to the bytes that they touch."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

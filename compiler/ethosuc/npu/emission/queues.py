@@ -1,7 +1,5 @@
 """Splits a job between the NPU's two queues, and adds the transfers that load its tables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Decides where each lookup table lies in the NPU's table memory, and when it is loaded."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From transfers to their registers, and to the bytes that they touch."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ethosuc.npu.arrays import columns

@@ -1,7 +1,5 @@
 """The fewest waits that keep operations and transfers from touching each other's bytes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +15,10 @@ class Spans(NamedTuple):
     start: Array
     stop: Array
 
-    def of(self, commands: Array | slice) -> Spans:
+    def of(self, commands: Array | slice) -> "Spans":
         return Spans(self.start[:, commands], self.stop[:, commands])
 
-    def overlap(self, other: Spans) -> Array:
+    def overlap(self, other: "Spans") -> Array:
         meet = (self.start[:, None] < other.stop) & (other.start < self.stop[:, None])
         result: Array = meet.any(axis=(0, 1))
         return result
@@ -36,7 +34,7 @@ class Footprints(NamedTuple):
     reads: Spans
     writes: Spans
 
-    def of(self, commands: Array | slice) -> Footprints:
+    def of(self, commands: Array | slice) -> "Footprints":
         return Footprints(self.reads.of(commands), self.writes.of(commands))
 
 

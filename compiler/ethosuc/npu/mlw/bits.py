@@ -3,8 +3,6 @@
 NumPy defines a shift by the whole width or more to give 0, and this package relies on it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array

@@ -1,7 +1,5 @@
 """Chooses a palette and a direct offset, together a "codebook", from a histogram of codes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Encodes streams of weights a batch at a time, and lays out each batch's slices as bits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

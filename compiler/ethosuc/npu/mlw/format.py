@@ -1,7 +1,5 @@
 """The format's constants and headers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, Number

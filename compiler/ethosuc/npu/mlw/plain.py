@@ -4,8 +4,6 @@ A slice's header is four and a half bytes, so the first weight, a zero, has a sl
 the second header the bytes line up, and weight n lies at byte `LEAD_BYTES` + n.
 """
 
-from __future__ import annotations
-
 from ethosuc.npu.commands import ALIGNMENT_BYTES
 from ethosuc.npu.mlw.format import (
     BOOK_HEADER_BITS,

@@ -1,7 +1,5 @@
 """Cuts the two queues of quotients into rounds, and works out how they interleave."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

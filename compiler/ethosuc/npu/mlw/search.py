@@ -5,8 +5,6 @@ A cell is in one of eleven modes, and the cheapest sequence of modes is a shorte
 every change of mode costs a slice header.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Turns sections of weights into slices of indices and zero runs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple

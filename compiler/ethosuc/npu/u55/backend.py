@@ -1,7 +1,5 @@
 """The back end for the Ethos-U55 and U65."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.npu.backend import Backend

@@ -1,7 +1,5 @@
 """How blocks share the SHRAM of the U55 and U65."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

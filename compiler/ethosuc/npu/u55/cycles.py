@@ -1,7 +1,5 @@
 """The rates of the U55's and U65's MAC and output units. See docs/cycles.md."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up

@@ -1,7 +1,5 @@
 """The Ethos-U55 and U65, as the shared search, emission and cycle model see them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array

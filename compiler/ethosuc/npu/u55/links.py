@@ -1,7 +1,5 @@
 """How the U55 and U65 perform each primitive. What they cannot do fails an assertion."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ethosuc.graph.dtype import DType

@@ -1,7 +1,5 @@
 """The registers of the Ethos-U55 and U65, and the values of their fields."""
 
-from __future__ import annotations
-
 from ethosuc.npu.primitives import Op
 from ethosuc.npu.registers import COMMON_ELEMENTWISE_MODES, CommonRegister
 

@@ -1,7 +1,5 @@
 """The U55's and U65's weight streams and scale records, one of each for every core."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from itertools import accumulate

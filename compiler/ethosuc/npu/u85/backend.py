@@ -1,7 +1,5 @@
 """The back end for the Ethos-U85."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import compress

@@ -1,7 +1,5 @@
 """Which microblocks and blocks the U85 allows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

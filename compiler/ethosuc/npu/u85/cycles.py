@@ -1,7 +1,5 @@
 """The rates of the U85's units and memory channels. See docs/cycles.md."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array, ceil_div, round_up

@@ -1,7 +1,5 @@
 """The fast weight format: a header, then values of one width."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import Array

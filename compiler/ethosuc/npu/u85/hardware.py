@@ -1,7 +1,5 @@
 """The Ethos-U85, as the shared search, emission and cycle model see it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 

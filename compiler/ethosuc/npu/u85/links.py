@@ -1,7 +1,5 @@
 """How the U85 performs each primitive. What it cannot do fails an assertion."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache

@@ -1,7 +1,5 @@
 """The registers of the Ethos-U85, and the values of their fields."""
 
-from __future__ import annotations
-
 from ethosuc.npu.primitives import Op
 from ethosuc.npu.registers import COMMON_ELEMENTWISE_MODES, Action, CommonRegister
 

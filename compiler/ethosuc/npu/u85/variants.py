@@ -1,7 +1,5 @@
 """The sizes of the Ethos-U85."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.npu.primitives import Shape

@@ -1,7 +1,5 @@
 """The U85's weight streams, one for each decoder, and its scale records."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple

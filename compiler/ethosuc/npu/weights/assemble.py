@@ -1,7 +1,5 @@
 """Encodes a list of requests: each distinct set of weights once, and all in one batch."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence

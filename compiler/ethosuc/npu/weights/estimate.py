@@ -1,7 +1,5 @@
 """Estimates the size of compressed weights from a sample, for scheduling."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

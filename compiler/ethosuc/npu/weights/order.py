@@ -1,7 +1,5 @@
 """The order in which an NPU reads weights. All generations run the same loops, in their sizes."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

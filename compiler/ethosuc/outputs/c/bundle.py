@@ -1,7 +1,5 @@
 """The C for a bundle: one memory that serves several models, which take turns in it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from ethosuc.compiled.model import CompiledModel

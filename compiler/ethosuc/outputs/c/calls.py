@@ -1,7 +1,5 @@
 """The three ways to call a model: with its edges in the arena, by rows, or in one's own buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

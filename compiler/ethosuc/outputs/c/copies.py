@@ -1,7 +1,5 @@
 """Copies in generated C: of the arguments of a WHILE or IF, and of edges that have no region."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +12,7 @@ class Copy(NamedTuple):
     reads: range
     writes: range
 
-    def spoils(self, other: Copy) -> bool:
+    def spoils(self, other: "Copy") -> bool:
         start, stop = (
             max(self.writes.start, other.reads.start),
             min(self.writes.stop, other.reads.stop),

@@ -1,7 +1,5 @@
 """`--runtime direct`: a library that runs the whole model, with no interpreter."""
 
-from __future__ import annotations
-
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Model

@@ -1,7 +1,5 @@
 """The parts that every generated library has, whichever its runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

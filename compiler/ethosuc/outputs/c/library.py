@@ -1,7 +1,5 @@
 """The entry point: a compiled model as NAME.h and NAME.c."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.compiled.model import CompiledModel

@@ -1,7 +1,5 @@
 """Where a library's data and buffers go, and checks that the firmware suits its target."""
 
-from __future__ import annotations
-
 from ethosuc.outputs.c.header import defines
 from ethosuc.outputs.c.text import ByteArray
 from ethosuc.target.ports import Route, routes_for

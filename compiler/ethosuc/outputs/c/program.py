@@ -4,8 +4,6 @@ Each is one `switch` on the step to resume at, so blocking and polling share the
 graphs that WHILE and IF call are written in place, and their `case` labels lie inside the loops.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """`--self-test`: a known-answer test of the NPU, its memories and its caches, as C."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Nothing recurses, and no kernel has an array on the stack whose size depends on 
 figures depend on the C compiler, and are about a third over the most that gcc or clang has taken.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 _RUNTIME_BYTES = 512

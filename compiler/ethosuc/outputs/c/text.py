@@ -1,7 +1,5 @@
 """Python values as C source text."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

@@ -1,7 +1,5 @@
 """`--runtime tflm`: the compiled .tflite as an array, and what TFLite Micro needs to run it."""
 
-from __future__ import annotations
-
 from ethosuc.compiled.model import CompiledModel
 from ethosuc.frontends.precompiled import UNPLANNED, offline_plan
 from ethosuc.frontends.read import read_model

@@ -5,8 +5,6 @@ Each kernel gets the most that its reference version asks for, or CMSIS-NN's (re
 Helium, DSP or plain build. Another vendor's kernels may want more.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.compiled.model import CompiledModel

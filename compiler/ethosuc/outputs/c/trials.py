@@ -6,8 +6,6 @@ The jobs are the model's own; `passes/witnesses.py` has them keep their logits. 
 from our simulator, so compiling stays a pure function that needs no interpreter.
 """
 
-from __future__ import annotations
-
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Third-party custom operators, as typed functions that the firmware supplies."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Custom
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType

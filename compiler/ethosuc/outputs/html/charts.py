@@ -1,7 +1,5 @@
 """The report's charts, as inline SVG. Each mark has a `title`, which browsers show on hover."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.compiled.model import Allocation, Occupancy, Tradeoff

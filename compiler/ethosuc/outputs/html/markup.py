@@ -1,7 +1,5 @@
 """HTML in which everything is escaped unless it is known to be markup."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """The report's sections."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ethosuc import __version__

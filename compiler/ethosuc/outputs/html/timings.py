@@ -1,7 +1,5 @@
 """The report's table of steps, and the times from a board's log that are filled in later."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A compiled model as the file that stock TFLite Micro and Arm's driver run."""
 
-from __future__ import annotations
-
 import json
 import struct
 from collections.abc import Iterable, Mapping
@@ -85,7 +83,7 @@ def deployable_model(
     return model._replace(metadata=(*kept, *ours.items()))
 
 
-def _graphs_in_place(compiled: CompiledModel) -> list[_PlannedGraph]:
+def _graphs_in_place(compiled: CompiledModel) -> "list[_PlannedGraph]":
     graphs = [_PlannedGraph(compiled, index) for index in range(len(compiled.graphs))]
     for graph, plan in zip(graphs, compiled.graphs, strict=True):
         graph.add_steps(plan.steps)
@@ -94,7 +92,7 @@ def _graphs_in_place(compiled: CompiledModel) -> list[_PlannedGraph]:
     return graphs
 
 
-def _portable_graphs(compiled: CompiledModel) -> list[_PlannedGraph]:
+def _portable_graphs(compiled: CompiledModel) -> "list[_PlannedGraph]":
     variables = resource_variables(compiled)
     if variables.initialiser == len(compiled.graphs):
         compiled = _with_empty_graph(compiled)

@@ -1,7 +1,5 @@
 """Options and versions for the operators that did not come from a TFLite file."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

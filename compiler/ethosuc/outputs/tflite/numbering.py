@@ -5,8 +5,6 @@ number within its own graph, and so gets the offset of the first graph's tensor 
 We therefore start the first graph with an empty tensor for each such operand, at the same offset.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.frontends.precompiled import UNPLANNED, is_npu_operator

@@ -6,8 +6,6 @@ graph in which one tensor is both a job's input and its output, or is copied fro
 takes either for a cycle. Only a resource variable can carry the output round to the next inference.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The jobs and their plan stay as they are. Each band is sliced from the input, wh
 the interpreter puts it, so the file is right but saves no memory.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A `Model` as a TFLite file. Each table lists its values in the slot order of TFLite's schema."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

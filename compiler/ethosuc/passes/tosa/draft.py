@@ -1,7 +1,5 @@
 """A graph that is being rewritten."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

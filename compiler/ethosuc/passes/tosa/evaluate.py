@@ -1,7 +1,5 @@
 """TOSA's elementwise operators on int64 arrays, for folding constants and filling tables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

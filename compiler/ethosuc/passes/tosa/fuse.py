@@ -1,7 +1,5 @@
 """The TOSA passes, in the order they run."""
 
-from __future__ import annotations
-
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Graph, Model, Operator
 from ethosuc.graph.tosa import Result

@@ -3,8 +3,6 @@
 Where TOSA keeps the low bits of a value that overflows, a U55 needs many steps to do the same.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Moves RESCALE, CAST and CLAMP into the operators that they feed or follow."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from ethosuc.graph.dtype import DType

@@ -3,8 +3,6 @@
 Each row of the result is a row of the values or of the updates, so it can be chosen or gathered.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

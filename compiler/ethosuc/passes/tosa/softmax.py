@@ -1,7 +1,5 @@
 """Recognises the 8-bit softmax that TFLite's converter spells out in some forty operators."""
 
-from __future__ import annotations
-
 import functools
 
 from ethosuc.graph.dtype import DType

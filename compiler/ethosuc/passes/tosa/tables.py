@@ -1,7 +1,5 @@
 """Any calculation on the elements of one 8-bit tensor is a table of 256 entries."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 
 from ethosuc.graph.dtype import DType

@@ -1,7 +1,5 @@
 """Builds a candidate: first its memory is allocated, and then, if that suits, its commands."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from operator import itemgetter

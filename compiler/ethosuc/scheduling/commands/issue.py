@@ -1,7 +1,5 @@
 """Tiles as operations: every operand at its address, and the constants gathered in one region."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import repeat
 from typing import NamedTuple

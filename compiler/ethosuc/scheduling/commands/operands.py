@@ -1,7 +1,5 @@
 """Where a stripe or a slice of an operand lies: in a whole buffer, in a ring, or in a slice."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

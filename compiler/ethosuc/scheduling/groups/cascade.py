@@ -8,8 +8,6 @@ Before a stride, a stage makes several rows in each round. In a fine cascade it 
 turns, as do the stages before it, so that their rings hold fewer rows. Then k counts its turns.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter

@@ -1,7 +1,5 @@
 """Groups that make a few rows at a time: cascades, with more or fewer of their weights buffered."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

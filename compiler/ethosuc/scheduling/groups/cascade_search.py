@@ -1,7 +1,5 @@
 """The cascades worth costing: those that lower the peak."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple

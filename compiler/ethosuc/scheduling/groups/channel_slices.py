@@ -4,8 +4,6 @@ A node alone does so to buffer only a slice or two of its weights. A pair is a c
 node that uses up each slice as soon as it is made, so that the whole result never exists.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What tiles of primitives cost, as the search sees it. The back end is asked in batches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """Groups, the unit that a schedule is made of, as the search weighs them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The plan of tiles that a chosen group becomes. Later steps know nothing of its technique."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +59,7 @@ class GroupPlan(NamedTuple):
     partial: Mapping[int, PartialBuffer] = {}  # By value.
     replaces: int | None = None  # A value that the result overwrites, element for element.
     overlap: Overlap | None = None
-    bottom_up: Callable[[], GroupPlan] | None = None  # Gives the plan for the other direction.
+    bottom_up: "Callable[[], GroupPlan] | None" = None  # Gives the plan for the other direction.
 
 
 def plan_with(group: Group, operations: Sequence[tuple[int, Tile]], **fields: Any) -> GroupPlan:

@@ -1,7 +1,5 @@
 """All the techniques together: the groups that they offer, and the plans of the chosen ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ An encoded stream follows the division into slices, and the depth and style of t
 chooses those for each layer alone, so twins are brought into line afterwards.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

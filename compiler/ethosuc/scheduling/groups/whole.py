@@ -1,7 +1,5 @@
 """Groups of one node that makes all its rows at once, with its weights buffered or not."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.arrays import round_up, take

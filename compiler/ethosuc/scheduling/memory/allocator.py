@@ -1,7 +1,5 @@
 """Addresses for blocks of memory with known lifetimes, in as small a space as can be found."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from operator import add

@@ -1,7 +1,5 @@
 """Addresses for all that a run of groups needs: whole buffers, partial ones and weight buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The schedules that the search offers for a model, by its own estimates."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

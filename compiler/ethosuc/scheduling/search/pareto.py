@@ -1,7 +1,5 @@
 """The trade-off between memory and cycles: for every budget at once, the cheapest run of groups."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

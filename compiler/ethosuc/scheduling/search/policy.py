@@ -1,7 +1,5 @@
 """Which point of the trade-off a mode asks for, and which to fall back on under a limit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

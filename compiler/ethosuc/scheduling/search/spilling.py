@@ -1,7 +1,5 @@
 """Which buffers live in the scarce memory, and which are spilled to the arena."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -3,8 +3,6 @@
 Layers and time steps repeat, so a large graph has few such patterns, and each is worked out once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,7 +36,7 @@ class Access(NamedTuple):
     extent_bytes: int
     follows_rows: bool  # Each view row lies in one row of the buffer; the bytes are that whole row.
 
-    def mirrored(self) -> Access:
+    def mirrored(self) -> "Access":
         """Return the same access with rows and bytes counted from the far end."""
         window, last_row = self.window, self.view.shape.height - 1
         end_bytes = self.start_bytes + last_row * self.stride_bytes + self.extent_bytes

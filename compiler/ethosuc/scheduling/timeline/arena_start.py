@@ -1,7 +1,5 @@
 """What has a fixed address, and so lies in the arena before all that the allocator places."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

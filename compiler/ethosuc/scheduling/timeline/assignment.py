@@ -1,7 +1,5 @@
 """Which memory each buffer lives in, and how full that makes the scarce one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ethosuc.npu.arrays import Array, sums_by

@@ -1,7 +1,5 @@
 """The timeline as arrays, so that the search can weigh all nodes and values at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

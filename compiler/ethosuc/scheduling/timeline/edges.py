@@ -1,7 +1,5 @@
 """The buffers at a model's edges, where `--stream-input` or `--separate-io` changes them."""
 
-from __future__ import annotations
-
 from ethosuc.graph.model import Graph, Model
 from ethosuc.graph.uses import entry_graphs
 from ethosuc.lowering.program import Buffer, LoweredModel, Program

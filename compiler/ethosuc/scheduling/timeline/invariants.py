@@ -1,7 +1,5 @@
 """A tensor that a WHILE hands round unchanged needs one place, not one for each graph."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The order of a job's primitives: what frees memory runs early, and what takes it up runs late."""
 
-from __future__ import annotations
-
 from bisect import insort
 from collections.abc import Sequence
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """How a buffer is stored: packed as NHWC, or in bricks of 16 channels (NHCWB16)."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

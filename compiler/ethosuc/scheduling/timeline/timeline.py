@@ -3,8 +3,6 @@
 A position is an index into the timeline's nodes, and a value is an index into its buffers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The weights' way to the NPU: read where they are stored, or copied to SRAM where that pays."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise

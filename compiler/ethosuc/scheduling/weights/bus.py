@@ -1,7 +1,5 @@
 """When the constants' bus is free to bring weights early."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a run of steps asks of the constants' bus, whatever room there is for prefetching."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple

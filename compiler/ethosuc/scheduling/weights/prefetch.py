@@ -3,8 +3,6 @@
 Prefetching uses only memory that the plan leaves free, and bus time that operations leave idle.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The slices of output channels into which plans divide primitives, each with its block."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The part of decoding that every generation shares."""
 
-from __future__ import annotations
-
 import abc
 import bisect
 import struct

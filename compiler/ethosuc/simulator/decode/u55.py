@@ -1,7 +1,5 @@
 """The commands of the Ethos-U55 and U65."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

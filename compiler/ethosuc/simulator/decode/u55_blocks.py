@@ -1,7 +1,5 @@
 """Whether a block fits the SHRAM of an Ethos-U55 or U65, as its bank registers divide it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from ethosuc.graph.dtype import DType

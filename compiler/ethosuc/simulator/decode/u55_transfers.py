@@ -1,7 +1,5 @@
 """The DMA of the Ethos-U55 and U65."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from ethosuc.npu.registers import TABLE_MEMORY_BYTES

@@ -1,7 +1,5 @@
 """The commands of the Ethos-U85."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.npu.primitives import Op, Sampling, Shape

@@ -1,7 +1,5 @@
 """Whether a block and a microblock suit an Ethos-U85's operation, and fit its buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ethosuc.graph.dtype import DType

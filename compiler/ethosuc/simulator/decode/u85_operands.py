@@ -1,7 +1,5 @@
 """The inputs, outputs and scales of the Ethos-U85's operations."""
 
-from __future__ import annotations
-
 import abc
 
 from ethosuc.graph.dtype import DType

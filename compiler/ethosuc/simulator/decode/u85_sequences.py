@@ -1,7 +1,5 @@
 """Rules that span several of the Ethos-U85's operations: chains, and kept accumulators."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from ethosuc.npu.primitives import Op, Shape

@@ -1,7 +1,5 @@
 """Carries out one step after another, each to its end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """ELEMENTWISE, up to the output's rescaling. Operands are int64 and have no zero point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

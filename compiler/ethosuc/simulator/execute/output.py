@@ -1,7 +1,5 @@
 """The output stage: zero point, clamp and table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Weights and scale records, decoded once however many stripes and inferences read them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

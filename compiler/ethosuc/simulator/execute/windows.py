@@ -1,7 +1,5 @@
 """Convolutions, pools and resizing: what reaches the accumulators. Inputs have no zero point."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.npu.primitives import Op, Sampling, Shape

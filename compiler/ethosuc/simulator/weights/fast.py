@@ -1,7 +1,5 @@
 """Decodes the U85's fast weight format: a header, then values of one width."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ethosuc.simulator.weights.layout import WeightStreamError

@@ -1,7 +1,5 @@
 """What the decoder must know of an operation, and how it refuses a stream."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

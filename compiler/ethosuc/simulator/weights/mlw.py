@@ -4,8 +4,6 @@ The format is serial, so a first pass walks it round by round and only notes whe
 NumPy then reads all the values at once.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

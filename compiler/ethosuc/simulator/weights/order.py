@@ -4,8 +4,6 @@ Both generations go block by block through the output channels. The functions he
 for one block: flat indices into its (outputs, taps, inputs), or PADDING.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From an operation's weight streams to its weights."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 

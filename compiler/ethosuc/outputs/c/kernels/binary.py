@@ -1,7 +1,5 @@
 """The formulas of elementwise operators on two or more tensors."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Fused
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import QUANTISED, DType

@@ -1,7 +1,5 @@
 """Finds an operator's kernel, and makes a C function of its body."""
 
-from __future__ import annotations
-
 import importlib
 import math
 import re

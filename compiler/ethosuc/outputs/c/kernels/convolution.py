@@ -1,7 +1,5 @@
 """Convolutions, matrix products and pools."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 The figures are those of arm-none-eabi-gcc 12 at -O2 for a Cortex-M55, as QEMU counts them.
 """
 
-from __future__ import annotations
-
 import re
 
 from ethosuc.graph.dtype import DType

@@ -1,7 +1,5 @@
 """TFLite_Detection_PostProcess, the one custom operator that has a kernel: ethosuc/detection.h."""
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.frontends.tflite.detection import DETECTION_CODE, detection_settings

@@ -1,7 +1,5 @@
 """The one loop that runs an elementwise operator, or a whole chain of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias

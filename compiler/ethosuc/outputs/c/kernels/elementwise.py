@@ -1,7 +1,5 @@
 """The kernels of elementwise operators, alone and in chains."""
 
-from __future__ import annotations
-
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.chains import parts_of
 from ethosuc.graph.dtype import DType

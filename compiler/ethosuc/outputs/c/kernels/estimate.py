@@ -1,7 +1,5 @@
 """The instructions of a CPU step, by the estimate that comes with its kernel."""
 
-from __future__ import annotations
-
 from ethosuc.errors import EthosucError
 from ethosuc.graph.attributes import Rows
 from ethosuc.graph.bound import BoundOperator

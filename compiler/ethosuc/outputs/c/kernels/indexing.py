@@ -1,7 +1,5 @@
 """Operators that move elements to or from places given at run time. Every index is checked."""
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.graph.attributes import Axis

@@ -4,8 +4,6 @@ A kernel writes a loop's body once, as a function of `Lanes`. `across` calls tha
 for a vector loop and for the scalar loop that follows it. C's arithmetic operators serve both.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -54,7 +52,7 @@ class Place(NamedTuple):
     subscript: str
     stride: int = 1
 
-    def plus(self, offset: str) -> Place:
+    def plus(self, offset: str) -> "Place":
         """Return the place that lies so many elements further on."""
         terms = [term for term in (self.subscript, offset) if term != "0"]
         return self._replace(subscript=" + ".join(terms) or "0")
@@ -114,10 +112,10 @@ class Lanes:
         """Return the quotient of two floats."""
         return f"{dividend} / {divisor}"
 
-    def choose(self, test: Test, dtype: DType, if_true: str, if_false: str) -> str:
+    def choose(self, test: "Test", dtype: DType, if_true: str, if_false: str) -> str:
         return f"{test.left} {test.relation} {test.right} ? {if_true} : {if_false}"
 
-    def truth(self, test: Test) -> str:
+    def truth(self, test: "Test") -> str:
         return f"{test.left} {test.relation} {test.right}"
 
     def extreme(self, dtype: DType, a: str, relation: str, b: str) -> str:

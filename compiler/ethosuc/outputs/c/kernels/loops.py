@@ -1,7 +1,5 @@
 """What kernels are made of: loops over strided arrays, and the steps of quantised arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Operators that move elements of any type in a pattern that is known when compiling."""
 
-from __future__ import annotations
-
 from ethosuc.graph.attributes import Axis, Mirror
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType

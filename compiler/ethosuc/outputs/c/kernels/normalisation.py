@@ -1,7 +1,5 @@
 """SOFTMAX, LOG_SOFTMAX and L2_NORMALIZATION, which work on each row of the last axis."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import TypeAlias

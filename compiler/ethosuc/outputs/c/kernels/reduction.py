@@ -4,8 +4,6 @@ Where each output comes from a long row, Helium works along that row. Otherwise 
 outputs at a time, which also keeps a sum of floats in the reference's order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

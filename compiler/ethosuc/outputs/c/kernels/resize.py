@@ -1,7 +1,5 @@
 """RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR, by any factor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ethosuc.graph.attributes import Resize

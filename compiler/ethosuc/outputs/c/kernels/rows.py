@@ -1,7 +1,5 @@
 """Calls of the runtime's rows.h, which works on whole rows, and the instructions that they take."""
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.graph.dtype import QUANTISED, DType

@@ -1,7 +1,5 @@
 """A kernel's statements, which know how often they run, for the estimate of its instructions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -12,7 +10,7 @@ class Block(NamedTuple):
     """A block is a loop, a branch or a bare pair of braces."""
 
     opening: str
-    body: Lines
+    body: "Lines"
     runs: float = 1  # How often the body runs each time that the block is reached, with Helium.
 
 
@@ -20,7 +18,7 @@ class Conditional(NamedTuple):
     """These statements are compiled only where a macro is not 0."""
 
     macro: str
-    body: Lines
+    body: "Lines"
 
 
 class Counted(NamedTuple):

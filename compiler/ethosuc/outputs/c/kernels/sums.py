@@ -4,8 +4,6 @@ Where the terms of an integer sum lie in long rows, Helium works along those. Ot
 four outputs at a time, which also keeps a sum of floats in the reference's order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ethosuc.graph.bound import BoundOperator

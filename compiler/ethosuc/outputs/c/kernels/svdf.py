@@ -1,7 +1,5 @@
 """SVDF, which other compilers leave on the CPU in models that come compiled."""
 
-from __future__ import annotations
-
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import DType
 from ethosuc.graph.model import Tensor

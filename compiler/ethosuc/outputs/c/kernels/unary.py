@@ -1,7 +1,5 @@
 """The formulas of elementwise operators on one tensor."""
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.graph.attributes import Factor, Gelu

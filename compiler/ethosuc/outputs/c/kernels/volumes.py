@@ -1,7 +1,5 @@
 """CONV_3D and CUMSUM, which exporters leave in float."""
 
-from __future__ import annotations
-
 import math
 
 from ethosuc.graph.attributes import Scan, Volume
