@@ -16,7 +16,7 @@ NOTABLE_BYTES = 1024
 # `Performance` does not save a byte of SRAM at the cost of more bytes of commands than this.
 FLASH_BYTES_PER_SRAM_BYTE = 2
 # `Size` pays at most this many percent of cycles for the last percent of SRAM that it saves.
-SRAM_WORTH = 2
+SRAM_WORTH = 3
 # `Size` adds at most this share of the result's cycles or flash, so neither more than doubles.
 MOST_ADDED_SHARE = 0.5
 # What 1% more flash must gain, in percent of the cycles. Fine stripes take many commands.
