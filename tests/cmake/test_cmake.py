@@ -93,7 +93,7 @@ def test_each_reason_to_rebuild_and_not_to(tmp_path, cmake, generator):
     assert project.rebuilds() == (True, False)
     project.replace("board.ini", BOARD_INI.encode() + b"OffChipFlash_clock_scale=0.5\n")
     assert project.rebuilds() == (True, True)
-    project.configure(body, "-DMORE=MAX_SRAM;1M")
+    project.configure(body, "-DMORE=FORCE_CPU;TANH")
     assert project.rebuilds() == (True, False)
     project.configure(body, "-DETHOSU_ACCELERATOR=ethos-u55-64")
     assert project.rebuilds() == (True, True)

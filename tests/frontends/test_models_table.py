@@ -223,7 +223,7 @@ def test_what_is_too_large_is_refused_before_allocating():
 def test_a_small_file_cannot_unfold_into_a_huge_model():
     from ethosuc.outputs.tflite.writer import _Builder
 
-    out = _Builder()
+    out = _Builder(0)
     graph = out.table("r", [out.references([out.table("", [])] * 3000)])
     out.Finish(out.table("I-r", [3, None, out.references([graph] * 3000)]), b"TFL3")
     assert "over and over" in refusal(bytes(out.Output()))

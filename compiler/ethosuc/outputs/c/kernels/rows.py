@@ -9,6 +9,7 @@ from ethosuc.outputs.c.text import c_type
 
 VECTOR_BYTES = 16
 _MOST_UNROLLED = 3
+_POINTER_INSTRUCTIONS = 3  # To set and move a copy's two pointers.
 _WIDE_LANES = 8
 MOST_WIDE_STRIDE = 2**13 - 1  # The offsets of all its lanes fit 16 bits.
 
@@ -17,7 +18,8 @@ def copied(to: str, origin: str, size_bytes: int) -> Counted:
     """Return a statement that copies bytes to a place that they do not overlap."""
     if size_bytes < VECTOR_BYTES:
         return Counted([f"memcpy({to}, {origin}, {size_bytes});"], 2 * math.ceil(size_bytes / 4))
-    return Counted([f"ethosuc_copy({to}, {origin}, {size_bytes});"], _over_vectors(size_bytes, 2))
+    instructions = _POINTER_INSTRUCTIONS + _over_vectors(size_bytes, 2)
+    return Counted([f"ethosuc_copy({to}, {origin}, {size_bytes});"], instructions)
 
 
 def moved(to: str, origin: str, size_bytes: int) -> Counted:
