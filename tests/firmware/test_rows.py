@@ -80,6 +80,15 @@ def test_a_batch_is_given_a_row_of_each_image_at_a_time(tmp_path):
     assert_c_is_exact(tmp_path, image(batch=2), **BY_ROWS)
 
 
+@pytest.mark.parametrize(("first", "count"), [(0, 9), (21, 7), (22, 8), (23, 25), (47, 1)])
+def test_rows_that_the_model_crops_away_are_skipped(first, count, tmp_path):
+    b = ModelBuilder()
+    kept = b.slice(b.input((1, 48, 40, 8)), (0, first, 0, 0), (1, count, 40, 8))
+    model = b.build(b.conv2d(kept, 2, kernel=3))
+    assert_exact(model, stream_input=True, optimise="Size")
+    assert_c_is_exact(tmp_path, model, stream_input=True, optimise="Size")
+
+
 def test_a_tighter_limit_takes_thinner_bands():
     loose = compile_c(image(), stream_input=True, optimise="Speed", max_sram=20_000).compiled
     tight = assert_exact(image(), stream_input=True, max_sram=6_000).compiled

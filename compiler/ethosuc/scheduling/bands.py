@@ -29,13 +29,35 @@ class BandWriter:
         steps: list[NpuJob | Operator] = []
         streams = [each for each in emitted if each.commands]
         for each in emitted:
-            operators = [self._operator(band, whole is None) for band in each.bands]
+            skipped, kept = self._skipped_and_kept(each.bands)
+            steps += [self._operator(band, whole is None) for band in skipped]
+            operators = [self._operator(band, whole is None) for band in kept]
             steps += operators
             if whole and each.commands:
-                steps.append(
-                    self._part(whole, each, operators, each is streams[0], each is streams[-1])
-                )
+                own, ends = each._replace(bands=kept), (each is streams[0], each is streams[-1])
+                steps.append(self._part(whole, own, operators, *ends))
         return steps
+
+    def _skipped_and_kept(self, bands: Sequence[Band]) -> tuple[tuple[Band, ...], tuple[Band, ...]]:
+        """Part the rows that later ones replace in the ring, before a job can run, from the rest.
+
+        A model that crops its input has such rows. They are asked for, but are no job's input.
+        """
+        stored = self._tensors[self._graph.inputs[0]]
+        row_bytes = stored.size_bytes // stored.shape[1]
+        latest = {
+            band.address + place * row_bytes: row
+            for band in bands
+            for place, row in enumerate(band.rows)
+        }
+        first_kept = min(latest.values(), default=0)
+        skipped, kept = [], []
+        for band in bands:
+            count = max(first_kept - band.rows.start, 0)
+            skipped.append(band._replace(rows=band.rows[:count]))
+            address = band.address + count * row_bytes
+            kept.append(band._replace(rows=band.rows[count:], address=address))
+        return tuple(b for b in skipped if b.rows), tuple(b for b in kept if b.rows)
 
     def _part(
         self,
