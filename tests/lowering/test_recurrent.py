@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.builder import ModelBuilder
+from tests.support.check import assert_exact
 from tests.support.one_operator import check_operator
 
 
@@ -59,6 +61,13 @@ def test_svdf(batch, settings):
         return b.svdf(x, 7, **settings)
 
     check_operator(make, (batch, 12), inferences=max(10, settings["memory"]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_svdf_has_every_bit_of_its_factor(seed):
+    """A factor in float32 would move about one value in 5,000 of a 16-bit state."""
+    b = ModelBuilder(seed=seed)
+    assert_exact(b.build(b.svdf(b.input((1000, 40)), 64, memory=1)), inferences=1)
 
 
 @pytest.mark.parametrize("zero_point", [-50, 0, 100])

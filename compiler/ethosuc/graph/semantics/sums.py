@@ -12,7 +12,7 @@ from ethosuc.graph.dtype import DType
 from ethosuc.graph.kinds import Trait, kinds_with
 from ethosuc.graph.model import Tensor
 from ethosuc.graph.semantics.scales import square_factor
-from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, in_float32, quantize_scale
+from ethosuc.numerics.fixed_point import UNIT_SCALE, Scale, quantize_scale
 from ethosuc.numerics.integer import Integers, quantize_scales
 
 WEIGHTS = 1  # Their position among the inputs of a layer: a convolution or FULLY_CONNECTED.
@@ -98,8 +98,11 @@ def reduction_scale(node: BoundOperator) -> Scale:
 
 
 def svdf_factor(values: Tensor, weights: Tensor, result: Tensor) -> float:
-    """Return the factor after one of SVDF's two sums, which its kernel works out in float32."""
-    return in_float32(in_float32(values.scale * weights.scale) / result.scale)
+    """Return the factor after one of SVDF's two sums.
+
+    The interpreters that `verify` installs work it out in float64, and older ones in float32.
+    """
+    return values.scale * weights.scale / result.scale
 
 
 def largest_weighted_sum(node: BoundOperator) -> int:
