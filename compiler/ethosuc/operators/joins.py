@@ -107,20 +107,33 @@ def _pad(builder: Builder, node: BoundOperator) -> None:
 
 
 def _mirror_pad(builder: Builder, node: BoundOperator) -> None:
-    """Mirror one axis at a time, so that corners come from borders already made."""
+    """Mirror two axes at a time. An image then needs nothing between its input and its result."""
     x, edge = builder.peek(node), int(node.attributes(Mirror).mode == "REFLECT")
-    for axis, (before, after) in enumerate(node.constant(1).tolist()):
-        if before or after:
-            size = x.shape[axis]
-            shape = (*x.shape[:axis], before + size + after, *x.shape[axis + 1 :])
-            out = builder.temporary(shape, x.dtype, like=x)
-            builder.copy(out.slice(axis, 0, before), x.slice(axis, edge, before).reverse(axis))
-            builder.copy(out.slice(axis, before, size), x)
-            builder.copy(
-                out.slice(axis, before + size, after), x.slice(axis, size - 1 - edge, after, -1)
-            )
-            x = out
+    borders = [(axis, *pair) for axis, pair in enumerate(node.constant(1).tolist()) if any(pair)]
+    for start in range(0, len(borders), 2):
+        shape = list(x.shape)
+        for axis, before, after in borders[start : start + 2]:
+            shape[axis] += before + after
+        out = builder.temporary(tuple(shape), x.dtype, like=x)
+        copies = [(out, x)]
+        for border in borders[start : start + 2]:
+            copies = [part for pair in copies for part in _mirrored(*pair, *border, edge)]
+        for target, origin in copies:
+            builder.copy(target, origin)
+        x = out
     builder.bind(node, x)
+
+
+def _mirrored(
+    out: StridedView, x: StridedView, axis: int, before: int, after: int, edge: int
+) -> list[tuple[StridedView, StridedView]]:
+    """Return the first border, the middle and the last border along an axis, with their origins."""
+    size = x.shape[axis]
+    return [
+        (out.slice(axis, 0, before), x.slice(axis, edge, before).reverse(axis)),
+        (out.slice(axis, before, size), x),
+        (out.slice(axis, before + size, after), x.slice(axis, size - 1 - edge, after, -1)),
+    ]
 
 
 LOWERINGS: dict[str, Lowering] = {
