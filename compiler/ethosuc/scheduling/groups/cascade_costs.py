@@ -115,10 +115,11 @@ class CascadeGroups:
         is_alone = leads & (stages.tail[roles] == roles)
         each_bytes = np.where(is_alone, REPEAT_OPERATION_BYTES, FRESH_OPERATION_BYTES)
         each_bytes[costs.reads_rows[at]] = JOB_BYTES
-        # A stripe at the edge is shorter, but reads all the weights.
+        # A stripe at the edge is shorter, but reads all the weights and sets all the registers.
         edge_share = np.maximum(costs.nodes.rows[at] / rows, 1) - (stripes - 1)
         full_cycles, full_idle_cycles = costs.operation_time(choices, each_bytes)
-        edge_cycles, edge_idle_cycles = costs.operation_time(choices, each_bytes, edge_share)
+        first_bytes = np.maximum(each_bytes, FRESH_OPERATION_BYTES)
+        edge_cycles, edge_idle_cycles = costs.operation_time(choices, first_bytes, edge_share)
         # The leader does not wait for the stripe before it.
         waits = np.where(leads, 1, stripes)
         stalled_cycles = waits * stall_cycles(choices, costs.tile_shape(at, rows))
