@@ -116,6 +116,15 @@ def test_size_is_smaller_and_performance_is_faster():
         assert sum(point.chosen for point in compiled.tradeoffs) == 1
 
 
+def test_size_gives_up_a_large_buffer_of_weights_even_if_that_doubles_the_cycles():
+    b = ModelBuilder()
+    x = b.input((1, 4, 82, 16), "int16")
+    y = b.conv2d(x, 32, kernel=4, stride=(1, 2), padding="VALID")
+    model, edges_bytes = b.build(y), 2 * (4 * 82 * 16 + 40 * 32)
+    fast, small = (compile_for(model, optimise=mode) for mode in ("Performance", "Size"))
+    assert small.sram_bytes <= edges_bytes and small.cycles > 2 * fast.cycles
+
+
 @pytest.mark.parametrize("network", NETWORKS)
 def test_size_is_never_larger_than_performance_and_both_meet_the_same_limits(network):
     model = network()

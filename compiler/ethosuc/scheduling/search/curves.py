@@ -115,14 +115,15 @@ class ParetoCurves:
         price = flash_weight * plain_cycles / max(1, plain_bytes)
         groups = _favouring_bands(groups, self._problem.costs.reads_rows, plain_cycles)
         frontier = ParetoFrontier(_within(groups, most_bytes), price, most_bytes)
-        fixed_bytes = (
-            self._problem.arena.planned_address if assignment.scarce_region == ARENA_REGION else 0
-        )
+        is_arena = assignment.scarce_region == ARENA_REGION
+        fixed_bytes = self._problem.arena.planned_address if is_arena else 0
+        whole_bytes = assignment.alone_bytes.max(initial=0) if is_arena else -1
+        plain = [point.column for point in frontier.points if point.memory_bytes <= whole_bytes]
         points = []
         for scarce_bytes, cycles, stream_bytes, column in frontier.points:
             flash_bytes = weights_bytes + stream_bytes
             total_bytes = fixed_bytes + scarce_bytes + flash_bytes * self._constants_in_sram
-            footprint = Footprint(total_bytes, cycles, flash_bytes)
+            footprint = Footprint(total_bytes, cycles, flash_bytes, is_plain=[column] == plain[-1:])
             points.append(ParetoPoint(footprint, scarce_bytes, assignment, frontier, column, price))
         return points
 

@@ -13,6 +13,8 @@ class Footprint(NamedTuple):
     memory_bytes: int
     cycles: int
     flash_bytes: int
+    # It is the fastest that needs no more arena than whole layers with unbuffered weights do.
+    is_plain: bool = False
 
 
 def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
@@ -40,7 +42,11 @@ def preferred(points: Sequence[Footprint], optimise: Optimise) -> int:
         return chosen
     # A large saving over `Performance` must not excuse a last step that gains next to nothing.
     return min(
-        (index for index, point in enumerate(points) if _is_worth_it(points[chosen], point)),
+        (
+            i
+            for i, point in enumerate(points)
+            if point.is_plain or _is_worth_it(points[chosen], point)
+        ),
         key=lambda i: points[i].memory_bytes ** tuning.SRAM_WORTH * points[i].cycles,
     )
 
