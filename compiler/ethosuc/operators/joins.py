@@ -109,7 +109,7 @@ def _pad(builder: Builder, node: BoundOperator) -> None:
 def _mirror_pad(builder: Builder, node: BoundOperator) -> None:
     """Mirror two axes at a time. An image then needs nothing between its input and its result."""
     x, edge = builder.peek(node), int(node.attributes(Mirror).mode == "REFLECT")
-    borders = [(axis, *pair) for axis, pair in enumerate(node.constant(1).tolist()) if any(pair)]
+    borders = [(axis, a, b) for axis, (a, b) in enumerate(node.constant(1).tolist()) if a or b]
     for start in range(0, len(borders), 2):
         shape = list(x.shape)
         for axis, before, after in borders[start : start + 2]:
@@ -117,7 +117,9 @@ def _mirror_pad(builder: Builder, node: BoundOperator) -> None:
         out = builder.temporary(tuple(shape), x.dtype, like=x)
         copies = [(out, x)]
         for border in borders[start : start + 2]:
-            copies = [part for pair in copies for part in _mirrored(*pair, *border, edge)]
+            copies = [
+                part for to, origin in copies for part in _mirrored(to, origin, *border, edge)
+            ]
         for target, origin in copies:
             builder.copy(target, origin)
         x = out
