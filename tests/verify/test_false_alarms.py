@@ -13,6 +13,7 @@ from tests.support import firmware_models, rich_models
 from tests.support.builder import ModelBuilder
 from tests.support.cli import ethosuc
 from tests.support.schema import edited
+from tests.support.tosa_builder import TosaBuilder
 
 ROWS = 20
 
@@ -136,3 +137,12 @@ def test_all_around_a_third_partys_operator_is_verified():
     assert len(assert_accepted(source).stand_ins) == 1
     for other in (network(ModelBuilder.average_pool), network(ModelBuilder.max_pool, b"2")):
         assert not verify(source, compiled_of(other)).exact
+
+
+def test_a_model_with_no_inputs_has_one_result_to_compare():
+    def mask(values):
+        b = TosaBuilder()
+        return b.build(b.identity(b.constant(values, "int8")))
+
+    assert_accepted(mask([1, 2, 3]))
+    assert not verify(mask([1, 2, 3]), compiled_of(mask([1, 2, 4]))).exact

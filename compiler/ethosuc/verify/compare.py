@@ -156,6 +156,7 @@ class _Comparison(NamedTuple):
             tuple(map("{operator} '{name}': {constraint} ({detail})".format_map, inexact)),
             tuple(dict.fromkeys(map(operator_title, filter(is_third_party, operators)))),
             record.get("source_sha256") not in (None, self.source_sha256),
+            any(each.inputs for each in inferences),
         )
 
     def _source_call(self, inference: _Inference) -> Call:

@@ -35,6 +35,7 @@ class Verification(NamedTuple):
     stated_bounds: tuple[str, ...]  # The operators that our compiler says are not exact.
     stand_ins: tuple[str, ...]  # Third parties' operators, which were not run.
     other_source: bool  # The compiled model records the hash of another source.
+    has_inputs: bool
 
     @property
     def wrong_layer(self) -> LayerResult | None:
@@ -55,7 +56,12 @@ class Verification(NamedTuple):
 
     @property
     def conclusive(self) -> bool:
-        """Whether the inputs moved an output, or else a layer with the last one compared too."""
+        """Whether the inputs moved an output, or else a layer with the last one compared too.
+
+        A model with no inputs, as ExecuTorch makes of a constant mask, has only one result.
+        """
+        if not self.has_inputs:
+            return True
         return any(output.varies for output in self.outputs) or (
             any(layer.varies for layer in self.layers) and self.layers[-1].values > 0
         )
