@@ -31,10 +31,7 @@ class Module(NamedTuple):
 
 
 class DropAnnotations(ast.NodeTransformer):
-    """Our annotations are only for mypy, but `NamedTuple` would parse each one at every start."""
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom | None:
-        return None if node.module == "__future__" else node  # That turns them into strings.
+    """Our annotations are only for mypy, but Python would evaluate each one at every start."""
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         node.annotation = ast.copy_location(ast.Constant(None), node)  # A field must have one.
