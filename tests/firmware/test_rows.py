@@ -89,6 +89,14 @@ def test_rows_that_the_model_crops_away_are_skipped(first, count, tmp_path):
     assert_c_is_exact(tmp_path, model, stream_input=True, optimise="Size")
 
 
+def test_rows_do_not_land_on_the_unused_part_of_another_input():
+    b, means = ModelBuilder(), []
+    for _ in range(3):
+        corner = b.slice(b.input((5, 1, 5, 2, 4)), (4, 0, 0, 1, 0), (1, 1, 5, 1, 4))
+        means.append(b.mean(b.reshape(corner, (5, 1, 1, 1, 4)), (0, 1, 2, 4)))
+    assert_exact(b.build(*means), stream_input=True, memory_mode="Sram_Only")
+
+
 def test_a_tighter_limit_takes_thinner_bands():
     loose = compile_c(image(), stream_input=True, optimise="Speed", max_sram=20_000).compiled
     tight = assert_exact(image(), stream_input=True, max_sram=6_000).compiled

@@ -217,9 +217,11 @@ class Cascade:
 
     def overlaps(self) -> Iterator[tuple[int, int, int]]:
         """Yield each input and output that can share memory, and how many bytes they can share."""
+        # The CPU writes a streamed input's first rows before the job, which takes its inputs whole.
+        results = [r for r in self.outputs if not self._nodes[self._values[r].first].reads_rows]
         for source in self.inputs:
             source_bytes = self._values[source].storage.aligned_bytes
-            for result in self.outputs:
+            for result in results:
                 result_bytes = self._values[result].storage.aligned_bytes
                 shared_bytes = min(
                     source_bytes, result_bytes - self.clearance_bytes(source, result)
