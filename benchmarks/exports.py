@@ -29,6 +29,7 @@ class Run:
             system=SYSTEMS[family],
             optimise="Performance",
             arena_cache_size=None,
+            stream_input=False,
             repeats=repeats,
         )
         self.usages, self.left_out = {}, {}

@@ -1,18 +1,20 @@
 """Compile a folder of models with ethosuc and with Vela, and print Markdown tables of both.
 
 Sizes are read from Vela's .tflite and from our report, and cycles are estimated from the command
-streams by one model. Times are of whole processes, with our cache off.
+streams by one model. Times are of whole processes, with our cache off. `--optimise Speed` is given
+the SRAM of Vela's `Performance`, and takes only the models that are wholly on Vela's NPU.
 """
 
 import argparse
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from processes import SCRIPTS, Usage, side_by_side
+from processes import SCRIPTS, Usage, measure, side_by_side
 
 SYSTEMS = {
     "u55": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
@@ -42,16 +44,29 @@ def parse_arguments():
 
 
 def run_both(model, arguments, folder):
+    """Return both compilers' usage, or None for a model that `Speed` leaves out."""
     flags = [model, "--output-dir", folder, "--config", "Arm/vela.ini"]
     flags += ["--accelerator-config", arguments.accelerator_config]
     flags += ["--system-config", arguments.system[0], "--memory-mode", arguments.system[1]]
-    flags += ["--optimise", arguments.optimise]
     if arguments.arena_cache_size:
         flags += ["--arena-cache-size", arguments.arena_cache_size]
-    ours = "--no-cache", "--cpu-ops", "all", "--name", model.stem
-    ours += ("--stream-input",) * arguments.stream_input
-    commands = [SCRIPTS / "vela", *flags], [SCRIPTS / "ethosuc", "compile", *flags, *ours]
-    return side_by_side(commands, arguments.repeats)
+    ours = [SCRIPTS / "ethosuc", "compile", *flags, "--optimise", arguments.optimise, "--no-cache"]
+    ours += ["--cpu-ops", "all", "--name", model.stem] + ["--stream-input"] * arguments.stream_input
+    is_speed = arguments.optimise == "Speed"
+    vela = [
+        SCRIPTS / "vela",
+        *flags,
+        "--optimise",
+        "Performance" if is_speed else arguments.optimise,
+    ]
+    if is_speed:
+        measure(vela)
+        inspect = [SCRIPTS / "ethosuc", "inspect", "--json", f"{folder}/{model.stem}_vela.tflite"]
+        facts = json.loads(subprocess.check_output(inspect))
+        if facts["cpu_operators"]:
+            return None
+        ours += ["--max-sram", str(facts["sram_bytes"])]
+    return side_by_side([vela, ours], arguments.repeats)
 
 
 def read_results(usages, arguments, folder):
@@ -125,7 +140,7 @@ def main():
     arguments = parse_arguments()
     with tempfile.TemporaryDirectory() as folder:
         usages = {model.stem: run_both(model, arguments, folder) for model in arguments.models}
-        results = read_results(usages, arguments, folder)
+        results = read_results({k: pair for k, pair in usages.items() if pair}, arguments, folder)
     print_summary(results)
     print()
     print_table(results)
