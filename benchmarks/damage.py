@@ -90,8 +90,8 @@ def run_misreading(bench, patterns, victim, seed):
             return bank
         return bank._replace(weights=shuffled(bank.weights, np.random.default_rng(seed)))
 
-    def record(core, operation):
-        operate(core, operation)
+    def record(core, *arguments):
+        operate(core, *arguments)
         results.append(None if core._result is None else hash(core._result.tobytes()))
 
     with (
