@@ -12,7 +12,7 @@ Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 Item = TypeVar("Item")
 Number = TypeVar("Number", int, Array)
 
-_WORKING_BYTES = 15 << 20  # Enough for a batch of weights.
+_WORKING_BYTES = 30 << 20  # Enough for a batch of weights, and later for a few MB of them as C.
 
 
 def prepare_heap() -> None:

@@ -185,7 +185,11 @@ class _Search:
             for points in curves
             for index in policy.fallbacks(footprints(points), least_cycles)
         ]
-        return sorted(fallbacks, key=lambda point: point.footprint.cycles)
+        # Spilling a buffer that only ever lies in a ring changes nothing, so curves share points.
+        distinct = {own.footprint: own}
+        for point in fallbacks:
+            distinct.setdefault(point.footprint, point)
+        return sorted(list(distinct.values())[1:], key=lambda point: point.footprint.cycles)
 
     def _only_flash_is_short(self) -> bool:
         others = [limit for limit in self.limits if limit.measure != "flash_bytes"]
