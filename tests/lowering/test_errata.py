@@ -5,8 +5,10 @@ import pytest
 
 from ethosuc.errors import EthosucError
 from ethosuc.frontends.read import read_model
+from ethosuc.graph.attributes import Gelu
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.semantics.errata import CROSSINGS, ERRATA, Remedy
+from ethosuc.numerics import tables
 from ethosuc.options import Options
 from ethosuc.outputs.c.library import render_c
 from ethosuc.outputs.tflite import write_model
@@ -110,6 +112,37 @@ def test_a_table_saturates_at_infinity(zero_point, tmp_path):
     )
     (result,) = run_on(GENERATIONS[0], source, [[values]], tmp_path)
     assert (result[values > 6] == 127).all() and (result[values < -6] == -128).all()
+
+
+def word_function(kind, attributes, input_scale, output_scale):
+    b = ModelBuilder()
+    x = b.input((1, 65536), "int16", scale=input_scale)
+    return b.build(b.unary(kind, x, attributes, scale=output_scale))
+
+
+# With these scales, glibc 2.36 gives the references another table than exact functions do.
+HOST_DEPENDENT = [
+    ("LOG", None, 0.00010115896, 0.00011938911),
+    ("GELU", Gelu(False), 6.27e-05, 9.29e-05),
+    ("GELU", Gelu(True), 0.000117, 0.000162),
+]
+
+
+@pytest.mark.parametrize("case", HOST_DEPENDENT)
+def test_verify_accepts_a_table_that_the_host_would_round_otherwise(case, tmp_path):
+    source, values = word_function(*case), every_value("int16")
+    ((theirs,),) = Session("litert", source, 1, 0).start([[values]])()
+    differences = np.abs(run_on(GENERATIONS[0], source, [[values]], tmp_path)[0] - theirs)
+    assert differences.max() <= 1 and differences.mean() < 0.01
+
+
+@pytest.mark.parametrize("case", HOST_DEPENDENT)
+def test_verify_notices_a_wrong_table_that_has_doubtful_entries(case, monkeypatch):
+    knots = tables.interpolation_knots
+    monkeypatch.setattr(tables, "interpolation_knots", lambda *given: knots(*given) | 1)
+    source = word_function(*case)
+    compilation = compile_c(source, emit=("tflite",))
+    assert not check(source, compilation, inputs=[[every_value("int16")]]).exact
 
 
 def test_verify_says_that_the_reference_wraps():

@@ -35,17 +35,17 @@ def test_approximate_gelu():
 
 
 @pytest.mark.parametrize("approximate", [False, True])
-def test_int16_gelu_keeps_its_stated_bound_or_leaves_the_npu(approximate):
+def test_int16_gelu_is_reported_as_inexact_or_leaves_the_npu(approximate):
     def make(b, x):
         return b.unary("GELU", x, Gelu(approximate))
 
-    assert check_everywhere(make, "int16", 0, tolerance=1).inexact_operators
+    assert check_everywhere(make, "int16", 0).inexact_operators
     assert check_everywhere(make, "int16", 0, exact=True, wholly_on_npu=False).cpu_operators
 
 
 def test_a_table_that_hangs_on_the_hosts_last_bit_is_reported():
     spec = {"shape": (1, 256), "dtype": "uint8", "scale": 0.015232665464282036, "zero_point": 125}
-    checks = {"inputs": [[every_value("uint8")]], "tolerance": 1, "on": GENERATIONS[:1]}
+    checks = {"inputs": [[every_value("uint8")]], "on": GENERATIONS[:1]}
     (compilation,) = check_operator(lambda b, x: b.unary("TANH", x), spec, **checks)
     assert compilation.compiled.inexact_operators
 

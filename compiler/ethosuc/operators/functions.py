@@ -7,7 +7,7 @@ import numpy as np
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
 from ethosuc.graph.kinds import kinds_of
-from ethosuc.graph.semantics.functions import byte_tables, float_steps, word_knots
+from ethosuc.graph.semantics.functions import byte_tables, doubtful_entries, word_knots
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import (
@@ -50,10 +50,7 @@ def _host_independent(node: BoundOperator) -> Iterator[str]:
         return
     if x.dtype is DType.INT16:
         yield f"'{x.name}' is int16"
-        return
-    steps = float_steps(node).astype(np.float64).clip(-512, 512)
-    # Those functions are good to two units in the last place.
-    if (np.abs(steps % 1 - 0.5) < 2**-22 * np.abs(steps).clip(32)).any():
+    elif doubtful_entries(node).any():
         yield f"'{x.name}' has scale {x.scale:.9g} and '{y.name}' {y.scale:.9g}"
 
 

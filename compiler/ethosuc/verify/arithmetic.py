@@ -49,6 +49,12 @@ def stored(
     return (rescaled(totals, scales, wide) + y.zero_point).clip(*activation_range(activation, y))
 
 
+def interpolated(knots: Array, x: Array) -> Array:
+    """Look values up in a table with a knot at every 128th int16."""
+    below, offset = np.divmod(x.clip(-32768, 32767).astype(np.int64) + 32768, 128)
+    return np.asarray(knots[below] + ((knots[below + 1] - knots[below]) * offset + 64 >> 7))
+
+
 def products(x: Array, weights: Array) -> Array:
     """Return the sums of products of each row of `x` with each row of `weights`."""
     # Floats hold these sums exactly, and BLAS is quick with them.

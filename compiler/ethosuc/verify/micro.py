@@ -20,6 +20,7 @@ from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.outputs.tflite import write_model
 from ethosuc.simulator.layout import Array
 from ethosuc.verify.arithmetic import (
+    interpolated,
     layer_factors,
     layer_totals,
     levels,
@@ -142,22 +143,16 @@ def _lstm(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     return [np.stack(outputs, time_axis), hidden, cell]
 
 
-def _interpolated(knots: Array, x: Array) -> Array:
-    """Look values up in a table with a knot at every 128th int16."""
-    below, offset = np.divmod(x.clip(-32768, 32767).astype(np.int64) + 32768, 128)
-    return np.asarray(knots[below] + ((knots[below + 1] - knots[below]) * offset + 64 >> 7))
-
-
 def _softmax(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     """The two interpreters fill the int16 kernel's tables in floats of different widths."""
     exponentials, reciprocals = (np.asarray(knots, np.int64) for knots in softmax.word_tables())
     x = values[0].astype(np.int64)
     gaps = rescaled(x - x.max(axis=-1, keepdims=True), [softmax.word_scale(node)])
-    powers = _interpolated(exponentials, gaps + 32767)
+    powers = interpolated(exponentials, gaps + 32767)
     totals = powers.sum(axis=-1, keepdims=True)
     bits = np.frexp(totals)[1].astype(np.int64)
     mantissas = (totals << 18 >> bits) + 1 >> 1  # From 1 to 2, with 16 fractional bits.
-    shares = powers * _interpolated(reciprocals, mantissas - 3 * 2**15)
+    shares = powers * interpolated(reciprocals, mantissas - 3 * 2**15)
     return [((shares >> bits - 2) + 1 >> 1).clip(0, 32767)]
 
 

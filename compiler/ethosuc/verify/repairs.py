@@ -11,10 +11,11 @@ import numpy as np
 
 from ethosuc.graph.attributes import Factor
 from ethosuc.graph.bound import BoundOperator
-from ethosuc.graph.semantics import sums
+from ethosuc.graph.dtype import DType
+from ethosuc.graph.semantics import functions, sums
 from ethosuc.numerics.fixed_point import quantize_scale
 from ethosuc.simulator.layout import Array
-from ethosuc.verify.arithmetic import layer_factors, layer_totals, levels, stored
+from ethosuc.verify.arithmetic import interpolated, layer_factors, layer_totals, levels, stored
 
 Repair = Callable[[BoundOperator, Sequence[Array]], list[Array]]
 
@@ -74,10 +75,20 @@ def _quotient(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     return [np.where(is_tiny, y.zero_point, np.nan)]
 
 
+def _tabulated(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
+    """Repair only the results that come from a table's doubtful entries, which are few."""
+    dtype, is_doubtful = node.input().dtype, functions.doubtful_entries(node)
+    places = values[0].astype(np.int64) - dtype.minimum
+    if dtype is not DType.INT16:
+        return [np.where(is_doubtful, functions.byte_tables([node])[0], np.nan)[places]]
+    right = interpolated(functions.word_knots(node), values[0])
+    return [np.where((is_doubtful[:-1] | is_doubtful[1:])[places // 128], right, np.nan)]
+
+
 def _exponential(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
     y = node.output()
     is_huge = levels(node, values, 0) * node.input().scale > np.log(2**30 * y.scale)
-    return [np.where(is_huge, y.dtype.maximum, np.nan)]
+    return [np.where(is_huge, y.dtype.maximum, _tabulated(node, values)[0])]
 
 
 def _zeros(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
@@ -88,6 +99,7 @@ def _zeros(node: BoundOperator, values: Sequence[Array]) -> list[Array]:
 REPAIRS: dict[str, Repair] = {
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"), _layer),
     **dict.fromkeys(("MEAN", "SUM"), _total),
+    **dict.fromkeys(("GELU", "LOG", "TANH"), _tabulated),
     "DIV": _quotient,
     "EXP": _exponential,
     "PRELU": _prelu,

@@ -133,6 +133,14 @@ def _is_steep(node: BoundOperator) -> bool:
     return has_steep_knots(node)
 
 
+def _depends_on_host(node: BoundOperator) -> bool:
+    if not _is_quantised(node) or (node.kind == "TANH" and node.input().dtype is not DType.UINT8):
+        return False
+    from ethosuc.graph.semantics.functions import doubtful_entries
+
+    return bool(doubtful_entries(node).any())
+
+
 def _overflows_floats(node: BoundOperator) -> bool:
     if not _is_quantised(node, DType.INT16):
         return False
@@ -289,6 +297,10 @@ ERRATA = (
     Erratum(
         ["EXP"], "int16, where the largest input overflows float32",
         _overflows_floats, "gives 0 for infinity", Remedy.REPAIRED,
+    ),
+    Erratum(
+        ["EXP", "GELU", "LOG", "TANH"], "a table's entry is at almost a half (for TANH, in uint8)",
+        _depends_on_host, "rounds as its host's C library does", Remedy.REPAIRED, is_likely=False,
     ),
     Erratum(
         ["PRELU"], "int16 slopes",

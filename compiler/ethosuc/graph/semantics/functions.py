@@ -1,6 +1,7 @@
 """The tables by which TFLite computes quantised functions of one value."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ethosuc.numerics.elementary import Floats, round_half_away
 from ethosuc.numerics.integer import Integers
 
 _f32 = np.float32
+# A C library's float functions are good to two units in the last place.
+_LIBRARY_ERROR = 2**-22
 
 
 def byte_levels(tensors: Sequence[Tensor]) -> Integers:
@@ -77,14 +80,36 @@ def byte_tables(nodes: Sequence[BoundOperator]) -> Integers:
 
 def word_knots(node: BoundOperator) -> Integers:
     """Return the 513 values that an int16 operator interpolates between."""
+    return _knots(node, partial(_in_floats, node))
+
+
+def _knots(node: BoundOperator, function: tables.Function) -> Integers:
     input_scale, output_scale = _f32(node.input().scale), _f32(node.output().scale)
     with np.errstate(all="ignore"):
         return tables.interpolation_knots(
-            lambda values: _in_floats(node, values),
+            function,
             float(input_scale * _f32(-32768)),
             float(input_scale * _f32(32767)),
             float(_f32(65536) / (output_scale * _f32(32767) - output_scale * _f32(-32768))),
         )
+
+
+def doubtful_entries(node: BoundOperator) -> Floats:
+    """Tell for each entry of an operator's table whether a C library's error could change it.
+
+    Our functions are correctly rounded, but the references fill their tables with their host's.
+    """
+    if node.input().dtype is not DType.INT16:
+        steps = float_steps(node).astype(np.float64).clip(-512, 512)
+        return np.asarray(np.abs(steps % 1 - 0.5) < _LIBRARY_ERROR * np.abs(steps).clip(32))
+
+    def with_errors(x: Floats) -> Floats:
+        y = _in_floats(node, x)
+        size = np.abs(x if node.kind == "GELU" else y)  # GELU is x times a factor of 0 to 1.
+        errors = np.linspace(-_LIBRARY_ERROR, _LIBRARY_ERROR, 9, dtype=_f32)[:, None]
+        return np.where(np.isfinite(y), y + errors * size, y)
+
+    return np.asarray(np.ptp(_knots(node, with_errors), axis=0) > 0)
 
 
 def has_steep_knots(node: BoundOperator) -> bool:
