@@ -51,7 +51,7 @@ class Run:
             try:
                 results |= read_results({name: pair}, self.settings, self.folder)
             except EthosucError:
-                self._leave_out("A compiled file fails the reader's checks for", name)
+                self._leave_out("Our reader finds Vela's output invalid for", name)
         print(f"### {self.title}\n")
         print_summary(results)
         print()
