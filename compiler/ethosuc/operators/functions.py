@@ -7,7 +7,7 @@ import numpy as np
 from ethosuc.graph.bound import BoundOperator
 from ethosuc.graph.dtype import EIGHT_BIT, QUANTISED, DType
 from ethosuc.graph.kinds import kinds_of
-from ethosuc.graph.semantics.functions import byte_tables, doubtful_entries, word_knots
+from ethosuc.graph.semantics.functions import byte_tables, depends_on_host, word_knots
 from ethosuc.graph.strided import StridedView
 from ethosuc.lowering.builder import Builder, Lowering
 from ethosuc.lowering.elementwise.expressions import (
@@ -46,11 +46,7 @@ def _root_scale(node: BoundOperator) -> Iterator[str]:
 )
 def _host_independent(node: BoundOperator) -> Iterator[str]:
     x, y = node.input(), node.output()
-    if node.kind == "TANH" and x.dtype is not DType.UINT8:
-        return
-    if x.dtype is DType.INT16:
-        yield f"'{x.name}' is int16"
-    elif doubtful_entries(node).any():
+    if depends_on_host(node):
         yield f"'{x.name}' has scale {x.scale:.9g} and '{y.name}' {y.scale:.9g}"
 
 

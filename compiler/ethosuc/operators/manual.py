@@ -30,11 +30,11 @@ Before placement, constants and shape arithmetic are folded, resource variables 
 (READ_STATE, WRITE_STATE), and float functions between DEQUANTIZE and QUANTIZE on 8 bits become a
 TABLE. The bodies of WHILE and IF are compiled like the main graph."""
 _ERRATA_INTRODUCTION = """\
-An operator means its definition on real numbers. In the cases below a reference kernel refuses, or
-strays from that by more than its rounding. The NPU and the generated C then give the right result,
-and `ethosuc verify` expects it. Scales count as different once they move some value by a whole
-step. 32-bit integers and the operand of a CAST are plain numbers, a bias has the scale of its sums,
-and int16 tables interpolate as the references' do."""
+An operator means its definition on real numbers. In the cases below a reference kernel refuses,
+strays from that by more than its rounding, or varies with its host. The NPU and the generated C
+then give the right result, and `ethosuc verify` expects it. Scales count as different once they
+move some value by a whole step. 32-bit integers and the operand of a CAST are plain numbers, a
+bias has the scale of its sums, and int16 tables interpolate as the references' do."""
 _ERRATA_HEADING = "| Operators | Case | The reference | Instead |\n|---|---|---|---|"
 _FAULTY: dict[object, str] = {("tflm",): "TFLite Micro ", ("litert",): "LiteRT "}
 

@@ -2,7 +2,7 @@
 
 A repair takes an operator and the values of its inputs, by position. For each output it returns a
 float64 array of stored values, with NaN wherever the reference is right. Nothing here comes from
-the lowerings or the C kernels.
+the lowerings or the C kernels, but a table's doubtful entries are the compiler's own.
 """
 
 from collections.abc import Callable, Sequence

@@ -134,11 +134,11 @@ def _is_steep(node: BoundOperator) -> bool:
 
 
 def _depends_on_host(node: BoundOperator) -> bool:
-    if not _is_quantised(node) or (node.kind == "TANH" and node.input().dtype is not DType.UINT8):
+    if not _is_quantised(node):
         return False
-    from ethosuc.graph.semantics.functions import doubtful_entries
+    from ethosuc.graph.semantics.functions import depends_on_host
 
-    return bool(doubtful_entries(node).any())
+    return depends_on_host(node)
 
 
 def _overflows_floats(node: BoundOperator) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,16 @@ def _knots(node: BoundOperator, function: tables.Function) -> Integers:
         )
 
 
-def doubtful_entries(node: BoundOperator) -> Floats:
+def depends_on_host(node: BoundOperator) -> bool:
+    """Tell whether a reference's table for an EXP, GELU, LOG or TANH may vary with its host."""
+    dtype = node.input().dtype
+    if node.kind == "TANH" and dtype is not DType.UINT8:
+        return False  # These kernels are in fixed point.
+    # Nearly every int16 table has a doubtful entry, and finding them is slow.
+    return dtype is DType.INT16 or bool(doubtful_entries(node).any())
+
+
+def doubtful_entries(node: BoundOperator) -> np.ndarray[Any, np.dtype[np.bool_]]:
     """Tell for each entry of an operator's table whether a C library's error could change it.
 
     Our functions are correctly rounded, but the references fill their tables with their host's.
